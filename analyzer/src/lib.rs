@@ -1,0 +1,1 @@
+//! Turns heap dumps and GC logs into a diagnosis.
