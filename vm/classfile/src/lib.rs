@@ -1,0 +1,14 @@
+//! Java class files: bytes to a class model. This crate holds no VM state.
+
+pub mod access;
+pub mod bytecode;
+mod constant_pool;
+pub mod descriptor;
+mod model;
+pub mod mutf8;
+pub mod op;
+mod parse;
+
+pub use constant_pool::{Constant, ConstantPool, MemberRef};
+pub use model::*;
+pub use parse::{ParseError, parse};
