@@ -1,1 +1,3 @@
 //! Turns heap dumps and GC logs into a diagnosis.
+
+pub mod gclog;

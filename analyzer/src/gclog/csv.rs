@@ -1,0 +1,60 @@
+//! Events as CSV, streamed to a temporary file that takes its name only when it is whole.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use tempfile::NamedTempFile;
+
+use super::Error;
+use super::event::{Date, Event, Usage};
+
+const COLUMNS: &str = "run,gc_id,uptime_s,date,kind,cause,pause,duration_s,\
+    heap_before,heap_after,heap_capacity,young_before,young_after,young_capacity,\
+    old_before,old_after,old_capacity,metaspace_before,metaspace_after,failures";
+
+pub struct EventFile {
+    path: PathBuf,
+    writer: csv::Writer<NamedTempFile>,
+}
+
+impl EventFile {
+    pub fn create(path: &Path) -> Result<EventFile, Error> {
+        let folder = path.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."));
+        let file = NamedTempFile::new_in(folder).map_err(|error| Error::io(path.display(), error.kind().into()))?;
+        let writer = csv::WriterBuilder::new().has_headers(false).buffer_capacity(1 << 16).from_writer(file);
+        let mut events = EventFile { path: path.to_owned(), writer };
+        events.row(COLUMNS.split(',').collect::<Vec<_>>())?;
+        Ok(events)
+    }
+
+    pub fn write(&mut self, run: usize, uptime: Option<f64>, event: &Event) -> Result<(), Error> {
+        let sizes = |usage: Option<Usage>| {
+            [
+                usage.map(|it| it.before),
+                usage.map(|it| it.after),
+                usage.map(|it| it.capacity).filter(|&bytes| bytes > 0),
+            ]
+        };
+        let plain = |seconds: f64| (seconds * 1e9).round() / 1e9;
+        // A spreadsheet would run a cell that starts like a formula.
+        let quote = if event.cause.trim_start().starts_with(['=', '+', '-', '@']) { "'" } else { "" };
+        let failures: Vec<_> = event.trouble.iter_names().map(|(name, _)| name.to_lowercase()).collect();
+        self.row((
+            (run, event.id, uptime.map(plain), event.stamp.date.and_then(Date::iso)),
+            (event.kind.name(), format!("{quote}{}", event.cause), event.kind.is_pause(), plain(event.seconds)),
+            [sizes(event.heap), sizes(event.young), sizes(event.old)],
+            &sizes(event.metaspace)[..2],
+            failures.join(" "),
+        ))
+    }
+
+    fn row(&mut self, row: impl Serialize) -> Result<(), Error> {
+        self.writer.serialize(row).map_err(|error| Error::io(self.path.display(), io::Error::from(error)))
+    }
+
+    pub fn finish(self) -> Result<(), Error> {
+        let file = self.writer.into_inner().map_err(|error| Error::io(self.path.display(), error.into_error()))?;
+        file.persist(&self.path).map(drop).map_err(|error| Error::io(self.path.display(), error.error))
+    }
+}

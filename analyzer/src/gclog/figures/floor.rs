@@ -1,0 +1,120 @@
+//! Estimates of the live set. Promoted garbage looks exactly like a leak, so the heap is measured only where
+//! old garbage has just been reclaimed.
+
+use super::thinned::{Merge, Thinned};
+use crate::gclog::event::{Event, Kind};
+use crate::gclog::report::FloorPoint;
+
+impl Merge for FloorPoint {
+    fn merge(&mut self, later: &Self) {
+        if later.live_bytes <= self.live_bytes {
+            *self = *later;
+        }
+    }
+}
+
+/// The estimates for one area.
+#[derive(Default)]
+pub struct Floor {
+    points: Thinned<FloorPoint, 256>,
+    /// How many collections gave one.
+    pub collections: u64,
+}
+
+impl Floor {
+    fn add(&mut self, point: FloorPoint) {
+        self.points.push(point.allocated_bytes, point);
+        self.collections += 1;
+    }
+
+    pub fn points(&self) -> Vec<FloorPoint> {
+        self.points.iter().copied().collect()
+    }
+}
+
+/// The old garbage has been found, and the collections that follow may reclaim more of it. The lowest that the
+/// heap gets before the next marking is the estimate.
+#[derive(Default)]
+struct Reclaiming {
+    /// The id of the concurrent cycle that began this. Shenandoah frees memory twice in one.
+    cycle: Option<u32>,
+    lowest: Option<FloorPoint>,
+    /// Young collections since the lowest.
+    since: u32,
+}
+
+#[derive(Default)]
+pub struct Floors {
+    pub heap: Floor,
+    pub metaspace: Floor,
+    /// The heap after every collection, which the live set can't exceed.
+    pub ceiling: Floor,
+    /// The ceiling before old garbage was first reclaimed.
+    early: Floor,
+    reclaiming: Option<Reclaiming>,
+    metaspace_due: bool,
+}
+
+impl Floors {
+    pub fn add(&mut self, event: &Event, uptime_s: Option<f64>, allocated_bytes: f64) {
+        let at = |live_bytes| FloorPoint { uptime_s, allocated_bytes, live_bytes };
+        let whole_heap = matches!(event.kind, Kind::Full | Kind::MajorCycle | Kind::Degenerated);
+        let marked = matches!(event.kind, Kind::Remark | Kind::OldMarking);
+
+        // Classes are unloaded with the old generation, and the next figure for Metaspace shows it.
+        self.metaspace_due |= whole_heap || marked;
+        if let Some(usage) = event.metaspace
+            && std::mem::take(&mut self.metaspace_due)
+        {
+            self.metaspace.add(at(usage.after));
+        }
+
+        if marked {
+            self.settle(0);
+            self.reclaiming = Some(Reclaiming::default());
+        }
+        let Some(heap) = event.heap else { return };
+        let point = at(event.live.unwrap_or(heap.after));
+        self.ceiling.add(point);
+        if whole_heap && self.reclaiming.as_ref().is_none_or(|open| open.cycle.is_none() || open.cycle != event.id) {
+            self.settle(2);
+            // A concurrent cycle's figure includes what was allocated while it ran, so a later one may be lower.
+            if event.kind.is_pause() || event.live.is_some() {
+                return self.heap.add(point);
+            }
+            self.reclaiming = Some(Reclaiming { cycle: event.id.or(Some(0)), ..Reclaiming::default() });
+        }
+        match &mut self.reclaiming {
+            Some(open) if open.lowest.is_none_or(|lowest| point.live_bytes < lowest.live_bytes) => {
+                (open.lowest, open.since) = (Some(point), 0);
+            }
+            Some(open) => {
+                open.since = open.since.saturating_add(u32::from(matches!(event.kind, Kind::Young | Kind::MinorCycle)))
+            }
+            None if self.heap.collections == 0 => self.early.add(point),
+            None => {}
+        }
+    }
+
+    pub fn finish(&mut self) {
+        self.settle(2);
+    }
+
+    /// Takes the lowest point so far. After a marking, the heap must have been higher for `since` collections.
+    fn settle(&mut self, since: u32) {
+        let done = self.reclaiming.take().filter(|open| open.cycle.is_some() || open.since >= since);
+        if let Some(point) = done.and_then(|open| open.lowest) {
+            self.heap.add(point);
+        }
+    }
+
+    /// If the first old collection finds little garbage, what the young ones left behind was alive all along.
+    /// A program that fills its heap in seconds leaves no other trace of how it got there.
+    pub fn early_points(&self) -> Vec<FloorPoint> {
+        let early = self.early.points();
+        let Some((first, last)) = self.heap.points.iter().next().zip(early.last()) else { return Vec::new() };
+        let alive = (first.live_bytes as f64 / last.live_bytes.max(1) as f64).min(1.0);
+        let scaled = |point: &FloorPoint| FloorPoint { live_bytes: (point.live_bytes as f64 * alive) as u64, ..*point };
+        if alive > 0.75 { early.iter().map(scaled).collect() } else { Vec::new() }
+    }
+}

@@ -1,0 +1,140 @@
+//! Turns log text into items. A chunk is parsed without knowing what came before it, so that chunks can be
+//! parsed on all cores. The format is told line by line, which lets the program's own output pass through.
+
+mod container;
+mod legacy;
+mod openj9;
+mod scan;
+mod unified;
+
+use super::event::{Event, Signs, Stamp, Trouble, Usage};
+use scan::Needle;
+
+/// Tells apart the JVMs that write to one stream, by container name and process id. 0 where unknown.
+pub type Writer = u32;
+
+#[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "events are the common case, and a box would cost an allocation each")]
+pub enum Item {
+    Event(Event),
+    /// A line that belongs to the unified record with this id, which ends later.
+    Detail(u32, Detail),
+    Fact(Fact),
+    /// A GC line that was not understood.
+    Unread(String),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Detail {
+    Young(Usage, Signs),
+    Old(Usage, Signs),
+    YoungRegions(Usage),
+    OldRegions(Usage),
+    Metaspace(Usage),
+    Trouble(Trouble),
+    /// The heading of ZGC's table for one generation, whose `Used` row follows.
+    GenerationTable,
+    Used {
+        old: bool,
+        usage: Usage,
+    },
+    Live {
+        old: bool,
+        bytes: u64,
+    },
+    Allocated(u64),
+    Promoted(u64),
+}
+
+/// What a log says of the JVM rather than of one collection.
+#[derive(Clone, Copy, Debug)]
+pub enum Fact {
+    Started(Stamp),
+    /// A legacy log moved on to a new file, which repeats the start-up banner.
+    Rotated,
+    Collector(Signs),
+    MaxHeap(u64),
+    MaxMetaspace(u64),
+    RegionSize(u64),
+    Metaspace(Usage),
+    OutOfMemory,
+    Exited,
+}
+
+/// Where the parsers put what they find.
+struct Output<'a> {
+    items: &'a mut Vec<(Writer, Item)>,
+    writer: Writer,
+}
+
+impl Output<'_> {
+    fn push(&mut self, item: Item) {
+        self.items.push((self.writer, item));
+    }
+
+    fn fact(&mut self, fact: Fact) {
+        self.push(Item::Fact(fact));
+    }
+
+    fn unread(&mut self, line: &[u8]) {
+        let shown = String::from_utf8_lossy(&line[..line.len().min(200)]);
+        self.push(Item::Unread(shown.trim().replace(char::is_control, " ")));
+    }
+}
+
+static OUT_OF_MEMORY: Needle = Needle::new("java.lang.OutOfMemoryError: ");
+
+/// Appends the items of whole lines of text.
+pub fn parse(text: &[u8], items: &mut Vec<(Writer, Item)>) {
+    let mut out = Output { items, writer: 0 };
+    let mut legacy = legacy::Parser::default();
+    let mut openj9 = openj9::Parser::default();
+    let mut unwrapped = String::new();
+    let mut start = 0;
+    for end in memchr::memchr2_iter(b'\n', b'\r', text).chain([text.len()]) {
+        let line = container::unwrap(&text[start..end], &mut unwrapped);
+        start = end + 1;
+        if line.text.is_empty() {
+            continue;
+        }
+        out.writer = line.container;
+        let understood = unified::record(&line, &mut out)
+            || openj9.line(line.text, &mut out)
+            || legacy.line(&line, &mut out)
+            || unified::unnumbered(&line, &mut out);
+        if !understood && let Some(area) = OUT_OF_MEMORY.after(line.text) {
+            let areas = ["Java heap", "GC overhead", "Metaspace", "PermGen", "Compressed class"];
+            if areas.iter().any(|name| area.starts_with(name.as_bytes())) {
+                out.fact(Fact::OutOfMemory);
+            }
+        }
+    }
+    legacy.abandon(&mut out);
+    openj9.abandon(&mut out);
+}
+
+/// The last place where `text` can be cut with no record on both sides, or failing that its last line end.
+pub fn last_boundary(text: &[u8]) -> Option<usize> {
+    let (mut unwrapped, mut unwrapped_next) = (String::new(), String::new());
+    let mut ends = memchr::memchr2_iter(b'\n', b'\r', text).rev();
+    let last = ends.next()?;
+    let (mut end, mut next) = (last, None);
+    for start in ends.map(|at| at + 1).take(4000) {
+        let raw = &text[start..end];
+        end = start - 1;
+        if raw.is_empty() {
+            continue;
+        }
+        let line = container::unwrap(raw, &mut unwrapped).text;
+        if unified::is_record(line) || openj9::starts_record(line) {
+            return Some(start);
+        }
+        if let Some((at, raw_next)) = next
+            && legacy::is_boundary(line, container::unwrap(raw_next, &mut unwrapped_next).text)
+        {
+            return Some(at);
+        }
+        next = Some((start, raw));
+    }
+    Some(last + 1)
+}

@@ -1,0 +1,165 @@
+//! What the analysis says of one JVM run. Times are seconds of uptime, or since the first record where the log
+//! has only dates. `None` means that the log doesn't say.
+
+use serde::Serialize;
+
+use super::event::Collector;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct RunReport {
+    /// The run's number in the events file.
+    pub run: usize,
+    pub files: Vec<String>,
+    pub collector: Option<Collector>,
+    /// The date at which uptime was 0.
+    pub started: Option<String>,
+    pub from_s: Option<f64>,
+    pub to_s: Option<f64>,
+    /// Whether the log ends with the JVM's own exit record.
+    pub exited: bool,
+    pub verdict: Verdict,
+    /// Why, in a sentence.
+    pub evidence: String,
+    /// What to do next.
+    pub advice: String,
+    pub max_heap_bytes: Option<u64>,
+    pub max_heap_source: Option<MaxHeapSource>,
+    /// An `-Xmx` that fits the steady state.
+    pub suggested_max_heap_bytes: Option<u64>,
+    /// The live set: what the heap holds just after old garbage was reclaimed.
+    pub old_gen: Trend,
+    pub metaspace: Option<Trend>,
+    pub pauses: u64,
+    pub full_gcs: u64,
+    pub total_pause_s: f64,
+    pub max_pause_s: f64,
+    /// The share of the time in which the program was not paused, from 0 to 1.
+    pub throughput: Option<f64>,
+    pub allocation_bytes_per_s: Option<f64>,
+    pub promotion_bytes_per_s: Option<f64>,
+    /// All pauses, then each kind followed by its causes.
+    pub pause_groups: Vec<PauseGroup>,
+    pub failures: Vec<Failure>,
+    pub unread: Unread,
+    /// The heap over time, thinned to at most 512 samples.
+    pub series: Vec<Sample>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Leak,
+    HeapTooSmall,
+    WarmingUp,
+    Steady,
+    #[default]
+    Inconclusive,
+}
+
+impl Verdict {
+    pub fn title(self) -> &'static str {
+        match self {
+            Verdict::Leak => "leak",
+            Verdict::HeapTooSmall => "heap too small",
+            Verdict::WarmingUp => "warming up",
+            Verdict::Steady => "steady",
+            Verdict::Inconclusive => "inconclusive",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MaxHeapSource {
+    Option,
+    Log,
+    /// A stand-in: the real maximum may be higher.
+    LargestCapacity,
+}
+
+/// How the live data of one area develops.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Trend {
+    pub verdict: Verdict,
+    /// The level, where it is flat.
+    pub steady_bytes: Option<u64>,
+    /// The slope since `growth_began_s` for a leak, and over the later part of the run otherwise.
+    pub growth_bytes_per_s: Option<f64>,
+    pub growth_began_s: Option<f64>,
+    /// The soonest and the latest that a leak reaches the limit, in seconds after the log's end.
+    pub exhaustion_s: Option<[f64; 2]>,
+    /// How many collections reclaimed this area's garbage.
+    pub collections: u64,
+    /// The estimates that the verdict rests on.
+    pub floor: Vec<FloorPoint>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct FloorPoint {
+    pub uptime_s: Option<f64>,
+    /// What the program had allocated by then: a clock that stands still while it idles or is paused.
+    pub allocated_bytes: f64,
+    pub live_bytes: u64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct PauseGroup {
+    /// `all`, `young`, `mixed`, `full`, `initial_mark`, `remark`, `cleanup`, `phase` or `degenerated`.
+    pub kind: &'static str,
+    /// `None` for the kind as a whole.
+    pub cause: Option<String>,
+    pub count: u64,
+    pub total_s: f64,
+    pub p50_s: f64,
+    pub p90_s: f64,
+    pub p99_s: f64,
+    pub max_s: f64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Failure {
+    pub kind: &'static str,
+    pub title: &'static str,
+    pub count: u64,
+    pub total_s: f64,
+    pub first_s: Option<f64>,
+    pub advice: &'static str,
+}
+
+/// GC lines that were not understood.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Unread {
+    pub lines: u64,
+    /// The first few.
+    pub examples: Vec<String>,
+}
+
+impl Unread {
+    const EXAMPLES: usize = 5;
+
+    pub(super) fn add(&mut self, line: &str) {
+        self.lines += 1;
+        if self.examples.len() < Self::EXAMPLES {
+            self.examples.push(line.to_owned());
+        }
+    }
+
+    pub(super) fn append(&mut self, other: Unread) {
+        self.lines += other.lines;
+        self.examples.extend(other.examples.into_iter().take(Self::EXAMPLES - self.examples.len()));
+    }
+}
+
+/// One collection, or several neighbours: then the highest `before`, the lowest `after` and the longest pause.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Sample {
+    pub uptime_s: Option<f64>,
+    pub heap_before_bytes: u64,
+    pub heap_after_bytes: u64,
+    pub heap_capacity_bytes: Option<u64>,
+    pub young_before_bytes: Option<u64>,
+    pub young_after_bytes: Option<u64>,
+    pub old_after_bytes: Option<u64>,
+    pub metaspace_bytes: Option<u64>,
+    pub max_pause_s: f64,
+}

@@ -1,0 +1,296 @@
+//! Leak, steady state or too small a heap: from the live set's shape and the collector's strain.
+
+mod shape;
+mod slope;
+mod wording;
+
+use super::event::Collector;
+use super::figures::{Floor, Merge, Strain};
+use super::report::{FloorPoint, MaxHeapSource, Trend, Verdict};
+use shape::{Shape, Step};
+use slope::median;
+
+const MB: f64 = 1048576.0;
+
+pub struct Observations<'a> {
+    pub heap: &'a Floor,
+    /// Estimates from before the first old collection, where it vouched for them.
+    pub early: Vec<FloorPoint>,
+    pub ceiling: &'a Floor,
+    pub metaspace: &'a Floor,
+    pub strain: Vec<Strain>,
+    pub allocated: f64,
+    pub end_s: Option<f64>,
+    pub collector: Option<Collector>,
+    pub max_heap: Option<(u64, MaxHeapSource)>,
+    pub max_metaspace: Option<u64>,
+    pub out_of_memory: bool,
+    /// The log stops with no sign that the JVM exited.
+    pub just_ends: bool,
+}
+
+pub struct Judgement {
+    pub verdict: Verdict,
+    pub evidence: String,
+    pub advice: String,
+    pub suggested_max_heap: Option<u64>,
+    pub heap: Trend,
+    pub metaspace: Option<Trend>,
+}
+
+/// One area's trend, with what the wording needs beyond it.
+#[derive(Default)]
+struct Finding {
+    trend: Trend,
+    basis: Basis,
+    /// The live set at the start and the end of the stretch that decided.
+    from: f64,
+    to: f64,
+    /// The level that the heap must have room for.
+    peak: f64,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Basis {
+    #[default]
+    TooFew,
+    /// Old garbage was reclaimed only near the start or the end.
+    Bunched,
+    Shape,
+    /// The area filled up.
+    RanOut,
+    /// Young collections alone, which left nothing behind.
+    Ceiling,
+    /// Classes are still being loaded.
+    StartingUp,
+}
+
+pub fn judge(seen: &Observations) -> Judgement {
+    let mut heap = judge_heap(seen);
+    let mut metaspace = judge_metaspace(seen);
+    let loading = metaspace
+        .trend
+        .floor
+        .first()
+        .zip(metaspace.trend.floor.last())
+        .is_some_and(|(first, last)| last.live_bytes > first.live_bytes * 3 / 2 + (8 << 20));
+    // A starting program grows in both areas, and the growth of Metaspace itself triggers its first collections.
+    if loading && heap.trend.verdict == Verdict::Leak && heap.basis != Basis::RanOut && heap.trend.collections < 10 {
+        heap.demote();
+    }
+    if metaspace.trend.verdict == Verdict::Leak && metaspace.basis != Basis::RanOut && metaspace.trend.collections < 10
+    {
+        metaspace.demote();
+    }
+    let suggested_max_heap = match heap.trend.verdict {
+        Verdict::Steady => Some(fitting_heap(heap.peak)),
+        Verdict::HeapTooSmall => Some(fitting_heap(heap.peak.max(seen.limit() / 2.0))),
+        _ => None,
+    };
+    let (verdict, (evidence, advice)) =
+        if metaspace.trend.verdict == Verdict::Leak && heap.trend.verdict != Verdict::Leak {
+            (Verdict::Leak, wording::metaspace_leak(&metaspace, seen))
+        } else {
+            (heap.trend.verdict, wording::heap(&heap, seen, suggested_max_heap))
+        };
+    let metaspace = (metaspace.trend.collections > 0).then_some(metaspace.trend);
+    Judgement { verdict, evidence, advice, suggested_max_heap, heap: heap.trend, metaspace }
+}
+
+/// Three times the live set, the usual rule, rounded up to a figure that someone would type.
+fn fitting_heap(live: f64) -> u64 {
+    let wanted = ((3.0 * live) as u64).max(16 << 20);
+    wanted.next_multiple_of((wanted.next_power_of_two() / 8).max(16 << 20))
+}
+
+impl Observations<'_> {
+    fn limit(&self) -> f64 {
+        self.max_heap.map_or(f64::INFINITY, |(bytes, _)| bytes as f64)
+    }
+
+    /// The collector's work from this share of the run on.
+    fn strain_after(&self, share: f64) -> Strain {
+        let mut sum = Strain::default();
+        self.strain
+            .iter()
+            .filter(|strain| strain.allocated >= share * self.allocated)
+            .for_each(|strain| sum.merge(strain));
+        sum
+    }
+
+    /// Whether the heap is so full at this level that collections are frequent and free little.
+    fn crowded(&self, live: f64) -> bool {
+        let strain = self.strain_after(0.7);
+        let emergencies = strain.emergencies as f64 / strain.collections.max(1) as f64;
+        let frees_little = strain.freed < 0.35 * self.limit() * strain.collections as f64;
+        let certain_limit = !matches!(self.max_heap, Some((_, MaxHeapSource::LargestCapacity)));
+        let regional = matches!(self.collector, Some(Collector::G1 | Collector::Zgc | Collector::Shenandoah));
+        match live / self.limit() {
+            0.85.. => certain_limit || emergencies > 0.02,
+            0.76.. => emergencies > 0.15,
+            // A fixed old generation is full long before the heap is.
+            0.4.. => !regional && emergencies > 0.6 && frees_little,
+            _ => false,
+        }
+    }
+}
+
+fn judge_heap(seen: &Observations) -> Finding {
+    let mut points = seen.heap.points();
+    drop_collapse(&mut points, seen);
+    let last = points.last().map_or(0.0, |point| point.live_bytes as f64);
+    // A JVM tries several collections in a row before it gives up.
+    let in_vain = matches!(points[..], [.., a, b] if b.allocated_bytes - a.allocated_bytes < 0.01 * seen.limit())
+        || (last > 0.85 * seen.limit() && seen.strain_after(0.99).emergencies >= 5);
+    let in_vain = in_vain && seen.strain_after(0.95).emergencies >= 2;
+    let ran_out = (seen.out_of_memory || in_vain) && last > 0.4 * seen.limit();
+    let least = (0.005 * seen.limit()).clamp(1.5 * MB, 64.0 * MB);
+
+    let starts_late = points.first().is_some_and(|first| first.allocated_bytes > 0.4 * seen.allocated);
+    if ran_out && (starts_late || shape::steps(&points).len() < 4) {
+        points.splice(0..0, seen.early.iter().copied());
+    }
+    let mut finding = Finding::new(points, seen.heap.collections, seen, Some(seen.limit()), least, ran_out);
+    match finding.trend.verdict {
+        Verdict::Leak => {}
+        _ if (ran_out || seen.crowded(finding.to)) && climbed(&finding.trend.floor, seen, ran_out) => {
+            let floor = &finding.trend.floor;
+            let top = floor.iter().position(|point| point.live_bytes as f64 >= 0.97 * last).unwrap_or(0);
+            finding.leak(&shape::steps(&floor[..=top]), seen, Some(seen.limit()), true);
+        }
+        Verdict::Steady | Verdict::WarmingUp | Verdict::Inconclusive
+            if (finding.basis == Basis::Shape && seen.crowded(finding.to)) || (ran_out && seen.out_of_memory) =>
+        {
+            finding.trend.verdict = Verdict::HeapTooSmall;
+            finding.trend.steady_bytes = Some(finding.to as u64);
+        }
+        Verdict::Inconclusive if finding.basis != Basis::Shape => finding.try_ceiling(seen),
+        _ => {}
+    }
+    finding
+}
+
+/// When an OutOfMemoryError unwinds the thread that held the leak, the last collections find an empty heap.
+fn drop_collapse(points: &mut Vec<FloorPoint>, seen: &Observations) {
+    let highest = points.iter().map(|point| point.live_bytes).max().unwrap_or(0);
+    let kept = points.iter().rposition(|point| point.live_bytes > highest / 10 * 7).map_or(0, |index| index + 1);
+    if highest as f64 > 0.5 * seen.limit()
+        && points.get(kept).is_some_and(|low| low.allocated_bytes > 0.95 * seen.allocated)
+    {
+        let strained = seen.strain_after(0.9).emergencies >= 2;
+        points.truncate(if strained { kept } else { points.len() });
+    }
+}
+
+/// A finished leak is flat too. What sets it apart from too small a heap is the long, steady way up.
+fn climbed(floor: &[FloorPoint], seen: &Observations, ran_out: bool) -> bool {
+    let Some(last) = floor.last() else { return false };
+    let top = floor.iter().position(|point| point.live_bytes as f64 >= 0.97 * last.live_bytes as f64).unwrap_or(0);
+    let way_up = shape::steps(&floor[..=top]);
+    let share = floor[top].allocated_bytes / seen.allocated;
+    let grew = floor[top].live_bytes as f64 - floor[0].live_bytes as f64 > 0.2 * seen.limit();
+    let steadily = way_up.len() >= 4 && matches!(shape::classify(&way_up, 0.0), Shape::Rising { .. });
+    grew && ((ran_out && share > 0.6)
+        || (steadily && (share > 0.4 || floor[top].allocated_bytes > 20.0 * seen.limit())))
+}
+
+fn judge_metaspace(seen: &Observations) -> Finding {
+    let (points, limit) = (seen.metaspace.points(), seen.max_metaspace.map(|bytes| bytes as f64));
+    let full = points.last().zip(limit).is_some_and(|(last, limit)| last.live_bytes as f64 > 0.9 * limit);
+    Finding::new(points, seen.metaspace.collections, seen, limit, 8.0 * MB, full)
+}
+
+impl Finding {
+    fn new(
+        floor: Vec<FloorPoint>,
+        collections: u64,
+        seen: &Observations,
+        limit: Option<f64>,
+        least: f64,
+        ran_out: bool,
+    ) -> Finding {
+        // The first moments of a run say nothing of the rest.
+        let points = &floor[floor.partition_point(|point| point.allocated_bytes < 0.04 * seen.allocated)..];
+        let steps = shape::steps(points);
+        let covers = points.first().zip(points.last()).is_some_and(|(first, last)| {
+            last.allocated_bytes >= 0.6 * seen.allocated
+                && last.allocated_bytes - first.allocated_bytes >= 0.2 * seen.allocated
+        });
+        let to = floor.last().map_or(0.0, |point| point.live_bytes as f64);
+        let trend = Trend { collections, floor, ..Trend::default() };
+        let mut finding = Finding { trend, from: to, to, peak: to, ..Finding::default() };
+        if steps.len() < 3 || !covers {
+            finding.basis = if collections >= 3 { Basis::Bunched } else { Basis::TooFew };
+            return finding;
+        }
+        finding.basis = Basis::Shape;
+        match shape::classify(&steps, least) {
+            Shape::Rising { from } if steps.len() > 3 || ran_out => finding.leak(&steps[from..], seen, limit, ran_out),
+            Shape::Flat { from } => finding.flat(&steps[from..]),
+            shape => {
+                finding.trend.verdict =
+                    if shape == Shape::Flattening { Verdict::WarmingUp } else { Verdict::Inconclusive };
+                finding.trend.growth_bytes_per_s = over_time(&steps[steps.len() / 2..]).map(|line| line.slope);
+                (finding.from, finding.to) = (steps[0].live, steps[steps.len() - 1].live);
+            }
+        }
+        finding
+    }
+
+    fn flat(&mut self, steps: &[Step]) {
+        let level = median(steps.iter().map(|step| step.live));
+        (self.from, self.to, self.peak) = (level, level, steps.iter().map(|step| step.live).fold(0.0, f64::max));
+        self.trend.verdict = Verdict::Steady;
+        self.trend.steady_bytes = Some(level as u64);
+        self.trend.growth_bytes_per_s = over_time(steps).map(|line| line.slope);
+    }
+
+    fn leak(&mut self, steps: &[Step], seen: &Observations, limit: Option<f64>, ran_out: bool) {
+        let line = over_time(steps).filter(|line| line.slope > 0.0);
+        self.from = steps[0].live;
+        self.to = if ran_out {
+            self.trend.floor.last().map_or(0.0, |point| point.live_bytes as f64)
+        } else {
+            steps[steps.len() - 1].live
+        };
+        self.basis = if ran_out { Basis::RanOut } else { Basis::Shape };
+        self.trend.verdict = Verdict::Leak;
+        self.trend.steady_bytes = None;
+        self.trend.growth_bytes_per_s = line.map(|line| line.slope);
+        self.trend.growth_began_s = steps[0].uptime;
+        let time_left = || {
+            let (line, limit) = (line?, limit?);
+            let now = line.at(seen.end_s?);
+            // Collectors give up before the heap is wholly full.
+            Some(
+                [(0.9 * limit - now) / line.high, (limit - now) / line.low.max(line.slope / 4.0)]
+                    .map(|seconds| seconds.max(0.0)),
+            )
+        };
+        self.trend.exhaustion_s = if ran_out { Some([0.0; 2]) } else { time_left() };
+    }
+
+    /// With no old collection to go by, a heap that young ones keep level can't be leaking either.
+    fn try_ceiling(&mut self, seen: &Observations) {
+        let points = seen.ceiling.points();
+        let later = &points[points.partition_point(|point| point.allocated_bytes < 0.3 * seen.allocated)..];
+        let steps = shape::steps(later);
+        let line = slope::fit(&steps.iter().map(|step| (step.position, step.live)).collect::<Vec<_>>());
+        let level =
+            line.is_some_and(|line| line.high < (0.01 * line.at(0.5)).min(8.0 * MB) && line.low > -0.05 * line.at(0.5));
+        if later.len() >= 20 && steps.len() >= 12 && level {
+            self.flat(&steps);
+            self.basis = Basis::Ceiling;
+        }
+    }
+
+    fn demote(&mut self) {
+        self.basis = Basis::StartingUp;
+        self.trend.verdict = Verdict::WarmingUp;
+        (self.trend.exhaustion_s, self.trend.growth_began_s) = (None, None);
+    }
+}
+
+fn over_time(steps: &[Step]) -> Option<slope::Line> {
+    slope::fit(&steps.iter().filter_map(|step| Some((step.uptime?, step.live))).collect::<Vec<_>>())
+}
