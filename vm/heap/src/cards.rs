@@ -1,0 +1,64 @@
+//! The card table: a byte for every 512 bytes of address space, set by each reference store, which
+//! tells a scavenge where old objects may refer to young ones.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::Relaxed;
+
+pub const SHIFT: u32 = 9;
+pub const SIZE: usize = 1 << SHIFT;
+pub const DIRTY: u8 = 1;
+/// The table covers the addresses below this.
+pub(crate) const COVERED: usize = 256 << 30;
+
+static TABLE: LazyLock<usize> =
+    LazyLock::new(|| crate::memory::reserve_low(COVERED >> SHIFT).expect("cannot reserve the card table").start);
+
+/// The address of card 0, which is below 2 GiB.
+pub fn base() -> usize {
+    *TABLE
+}
+
+#[inline(always)]
+fn card(address: usize) -> &'static AtomicU8 {
+    assert!(address < COVERED);
+    // SAFETY: the table covers the address and is never unmapped.
+    unsafe { &*((base() + (address >> SHIFT)) as *const AtomicU8) }
+}
+
+#[inline(always)]
+pub fn mark(address: usize) {
+    card(address).store(DIRTY, Relaxed);
+}
+
+pub fn mark_range(range: Range<usize>) {
+    (range.start & !(SIZE - 1)..range.end).step_by(SIZE).for_each(mark);
+}
+
+pub(crate) fn is_dirty(address: usize) -> bool {
+    card(address).load(Relaxed) == DIRTY
+}
+
+/// Cleans each run of dirty cards in `range`, which starts on a card, and then visits its addresses.
+pub(crate) fn take_dirty(range: Range<usize>, mut visit: impl FnMut(Range<usize>)) {
+    let mut address = range.start;
+    while address < range.end {
+        // SAFETY: the world is stopped, and 32 cards past any heap are still in the table.
+        if unsafe { card(address).as_ptr().cast::<[u64; 4]>().read_unaligned() } == [0; 4] {
+            address += 32 * SIZE;
+            continue;
+        }
+        while !is_dirty(address) {
+            address += SIZE;
+        }
+        let start = address;
+        while address < range.end && is_dirty(address) {
+            card(address).store(0, Relaxed);
+            address += SIZE;
+        }
+        if start < address {
+            visit(start..address.min(range.end));
+        }
+    }
+}

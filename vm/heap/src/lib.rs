@@ -1,0 +1,29 @@
+//! The Java heap: object layout, spaces, barriers and collectors. It knows nothing of Java classes
+//! or threads: objects are described by [`Shape`]s, and roots come from a [`Host`].
+//!
+//! ```text
+//! | old generation ...          | Eden ...        | survivor 0 | survivor 1 |
+//! ```
+//!
+//! The old generation lies lowest, so that one comparison tells a young object, and a full
+//! collection slides every survivor down into it.
+
+pub mod cards;
+mod compact;
+mod heap;
+mod mark;
+mod mark_bitmap;
+pub mod memory;
+pub mod object;
+mod old;
+mod policy;
+mod references;
+mod scavenge;
+pub mod shape;
+mod space;
+mod verify;
+
+pub use heap::{Collection, Heap, Host, Observer, SpaceUsage, Tlab, Usage};
+pub use object::{ObjectRef, Slot};
+pub use policy::Config;
+pub use shape::{ClassRoot, Shape, ShapeKind, Strength};

@@ -1,0 +1,297 @@
+//! Object layout.
+//!
+//! ```text
+//! offset 0, mark word     63..62 birth | 61..38 site | 37..7 hash | 6..3 age | 2..0 state
+//! offset 8, class word    31..10 the address of the Shape, which is 1 KiB aligned | 9..0 birth
+//! offset 12               fields; or an array's length, with its elements from offset 16
+//! ```
+//!
+//! Nothing displaces the header of a live object. A mark word is never zero, so a run of zeros is a
+//! hole that a heap walk steps over.
+
+use std::num::NonZeroU32;
+use std::ops::Range;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
+
+use crate::cards;
+use crate::shape::{Shape, ShapeKind};
+
+pub const CLASS_OFFSET: usize = 8;
+pub const FIELDS_OFFSET: usize = 12;
+pub const LENGTH_OFFSET: usize = 12;
+pub const ELEMENTS_OFFSET: usize = 16;
+
+/// Fields of `java.lang.ref.Reference` that the collectors know.
+pub mod reference {
+    pub const REFERENT: usize = 12;
+    pub const NEXT: usize = 20;
+    pub const DISCOVERED: usize = 24;
+    /// Of a `SoftReference`.
+    pub const TIMESTAMP: usize = 32;
+}
+
+/// Hidden fields of a `java.lang.Class` object, which ends with its class's static fields,
+/// references first.
+pub mod mirror {
+    pub const SHAPE: usize = 12;
+    pub const SIZE: usize = 16;
+    pub const STATIC_REFERENCES: usize = 20;
+    pub const END: usize = 24;
+}
+
+/// The fields of the mark word.
+pub mod mark {
+    pub const LOCK_MASK: u64 = 0b11;
+    pub const UNLOCKED: u64 = 1;
+    /// On its owner's lock stack.
+    pub const LOCKED: u64 = 2;
+    /// Has a monitor in the side table.
+    pub const INFLATED: u64 = 3;
+    /// Only during a scavenge: alone, the upper half is the copy; with a lock state, it stays put.
+    pub const FORWARDED: u64 = 0b100;
+    pub const AGE_SHIFT: u32 = 3;
+    pub const MAX_AGE: u64 = 15;
+    pub const HASH_SHIFT: u32 = 7;
+    pub const HASH_MASK: u64 = (1 << 31) - 1;
+    pub const SITE_SHIFT: u32 = 38;
+    pub const BIRTH_SHIFT: u32 = 62;
+}
+
+static SHIFT: AtomicU8 = AtomicU8::new(3);
+
+/// A reference is an address shifted right by this much. It is fixed when the heap is made.
+#[inline(always)]
+pub fn shift() -> u32 {
+    SHIFT.load(Relaxed).into()
+}
+
+pub(crate) fn set_shift(shift: u8) {
+    SHIFT.store(shift, Relaxed);
+}
+
+/// Rounds a size up to the object alignment.
+#[inline(always)]
+pub fn align(size: usize) -> usize {
+    let mask = (1 << shift()) - 1;
+    (size + mask) & !mask
+}
+
+/// A raw reference to an object. It is valid until the next collection, and making one is `unsafe`
+/// because every method trusts that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[repr(transparent)]
+pub struct ObjectRef(NonZeroU32);
+
+impl ObjectRef {
+    /// # Safety
+    /// `bits` is 0 or refers to an object, and the result isn't used after a collection.
+    #[inline(always)]
+    pub unsafe fn from_bits(bits: u32) -> Option<ObjectRef> {
+        NonZeroU32::new(bits).map(ObjectRef)
+    }
+
+    #[inline(always)]
+    pub(crate) fn at(address: usize) -> ObjectRef {
+        // SAFETY: the crate passes heap addresses, none of which shifts to zero.
+        ObjectRef(unsafe { NonZeroU32::new_unchecked((address >> shift()) as u32) })
+    }
+
+    /// Writes the header of a new object. `length` is an array's length, or a mirror's size.
+    ///
+    /// # Safety
+    /// `address` is zeroed memory of the object's size, fresh from the heap.
+    pub unsafe fn initialize(address: usize, shape: &'static Shape, length: usize) -> ObjectRef {
+        let object = ObjectRef::at(address);
+        match shape.kind {
+            ShapeKind::ObjectArray | ShapeKind::PrimitiveArray => {
+                object.word(LENGTH_OFFSET).store(length as u32, Relaxed)
+            }
+            ShapeKind::Mirror => object.word(mirror::SIZE).store(length as u32, Relaxed),
+            ShapeKind::Instance | ShapeKind::Reference(_) => {}
+        }
+        object.word(CLASS_OFFSET).store(crate::memory::low_address(shape), Relaxed);
+        object.mark().store(mark::UNLOCKED, Release);
+        object
+    }
+
+    #[inline(always)]
+    pub fn bits(self) -> u32 {
+        self.0.get()
+    }
+
+    #[inline(always)]
+    pub fn address(self) -> usize {
+        (self.bits() as usize) << shift()
+    }
+
+    #[inline(always)]
+    pub fn mark(&self) -> &AtomicU64 {
+        // SAFETY: every object starts with an aligned mark word.
+        unsafe { &*(self.address() as *const AtomicU64) }
+    }
+
+    #[inline(always)]
+    fn word(&self, offset: usize) -> &AtomicU32 {
+        // SAFETY: this module passes offsets that the object's kind has.
+        unsafe { &*((self.address() + offset) as *const AtomicU32) }
+    }
+
+    #[inline(always)]
+    pub fn shape(self) -> &'static Shape {
+        // SAFETY: the class word holds the address of a shape, and those are never freed.
+        unsafe { &*((self.word(CLASS_OFFSET).load(Relaxed) as usize & !(Shape::ALIGNMENT - 1)) as *const Shape) }
+    }
+
+    /// The shape that a mirror stands for, once that is set.
+    pub fn mirrored(self) -> Option<&'static Shape> {
+        debug_assert!(self.shape().kind == ShapeKind::Mirror);
+        // SAFETY: the field holds zero or the address of a shape.
+        unsafe { (self.word(mirror::SHAPE).load(Relaxed) as usize as *const Shape).as_ref() }
+    }
+
+    /// An array's length.
+    #[inline(always)]
+    pub fn length(self) -> usize {
+        self.word(LENGTH_OFFSET).load(Relaxed) as usize
+    }
+
+    #[inline(always)]
+    pub fn size(self) -> usize {
+        let shape = self.shape();
+        match shape.kind {
+            ShapeKind::Instance | ShapeKind::Reference(_) => shape.size as usize,
+            ShapeKind::ObjectArray | ShapeKind::PrimitiveArray => shape.array_size(self.length()),
+            ShapeKind::Mirror => self.word(mirror::SIZE).load(Relaxed) as usize,
+        }
+    }
+
+    /// # Safety
+    /// The object has a reference at `offset`.
+    #[inline(always)]
+    pub unsafe fn slot(self, offset: usize) -> Slot {
+        Slot(self.address() + offset)
+    }
+
+    #[inline(always)]
+    pub(crate) fn field(self, offset: usize) -> Slot {
+        Slot(self.address() + offset)
+    }
+
+    /// Visits the addresses of each run of references, except a `Reference`'s referent.
+    #[inline(always)]
+    pub(crate) fn for_each_run(self, mut visit: impl FnMut(Range<usize>)) {
+        let (shape, address) = (self.shape(), self.address());
+        for run in shape.references {
+            visit(address + run.start as usize..address + run.end as usize);
+        }
+        let (start, count) = match shape.kind {
+            ShapeKind::ObjectArray => (ELEMENTS_OFFSET, self.length()),
+            ShapeKind::Mirror => (shape.size as usize, self.word(mirror::STATIC_REFERENCES).load(Relaxed) as usize),
+            _ => return,
+        };
+        visit(address + start..address + start + 4 * count);
+    }
+
+    /// Visits each reference, except a `Reference`'s referent.
+    #[inline(always)]
+    pub fn for_each_strong_slot(self, mut visit: impl FnMut(Slot)) {
+        self.for_each_run(
+            #[inline(always)]
+            |run| Slot::each(run, &mut visit),
+        );
+    }
+
+    #[inline(always)]
+    pub fn for_each_slot(self, mut visit: impl FnMut(Slot)) {
+        self.for_each_strong_slot(&mut visit);
+        if let ShapeKind::Reference(_) = self.shape().kind {
+            visit(self.field(reference::REFERENT));
+        }
+    }
+}
+
+/// A place that holds a reference: a field, an element or a root.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Slot(usize);
+
+impl Slot {
+    /// # Safety
+    /// For as long as the slot is used, `address` holds 0 or a valid reference.
+    #[inline(always)]
+    pub unsafe fn at(address: usize) -> Slot {
+        Slot(address)
+    }
+
+    #[inline(always)]
+    pub(crate) fn of(cell: &AtomicU32) -> Slot {
+        Slot(cell.as_ptr() as usize)
+    }
+
+    #[inline(always)]
+    pub(crate) fn each(run: Range<usize>, mut visit: impl FnMut(Slot)) {
+        let mut address = run.start;
+        while address < run.end {
+            visit(Slot(address));
+            address += 4;
+        }
+    }
+
+    #[inline(always)]
+    pub fn address(self) -> usize {
+        self.0
+    }
+
+    #[inline(always)]
+    pub fn get(self) -> Option<ObjectRef> {
+        // SAFETY: see `at`.
+        unsafe { ObjectRef::from_bits((*(self.0 as *const AtomicU32)).load(Relaxed)) }
+    }
+
+    /// Stores with no barrier: for roots, and for collectors.
+    #[inline(always)]
+    pub fn set(self, value: Option<ObjectRef>) {
+        // SAFETY: see `at`.
+        unsafe { (*(self.0 as *const AtomicU32)).store(value.map_or(0, ObjectRef::bits), Release) }
+    }
+
+    /// Stores into an object, with the write barrier.
+    #[inline(always)]
+    pub fn write(self, value: Option<ObjectRef>) {
+        self.set(value);
+        cards::mark(self.0);
+    }
+}
+
+/// Asks the processor to fetch an object's header.
+#[inline(always)]
+pub(crate) fn prefetch(object: ObjectRef) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(object.address() as *const i8);
+    }
+}
+
+/// Moves an object down, or to memory that it doesn't overlap.
+#[inline(always)]
+pub(crate) fn copy(from: usize, to: usize, size: usize) {
+    // SAFETY: collectors pass an object and room for it. Small objects are read whole before they
+    // are written, as two halves that may overlap, which beats a call.
+    unsafe {
+        unsafe fn halves<T>(from: usize, to: usize, size: usize) {
+            let last = size - size_of::<T>();
+            // SAFETY: as above.
+            unsafe {
+                let (head, tail) = ((from as *const T).read_unaligned(), ((from + last) as *const T).read_unaligned());
+                (to as *mut T).write_unaligned(head);
+                ((to + last) as *mut T).write_unaligned(tail);
+            }
+        }
+        match size {
+            ..=32 => halves::<u128>(from, to, size),
+            33..=64 => halves::<[u128; 2]>(from, to, size),
+            _ => std::ptr::copy(from as *const u8, to as *mut u8, size),
+        }
+    }
+}

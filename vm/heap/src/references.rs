@@ -1,0 +1,87 @@
+//! Soft, weak, final and phantom references, for every collector.
+
+use crate::heap::{Heap, Host};
+use crate::object::reference::{DISCOVERED, NEXT, REFERENT, TIMESTAMP};
+use crate::object::{ObjectRef, Slot};
+use crate::shape::Strength;
+
+/// A collector in the middle of tracing.
+pub(crate) trait Tracer {
+    /// Whether the object has been reached, or is outside what is being collected.
+    fn is_live(&self, object: ObjectRef) -> bool;
+    /// Treats the slot as a strong reference.
+    fn keep(&mut self, slot: Slot);
+    /// Traces from all that has been kept.
+    fn drain(&mut self);
+    fn discovered(&mut self) -> &mut Discovered;
+}
+
+/// The `Reference` objects whose referents were not yet reached when they were traced.
+pub(crate) struct Discovered {
+    /// Soft references last used before this time are cleared.
+    soft_cutoff: i64,
+    lists: [Vec<ObjectRef>; 4],
+}
+
+impl Discovered {
+    pub fn new(soft_cutoff: i64) -> Discovered {
+        Discovered { soft_cutoff, lists: Default::default() }
+    }
+}
+
+/// Traces a `Reference`'s referent now, or leaves it for [`process`].
+pub(crate) fn trace_referent(tracer: &mut impl Tracer, reference: ObjectRef, strength: Strength) {
+    let slot = reference.field(REFERENT);
+    let Some(referent) = slot.get() else { return };
+    let is_strong = match strength {
+        // SAFETY: a soft reference has this field.
+        Strength::Soft => {
+            (unsafe { *((reference.address() + TIMESTAMP) as *const i64) }) >= tracer.discovered().soft_cutoff
+        }
+        // It is waiting for the finalizer thread.
+        Strength::Final => reference.field(NEXT).get().is_some(),
+        Strength::Weak | Strength::Phantom => false,
+    };
+    if is_strong || tracer.is_live(referent) {
+        tracer.keep(slot);
+    } else {
+        tracer.discovered().lists[strength as usize].push(reference);
+    }
+}
+
+/// Clears or revives what only references and weak roots reach, and adds them to the pending list.
+pub(crate) fn process(tracer: &mut impl Tracer, heap: &Heap, host: &mut dyn Host) {
+    use Strength::*;
+    // What finalization revives may hold soft and weak references of its own, hence the second round.
+    for strength in [Soft, Weak, Final, Soft, Weak, Phantom] {
+        loop {
+            let mut list = std::mem::take(&mut tracer.discovered().lists[strength as usize]);
+            if list.is_empty() {
+                break;
+            }
+            list.retain(|reference| {
+                let slot = reference.field(REFERENT);
+                let is_dead = slot.get().is_some_and(|referent| !tracer.is_live(referent));
+                if !is_dead {
+                    tracer.keep(slot);
+                }
+                is_dead
+            });
+            for reference in list {
+                if strength == Final {
+                    tracer.keep(reference.field(REFERENT));
+                    reference.field(NEXT).write(Some(reference));
+                } else {
+                    reference.field(REFERENT).set(None);
+                }
+                reference.field(DISCOVERED).write(heap.pending().get());
+                heap.pending().set(Some(reference));
+            }
+            tracer.drain();
+        }
+    }
+    host.weak_roots(&mut |slot| match slot.get() {
+        Some(object) if !tracer.is_live(object) => slot.set(None),
+        _ => tracer.keep(slot),
+    });
+}

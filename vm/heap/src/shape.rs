@@ -1,0 +1,108 @@
+//! What the collectors know of a class: its instances' layout, and the objects it keeps alive.
+
+use std::ops::Range;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32};
+
+use crate::memory::{METASPACE, low_address};
+use crate::object::{self, ELEMENTS_OFFSET, ObjectRef, Slot};
+
+/// In the order in which references are processed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Strength {
+    Soft,
+    Weak,
+    Final,
+    Phantom,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ShapeKind {
+    Instance,
+    ObjectArray,
+    PrimitiveArray,
+    Reference(Strength),
+    /// `java.lang.Class`.
+    Mirror,
+}
+
+/// A reference that a class holds outside the heap: its mirror, or a resolved constant. It is
+/// traced only while the class is alive, which lets a class die with its loader.
+#[repr(C)]
+#[derive(Default)]
+pub struct ClassRoot {
+    value: AtomicU32,
+    next: AtomicU32,
+}
+
+impl ClassRoot {
+    pub fn slot(&'static self) -> Slot {
+        Slot::of(&self.value)
+    }
+}
+
+/// Lives in the class space at a multiple of [`Shape::ALIGNMENT`].
+#[repr(C)]
+pub struct Shape {
+    /// An instance's aligned size in bytes.
+    pub size: u32,
+    pub kind: ShapeKind,
+    /// Log2 of the size of an array's elements.
+    pub element_shift: u8,
+    pub(crate) marked: AtomicBool,
+    /// Whether a root may refer to the young generation.
+    pub(crate) has_young_roots: AtomicBool,
+    /// The offsets of the runs of reference fields, without a `Reference`'s referent.
+    pub references: &'static [Range<u32>],
+    /// The first root. A full collection clears it when it finds the class dead.
+    pub mirror: ClassRoot,
+    /// A pinned class is never unloaded.
+    pub pinned: AtomicBool,
+}
+
+impl Shape {
+    pub const ALIGNMENT: usize = 1024;
+
+    /// A pinned shape. `size` is that of an instance, or of an array's element.
+    pub fn new(kind: ShapeKind, size: usize, references: &'static [Range<u32>]) -> Shape {
+        Shape {
+            size: object::align(size.max(ELEMENTS_OFFSET)) as u32,
+            kind,
+            element_shift: size.trailing_zeros() as u8,
+            marked: AtomicBool::new(false),
+            has_young_roots: AtomicBool::new(false),
+            references,
+            mirror: ClassRoot::default(),
+            pinned: AtomicBool::new(true),
+        }
+    }
+
+    #[inline(always)]
+    pub fn array_size(&self, length: usize) -> usize {
+        object::align(ELEMENTS_OFFSET + (length << self.element_shift))
+    }
+
+    pub fn set_mirror(&'static self, mirror: ObjectRef) {
+        self.has_young_roots.store(true, Relaxed);
+        self.mirror.slot().set(Some(mirror));
+    }
+
+    /// Makes the class keep `object` alive.
+    pub fn add_root(&self, object: Option<ObjectRef>) -> &'static ClassRoot {
+        let root = METASPACE.keep(ClassRoot::default());
+        root.slot().set(object);
+        self.has_young_roots.store(true, Relaxed);
+        self.mirror.next.update(AcqRel, Acquire, |next| {
+            root.next.store(next, Relaxed);
+            low_address(root)
+        });
+        root
+    }
+
+    /// The mirror's slot, and then the others.
+    pub fn roots(&'static self) -> impl Iterator<Item = Slot> {
+        // SAFETY: `next` is zero or the address of a root in the metaspace.
+        let next = |root: &&ClassRoot| unsafe { (root.next.load(Acquire) as usize as *const ClassRoot).as_ref() };
+        std::iter::successors(Some(&self.mirror), next).map(ClassRoot::slot)
+    }
+}

@@ -1,0 +1,35 @@
+//! A check of the heap's invariants, for use between collections.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::cards;
+use crate::heap::{Heap, Host};
+use crate::mark_bitmap::MarkBitmap;
+use crate::object::{ObjectRef, Slot, mark};
+
+/// Panics unless every reference leads to the start of an object, and every reference from the old
+/// generation to the young one lies in a dirty card.
+pub(crate) fn verify(heap: &Heap, starts: &mut MarkBitmap, host: &mut dyn Host) {
+    let objects = || heap.spaces().into_iter().flat_map(|space| space.objects());
+    for object in objects() {
+        let header = object.mark().load(Relaxed);
+        assert!(
+            header & mark::FORWARDED == 0 && header & mark::LOCK_MASK != 0,
+            "{object:x?} has mark word {header:#x}"
+        );
+        starts.claim(object);
+    }
+    let check = |slot: Slot, holder: Option<ObjectRef>| {
+        let Some(target) = slot.get() else { return };
+        let is_object = heap.contains(target.address()) && starts.is_marked(target);
+        assert!(is_object, "{slot:x?} of {holder:x?} holds {target:x?}, which is not an object");
+        if holder.is_some_and(|holder| !heap.is_young(holder)) && heap.is_young(target) {
+            assert!(cards::is_dirty(slot.address()), "{slot:x?} holds the young {target:x?} in a clean card");
+        }
+    };
+    host.strong_roots(&mut |slot| check(slot, None));
+    host.weak_roots(&mut |slot| check(slot, None));
+    heap.shapes.lock().iter().flat_map(|shape| shape.roots()).for_each(|slot| check(slot, None));
+    objects().for_each(|object| object.for_each_slot(|slot| check(slot, Some(object))));
+    heap.spaces().iter().for_each(|space| starts.clear(space.start..space.top()));
+}
