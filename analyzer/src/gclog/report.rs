@@ -100,6 +100,8 @@ pub struct FloorPoint {
     /// What the program had allocated by then: a clock that stands still while it idles or is paused.
     pub allocated_bytes: f64,
     pub live_bytes: u64,
+    /// From a full collection or a count of live objects. The other estimates include some garbage.
+    pub exact: bool,
 }
 
 #[derive(Clone, Debug, Serialize)]

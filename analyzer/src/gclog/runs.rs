@@ -93,7 +93,8 @@ impl<'a> Runs<'a> {
             self.stream = stream;
             self.end_header()?;
         }
-        self.stream = Default::default();
+        // The assembler stays, since rotation can cut a record in two.
+        self.stream.1.run = None;
         Ok(())
     }
 

@@ -57,8 +57,9 @@ pub struct Floors {
 
 impl Floors {
     pub fn add(&mut self, event: &Event, uptime_s: Option<f64>, allocated_bytes: f64) {
-        let at = |live_bytes| FloorPoint { uptime_s, allocated_bytes, live_bytes };
         let whole_heap = matches!(event.kind, Kind::Full | Kind::MajorCycle | Kind::Degenerated);
+        let exact = event.kind == Kind::Full || (whole_heap && event.live.is_some());
+        let at = |live_bytes| FloorPoint { uptime_s, allocated_bytes, live_bytes, exact };
         let marked = matches!(event.kind, Kind::Remark | Kind::OldMarking);
 
         // Classes are unloaded with the old generation, and the next figure for Metaspace shows it.
@@ -69,17 +70,21 @@ impl Floors {
             self.metaspace.add(at(usage.after));
         }
 
-        if marked {
+        // A log can start between a marking and its mixed collections.
+        if marked || (event.kind == Kind::Mixed && self.reclaiming.is_none()) {
             self.settle(0);
             self.reclaiming = Some(Reclaiming::default());
         }
         let Some(heap) = event.heap else { return };
-        let point = at(event.live.unwrap_or(heap.after));
+        // The whole heap is often logged in megabytes, and its generations in kilobytes.
+        let generations = event.young.zip(event.old).map(|(young, old)| young.plus(old).after);
+        let after = generations.filter(|sum| (heap.after..heap.after + (1 << 20)).contains(sum)).unwrap_or(heap.after);
+        let point = at(event.live.unwrap_or(after));
         self.ceiling.add(point);
         if whole_heap && self.reclaiming.as_ref().is_none_or(|open| open.cycle.is_none() || open.cycle != event.id) {
             self.settle(2);
             // A concurrent cycle's figure includes what was allocated while it ran, so a later one may be lower.
-            if event.kind.is_pause() || event.live.is_some() {
+            if exact || event.kind.is_pause() {
                 return self.heap.add(point);
             }
             self.reclaiming = Some(Reclaiming { cycle: event.id.or(Some(0)), ..Reclaiming::default() });

@@ -36,12 +36,9 @@ pub struct Parser {
     first_line: Vec<u8>,
 }
 
-/// Whether a record starts in `next` while none is open at the end of `line`.
-pub fn is_boundary(line: &[u8], next: &[u8]) -> bool {
-    let closed = line.ends_with(b"]") || line.ends_with(b"}") || line.ends_with(b"seconds");
-    closed
-        && memchr::memchr(b'[', next)
-            .is_some_and(|at| starts_record(&next[at + 1..]) && !scan::contains(next, "Remark"))
+/// Whether `line` begins with a record that can't be the inside of another, as a remark's scavenge is.
+pub fn starts_outer_record(line: &[u8]) -> bool {
+    memchr::memchr(b'[', line).is_some_and(|at| starts_record(&line[at + 1..]) && !scan::contains(line, "Remark"))
 }
 
 fn starts_record(label: &[u8]) -> bool {

@@ -115,26 +115,13 @@ pub fn parse(text: &[u8], items: &mut Vec<(Writer, Item)>) {
 
 /// The last place where `text` can be cut with no record on both sides, or failing that its last line end.
 pub fn last_boundary(text: &[u8]) -> Option<usize> {
-    let (mut unwrapped, mut unwrapped_next) = (String::new(), String::new());
-    let mut ends = memchr::memchr2_iter(b'\n', b'\r', text).rev();
-    let last = ends.next()?;
-    let (mut end, mut next) = (last, None);
-    for start in ends.map(|at| at + 1).take(4000) {
-        let raw = &text[start..end];
-        end = start - 1;
-        if raw.is_empty() {
-            continue;
-        }
-        let line = container::unwrap(raw, &mut unwrapped).text;
-        if unified::is_record(line) || openj9::starts_record(line) {
-            return Some(start);
-        }
-        if let Some((at, raw_next)) = next
-            && legacy::is_boundary(line, container::unwrap(raw_next, &mut unwrapped_next).text)
-        {
-            return Some(at);
-        }
-        next = Some((start, raw));
-    }
-    Some(last + 1)
+    let mut unwrapped = String::new();
+    let mut starts = memchr::memchr2_iter(b'\n', b'\r', text).rev().map(|end| end + 1);
+    let last = starts.next()?;
+    let mut end = last;
+    let boundary = starts.find(|&start| {
+        let line = container::unwrap(&text[start..std::mem::replace(&mut end, start)], &mut unwrapped).text;
+        unified::is_record(line) || openj9::starts_record(line) || legacy::starts_outer_record(line)
+    });
+    Some(boundary.unwrap_or(last))
 }

@@ -187,7 +187,18 @@ fn cycle(mut message: &[u8], event: &mut Event) -> Reading {
     } else if eat(&mut message, "Minor Collection") {
         Kind::MinorCycle
     } else {
-        let known = ["Concurrent ", "Cancel", "Trigger", "Coalescing", "Using ", "Failed to ", "Attempt", "Clearing "];
+        let known = [
+            "Concurrent ",
+            "Cancel",
+            "Trigger",
+            "Coalescing",
+            "Using ",
+            "Failed to ",
+            "Attempt",
+            "Bootstrap",
+            "Relocation Stall",
+            "Clearing ",
+        ];
         return if scan::starts_with_any(message, &known) { Reading::Irrelevant } else { Reading::Unknown };
     };
     let Some(reason) = scan::parenthesized(&mut message) else { return Reading::Broken };

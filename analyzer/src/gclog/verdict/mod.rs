@@ -48,6 +48,8 @@ struct Finding {
     to: f64,
     /// The level that the heap must have room for.
     peak: f64,
+    /// How many separate stretches of the run have an estimate.
+    steps: usize,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -75,11 +77,10 @@ pub fn judge(seen: &Observations) -> Judgement {
         .zip(metaspace.trend.floor.last())
         .is_some_and(|(first, last)| last.live_bytes > first.live_bytes * 3 / 2 + (8 << 20));
     // A starting program grows in both areas, and the growth of Metaspace itself triggers its first collections.
-    if loading && heap.trend.verdict == Verdict::Leak && heap.basis != Basis::RanOut && heap.trend.collections < 10 {
+    if loading && heap.trend.verdict == Verdict::Leak && heap.basis != Basis::RanOut && heap.steps < 10 {
         heap.demote();
     }
-    if metaspace.trend.verdict == Verdict::Leak && metaspace.basis != Basis::RanOut && metaspace.trend.collections < 10
-    {
+    if metaspace.trend.verdict == Verdict::Leak && metaspace.basis != Basis::RanOut && metaspace.steps < 10 {
         metaspace.demote();
     }
     let suggested_max_heap = match heap.trend.verdict {
@@ -146,22 +147,35 @@ fn judge_heap(seen: &Observations) -> Finding {
     let ran_out = (seen.out_of_memory || in_vain) && last > 0.4 * seen.limit();
     let least = (0.005 * seen.limit()).clamp(1.5 * MB, 64.0 * MB);
 
+    if !ran_out {
+        keep_one_kind(&mut points, seen);
+    }
     let starts_late = points.first().is_some_and(|first| first.allocated_bytes > 0.4 * seen.allocated);
     if ran_out && (starts_late || shape::steps(&points).len() < 4) {
         points.splice(0..0, seen.early.iter().copied());
     }
     let mut finding = Finding::new(points, seen.heap.collections, seen, Some(seen.limit()), least, ran_out);
+    if finding.trend.verdict == Verdict::Steady {
+        // The garbage in the other estimates can hide a rise that a few exact ones show.
+        let exact = seen.heap.points().into_iter().filter(|point| point.exact).collect();
+        let second = Finding::new(exact, seen.heap.collections, seen, Some(seen.limit()), least, ran_out);
+        let rises = second.trend.floor.is_sorted_by_key(|point| point.live_bytes) && second.to > 1.08 * second.from;
+        if second.trend.verdict == Verdict::Leak || (second.trend.verdict == Verdict::Inconclusive && rises) {
+            finding = second;
+        }
+    }
     match finding.trend.verdict {
         Verdict::Leak => {}
-        _ if (ran_out || seen.crowded(finding.to)) && climbed(&finding.trend.floor, seen, ran_out) => {
+        _ if (ran_out || seen.crowded(finding.lately())) && climbed(&finding.trend.floor, seen, ran_out) => {
             let floor = &finding.trend.floor;
             let top = floor.iter().position(|point| point.live_bytes as f64 >= 0.97 * last).unwrap_or(0);
             finding.leak(&shape::steps(&floor[..=top]), seen, Some(seen.limit()), true);
         }
         Verdict::Steady | Verdict::WarmingUp | Verdict::Inconclusive
-            if (finding.basis == Basis::Shape && seen.crowded(finding.to)) || (ran_out && seen.out_of_memory) =>
+            if (finding.basis == Basis::Shape && seen.crowded(finding.lately())) || (ran_out && seen.out_of_memory) =>
         {
             finding.trend.verdict = Verdict::HeapTooSmall;
+            finding.to = finding.lately();
             finding.trend.steady_bytes = Some(finding.to as u64);
         }
         Verdict::Inconclusive if finding.basis != Basis::Shape => finding.try_ceiling(seen),
@@ -182,6 +196,17 @@ fn drop_collapse(points: &mut Vec<FloorPoint>, seen: &Observations) {
     }
 }
 
+/// Exact estimates lie below the others, so a mix of the two shows dips and rises that never happened.
+fn keep_one_kind(points: &mut Vec<FloorPoint>, seen: &Observations) {
+    let exact: Vec<FloorPoint> = points.iter().copied().filter(|point| point.exact).collect();
+    let spread = matches!(exact[..], [first, .., last] if first.allocated_bytes < 0.3 * seen.allocated && last.allocated_bytes > 0.85 * seen.allocated);
+    if spread && shape::steps(&exact).len() >= 6 {
+        *points = exact;
+    } else if points.len() >= 12 && exact.len() < points.len() / 4 {
+        points.retain(|point| !point.exact);
+    }
+}
+
 /// A finished leak is flat too. What sets it apart from too small a heap is the long, steady way up.
 fn climbed(floor: &[FloorPoint], seen: &Observations, ran_out: bool) -> bool {
     let Some(last) = floor.last() else { return false };
@@ -189,7 +214,7 @@ fn climbed(floor: &[FloorPoint], seen: &Observations, ran_out: bool) -> bool {
     let way_up = shape::steps(&floor[..=top]);
     let share = floor[top].allocated_bytes / seen.allocated;
     let grew = floor[top].live_bytes as f64 - floor[0].live_bytes as f64 > 0.2 * seen.limit();
-    let steadily = way_up.len() >= 4 && matches!(shape::classify(&way_up, 0.0), Shape::Rising { .. });
+    let steadily = way_up.len() >= 4 && matches!(shape::classify(&way_up, 0.0, false), Shape::Rising { .. });
     grew && ((ran_out && share > 0.6)
         || (steadily && (share > 0.4 || floor[top].allocated_bytes > 20.0 * seen.limit())))
 }
@@ -224,17 +249,35 @@ impl Finding {
             return finding;
         }
         finding.basis = Basis::Shape;
-        match shape::classify(&steps, least) {
+        finding.steps = steps.len();
+        let strain = seen.strain_after(0.5);
+        // A concurrent collector that is falling behind leaves much garbage for later.
+        let blurred =
+            finding.trend.floor.iter().any(|point| !point.exact) && strain.emergencies > strain.collections / 4;
+        // While threads stall, what is allocated during a cycle fills the heap again whatever is alive.
+        let saturated = seen.collector == Some(Collector::Zgc)
+            && blurred
+            && limit.is_some_and(|limit| finding.lately() > 0.6 * limit);
+        match shape::classify(&steps, least, blurred) {
             Shape::Rising { from } if steps.len() > 3 || ran_out => finding.leak(&steps[from..], seen, limit, ran_out),
-            Shape::Flat { from } => finding.flat(&steps[from..]),
+            Shape::Flat { from } if !saturated => finding.flat(&steps[from..]),
             shape => {
-                finding.trend.verdict =
-                    if shape == Shape::Flattening { Verdict::WarmingUp } else { Verdict::Inconclusive };
+                finding.trend.verdict = if shape == Shape::Flattening && steps.len() > 3 {
+                    Verdict::WarmingUp
+                } else {
+                    Verdict::Inconclusive
+                };
                 finding.trend.growth_bytes_per_s = over_time(&steps[steps.len() / 2..]).map(|line| line.slope);
                 (finding.from, finding.to) = (steps[0].live, steps[steps.len() - 1].live);
             }
         }
         finding
+    }
+
+    /// The level over the last third of the estimates.
+    fn lately(&self) -> f64 {
+        let floor = &self.trend.floor;
+        median(floor[floor.len() * 2 / 3..].iter().map(|point| point.live_bytes as f64))
     }
 
     fn flat(&mut self, steps: &[Step]) {
@@ -260,7 +303,8 @@ impl Finding {
         self.trend.growth_began_s = steps[0].uptime;
         let time_left = || {
             let (line, limit) = (line?, limit?);
-            let now = line.at(seen.end_s?);
+            let ceiling = seen.ceiling.points().last().map_or(f64::INFINITY, |point| point.live_bytes as f64);
+            let now = line.at(seen.end_s?).min(ceiling.max(self.to));
             // Collectors give up before the heap is wholly full.
             Some(
                 [(0.9 * limit - now) / line.high, (limit - now) / line.low.max(line.slope / 4.0)]
@@ -276,8 +320,9 @@ impl Finding {
         let later = &points[points.partition_point(|point| point.allocated_bytes < 0.3 * seen.allocated)..];
         let steps = shape::steps(later);
         let line = slope::fit(&steps.iter().map(|step| (step.position, step.live)).collect::<Vec<_>>());
-        let level =
-            line.is_some_and(|line| line.high < (0.01 * line.at(0.5)).min(8.0 * MB) && line.low > -0.05 * line.at(0.5));
+        let level = line.is_some_and(|line| {
+            line.high < (0.01 * line.at(0.5)).clamp(MB / 16.0, 8.0 * MB) && line.low > -0.05 * line.at(0.5) - MB
+        });
         if later.len() >= 20 && steps.len() >= 12 && level {
             self.flat(&steps);
             self.basis = Basis::Ceiling;

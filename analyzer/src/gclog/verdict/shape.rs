@@ -41,7 +41,10 @@ pub fn steps(points: &[FloorPoint]) -> Vec<Step> {
             .iter()
             .find_map(|point| point.uptime_s)
             .map(|_| median(points.iter().filter_map(|point| point.uptime_s))),
-        live: median(points.iter().map(|point| point.live_bytes as f64)),
+        // Estimates err upwards, so of two the lower is the better.
+        live: median(
+            points.iter().map(|point| point.live_bytes as f64).chain(points.len().is_multiple_of(2).then_some(0.0)),
+        ),
     };
     points.chunk_by(|a, b| stretch(a) == stretch(b)).map(step).collect()
 }
@@ -111,8 +114,14 @@ fn warm_up_and_rise(steps: &[Step]) -> Option<Fit> {
     best(shapes.map(|(knee, weight)| fit(steps, knee, |x| (x / knee).min(1.0) + weight * x)))
 }
 
-/// `least` is the smallest growth, in bytes, that is worth a mention. Needs three steps.
-pub fn classify(steps: &[Step], least: f64) -> Shape {
+/// One step up, too near the end to tell whether more will follow.
+fn last_step(steps: &[Step]) -> Option<Fit> {
+    best(steps.iter().map(|step| step.position).filter(|&at| at > 0.7).map(|at| fit(steps, at, |x| f64::from(x >= at))))
+}
+
+/// `least` is the smallest growth, in bytes, that is worth a mention. `blurred` says that the estimates hold
+/// much garbage, which could hide a rise. Needs three steps.
+pub fn classify(steps: &[Step], least: f64, blurred: bool) -> Shape {
     let Some(straight) = fit(steps, 0.0, |x| x) else { return Shape::Doubtful };
     let level = median(steps.iter().map(|step| step.live));
     // Few points line up by chance, so they must line up better.
@@ -122,15 +131,33 @@ pub fn classify(steps: &[Step], least: f64) -> Shape {
     let from = |position: f64| steps.partition_point(|step| step.position < position - 1e-9).min(steps.len() - 2);
     let rising = |knee: f64| Shape::Rising { from: from(knee) };
 
-    let levelling = levelling_off(steps).filter(|fit| fit.error < 0.8 * straight.error && holds(fit, 0.0));
+    // The noisier the series, the less any curve can gain on another, so a smaller gain has to do.
+    let gain = if straight.certainty < 6.0 { 0.92 } else { 0.8 };
+    let levelling = levelling_off(steps).filter(|fit| fit.error < gain * straight.error && holds(fit, 0.0));
     let rival = levelling.unwrap_or(straight).error;
-    if let Some(late) = late_rise(steps).filter(|fit| fit.error < 0.6 * rival && holds(fit, 2.0)) {
+    // A late rise must reach new heights, and not just come back from a dip.
+    let unprecedented = |fit: &Fit| {
+        let highest = |steps: &[Step]| steps.iter().map(|step| step.live).fold(0.0, f64::max);
+        highest(&steps[steps.len() - 2..]) - highest(&steps[..from(fit.knee)]) > 0.5 * fit.rise
+    };
+    let late = late_rise(steps)
+        .filter(|fit| fit.error < rival.min(0.6 * straight.error) && holds(fit, 2.0) && unprecedented(fit));
+    if last_step(steps)
+        .is_some_and(|step| holds(&step, 2.0) && step.error < late.map_or(0.5 * rival, |late| 0.8 * late.error))
+    {
+        return Shape::Doubtful;
+    }
+    if let Some(late) = late {
         return rising(late.knee);
     }
     let Some(levelling) = levelling else {
+        let suspicious = if blurred { 1.0 } else { 1.9 };
         return match straight {
             _ if holds(&straight, 0.0) => rising(0.0),
-            Fit { rise, certainty, .. } if certainty > 1.9 && rise > least.max(0.05 * level) => Shape::Doubtful,
+            Fit { rise, certainty, .. } if certainty > suspicious && rise > least.max(0.05 * level) => Shape::Doubtful,
+            Fit { error, .. } if steps.len() < 5 && (error / steps.len() as f64).sqrt() > least.max(0.08 * level) => {
+                Shape::Doubtful
+            }
             _ => Shape::Flat { from: 0 },
         };
     };
@@ -144,6 +171,7 @@ pub fn classify(steps: &[Step], least: f64) -> Shape {
     if let Some((late, straight)) = late_rise(rest).zip(fit(rest, 0.0, |x| x))
         && late.error < 0.6 * straight.error
         && holds(&late, 3.0)
+        && unprecedented(&late)
     {
         return rising(late.knee);
     }
@@ -164,12 +192,13 @@ mod tests {
         let point = |index: u32| {
             let x = f64::from(index) / 59.0;
             FloorPoint {
+                exact: true,
                 uptime_s: None,
                 allocated_bytes: x * 1e9,
                 live_bytes: ((curve(x) + random.f64()) * 1e6) as u64,
             }
         };
-        classify(&steps(&(0..60).map(point).collect::<Vec<_>>()), 1.5e6)
+        classify(&steps(&(0..60).map(point).collect::<Vec<_>>()), 1.5e6, false)
     }
 
     #[test]
@@ -188,6 +217,7 @@ mod tests {
         assert_eq!(shape(|x| 50.0 + 40.0 * (x * 7.0).fract()), Shape::Flat { from: 0 });
         assert_eq!(shape(|x| 50.0 + 100.0 * x.min(0.25)), Shape::Flat { from: 6 });
         assert!(matches!(shape(|x| if x < 0.6 { 50.0 } else { 80.0 }), Shape::Flat { from: 14..=16 }));
+        assert_eq!(shape(|x| if x < 0.88 { 50.0 } else { 70.0 }), Shape::Doubtful);
         assert_eq!(shape(|x| 90.0 - 60.0 * (-2.5 * x).exp()), Shape::Flattening);
     }
 }
