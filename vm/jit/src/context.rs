@@ -1,0 +1,111 @@
+//! The part of a Java thread that machine code reads, through the thread register.
+
+use std::cell::Cell;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
+
+use rjvm_heap::{ObjectRef, Slot, Tlab};
+
+use crate::frame::{Anchor, Resume};
+
+#[derive(Default)]
+#[repr(C)]
+pub struct ThreadContext {
+    /// Compared with the stack pointer on entry to each method and in each loop. Raising it to the
+    /// maximum asks the thread to stop, so one check serves overflow and safepoints.
+    pub(crate) poll_limit: AtomicUsize,
+    pub(crate) stack_limit: Cell<usize>,
+    pub tlab: Tlab,
+    /// Where Java code last called into Rust.
+    pub(crate) anchor: Cell<Anchor>,
+    pub(crate) exception: Cell<u32>,
+    pub(crate) thread_object: Cell<u32>,
+    pub locks: LockStack,
+    pub(crate) resume: Cell<Resume>,
+}
+
+fn slot(cell: &Cell<u32>) -> Slot {
+    // SAFETY: the cell holds a reference, and the context outlives its thread's use of the slot.
+    unsafe { Slot::at(cell.as_ptr() as usize) }
+}
+
+impl ThreadContext {
+    /// Frames below this address overflow the stack.
+    pub fn stack_limit(&self) -> usize {
+        self.stack_limit.get()
+    }
+
+    pub fn set_stack_limit(&self, limit: usize) {
+        self.stack_limit.set(limit);
+        self.request_poll();
+    }
+
+    /// Makes the thread take [`SlowPath::Poll`](crate::SlowPath::Poll) soon. Any thread may ask.
+    pub fn request_poll(&self) {
+        self.poll_limit.store(usize::MAX, SeqCst);
+    }
+
+    /// The thread does this before it looks for requests, so that none is lost.
+    pub fn acknowledge_poll(&self) {
+        self.poll_limit.store(self.stack_limit(), SeqCst);
+    }
+
+    /// The pending exception.
+    pub fn exception(&self) -> Slot {
+        slot(&self.exception)
+    }
+
+    /// The `java.lang.Thread`.
+    pub fn thread_object(&self) -> Slot {
+        slot(&self.thread_object)
+    }
+
+    pub fn resume_at(&self, resume: Resume) {
+        self.resume.set(resume);
+    }
+}
+
+/// The objects that a thread has locked without a monitor. Recursive entries are adjacent.
+#[derive(Default)]
+#[repr(C)]
+pub struct LockStack {
+    pub(crate) top: Cell<u32>,
+    /// Entry 0 stays null, so that machine code needs no test for an empty stack.
+    pub(crate) entries: [Cell<u32>; LockStack::CAPACITY + 1],
+}
+
+impl LockStack {
+    pub const CAPACITY: usize = 16;
+
+    pub fn slots(&self) -> impl DoubleEndedIterator<Item = Slot> {
+        self.entries[1..=self.top.get() as usize].iter().map(slot)
+    }
+
+    pub fn count(&self, object: ObjectRef) -> usize {
+        self.slots().filter(|slot| slot.get() == Some(object)).count()
+    }
+
+    pub fn top(&self) -> Option<ObjectRef> {
+        self.slots().next_back()?.get()
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.top.get() as usize == Self::CAPACITY
+    }
+
+    pub fn push(&self, object: ObjectRef) {
+        self.top.update(|top| top + 1);
+        self.entries[self.top.get() as usize].set(object.bits());
+    }
+
+    /// Removes every entry of `object`, and returns how many there were.
+    pub fn remove(&self, object: ObjectRef) -> usize {
+        let before = self.top.replace(0) as usize;
+        self.entries[1..=before]
+            .iter()
+            .filter_map(|entry| slot(entry).get())
+            .filter(|&held| held != object)
+            .for_each(|held| self.push(held));
+        before - self.top.get() as usize
+    }
+}

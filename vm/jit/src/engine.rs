@@ -1,0 +1,138 @@
+//! The generated code that a VM shares, and the choice of how each method runs.
+
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+
+use rjvm_classfile::descriptor::Kind;
+use rjvm_heap::memory::{METASPACE, low_address};
+
+use crate::x64::{self, Interpreter, Stubs};
+use crate::{CallKind, Dispatch, Intrinsic, Leaf, MethodCode, Runtime, ThreadContext};
+
+/// The offsets of the fields through which a method handle leads to its method.
+#[derive(Clone, Copy)]
+pub struct MemberOffsets {
+    /// `MethodHandle.form`.
+    pub form: usize,
+    /// `LambdaForm.vmentry`.
+    pub entry: usize,
+    /// The hidden field of a `MemberName` that holds its [`MethodCode`].
+    pub target: usize,
+}
+
+/// What a method does, if not just its bytecode or [`SlowPath::Native`](crate::SlowPath::Native).
+#[derive(Clone, Copy)]
+pub enum Body {
+    Ordinary,
+    Intrinsic(Intrinsic),
+    Leaf(Leaf),
+    /// Runs the receiver's lambda form.
+    InvokeBasic(MemberOffsets),
+    /// Runs the `MemberName` that is its last argument.
+    LinkTo(CallKind, MemberOffsets),
+}
+
+/// A method's baseline code.
+pub(crate) struct Compiled {
+    pub start: usize,
+    pub size: usize,
+    /// The offset after each call, with its bci, in order. Calls in the prologue have none.
+    pub calls: Box<[(u32, u16)]>,
+    /// The bci of each place where a running frame can enter, with its offset, in order.
+    pub entries: Box<[(u16, u32)]>,
+}
+
+impl Compiled {
+    pub fn bci_at(&self, pc: usize) -> Option<usize> {
+        let index = self.calls.binary_search_by_key(&(pc - self.start), |call| call.0 as usize).ok()?;
+        Some(self.calls[index].1.into())
+    }
+
+    pub fn entry_at(&self, bci: usize) -> Option<usize> {
+        let index = self.entries.binary_search_by_key(&bci, |entry| entry.0.into()).ok()?;
+        Some(self.start + self.entries[index].1 as usize)
+    }
+}
+
+pub struct Engine {
+    pub(crate) stubs: Stubs,
+    pub(crate) interpreter: Interpreter,
+    /// `None` never compiles.
+    compile_threshold: Option<u32>,
+}
+
+/// The primitive array classes, by `newarray`'s operand.
+pub(crate) type ArrayClasses = [AtomicU32; Kind::Long as usize + 1];
+
+impl Engine {
+    /// The heap must exist by now, since code depends on its reference shift.
+    pub fn new<R: Runtime>(compile_threshold: Option<u32>) -> Engine {
+        let stubs = Stubs::generate::<R>(METASPACE.keep(ArrayClasses::default()));
+        Engine { interpreter: Interpreter::generate(&stubs), stubs, compile_threshold }
+    }
+
+    pub fn set_array_class(&self, element: Kind, class: &'static Dispatch) {
+        self.stubs.array_classes[element as usize].store(low_address(class), Relaxed);
+    }
+
+    /// Makes a new method callable.
+    pub fn prepare(&self, method: &mut MethodCode, body: Body) {
+        let ordinary = if method.source.is_some() { self.interpreter.entry } else { self.interpreter.native_entry };
+        *method.countdown.get_mut() = self.compile_threshold.map_or(i32::MAX, |threshold| threshold as i32);
+        *method.entry.get_mut() = match body {
+            Body::Ordinary => ordinary,
+            Body::Intrinsic(intrinsic) => {
+                method.intrinsic = Some(intrinsic);
+                match (intrinsic, method.source) {
+                    (Intrinsic::ObjectInit, _) => self.interpreter.object_init_entry,
+                    (_, Some(_)) => ordinary,
+                    (_, None) => x64::compile_intrinsic(&self.stubs, method, intrinsic),
+                }
+            }
+            Body::Leaf(leaf) => {
+                method.leaf = Some(leaf);
+                *method.after_leaf.get_mut() = ordinary;
+                self.stubs.leaf_entry
+            }
+            Body::InvokeBasic(offsets) => x64::invoke_basic(offsets),
+            Body::LinkTo(kind, offsets) => x64::link_to(&self.stubs, kind, method.argument_slots.into(), offsets),
+        };
+    }
+
+    /// Compiles a hot method, once. Returns the code's address and size if this call made it.
+    pub fn compile(&self, method: &'static MethodCode) -> Option<(usize, usize)> {
+        let mut made = None;
+        let compiled = method.compiled.get_or_init(|| {
+            let compiled = self.compile_threshold.and_then(|_| x64::compile(&self.stubs, method))?;
+            made = Some((compiled.start, compiled.size));
+            Some(Box::new(compiled))
+        });
+        match compiled {
+            Some(compiled) => self.install(method, compiled.start),
+            None => method.countdown.store(i32::MAX, Relaxed),
+        }
+        made
+    }
+
+    /// Sends future calls of `method` to code that follows the Java calling convention.
+    pub fn install(&self, method: &MethodCode, code: usize) {
+        if method.leaf.is_some() { &method.after_leaf } else { &method.entry }.store(code, Release);
+    }
+
+    /// The stub through which code of any tier takes a slow path.
+    pub fn slow_path_stub(&self, path: crate::SlowPath) -> usize {
+        self.stubs.slow_paths[path as usize]
+    }
+
+    /// Calls a Java method. The result is meaningless if an exception is pending afterwards.
+    ///
+    /// # Safety
+    /// `context` is the running thread's. `reversed` is the argument slots, last first, behind four
+    /// slots of padding; they suit the method, whose class is linked.
+    pub unsafe fn call(&self, context: &ThreadContext, method: &MethodCode, reversed: &[u64]) -> u64 {
+        type CallJava = extern "C" fn(&MethodCode, *const u64, &ThreadContext) -> u64;
+        // SAFETY: the stub has this signature.
+        let call_java = unsafe { std::mem::transmute::<usize, CallJava>(self.stubs.call_java) };
+        call_java(method, reversed.as_ptr_range().end.wrapping_sub(1), context)
+    }
+}

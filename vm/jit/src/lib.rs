@@ -1,0 +1,39 @@
+//! Turns bytecode into machine code. One set of templates yields both the interpreter and the
+//! baseline compiler, which share a [frame layout](frame). The rest of the VM is reached only
+//! through [`Runtime`].
+//!
+//! # The Java calling convention
+//!
+//! Every method of every tier has one signature, which is also a legal one for Cranelift:
+//!
+//! ```text
+//! fn(method, arguments, slot0, slot1, slot2, slot3) -> result
+//! ```
+//!
+//! Arguments are counted in 64-bit slots, as local variables are. A `long` or `double` sits in the
+//! first of its two slots, and an `int` or a reference is zero-extended. The first four slots
+//! travel in registers; slot `n` beyond those is at `arguments - 8 * n`. The callee copies its
+//! arguments before its first safepoint, and then owns them. It preserves only the frame pointer
+//! and the thread register, so unwinding restores nothing else.
+//!
+//! A typed signature per method lost to this one: it needs adapters between the tiers and for
+//! method handles, whereas here `linkToStatic` and its kin are a jump.
+
+mod context;
+mod engine;
+pub mod frame;
+mod inlining;
+mod intrinsic;
+mod metadata;
+mod reference_map;
+mod runtime;
+mod x64;
+
+pub use context::{LockStack, ThreadContext};
+pub use engine::{Body, Engine, MemberOffsets};
+pub use frame::Frame;
+pub use intrinsic::Intrinsic;
+pub use metadata::{CallKind, Dispatch, Leaf, LeafResult, Link, MethodCode, MethodSource, Supertype};
+pub use reference_map::effect;
+pub use runtime::{Runtime, SlowPath};
+pub use x64::native::{NativeArguments, NativeResult, VaList};

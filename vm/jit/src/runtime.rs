@@ -1,0 +1,72 @@
+//! All that machine code asks of the rest of the VM.
+
+use crate::{Dispatch, MethodCode, ThreadContext};
+
+macro_rules! slow_paths {
+    ($($(#[$doc:meta])* $name:ident,)*) => {
+        /// What machine code leaves to Rust, with up to two operands. Each may reach a safepoint,
+        /// call Java code, and leave an exception pending.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd)]
+        #[repr(u32)]
+        pub enum SlowPath { $($(#[$doc])* $name,)* }
+
+        impl SlowPath {
+            pub(crate) const ALL: &[SlowPath] = &[$(SlowPath::$name),*];
+        }
+    };
+}
+
+slow_paths! {
+    /// Runs a native method. Operands: the method, and the address of its first argument slot.
+    Native,
+    /// The stack limit was passed, on entry to a method or in a loop: an overflow, or a request.
+    Poll,
+    /// The method's countdown ran out. Returns 1 to continue at [`ThreadContext::resume_at`].
+    Hot,
+    /// Resolves the current instruction's [`Link`](crate::Link), which is the operand.
+    Link,
+    /// Operand: the class.
+    NewInstance,
+    /// Operands: the array class, and the length.
+    NewArray,
+    /// Operands: the array class, and the address of the slot with the first length.
+    NewMultiArray,
+    /// Operand: the object.
+    RegisterFinalizer,
+    /// Operand: the object.
+    MonitorEnter,
+    /// Operand: the object.
+    MonitorExit,
+    /// Finds the handler of the pending exception, for [`ThreadContext::resume_at`].
+    Unwind,
+    /// Operand: the exception. This and all that follow always throw.
+    Throw,
+    NullPointer,
+    DivisionByZero,
+    /// Operands: the index, and the length.
+    IndexOutOfBounds,
+    /// Operands: the object, and the class.
+    ClassCast,
+    /// Operand: the object.
+    ArrayStore,
+    /// There is no room for the callee's frame.
+    StackOverflow,
+}
+
+impl SlowPath {
+    /// Whether the operand stack is dead, so that it need not be in memory.
+    pub(crate) fn discards_operands(self) -> bool {
+        self >= SlowPath::Unwind
+    }
+}
+
+pub trait Runtime {
+    extern "C" fn slow_path(context: &'static ThreadContext, path: SlowPath, first: u64, second: u64) -> u64;
+
+    /// Must not reach a safepoint.
+    fn is_subtype(class: &'static Dispatch, target: &'static Dispatch) -> bool;
+
+    /// The method that `class` runs for an interface's `method`. Where selection fails, it is one
+    /// that throws the error. Must not reach a safepoint.
+    fn select(class: &'static Dispatch, method: &'static MethodCode) -> &'static MethodCode;
+}

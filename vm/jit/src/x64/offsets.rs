@@ -1,0 +1,69 @@
+//! The displacements of the fields that machine code reads.
+
+use std::mem::offset_of;
+
+use rjvm_heap::object;
+
+use crate::{Dispatch, Link, MethodCode, ThreadContext};
+
+macro_rules! offsets {
+    ($($type:ty { $($name:ident = $($field:ident).+,)* })*) => {
+        $($(pub const $name: i32 = offset_of!($type, $($field).+) as i32;)*)*
+    };
+}
+
+offsets! {
+    ThreadContext {
+        POLL_LIMIT = poll_limit,
+        STACK_LIMIT = stack_limit,
+        TLAB_TOP = tlab.top,
+        TLAB_END = tlab.end,
+        ANCHOR = anchor,
+        EXCEPTION = exception,
+        THREAD_OBJECT = thread_object,
+        LOCK_TOP = locks.top,
+        LOCKS = locks.entries,
+        RESUME = resume,
+    }
+    MethodCode {
+        ENTRY = entry,
+        COUNTDOWN = countdown,
+        FRAME_SIZE = frame_size,
+        MAX_LOCALS = max_locals,
+        ARGUMENT_SLOTS = argument_slots,
+        ACCESS = access,
+        VTABLE_OFFSET = vtable_offset,
+        ITABLE_OFFSETS = itable_offsets,
+        RESULT = result,
+        BYTECODE = bytecode,
+        LINKS = links,
+        SITES = sites,
+        HOLDER = holder,
+        LEAF = leaf,
+        AFTER_LEAF = after_leaf,
+    }
+    Dispatch {
+        INSTANCE_SIZE = shape.size,
+        ELEMENT_SHIFT = shape.element_shift,
+        MIRROR = shape.mirror,
+        CHECK_OFFSET = check_offset,
+        COMPONENT = component,
+        NEEDS_FINALIZER = needs_finalizer,
+        BYTE_MASK = byte_mask,
+        FILTER_BITS = filter_bits,
+        FILTER = filter,
+    }
+    Link {
+        READY = ready,
+        KIND = kind,
+        DETAIL = detail,
+        RESULT_SLOTS = result_slots,
+        FIRST = first,
+        SECOND = second,
+        THIRD = third,
+    }
+}
+
+pub const CLASS_WORD: i32 = object::CLASS_OFFSET as i32;
+pub const LENGTH: i32 = object::LENGTH_OFFSET as i32;
+pub const ELEMENTS: i32 = object::ELEMENTS_OFFSET as i32;

@@ -1,0 +1,246 @@
+//! Shared routines: the ways into and out of Rust, locking, and indirect calls.
+
+use rjvm_heap::object::mark;
+
+use super::assembler::*;
+use super::offsets::*;
+use crate::engine::ArrayClasses;
+use crate::frame::{Operands, SAVED_ANCHOR};
+use crate::{CallKind, Dispatch, LockStack, MemberOffsets, MethodCode, Runtime, SlowPath};
+
+#[derive(Default)]
+pub struct Stubs {
+    /// `extern "C" fn(method, arguments, thread) -> result`.
+    pub call_java: usize,
+    /// Where Java code returns to in `call_java`.
+    pub entry_return: usize,
+    /// By [`SlowPath`], with operands in `rax` and `rcx`.
+    pub slow_paths: Vec<usize>,
+    pub resume: usize,
+    /// These two take the object in `eax`, and may go on to a slow path.
+    pub lock: usize,
+    pub unlock: usize,
+    /// Sets the zero flag if class `eax` is a subtype of class `ecx`. Preserves operand registers.
+    pub is_subtype: usize,
+    /// Replaces the interface method in `rdi` with class `eax`'s. Preserves the arguments.
+    pub select: usize,
+    /// Calls through the link in `rbx`, with all arguments in memory at `rsi`.
+    pub call_linked: usize,
+    pub leaf_entry: usize,
+    pub array_classes: &'static [std::sync::atomic::AtomicU32],
+}
+
+fn stub(emit: impl FnOnce(&mut Assembler)) -> usize {
+    let mut assembler = Assembler::new();
+    emit(&mut assembler);
+    assembler.install()
+}
+
+extern "C" fn is_subtype<R: Runtime>(class: &'static Dispatch, target: &'static Dispatch) -> bool {
+    class.is_subtype_of(target, || R::is_subtype(class, target))
+}
+
+extern "C" fn select<R: Runtime>(class: &'static Dispatch, method: &'static MethodCode) -> &'static MethodCode {
+    class.interface_method(method, || R::select(class, method))
+}
+
+impl Stubs {
+    pub fn generate<R: Runtime>(array_classes: &'static ArrayClasses) -> Stubs {
+        let mut stubs = Stubs { array_classes, ..Stubs::default() };
+        stubs.generate_call_java();
+        stubs.generate_slow_paths(R::slow_path as *const ());
+        stubs.generate_locking();
+        stubs.is_subtype = stub(|a| {
+            x64!(a; mov rdx, [rcx + FILTER_BITS]; test [rax + FILTER], rdx; jnz >search; cmp eax, 0; ret; search:);
+            call_preserving(a, is_subtype::<R> as *const (), RCX);
+            x64!(a; cmp al, 1; ret);
+        });
+        stubs.select = stub(|a| {
+            for probe in [ITABLE_OFFSETS, ITABLE_OFFSETS + 4] {
+                x64!(a
+                    ; mov r10d, [rdi + probe]; mov r10, [rax + r10]
+                    ; cmp r10d, edi; jne >miss
+                    ; shr r10, 32; mov edi, r10d; ret
+                    ; miss:
+                );
+            }
+            call_preserving(a, select::<R> as *const (), RDI);
+            x64!(a; mov rdi, rax; ret);
+        });
+        stubs.call_linked = stub(|a| {
+            x64!(a
+                ; mov edi, [rbx + SECOND]; movzx r11d, BYTE [rbx + KIND]
+                ; cmp r11d, CallKind::Appendix as i32; jne >load
+                ; movzx ecx, BYTE [rbx + DETAIL]; neg rcx
+                ; mov eax, [rbx + THIRD]; mov eax, [rax]; mov [rsi + rcx * 8], rax
+                ; load:
+            );
+            a.load_arguments();
+            for kind in [CallKind::Virtual, CallKind::Interface] {
+                x64!(a; cmp r11d, kind as i32; jne >other);
+                stubs.dispatch(a, kind);
+                x64!(a; other:);
+            }
+            stubs.dispatch(a, CallKind::Direct);
+        });
+        stubs.leaf_entry = stub(|a| {
+            x64!(a
+                ; push rdi; push rsi; push rdx; push rcx; push r8; push r9; push rax
+                ; mov rax, [rdi + LEAF]; mov rdi, r15; call rax
+                ; test edx, edx; jz >declined
+                ; add rsp, 56; ret
+                ; declined:
+                ; pop rax; pop r9; pop r8; pop rcx; pop rdx; pop rsi; pop rdi
+                ; jmp QWORD [rdi + AFTER_LEAF]
+            );
+        });
+        stubs
+    }
+
+    fn generate_call_java(&mut self) {
+        let mut a = Assembler::new();
+        x64!(a; push rbp; mov rbp, rsp; push rbx; push r12; push r13; push r14; push r15; mov r15, rdx);
+        x64!(a; push QWORD [r15 + ANCHOR + 16]; push QWORD [r15 + ANCHOR + 8]; push QWORD [r15 + ANCHOR]);
+        a.load_arguments();
+        x64!(a; call QWORD [rdi + ENTRY]);
+        let entry_return = a.offset();
+        x64!(a; lea rsp, [rbp + SAVED_ANCHOR]);
+        x64!(a; pop QWORD [r15 + ANCHOR]; pop QWORD [r15 + ANCHOR + 8]; pop QWORD [r15 + ANCHOR + 16]);
+        x64!(a; pop r15; pop r14; pop r13; pop r12; pop rbx; pop rbp; ret);
+        self.call_java = a.install();
+        self.entry_return = self.call_java + entry_return;
+    }
+
+    fn generate_slow_paths(&mut self, slow_path: *const ()) {
+        let call = |a: &mut Assembler, path: SlowPath| {
+            x64!(a; mov rdi, r15; mov esi, path as i32; mov rdx, rax);
+            a.call_rust(slow_path);
+        };
+        self.resume = stub(|a| {
+            x64!(a
+                ; mov rbp, [r15 + RESUME + 8]; mov rsp, [r15 + RESUME + 16]
+                ; mov r14, [r15 + RESUME + 24]; mov r13, [r15 + RESUME + 32]
+                ; jmp QWORD [r15 + RESUME]
+            );
+        });
+        let unwind = stub(|a| {
+            call(a, SlowPath::Unwind);
+            a.jump(self.resume);
+        });
+        let generate = |&path: &SlowPath| {
+            stub(|a| {
+                let operands = if path.discards_operands() { Operands::Dead } else { Operands::Live };
+                x64!(a
+                    ; mov rdx, [rsp]; sub rsp, 8
+                    ; mov [r15 + ANCHOR], rbp; mov [r15 + ANCHOR + 8], rdx; mov QWORD [r15 + ANCHOR + 16], operands as i32
+                );
+                call(a, path);
+                x64!(a; cmp DWORD [r15 + EXCEPTION], 0; jne >thrown);
+                if path == SlowPath::Hot {
+                    x64!(a; test eax, eax; jz >stay);
+                    a.jump(self.resume);
+                    x64!(a; stay:);
+                }
+                x64!(a; add rsp, 8; ret; thrown:);
+                a.jump(unwind);
+            })
+        };
+        self.slow_paths = SlowPath::ALL.iter().map(generate).collect();
+    }
+
+    fn generate_locking(&mut self) {
+        let swap_state = |a: &mut Assembler, from: u64, to: u64| {
+            a.decode(RSI, RAX);
+            x64!(a
+                ; mov r8d, eax
+                ; mov rax, [rsi]; and rax, !mark::LOCK_MASK as i32
+                ; lea rcx, [rax + to as i32]; or rax, from as i32
+                ; lock cmpxchg [rsi], rcx
+                ; mov eax, r8d; jne >slow
+            );
+        };
+        self.lock = stub(|a| {
+            x64!(a
+                ; mov edx, [r15 + LOCK_TOP]; cmp edx, LockStack::CAPACITY as i32; jae >slow
+                ; cmp [r15 + rdx * 4 + LOCKS], eax; je >owned
+            );
+            swap_state(a, mark::UNLOCKED, mark::LOCKED);
+            x64!(a; owned:; inc edx; mov [r15 + rdx * 4 + LOCKS], eax; mov [r15 + LOCK_TOP], edx; ret; slow:);
+            a.jump(self.slow_paths[SlowPath::MonitorEnter as usize]);
+        });
+        self.unlock = stub(|a| {
+            x64!(a
+                ; mov edx, [r15 + LOCK_TOP]; cmp [r15 + rdx * 4 + LOCKS], eax; jne >slow
+                ; dec edx; cmp [r15 + rdx * 4 + LOCKS], eax; je >released
+            );
+            swap_state(a, mark::LOCKED, mark::UNLOCKED);
+            x64!(a; released:; mov [r15 + LOCK_TOP], edx; ret; slow:);
+            a.jump(self.slow_paths[SlowPath::MonitorExit as usize]);
+        });
+    }
+
+    /// Jumps to what the receiver runs for the method in `rdi`.
+    fn dispatch(&self, a: &mut Assembler, kind: CallKind) {
+        match kind {
+            CallKind::Virtual => {
+                a.load_class(RAX, RDX);
+                x64!(a; mov edi, [rdi + VTABLE_OFFSET]; mov edi, [rax + rdi]);
+            }
+            CallKind::Interface => {
+                a.load_class(RAX, RDX);
+                a.call(self.select);
+            }
+            CallKind::Direct | CallKind::Appendix => {}
+        }
+        x64!(a; jmp QWORD [rdi + ENTRY]);
+    }
+}
+
+/// Calls `function(rax, second)`, and preserves every register but `rax`.
+fn call_preserving(a: &mut Assembler, function: *const (), second: Register) {
+    const SAVED: [Register; 8] = [RCX, RDX, RSI, RDI, R8, R9, 10, 11];
+    x64!(a; push rbp; mov rbp, rsp; sub rsp, 128; and rsp, -16);
+    for (register, index) in SAVED.into_iter().zip(0u8..) {
+        let offset = 16 * i32::from(index);
+        x64!(a; mov [rsp + offset], Rq(register); movq QWORD [rsp + offset + 8], Rx(index));
+    }
+    x64!(a; mov rsi, Rq(second); mov rdi, rax);
+    a.call_rust(function);
+    for (register, index) in SAVED.into_iter().zip(0u8..) {
+        let offset = 16 * i32::from(index);
+        x64!(a; mov Rq(register), [rsp + offset]; movq Rx(index), QWORD [rsp + offset + 8]);
+    }
+    x64!(a; leave);
+}
+
+pub fn invoke_basic(offsets: MemberOffsets) -> usize {
+    stub(|a| {
+        a.load_word(RDI, RDX, offsets.form as i32);
+        a.load_word(RDI, RDI, offsets.entry as i32);
+        a.load_word(RDI, RDI, offsets.target as i32);
+        x64!(a; jmp QWORD [rdi + ENTRY]);
+    })
+}
+
+/// The target never looks at the slot past its own arguments, so the `MemberName` stays there.
+pub fn link_to(stubs: &Stubs, kind: CallKind, argument_slots: usize, offsets: MemberOffsets) -> usize {
+    stub(|a| {
+        match ARGUMENTS.get(argument_slots - 1) {
+            Some(&register) => a.copy(RDI, register),
+            None => a.load_slot(RDI, Address(RSI, -8 * (argument_slots as i32 - 1))),
+        }
+        a.load_word(RDI, RDI, offsets.target as i32);
+        if kind != CallKind::Direct {
+            x64!(a; test edx, edx; jnz >present);
+            a.jump(stubs.slow_paths[SlowPath::NullPointer as usize]);
+            x64!(a; present:);
+        }
+        if kind == CallKind::Virtual {
+            // A default method is in no table, though it is called through a class.
+            x64!(a; cmp DWORD [rdi + VTABLE_OFFSET], 0; jne >in_table);
+            stubs.dispatch(a, CallKind::Interface);
+            x64!(a; in_table:);
+        }
+        stubs.dispatch(a, kind);
+    })
+}
