@@ -19,3 +19,25 @@ pub const SYNTHETIC: u16 = 0x1000;
 pub const ANNOTATION: u16 = 0x2000;
 pub const ENUM: u16 = 0x4000;
 pub const MODULE: u16 = 0x8000;
+
+/// The bits that mean something. The parser clears the others.
+pub(crate) const OF_FIELDS: u16 =
+    PUBLIC | PRIVATE | PROTECTED | STATIC | FINAL | VOLATILE | TRANSIENT | SYNTHETIC | ENUM;
+pub(crate) const OF_METHODS: u16 = PUBLIC
+    | PRIVATE
+    | PROTECTED
+    | STATIC
+    | FINAL
+    | SYNCHRONIZED
+    | BRIDGE
+    | VARARGS
+    | NATIVE
+    | ABSTRACT
+    | STRICT
+    | SYNTHETIC;
+
+/// A class's flags as they count. Old compilers left `ABSTRACT` off interfaces.
+pub(crate) fn of_class(flags: u16, version: u16) -> u16 {
+    let implied = if flags & INTERFACE != 0 && version < 50 { ABSTRACT } else { 0 };
+    flags & (PUBLIC | FINAL | SUPER | INTERFACE | ABSTRACT | SYNTHETIC | ANNOTATION | ENUM) | implied
+}

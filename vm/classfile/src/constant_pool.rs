@@ -101,6 +101,22 @@ impl<'a> ConstantPool<'a> {
         }
     }
 
+    /// The field descriptor of the value that `ldc` or a bootstrap argument makes of a constant.
+    pub fn loadable(&self, index: u16) -> Option<&str> {
+        Some(match self.get(index) {
+            Constant::Integer(_) => "I",
+            Constant::Float(_) => "F",
+            Constant::Long(_) => "J",
+            Constant::Double(_) => "D",
+            Constant::Class(_) => "Ljava/lang/Class;",
+            Constant::String(_) => "Ljava/lang/String;",
+            Constant::MethodHandle { .. } => "Ljava/lang/invoke/MethodHandle;",
+            Constant::MethodType(_) => "Ljava/lang/invoke/MethodType;",
+            Constant::Dynamic { .. } => self.name_and_type(index)?.1,
+            _ => return None,
+        })
+    }
+
     pub fn member(&self, index: u16) -> Option<MemberRef<'_>> {
         let (class, is_interface) = match *self.get(index) {
             Constant::Field { class, .. } | Constant::Method { class, .. } => (class, false),

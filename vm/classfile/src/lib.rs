@@ -4,11 +4,13 @@ pub mod access;
 pub mod bytecode;
 mod constant_pool;
 pub mod descriptor;
+mod format;
 mod model;
 pub mod mutf8;
 pub mod op;
 mod parse;
+pub mod verify;
 
 pub use constant_pool::{Constant, ConstantPool, MemberRef};
 pub use model::*;
-pub use parse::{ParseError, parse};
+pub use parse::{ParseError, parse, parse_with_preview};

@@ -108,7 +108,7 @@ impl ClassFile<'_> {
 
 impl Code<'_> {
     /// The rows of every table attribute called `name`, each of `N` words.
-    fn rows<const N: usize>(&self, constants: &ConstantPool, name: &str) -> impl Iterator<Item = [u16; N]> {
+    pub(crate) fn rows<const N: usize>(&self, constants: &ConstantPool, name: &str) -> impl Iterator<Item = [u16; N]> {
         self.attributes
             .all(constants, name)
             .flat_map(|table| table.get(2..).unwrap_or_default().chunks_exact(2 * N))

@@ -21,32 +21,114 @@ pub enum ParseError {
     NoClassDefFound(String),
 }
 
-type Parsed<'a, T> = IResult<&'a [u8], T, ()>;
+/// Why bytes don't fit the grammar.
+pub(crate) enum Misfit {
+    Truncated,
+    UnknownTag(u8),
+    PoolSize(u16),
+    /// An attribute's contents are longer or shorter than it says.
+    Length(&'static str),
+}
 
-/// Parses a class file. `name` is for messages. A `trusted` class skips the costly format checks.
-pub fn parse<'a>(bytes: &'a [u8], name: &str, _trusted: bool) -> Result<ClassFile<'a>, ParseError> {
-    let (_, class) = class_file(bytes).map_err(|_| ParseError::ClassFormat("Truncated class file".into()))?;
-    if class.major_version > NEWEST_VERSION {
-        return Err(ParseError::UnsupportedClassVersion(format!("{name} has version {}", class.major_version)));
+impl<I> nom::error::ParseError<I> for Misfit {
+    fn from_error_kind(_: I, _: nom::error::ErrorKind) -> Self {
+        Misfit::Truncated
     }
+
+    fn append(_: I, _: nom::error::ErrorKind, other: Self) -> Self {
+        other
+    }
+}
+
+type Parsed<'a, T> = IResult<&'a [u8], T, Misfit>;
+
+/// Parses a class file and checks its format (JVMS 4.8). `name` is for messages. A `trusted` class skips
+/// the costly checks. What needs other classes, or the name that was asked for, is left to the caller.
+pub fn parse<'a>(bytes: &'a [u8], name: &str, trusted: bool) -> Result<ClassFile<'a>, ParseError> {
+    parse_with_preview(bytes, name, trusted, false)
+}
+
+/// Like [`parse`]. `preview` is `--enable-preview`.
+pub fn parse_with_preview<'a>(
+    bytes: &'a [u8],
+    name: &str,
+    trusted: bool,
+    preview: bool,
+) -> Result<ClassFile<'a>, ParseError> {
+    let malformed = |problem: String| ParseError::ClassFormat(format!("{problem} in class file {name}"));
+    let misfit = |error| match error {
+        nom::Err::Failure(Misfit::UnknownTag(tag)) => malformed(format!("Unknown constant tag {tag}")),
+        nom::Err::Failure(Misfit::PoolSize(size)) => malformed(format!("Illegal constant pool size {size}")),
+        nom::Err::Failure(Misfit::Length(attribute)) => malformed(format!("Wrong {attribute} attribute length")),
+        _ => ParseError::ClassFormat("Truncated class file".into()),
+    };
+    let (input, (magic, minor, major)) = (be_u32, be_u16, be_u16).parse(bytes).map_err(misfit)?;
+    if magic != 0xcafe_babe {
+        return Err(malformed(format!("Incompatible magic value {magic}")));
+    }
+    check_version(name, major, minor, preview).map_err(ParseError::UnsupportedClassVersion)?;
+
+    let (input, (constants, module_tag)) = constant_pool(input, major).map_err(misfit)?;
+    if major >= 53 && words(input).next().is_some_and(|flags| flags & access::MODULE != 0) {
+        return Err(ParseError::NoClassDefFound(format!(
+            "{name} is not a class because access_flag ACC_MODULE is set"
+        )));
+    }
+    if let Some(tag) = module_tag {
+        return Err(misfit(nom::Err::Failure(Misfit::UnknownTag(tag))));
+    }
+    let (rest, class) = class_file(input, major, minor, constants).map_err(misfit)?;
+    if !rest.is_empty() {
+        return Err(ParseError::ClassFormat(format!("Extra bytes at the end of class file {name}")));
+    }
+    let checked = if trusted { format::check_names_resolve(&class) } else { format::check(&class) };
+    checked.map_err(malformed)?;
     Ok(class)
 }
 
-fn class_file(input: &[u8]) -> Parsed<'_, ClassFile<'_>> {
-    let (input, (_magic, minor_version, major_version, constants)) =
-        (be_u32, be_u16, be_u16, constant_pool).parse(input)?;
+fn check_version(name: &str, major: u16, minor: u16, preview: bool) -> Result<(), String> {
+    let version = || format!("class file version {major}.{minor}");
+    Err(match (major, minor) {
+        (..45, _) => format!("{name} ({}) was compiled with an invalid major version", version()),
+        _ if major > NEWEST_VERSION => format!(
+            "{name} has been compiled by a more recent version of the Java Runtime ({}), this version of the Java \
+             Runtime only recognizes class file versions up to {NEWEST_VERSION}.0",
+            version()
+        ),
+        (..56, _) | (_, 0) => return Ok(()),
+        (NEWEST_VERSION, u16::MAX) if preview => return Ok(()),
+        (NEWEST_VERSION, u16::MAX) => {
+            format!("Preview features are not enabled for {name} ({}). Try running with '--enable-preview'", version())
+        }
+        (_, u16::MAX) => format!(
+            "{name} ({}) was compiled with preview features that are unsupported. This version of the Java Runtime \
+             only recognizes preview features for class file version {NEWEST_VERSION}.{minor}",
+            version()
+        ),
+        _ => format!("{name} ({}) was compiled with an invalid non-zero minor version", version()),
+    })
+}
+
+fn class_file<'a>(
+    input: &'a [u8],
+    major_version: u16,
+    minor_version: u16,
+    constants: ConstantPool<'a>,
+) -> Parsed<'a, ClassFile<'a>> {
     let (input, (access, this_class, super_class, interfaces)) = (be_u16, be_u16, be_u16, indexes).parse(input)?;
-    let (input, fields) = length_count(be_u16, |input| member(input, &constants)).parse(input)?;
-    let (input, methods) = length_count(be_u16, |input| member(input, &constants)).parse(input)?;
+    let (input, fields) = length_count(be_u16, field).parse(input)?;
+    let (input, methods) = length_count(be_u16, |input| method(input, &constants, major_version)).parse(input)?;
     let (input, attributes) = attributes(input)?;
-    let find = |name| attributes.find(&constants, name);
+    // An attribute means nothing in a class file that is older than it.
+    let find = |name, since| (name, attributes.find(&constants, name).filter(|_| major_version >= since));
     let bootstrap_method = (be_u16, indexes).map(|(method, arguments)| BootstrapMethod { method, arguments });
     let inner_class = (be_u16, be_u16, be_u16, be_u16).map(|(inner, outer, simple_name, access)| InnerClass {
         inner,
         outer,
         simple_name,
-        access,
+        access: if access & access::INTERFACE != 0 && major_version < 50 { access | access::ABSTRACT } else { access },
     });
+    let padding = nom::combinator::cond(major_version < 49, nom::combinator::rest);
     let component = (be_u16, be_u16, self::attributes).map(|(name, descriptor, attributes)| Member {
         access: 0,
         name,
@@ -55,19 +137,23 @@ fn class_file(input: &[u8]) -> Parsed<'_, ClassFile<'_>> {
         attributes,
     });
     let class = ClassFile {
-        source_file: optional(find("SourceFile"), be_u16)?.unwrap_or(0),
-        bootstrap_methods: optional(find("BootstrapMethods"), length_count(be_u16, bootstrap_method))?
+        source_file: optional(find("SourceFile", 45), be_u16)?.unwrap_or(0),
+        bootstrap_methods: optional(find("BootstrapMethods", 51), length_count(be_u16, bootstrap_method))?
             .unwrap_or_default(),
-        inner_classes: optional(find("InnerClasses"), length_count(be_u16, inner_class))?.unwrap_or_default(),
-        enclosing_method: optional(find("EnclosingMethod"), (be_u16, be_u16))?,
-        nest_host: optional(find("NestHost"), be_u16)?.unwrap_or(0),
-        nest_members: optional(find("NestMembers"), indexes)?.unwrap_or_default(),
-        permitted_subclasses: optional(find("PermittedSubclasses"), indexes)?,
-        record_components: optional(find("Record"), length_count(be_u16, component))?,
+        inner_classes: optional(
+            find("InnerClasses", 45),
+            (length_count(be_u16, inner_class), padding).map(|both| both.0),
+        )?
+        .unwrap_or_default(),
+        enclosing_method: optional(find("EnclosingMethod", 49), (be_u16, be_u16))?,
+        nest_host: optional(find("NestHost", 55), be_u16)?.unwrap_or(0),
+        nest_members: optional(find("NestMembers", 55), indexes)?.unwrap_or_default(),
+        permitted_subclasses: optional(find("PermittedSubclasses", 61), indexes)?,
+        record_components: optional(find("Record", 60), length_count(be_u16, component))?,
         minor_version,
         major_version,
         constants,
-        access,
+        access: access::of_class(access, major_version),
         this_class,
         super_class,
         interfaces,
@@ -79,21 +165,32 @@ fn class_file(input: &[u8]) -> Parsed<'_, ClassFile<'_>> {
 }
 
 fn optional<'a, T>(
-    bytes: Option<&'a [u8]>,
-    mut parser: impl Parser<&'a [u8], Output = T, Error = ()>,
-) -> Result<Option<T>, nom::Err<()>> {
-    bytes.map(|bytes| Ok(parser.parse(bytes)?.1)).transpose()
+    (name, bytes): (&'static str, Option<&'a [u8]>),
+    mut parser: impl Parser<&'a [u8], Output = T, Error = Misfit>,
+) -> Result<Option<T>, nom::Err<Misfit>> {
+    match bytes.map(|bytes| parser.parse(bytes)) {
+        None => Ok(None),
+        Some(Ok(([], contents))) => Ok(Some(contents)),
+        Some(_) => Err(nom::Err::Failure(Misfit::Length(name))),
+    }
 }
 
 fn indexes(input: &[u8]) -> Parsed<'_, Vec<u16>> {
     length_count(be_u16, be_u16).parse(input)
 }
 
-fn constant_pool(input: &[u8]) -> Parsed<'_, ConstantPool<'_>> {
+/// Also gives the tag of a constant that only a module descriptor may have.
+fn constant_pool(input: &[u8], version: u16) -> Parsed<'_, (ConstantPool<'_>, Option<u8>)> {
     let (mut input, length) = be_u16(input)?;
     let mut constants = Vec::with_capacity(length.into());
     constants.push(Constant::Unusable);
+    let mut module_tag = None;
     while constants.len() < usize::from(length) {
+        if let ([tag @ (19 | 20), _, _, rest @ ..], 53..) = (input, version) {
+            constants.push(Constant::Unusable);
+            (input, module_tag) = (rest, Some(*tag));
+            continue;
+        }
         let (rest, constant) = constant(input)?;
         let is_wide = matches!(constant, Constant::Long(_) | Constant::Double(_));
         constants.push(constant);
@@ -102,7 +199,10 @@ fn constant_pool(input: &[u8]) -> Parsed<'_, ConstantPool<'_>> {
         }
         input = rest;
     }
-    Ok((input, ConstantPool(constants)))
+    if constants.len() != usize::from(length) {
+        return Err(nom::Err::Failure(Misfit::PoolSize(length)));
+    }
+    Ok((input, (ConstantPool(constants), module_tag)))
 }
 
 fn constant(input: &[u8]) -> Parsed<'_, Constant<'_>> {
@@ -124,7 +224,7 @@ fn constant(input: &[u8]) -> Parsed<'_, Constant<'_>> {
         16 => be_u16.map(Constant::MethodType).parse(input),
         17 => pair.map(|(bootstrap, name_and_type)| Constant::Dynamic { bootstrap, name_and_type }).parse(input),
         18 => pair.map(|(bootstrap, name_and_type)| Constant::InvokeDynamic { bootstrap, name_and_type }).parse(input),
-        _ => Err(nom::Err::Failure(())),
+        _ => Err(nom::Err::Failure(Misfit::UnknownTag(tag))),
     }
 }
 
@@ -144,9 +244,20 @@ fn attributes(input: &[u8]) -> Parsed<'_, Attributes<'_>> {
     consumed(count(attribute.map(drop), length.into())).map(|(bytes, _)| Attributes(bytes)).parse(input)
 }
 
-fn member<'a>(input: &'a [u8], constants: &ConstantPool) -> Parsed<'a, Member<'a>> {
+fn field(input: &[u8]) -> Parsed<'_, Member<'_>> {
     let (input, (access, name, descriptor, attributes)) = (be_u16, be_u16, be_u16, attributes).parse(input)?;
-    let code = optional(attributes.find(constants, "Code"), code)?;
+    Ok((input, Member { access: access & access::OF_FIELDS, name, descriptor, code: None, attributes }))
+}
+
+fn method<'a>(input: &'a [u8], constants: &ConstantPool, version: u16) -> Parsed<'a, Member<'a>> {
+    let (input, (access, name, descriptor, attributes)) = (be_u16, be_u16, be_u16, attributes).parse(input)?;
+    let code = optional(("Code", attributes.find(constants, "Code")), code)?;
+    let access = match constants.utf8(name) {
+        // An initializer's other flags are ignored, and so was the lack of this one.
+        Some("<clinit>") if version < 51 => access::STATIC,
+        Some("<clinit>") => access & (access::STATIC | access::STRICT),
+        _ => access & access::OF_METHODS,
+    };
     Ok((input, Member { access, name, descriptor, code, attributes }))
 }
 
