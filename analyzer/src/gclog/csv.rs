@@ -20,6 +20,15 @@ pub struct EventFile {
 
 impl EventFile {
     pub fn create(path: &Path) -> Result<EventFile, Error> {
+        // A slip of the hand must not cost a log or a dump.
+        let is_csv = || {
+            path.is_file()
+                && path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("csv"))
+                && !super::is_log(path)
+        };
+        if path.metadata().is_ok_and(|file| !file.is_file() || file.len() > 0) && !is_csv() {
+            return Err(Error::OverwritesInput(path.display().to_string()));
+        }
         let folder = path.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."));
         let file = NamedTempFile::new_in(folder).map_err(|error| Error::io(path.display(), error.kind().into()))?;
         let writer = csv::WriterBuilder::new().has_headers(false).buffer_capacity(1 << 16).from_writer(file);

@@ -42,7 +42,7 @@ pub enum Error {
     NoSuchClock(String),
     #[error("the logs hold more than {0} JVM runs; analyze fewer at a time")]
     TooManyRuns(usize),
-    #[error("{0}: --events would overwrite a log")]
+    #[error("{0}: --events overwrites only a CSV file")]
     OverwritesInput(String),
 }
 
@@ -62,9 +62,6 @@ pub fn is_log(path: &Path) -> bool {
 /// Reads the logs at `paths` and gives one report for each JVM run in them, oldest first.
 pub fn analyze(paths: &[impl AsRef<Path>], options: &Options) -> Result<Vec<RunReport>, Error> {
     let paths: Vec<&Path> = paths.iter().map(AsRef::as_ref).collect();
-    if let Some(target) = options.events.as_deref().filter(|target| target.is_file() && is_log(target)) {
-        return Err(Error::OverwritesInput(target.display().to_string()));
-    }
     let sources = read::in_time_order(&paths)?;
     let mut events = options.events.as_deref().map(csv::EventFile::create).transpose()?;
     let mut runs = runs::Runs::new(options, events.as_mut());

@@ -118,8 +118,12 @@ impl Floors {
     pub fn early_points(&self) -> Vec<FloorPoint> {
         let early = self.early.points();
         let Some((first, last)) = self.heap.points.iter().next().zip(early.last()) else { return Vec::new() };
-        let alive = (first.live_bytes as f64 / last.live_bytes.max(1) as f64).min(1.0);
-        let scaled = |point: &FloorPoint| FloorPoint { live_bytes: (point.live_bytes as f64 * alive) as u64, ..*point };
-        if alive > 0.75 { early.iter().map(scaled).collect() } else { Vec::new() }
+        let garbage = last.live_bytes.saturating_sub(first.live_bytes);
+        // What garbage there was is taken to have piled up evenly.
+        let alive = |point: &FloorPoint| {
+            let dead = garbage as f64 * point.allocated_bytes / last.allocated_bytes.max(1.0);
+            FloorPoint { live_bytes: point.live_bytes.saturating_sub(dead as u64), ..*point }
+        };
+        if garbage < last.live_bytes / 4 { early.iter().map(alive).collect() } else { Vec::new() }
     }
 }

@@ -151,7 +151,7 @@ fn judge_heap(seen: &Observations) -> Finding {
         keep_one_kind(&mut points, seen);
     }
     let starts_late = points.first().is_some_and(|first| first.allocated_bytes > 0.4 * seen.allocated);
-    if ran_out && (starts_late || shape::steps(&points).len() < 4) {
+    if (starts_late && points.len() >= 3) || (ran_out && shape::steps(&points).len() < 4) {
         points.splice(0..0, seen.early.iter().copied());
     }
     let mut finding = Finding::new(points, seen.heap.collections, seen, Some(seen.limit()), least, ran_out);
@@ -215,7 +215,7 @@ fn climbed(floor: &[FloorPoint], seen: &Observations, ran_out: bool) -> bool {
     let share = floor[top].allocated_bytes / seen.allocated;
     let grew = floor[top].live_bytes as f64 - floor[0].live_bytes as f64 > 0.2 * seen.limit();
     let steadily = way_up.len() >= 4 && matches!(shape::classify(&way_up, 0.0, false), Shape::Rising { .. });
-    grew && ((ran_out && share > 0.6)
+    grew && ((ran_out && share > if seen.out_of_memory { 0.4 } else { 0.6 })
         || (steadily && (share > 0.4 || floor[top].allocated_bytes > 20.0 * seen.limit())))
 }
 

@@ -175,7 +175,9 @@ pub fn classify(steps: &[Step], least: f64, blurred: bool) -> Shape {
     {
         return rising(late.knee);
     }
-    if levelling.error < 0.55 * straight.error && levelling.late_rise < least.max(0.02 * level) {
+    if (levelling.error < 0.55 * straight.error || levelling.knee <= 0.25)
+        && levelling.late_rise < least.max(0.02 * level)
+    {
         Shape::Flat { from: from(levelling.knee.min(0.75)) }
     } else {
         Shape::Flattening
