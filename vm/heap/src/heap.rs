@@ -70,7 +70,7 @@ impl Usage {
 }
 
 impl SpaceUsage {
-    fn plus(self, other: SpaceUsage) -> SpaceUsage {
+    pub fn plus(self, other: SpaceUsage) -> SpaceUsage {
         SpaceUsage {
             used: self.used + other.used,
             capacity: self.capacity + other.capacity,

@@ -108,6 +108,10 @@ impl Arena {
         }
     }
 
+    pub fn contains(&self, address: usize) -> bool {
+        self.range.get().and_then(Option::as_ref).is_some_and(|range| range.contains(&address))
+    }
+
     pub fn used(&self) -> usize {
         *self.used.lock()
     }

@@ -73,6 +73,11 @@ fn read<T: Copy>(fp: usize, offset: i32) -> T {
 }
 
 impl Anchor {
+    /// A frame that was interrupted anywhere, as by a fault.
+    pub fn at(fp: usize, pc: usize) -> Anchor {
+        Anchor { fp, pc, operands: Operands::Dead }
+    }
+
     pub fn caller(self) -> Anchor {
         Anchor { fp: read(self.fp, 0), pc: read(self.fp, 8), operands: Operands::Calling }
     }

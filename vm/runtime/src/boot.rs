@@ -1,0 +1,195 @@
+//! Creating the VM, and bringing the class library up to where it can run a program.
+
+use std::ffi::OsString;
+use std::sync::atomic::AtomicU8;
+use std::time::{Instant, SystemTime};
+
+use rjvm_heap::{Config, Heap};
+use rjvm_jit::Engine;
+
+use crate::class::mirror;
+use crate::execute::SlowPaths;
+use crate::flags::{Flags, Origin};
+use crate::jdk::{Jdk, RELEASE};
+use crate::log::Log;
+use crate::prelude::*;
+use crate::thread::lifecycle::MAIN_GROUP;
+use crate::vm::Vm;
+use crate::{Options, exception, machine, signals};
+
+pub const VM_NAME: &str = "rjava 64-Bit Server VM";
+const MIN_HEAP: usize = 2 << 20;
+/// Beyond this, objects need a larger alignment, which a default must not cost.
+const MAX_DEFAULT_HEAP: usize = 29 << 30;
+
+enum Stage {
+    CanThrow = 1,
+    HasModules,
+}
+
+static STAGE: AtomicU8 = AtomicU8::new(0);
+
+/// Whether enough is loaded to make an exception.
+pub fn can_throw() -> bool {
+    STAGE.load(Relaxed) >= Stage::CanThrow as u8
+}
+
+pub fn has_modules() -> bool {
+    STAGE.load(Relaxed) >= Stage::HasModules as u8
+}
+
+pub fn fail(why: &str) -> ! {
+    println!("Error occurred during initialization of VM\n{why}");
+    std::process::exit(1)
+}
+
+fn heap_config(flags: &Flags) -> Config {
+    let given = |flag: &crate::flags::Flag| Some(flag.get()).filter(|&size| size > 0);
+    let memory = std::cell::LazyCell::new(machine::available_memory);
+    let share = flags.max_ram_percentage.text().parse().unwrap_or(25.0) / 100.0;
+    let young_size = given(&flags.new_size).max(given(&flags.max_new_size));
+    let default_max =
+        || ((*memory as f64 * share) as usize).clamp(8 << 20, MAX_DEFAULT_HEAP).max(flags.initial_heap_size.get());
+    let max_size = given(&flags.max_heap_size).unwrap_or_else(default_max).next_multiple_of(MIN_HEAP);
+    let initial_size = given(&flags.initial_heap_size)
+        .unwrap_or_else(|| (*memory / 64).max(8 << 20).max(young_size.unwrap_or(0)).min(max_size));
+    if given(&flags.max_heap_size).is_some_and(|size| size < MIN_HEAP) {
+        fail("Too small maximum heap");
+    }
+    if initial_size > max_size {
+        fail("Initial heap size set to a larger value than the maximum heap size");
+    }
+    let initial_size = initial_size.next_multiple_of(MIN_HEAP);
+    for (flag, size) in [(&flags.max_heap_size, max_size), (&flags.initial_heap_size, initial_size)] {
+        flag.set(size as u64, if flag.is_on() { Origin::CommandLine } else { Origin::Ergonomic });
+    }
+    Config {
+        initial_size,
+        max_size,
+        young_size,
+        new_ratio: flags.new_ratio.get(),
+        survivor_ratio: flags.survivor_ratio.get(),
+        max_tenuring_threshold: flags.max_tenuring_threshold.get(),
+        verify: flags.verify_heap.is_on(),
+    }
+}
+
+/// Sets up all that needs no Java thread. An error is for the user.
+pub fn create(mut options: Options) -> Result<(), String> {
+    let (started, start_time) = (Instant::now(), SystemTime::now());
+    let jdk = Jdk::open()?;
+    let log = Log::open(std::mem::take(&mut options.logs))?;
+    let config = heap_config(&options.flags);
+    let size = config.max_size >> 10;
+    let heap = Heap::new(config)
+        .unwrap_or_else(|error| fail(&format!("Could not reserve enough space for {size}KB object heap: {error}")));
+    let engine = Engine::new::<SlowPaths>(
+        options.flags.use_compiler.is_on().then(|| options.flags.compile_threshold.get() as u32),
+    );
+    Vm { options, jdk, heap, engine, log, started, start_time }.install();
+    memory::log::configuration();
+    Ok(())
+}
+
+/// What the VM tells the class library of itself, and then the command line's properties.
+pub fn system_properties() -> Vec<(String, OsString)> {
+    let (vm, flags) = (vm(), &vm().options.flags);
+    let inherited = std::env::var("LD_LIBRARY_PATH").map_or(String::new(), |path| path + ":");
+    let multiarch = "/usr/lib/x86_64-linux-gnu/jni:/lib/x86_64-linux-gnu:/usr/lib/x86_64-linux-gnu:/usr/lib/jni";
+    let mode = match (flags.use_compiler.is_on(), flags.compile_threshold.is_on()) {
+        (false, _) => "interpreted mode",
+        (true, false) => "compiled mode",
+        (true, true) => "mixed mode",
+    };
+    let mut properties: Vec<(&str, OsString)> = vec![
+        ("java.home", vm.jdk.home.clone().into()),
+        ("sun.boot.library.path", vm.jdk.home.join("lib").into()),
+        (
+            "java.library.path",
+            format!("{inherited}/usr/java/packages/lib:{multiarch}:/usr/lib64:/lib64:/lib:/usr/lib").into(),
+        ),
+        ("java.class.path", "".into()),
+        ("java.vm.specification.name", "Java Virtual Machine Specification".into()),
+        ("java.vm.specification.vendor", "Oracle Corporation".into()),
+        ("java.vm.specification.version", RELEASE.to_string().into()),
+        ("java.vm.name", VM_NAME.into()),
+        ("java.vm.vendor", "rjvm".into()),
+        ("java.vm.version", format!("{}+rjava-{}", vm.jdk.version, env!("CARGO_PKG_VERSION")).into()),
+        ("java.vm.info", mode.into()),
+        ("java.vm.compressedOopsMode", "Zero based".into()),
+        ("jdk.debug", "release".into()),
+    ];
+    properties
+        .extend(flags.use_compiler.is_on().then(|| ("sun.management.compiler", "rjava baseline compiler".into())));
+    let direct_limit = &flags.max_direct_memory_size;
+    properties.extend(
+        (*direct_limit.origin.lock() != Origin::Default)
+            .then(|| ("sun.nio.MaxDirectMemorySize", direct_limit.text().into())),
+    );
+    let appended = std::env::join_paths(&vm.options.boot_class_path).ok().filter(|path| !path.is_empty());
+    properties.extend(appended.map(|path| ("jdk.boot.class.path.append", path)));
+    properties
+        .into_iter()
+        .map(|(key, value)| (key.to_owned(), value))
+        .chain(vm.options.properties.iter().cloned())
+        .collect()
+}
+
+/// Makes the calling thread the main one, and initializes the class library.
+pub fn initialize(stack_limit: usize) -> &'static Thread {
+    let thread = Thread::attach(stack_limit, false);
+    let _scope = crate::handle::Scope::new();
+    if run_phases(thread).is_err() {
+        let thrown = exception::pending().map(|thrown| {
+            let trace = crate::execute::backtrace::locations(thrown).into_iter().map(crate::thread::dump::frame_line);
+            format!(
+                "{}: {}\n{}",
+                thrown.class(),
+                exception::message_of(thrown).unwrap_or_default(),
+                trace.collect::<String>()
+            )
+        });
+        fail(thrown.unwrap_or_default().trim_end());
+    }
+    thread
+}
+
+fn run_phases(thread: &Thread) -> Result<()> {
+    known::OBJECT.load()?;
+    mirror::create_first(known::CLASS.load()?)?;
+    Class::create_primitives()?;
+    [&known::STRING, &known::STACK_OVERFLOW_ERROR].into_iter().try_for_each(|class| class.load().map(drop))?;
+    let unsafe_constants = known::UNSAFE_CONSTANTS.initialized()?;
+    for field in unsafe_constants.fields() {
+        let value: i32 = match field.name {
+            "ADDRESS_SIZE0" => size_of::<usize>() as i32,
+            "PAGE_SIZE" => machine::page_size() as i32,
+            "UNALIGNED_ACCESS" => 1,
+            _ => 0,
+        };
+        // SAFETY: the fields are static ints and booleans.
+        unsafe { field.set(None, value.into()) };
+    }
+    [&known::STRING, &known::SYSTEM, &known::CLASS, &known::THREAD_GROUP_CLASS]
+        .into_iter()
+        .try_for_each(|class| class.initialized().map(drop))?;
+
+    let system_group = known::NEW_SYSTEM_GROUP.construct(args![])?;
+    let main_group = known::NEW_GROUP.construct(args![None, system_group, string::new("main")?])?;
+    MAIN_GROUP.get_or_init(|| Global::strong(main_group));
+    thread.create_object(Some("main"), None)?;
+    STAGE.store(Stage::CanThrow as u8, Relaxed);
+    memory::out_of_memory::prepare()?;
+    let early = [&known::STACK_OVERFLOW_ERROR, &known::MODULE, &known::REFLECT_METHOD, &known::FINALIZER];
+    early.into_iter().try_for_each(|class| class.initialized().map(drop))?;
+
+    let pipe = signals::install().unwrap_or_else(|error| fail(&format!("Cannot set up signal handling: {error}")));
+    known::INIT_PHASE_1.call(args![])?;
+    if known::INIT_PHASE_2.call(args![false, false])?.bits() != 0 {
+        // The class library has said why.
+        std::process::exit(1);
+    }
+    STAGE.store(Stage::HasModules as u8, Relaxed);
+    known::INIT_PHASE_3.call(args![])?;
+    signals::start_dispatcher(pipe)
+}

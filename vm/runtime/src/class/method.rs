@@ -1,0 +1,166 @@
+//! Methods.
+
+use std::fmt;
+use std::sync::atomic::{AtomicU8, AtomicUsize};
+
+use rjvm_classfile::{ConstantPool, Member};
+use rjvm_heap::memory::METASPACE;
+use rjvm_jit::{Body, MethodCode};
+
+use crate::prelude::*;
+
+#[repr(C)]
+pub struct Method {
+    pub code: MethodCode,
+    pub name: &'static str,
+    /// `None` for a method that the VM made.
+    pub member: Option<&'static Member<'static>>,
+    /// The C function of a native method, once it is found.
+    pub native: AtomicUsize,
+    /// The class and message of the error that calling this method throws.
+    pub failure: Option<Box<(&'static str, String)>>,
+    marks: AtomicU8,
+}
+
+/// Annotations of the class library that mean something to the VM.
+#[derive(Clone, Copy)]
+enum Mark {
+    Hidden,
+    CallerSensitive,
+    LambdaForm,
+}
+
+const MARKS: [&str; 3] = [
+    "Ljdk/internal/vm/annotation/Hidden;",
+    "Ljdk/internal/reflect/CallerSensitive;",
+    "Ljava/lang/invoke/LambdaForm$Compiled;",
+];
+const MARKS_READ: u8 = 0x80;
+
+impl PartialEq for Method {
+    fn eq(&self, other: &Method) -> bool {
+        std::ptr::eq(self, other)
+    }
+}
+
+/// As error messages spell it: `void p.C.m(int, java.lang.String)`.
+impl fmt::Display for Method {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&Method::spell(&format!("{}.{}", self.class(), self.name), self.code.descriptor))
+    }
+}
+
+impl Method {
+    pub fn new(mut code: MethodCode, name: &'static str, member: Option<&'static Member>, body: Body) -> Method {
+        vm().engine.prepare(&mut code, body);
+        Method { code, name, member, native: 0.into(), failure: None, marks: 0.into() }
+    }
+
+    /// A method that is in no class file.
+    pub fn synthesize(holder: &Class, name: &'static str, descriptor: &'static str, access: u16, body: Body) -> Method {
+        let access = access | access::NATIVE | access::SYNTHETIC | access::FINAL;
+        Method::new(MethodCode::new(holder.dispatch, access, descriptor, None, None), name, None, body)
+    }
+
+    /// A method that ignores its arguments and throws.
+    pub fn failing(holder: &Class, error: &'static str, message: String) -> &'static Method {
+        let method = Method::synthesize(holder, "<error>", "()V", access::STATIC, Body::Ordinary);
+        METASPACE.keep(Method { failure: Some(Box::new((error, message))), ..method })
+    }
+
+    #[inline]
+    pub fn of(code: &'static MethodCode) -> &'static Method {
+        // SAFETY: every `MethodCode` of the VM is the first field of a `Method`.
+        unsafe { &*(std::ptr::from_ref(code) as usize as *const Method) }
+    }
+
+    pub fn spell(name: &str, method_descriptor: &str) -> String {
+        let parameters: Vec<_> = descriptor::parameters(method_descriptor).map(descriptor::source_name).collect();
+        format!("{} {name}({})", descriptor::source_name(descriptor::result(method_descriptor)), parameters.join(", "))
+    }
+
+    #[inline]
+    pub fn class(&self) -> &'static Class {
+        Class::of(self.code.holder)
+    }
+
+    pub fn has(&self, flags: u16) -> bool {
+        self.code.access & flags != 0
+    }
+
+    pub fn is_static(&self) -> bool {
+        self.code.is_static()
+    }
+
+    pub fn is_constructor(&self) -> bool {
+        self.name == "<init>"
+    }
+
+    /// Whether a call can only ever run this very method.
+    pub fn is_statically_bound(&self) -> bool {
+        let is_final = self.has(access::FINAL) || self.class().access & access::FINAL != 0;
+        is_final || self.has(access::PRIVATE | access::STATIC) || self.is_constructor()
+    }
+
+    /// Its place among its class's methods.
+    pub fn index(&self) -> usize {
+        self.class().methods.iter().position(|method| method == self).unwrap_or_default()
+    }
+
+    pub fn line_number(&self, bci: usize) -> Option<u16> {
+        self.code.source.and_then(|source| source.code.line_number(source.constants, bci))
+    }
+
+    pub fn attribute(&self, name: &str) -> Option<&'static [u8]> {
+        self.member?.attributes.find(self.class().constants(), name)
+    }
+
+    fn has_mark(&self, mark: Mark) -> bool {
+        if self.marks.load(Relaxed) == 0 {
+            let annotations =
+                self.attribute("RuntimeVisibleAnnotations").filter(|_| self.class().loader.is_privileged());
+            let types =
+                annotations.and_then(|bytes| annotation_types(bytes, self.class().constants())).unwrap_or_default();
+            let marks = MARKS.iter().rfold(0, |marks, name| marks << 1 | u8::from(types.contains(name)));
+            self.marks.store(marks | MARKS_READ, Relaxed);
+        }
+        self.marks.load(Relaxed) >> mark as u8 & 1 != 0
+    }
+
+    /// Whether stack traces leave it out.
+    pub fn is_hidden(&self) -> bool {
+        self.member.is_none() || self.class().is_hidden || self.has_mark(Mark::Hidden)
+    }
+
+    pub fn is_caller_sensitive(&self) -> bool {
+        self.has_mark(Mark::CallerSensitive)
+    }
+
+    /// Whether it only passes on a call made by reflection or through a method handle.
+    pub fn is_call_plumbing(&self) -> bool {
+        let class = self.class();
+        (self.name == "invoke" && known::REFLECT_METHOD.is(class))
+            || self.has_mark(Mark::LambdaForm)
+            || class.extends(known::METHOD_ACCESSOR)
+    }
+}
+
+fn annotation_types<'a>(mut bytes: &[u8], constants: &'a ConstantPool) -> Option<Vec<&'a str>> {
+    fn word(bytes: &mut &[u8]) -> Option<u16> {
+        rjvm_classfile::words(bytes.split_off(..2)?).next()
+    }
+    fn annotation(bytes: &mut &[u8]) -> Option<u16> {
+        let type_index = word(bytes)?;
+        (0..word(bytes)?).try_for_each(|_| word(bytes).and_then(|_| skip_value(bytes)))?;
+        Some(type_index)
+    }
+    fn skip_value(bytes: &mut &[u8]) -> Option<()> {
+        match *bytes.split_off_first()? {
+            b'@' => annotation(bytes).map(drop),
+            b'[' => (0..word(bytes)?).try_for_each(|_| skip_value(bytes)),
+            b'e' => bytes.split_off(..4).map(drop),
+            _ => word(bytes).map(drop),
+        }
+    }
+    (0..word(&mut bytes)?).map(|_| constants.utf8(annotation(&mut bytes)?)).collect()
+}

@@ -1,0 +1,149 @@
+//! The runtime's side of [`rjvm_jit::Runtime`].
+
+use std::io::Write;
+use std::sync::LazyLock;
+use std::sync::atomic::AtomicUsize;
+
+use rjvm_classfile::bytecode::Instruction;
+use rjvm_jit::{Dispatch, Frame, Link, MethodCode, Runtime, SlowPath, ThreadContext};
+
+use super::{stack_overflow, unwind};
+use crate::class::{access_control, selection};
+use crate::handle::Scope;
+use crate::prelude::*;
+use crate::thread::monitor;
+use crate::{exception, link, native};
+
+pub struct SlowPaths;
+
+impl Runtime for SlowPaths {
+    extern "C" fn slow_path(_: &'static ThreadContext, path: SlowPath, first: u64, second: u64) -> u64 {
+        let _scope = Scope::new();
+        // SAFETY: machine code passes the operands that `path` documents, and takes the result at once.
+        unsafe { take(path, first, second).map_or(0, |value| value.to_slot()) }
+    }
+
+    fn is_subtype(class: &'static Dispatch, target: &'static Dispatch) -> bool {
+        Class::of(class).search_supertypes(Class::of(target))
+    }
+
+    fn select(class: &'static Dispatch, method: &'static MethodCode) -> &'static MethodCode {
+        &selection::select_for_interface(Class::of(class), Method::of(method)).code
+    }
+}
+
+fn top_frame() -> (&'static Method, Frame) {
+    Thread::current().frames().next().expect("Java code took the slow path")
+}
+
+fn current_instruction() -> (&'static Method, Instruction<'static>) {
+    let (method, frame) = top_frame();
+    let (source, bci) = method.code.source.zip(frame.bci()).expect("an instruction took the slow path");
+    (method, Instruction::at(source.code.bytes, bci))
+}
+
+/// # Safety
+/// The operands are as `path` documents.
+unsafe fn take(path: SlowPath, first: u64, second: u64) -> Result<Value> {
+    // SAFETY: the caller's promise.
+    let (object, class) = unsafe {
+        (
+            || Handle::from_bits(first).expect("machine code checked for null"),
+            |bits: u64| Class::of(&*(bits as *const Dispatch)),
+        )
+    };
+    match path {
+        // SAFETY: the caller's promise.
+        SlowPath::Native => {
+            return unsafe { native::call::invoke(Method::of(&*(first as *const MethodCode)), second as usize) };
+        }
+        SlowPath::Poll => poll()?,
+        SlowPath::Hot => return Ok(compile_and_enter().into()),
+        SlowPath::Link => {
+            let (method, instruction) = current_instruction();
+            // SAFETY: the caller's promise.
+            link::link_instruction(method, instruction, unsafe { &*(first as *const Link) })?;
+        }
+        SlowPath::NewInstance => return memory::new_instance(class(first)).map(Value::from),
+        SlowPath::NewArray => {
+            return memory::new_array(class(first), memory::array_length(second as i32)?).map(Value::from);
+        }
+        SlowPath::NewMultiArray => {
+            // SAFETY: the lengths are in consecutive slots.
+            let length = |index| unsafe { *(second as *const u64).sub(index) } as i32;
+            let lengths: Vec<_> = (0..current_instruction().1.u8_at(3).into()).map(length).collect();
+            return memory::new_multi_array(class(first), &lengths).map(Value::from);
+        }
+        SlowPath::RegisterFinalizer => return known::REGISTER_FINALIZER.call(args![object()]),
+        SlowPath::MonitorEnter => monitor::enter(object()),
+        SlowPath::MonitorExit => monitor::exit(object())?,
+        SlowPath::Unwind => unwind::unwind(),
+        SlowPath::Throw => return Err(exception::rethrow(object())),
+        SlowPath::NullPointer => throw!("NullPointerException"),
+        SlowPath::DivisionByZero => throw!("ArithmeticException", "/ by zero"),
+        SlowPath::IndexOutOfBounds => {
+            throw!(
+                "ArrayIndexOutOfBoundsException",
+                "Index {} out of bounds for length {}",
+                first as i32,
+                second as i32
+            )
+        }
+        SlowPath::ClassCast => {
+            let (from, to) = (object().class(), class(second));
+            throw!(
+                "ClassCastException",
+                "class {from} cannot be cast to class {to} ({})",
+                access_control::locate_both(from, to)
+            )
+        }
+        SlowPath::ArrayStore => throw!("ArrayStoreException", "{}", object().class()),
+        SlowPath::StackOverflow => return Err(stack_overflow()),
+    }
+    Ok(Value::Bits(0))
+}
+
+fn poll() -> Result<()> {
+    let (thread, (_, frame)) = (Thread::current(), top_frame());
+    thread.poll()?;
+    if frame.bci().is_none() && frame.stack_pointer() < thread.context.stack_limit() {
+        Err(stack_overflow())
+    } else {
+        Ok(())
+    }
+}
+
+/// Compiles the running method, and says whether its frame can continue in that code.
+fn compile_and_enter() -> bool {
+    let (method, frame) = top_frame();
+    if let Some((start, size)) = vm().engine.compile(&method.code) {
+        announce(method, start, size);
+    }
+    frame
+        .bci()
+        .and_then(|bci| frame.resume_compiled(bci))
+        .map(|resume| Thread::current().context.resume_at(resume))
+        .is_some()
+}
+
+fn announce(method: &Method, start: usize, size: usize) {
+    static COUNT: AtomicUsize = AtomicUsize::new(1);
+    static PERF_MAP: LazyLock<Option<std::fs::File>> =
+        LazyLock::new(|| std::fs::File::create_new(format!("/tmp/perf-{}.map", std::process::id())).ok());
+    let flags = &vm().options.flags;
+    if flags.print_compilation.is_on() {
+        let (time, number) = (vm().uptime().as_millis(), COUNT.fetch_add(1, Relaxed));
+        let length = method.code.source.map_or(0, |source| source.code.bytes.len());
+        _ = writeln!(
+            std::io::stdout(),
+            "{time:7} {number:4}       1       {}::{} ({length} bytes)",
+            method.class(),
+            method.name
+        );
+    }
+    if flags.dump_perf_map.is_on()
+        && let Some(mut map) = PERF_MAP.as_ref()
+    {
+        _ = map.write_all(format!("{start:x} {size:x} {method}\n").as_bytes());
+    }
+}

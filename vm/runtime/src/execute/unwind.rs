@@ -1,0 +1,49 @@
+//! Finding the handler of an exception.
+
+use crate::exception;
+use crate::link::constants;
+use crate::prelude::*;
+use crate::thread::monitor;
+
+/// Pops frames until one catches the pending exception, or Java was entered, and resumes there.
+pub fn unwind() {
+    let (context, engine) = (&Thread::current().context, &vm().engine);
+    let mut thrown = exception::take().expect("an exception is pending");
+    let mut anchor = context.anchor();
+    while !anchor.is_entry(engine) {
+        context.unwind_to(anchor);
+        let frame = engine.frame(anchor);
+        if let Some(handler) = frame.bci().and_then(|bci| find_handler(Method::of(frame.method), bci, &mut thrown)) {
+            // SAFETY: the exception goes straight into the frame.
+            return context.resume_at(engine.resume_in_handler(frame, handler, unsafe { thrown.raw() }));
+        }
+        if let Some(locked) = Handle::from_slot(frame.lock())
+            && monitor::exit(locked).is_err()
+        {
+            thrown = exception::take().unwrap_or(thrown);
+        }
+        anchor = anchor.caller();
+    }
+    exception::rethrow(thrown);
+    context.resume_at(anchor.leave_java());
+}
+
+/// An error in resolving a handler's class replaces the exception.
+fn find_handler(method: &'static Method, bci: usize, thrown: &mut Handle) -> Option<usize> {
+    let mut handlers =
+        method.code.source?.code.handlers.iter().filter(|handler| (handler.start..handler.end).contains(&(bci as u16)));
+    let found = handlers.find(|handler| {
+        handler.catch_type == 0
+            || match constants::class(method.class(), handler.catch_type) {
+                Ok(caught) => thrown.class().is_subtype_of(caught),
+                // With no stack or memory left to load it, a class can still be told by its name.
+                Err(_) if exception::pending_is("java/lang/VirtualMachineError") => {
+                    exception::take();
+                    let name = method.class().constants().class_name(handler.catch_type);
+                    thrown.class().superclasses().any(|class| Some(class.name) == name)
+                }
+                Err(_) => exception::take().map(|error| *thrown = error).is_none(),
+            }
+    });
+    found.map(|handler| handler.handler.into())
+}

@@ -1,0 +1,148 @@
+//! The `-XX` flags. One table gives each its type, default and help.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use parking_lot::Mutex;
+
+/// A flag's value. Cells let the management interface change it while the program runs.
+#[derive(Debug)]
+pub enum FlagValue {
+    Switch(AtomicU64),
+    /// With the range that it may have.
+    Number(AtomicU64, std::ops::RangeInclusive<u64>),
+    Text(Mutex<String>),
+}
+
+#[derive(Debug)]
+pub struct Flag {
+    pub name: &'static str,
+    pub help: &'static str,
+    pub value: FlagValue,
+    pub origin: Mutex<Origin>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    Default = 1,
+    CommandLine = 2,
+    Management = 3,
+    Ergonomic = 6,
+}
+
+fn switch(on: bool) -> FlagValue {
+    FlagValue::Switch(u64::from(on).into())
+}
+
+fn number(default: u64, range: std::ops::RangeInclusive<u64>) -> FlagValue {
+    FlagValue::Number(default.into(), range)
+}
+
+/// Bytes, where 0 lets the VM choose.
+fn size() -> FlagValue {
+    number(0, 0..=u64::MAX >> 8)
+}
+
+fn text() -> FlagValue {
+    FlagValue::Text(Mutex::default())
+}
+
+macro_rules! flags {
+    ($($field:ident $name:literal $value:expr, $help:literal;)*) => {
+        #[derive(Debug)]
+        pub struct Flags { $(#[doc = $help] pub $field: Flag,)* }
+
+        impl Default for Flags {
+            fn default() -> Flags {
+                Flags { $($field: Flag { name: $name, help: $help, value: $value, origin: Mutex::new(Origin::Default) },)* }
+            }
+        }
+
+        impl Flags {
+            pub fn all(&self) -> impl Iterator<Item = &Flag> {
+                [$(&self.$field),*].into_iter()
+            }
+        }
+    };
+}
+
+flags! {
+    initial_heap_size "InitialHeapSize" size(), "The heap's first size (-Xms). By default 1/64 of memory.";
+    max_heap_size "MaxHeapSize" size(), "The heap's largest size (-Xmx). By default MaxRAMPercentage of memory.";
+    max_ram_percentage "MaxRAMPercentage" text(), "The default heap limit, as a share of the machine's or container's memory. By default 25.";
+    new_size "NewSize" size(), "A fixed size for the young generation (-Xmn).";
+    max_new_size "MaxNewSize" size(), "The same as NewSize; the larger of the two counts.";
+    new_ratio "NewRatio" number(2, 1..=1 << 20), "The old generation's size over the young one's.";
+    survivor_ratio "SurvivorRatio" number(8, 1..=1 << 20), "Eden's size over one survivor space's.";
+    max_tenuring_threshold "MaxTenuringThreshold" number(15, 0..=16), "The most collections that an object survives before it is promoted.";
+    use_serial_gc "UseSerialGC" switch(true), "Use the serial generational collector.";
+    disable_explicit_gc "DisableExplicitGC" switch(false), "Ignore System.gc().";
+    max_direct_memory_size "MaxDirectMemorySize" size(), "The limit on direct buffers. By default the heap's limit.";
+    heap_dump_on_out_of_memory_error "HeapDumpOnOutOfMemoryError" switch(false), "Write a heap dump at the first OutOfMemoryError.";
+    heap_dump_path "HeapDumpPath" text(), "That dump's file or folder; %p is the process id. By default java_pid%p.hprof.";
+    exit_on_out_of_memory_error "ExitOnOutOfMemoryError" switch(false), "Exit with status 3 at the first OutOfMemoryError.";
+    on_out_of_memory_error "OnOutOfMemoryError" text(), "Shell commands to run at the first OutOfMemoryError; %p is the process id.";
+    thread_stack_size "ThreadStackSize" number(1024, 0..=1 << 20), "A thread's stack in KiB (-Xss).";
+    max_java_stack_trace_depth "MaxJavaStackTraceDepth" number(1024, 0..=1 << 30), "The most frames in an exception's stack trace; 0 is all.";
+    show_code_details "ShowCodeDetailsInExceptionMessages" switch(true), "Say in a NullPointerException what was null.";
+    show_hidden_frames "ShowHiddenFrames" switch(false), "Keep the frames of lambda forms in stack traces.";
+    active_processor_count "ActiveProcessorCount" number(0, 0..=1 << 20), "The number of processors that the program is told of.";
+    use_compiler "UseCompiler" switch(true), "Compile hot methods. -Xint turns this off.";
+    compile_threshold "CompileThreshold" number(200, 0..=1 << 30), "Calls and loop iterations before a method is compiled. -Xcomp makes it 0.";
+    print_compilation "PrintCompilation" switch(false), "Print each method as it is compiled.";
+    dump_perf_map "DumpPerfMapAtExit" switch(false), "Name compiled code for perf, in /tmp/perf-PID.map.";
+    verify_remote "BytecodeVerificationRemote" switch(true), "Verify the classes of loaders other than the boot loader.";
+    verify_local "BytecodeVerificationLocal" switch(false), "Verify the classes of the boot loader.";
+    reduce_signal_usage "ReduceSignalUsage" switch(false), "Leave SIGHUP, SIGINT, SIGQUIT and SIGTERM alone (-Xrs).";
+    ignore_unrecognized "IgnoreUnrecognizedVMOptions" switch(false), "Skip options that are not known.";
+    verify_heap "VerifyAfterGC" switch(false), "Check the whole heap before and after each collection.";
+    stress_interval "ScavengeALotInterval" number(0, 0..=u64::MAX), "Collect after this many allocations, and fully each eighth time; 0 is off.";
+}
+
+impl Flags {
+    pub fn find(&self, name: &str) -> Option<&Flag> {
+        self.all().find(|flag| flag.name == name)
+    }
+
+    /// Whether the management interface may change the flag.
+    pub fn is_manageable(&self, flag: &Flag) -> bool {
+        [&self.heap_dump_on_out_of_memory_error, &self.heap_dump_path, &self.show_code_details]
+            .iter()
+            .any(|manageable| manageable.name == flag.name)
+    }
+}
+
+impl Flag {
+    pub fn is_on(&self) -> bool {
+        self.get() != 0
+    }
+
+    pub fn get(&self) -> usize {
+        match &self.value {
+            FlagValue::Switch(value) | FlagValue::Number(value, _) => value.load(Relaxed) as usize,
+            FlagValue::Text(text) => text.lock().len(),
+        }
+    }
+
+    pub fn text(&self) -> String {
+        match &self.value {
+            FlagValue::Text(text) => text.lock().clone(),
+            FlagValue::Switch(_) => self.is_on().to_string(),
+            FlagValue::Number(..) => self.get().to_string(),
+        }
+    }
+
+    pub fn set(&self, number: u64, origin: Origin) {
+        if let FlagValue::Switch(value) | FlagValue::Number(value, _) = &self.value {
+            value.store(number, Relaxed);
+        }
+        *self.origin.lock() = origin;
+    }
+
+    pub fn set_text(&self, new: &str, origin: Origin) {
+        if let FlagValue::Text(text) = &self.value {
+            new.clone_into(&mut text.lock());
+        }
+        *self.origin.lock() = origin;
+    }
+}

@@ -1,0 +1,368 @@
+//! The classes, fields and methods of the class library that the VM relies on. Each is looked up on
+//! first use. What differs between JDK releases belongs here.
+
+use std::marker::PhantomData;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicUsize;
+
+use crate::handle::FieldType;
+use crate::prelude::*;
+
+pub struct KnownClass(pub &'static str, OnceLock<&'static Class>);
+
+impl KnownClass {
+    pub fn load(&self) -> Result<&'static Class> {
+        match self.1.get() {
+            Some(class) => Ok(class),
+            None => Loader::boot().load(self.0).map(|class| *self.1.get_or_init(|| class)),
+        }
+    }
+
+    /// For a class that booting has loaded.
+    #[inline]
+    pub fn get(&self) -> &'static Class {
+        self.1.get_or_init(|| Loader::boot().loaded(self.0).unwrap_or_else(|| panic!("{} is not loaded", self.0)))
+    }
+
+    pub fn initialized(&self) -> Result<&'static Class> {
+        let class = self.load()?;
+        class.initialize().map(|()| class)
+    }
+
+    pub fn is(&self, class: &Class) -> bool {
+        class.loader.is_boot() && class.name == self.0
+    }
+}
+
+pub struct KnownField<T>(&'static str, &'static str, AtomicUsize, PhantomData<fn() -> T>);
+
+impl<T: FieldType> KnownField<T> {
+    /// `class` gives the field's class or a subclass, so nothing has to be loaded.
+    #[inline]
+    pub fn offset_in(&self, class: impl FnOnce() -> &'static Class) -> usize {
+        if self.2.load(Relaxed) == 0 {
+            let holder = class().superclasses().find(|class| class.loader.is_boot() && class.name == self.0);
+            let field = holder.and_then(|holder| {
+                holder.all_fields.iter().find(|field| field.name == self.1 && field.kind == T::KIND)
+            });
+            self.2.store(field.unwrap_or_else(|| panic!("no field {}.{}", self.0, self.1)).offset, Relaxed);
+        }
+        self.2.load(Relaxed)
+    }
+}
+
+pub struct KnownMethod(&'static str, &'static str, &'static str, OnceLock<&'static Method>);
+
+impl KnownMethod {
+    pub fn class_name(&self) -> &'static str {
+        self.0
+    }
+
+    fn get(&self) -> Result<&'static Method> {
+        if let Some(method) = self.3.get() {
+            return Ok(method);
+        }
+        let class = Loader::boot().load(self.0)?;
+        let Some(method) = class.method(self.1, self.2) else {
+            throw!("NoSuchMethodError", "{class}.{}{}", self.1, self.2)
+        };
+        Ok(self.3.get_or_init(|| method))
+    }
+
+    /// Calls the method, virtually if it has a receiver.
+    pub fn call(&self, arguments: &[Value]) -> Result<Value> {
+        let method = self.get()?;
+        method.class().initialize()?;
+        method.call_virtual(arguments)
+    }
+
+    /// Makes an object with this constructor.
+    pub fn construct(&self, arguments: &[Value]) -> Result<Handle> {
+        self.get()?.construct(arguments)
+    }
+}
+
+macro_rules! known {
+    ($($class_name:literal $(as $class:ident)? {
+        $(field $field:ident: $type:ty = $field_name:literal;)*
+        $(method $method:ident = $method_name:literal $descriptor:literal;)*
+    })*) => {$(
+        $(pub static $class: KnownClass = KnownClass($class_name, OnceLock::new());)?
+        $(pub static $field: KnownField<$type> = KnownField($class_name, $field_name, AtomicUsize::new(0), PhantomData);)*
+        $(pub static $method: KnownMethod = KnownMethod($class_name, $method_name, $descriptor, OnceLock::new());)*
+    )*};
+}
+
+type Object = Option<Handle>;
+
+known! {
+    "java/lang/Object" as OBJECT {}
+    "java/lang/Cloneable" as CLONEABLE {}
+    "java/io/Serializable" as SERIALIZABLE {}
+    "java/lang/String" as STRING {
+        field STRING_VALUE: Object = "value";
+        field STRING_CODER: i8 = "coder";
+    }
+    "java/lang/Class" as CLASS {
+        field CLASS_SHAPE: i32 = "<shape>";
+        field CLASS_STATIC_REFERENCES: i32 = "<static references>";
+        field CLASS_PROTECTION_DOMAIN: Object = "<protection domain>";
+        field CLASS_SIGNERS: Object = "<signers>";
+        field CLASS_LOADER: Object = "classLoader";
+        field CLASS_MODULE: Object = "module";
+        field CLASS_COMPONENT: Object = "componentType";
+        field CLASS_DATA: Object = "classData";
+        field CLASS_NAME: Object = "name";
+    }
+    "java/lang/ClassLoader" {
+        field LOADER_RECORD: i64 = "<record>";
+        field LOADER_MODULES: Object = "<modules>";
+        field LOADER_PARENT: Object = "parent";
+        field LOADER_NAME: Object = "name";
+        field LOADER_NAME_AND_ID: Object = "nameAndId";
+        field LOADER_UNNAMED_MODULE: Object = "unnamedModule";
+        field LOADER_LOCK_MAP: Object = "parallelLockMap";
+        method LOAD_CLASS = "loadClass" "(Ljava/lang/String;)Ljava/lang/Class;";
+        method ADD_CLASS = "addClass" "(Ljava/lang/Class;)V";
+        method FIND_NATIVE = "findNative" "(Ljava/lang/ClassLoader;Ljava/lang/String;)J";
+        method SYSTEM_CLASS_LOADER = "getSystemClassLoader" "()Ljava/lang/ClassLoader;";
+    }
+    "jdk/internal/loader/NativeLibraries" {
+        method LIBRARY_CALLER = "getFromClass" "()Ljava/lang/Class;";
+    }
+    "java/lang/Module" as MODULE {
+        field MODULE_RECORD: i64 = "<record>";
+        field MODULE_NAME: Object = "name";
+        field MODULE_LOADER: Object = "loader";
+    }
+    "java/lang/System" as SYSTEM {
+        method INIT_PHASE_1 = "initPhase1" "()V";
+        method INIT_PHASE_2 = "initPhase2" "(ZZ)I";
+        method INIT_PHASE_3 = "initPhase3" "()V";
+    }
+    "java/lang/Shutdown" {
+        method SHUTDOWN = "shutdown" "()V";
+    }
+    "java/lang/VersionProps" {
+        method PRINT_VERSION = "print" "(Z)V";
+    }
+    "sun/launcher/LauncherHelper" {
+        method LOAD_MAIN = "checkAndLoadMain" "(ZILjava/lang/String;)Ljava/lang/Class;";
+        method LIST_MODULES = "listModules" "()V";
+        method DESCRIBE_MODULE = "describeModule" "(Ljava/lang/String;)Z";
+    }
+    "java/lang/Thread" as THREAD {
+        field THREAD_RECORD: i64 = "eetop";
+        field THREAD_NAME: Object = "name";
+        field THREAD_ID: i64 = "tid";
+        field THREAD_PRIORITY: i32 = "priority";
+        field THREAD_DAEMON: bool = "daemon";
+        field THREAD_STATUS: i32 = "threadStatus";
+        field THREAD_INTERRUPTED: bool = "interrupted";
+        field THREAD_STILLBORN: bool = "stillborn";
+        field THREAD_STACK_SIZE: i64 = "stackSize";
+        field THREAD_PARK_BLOCKER: Object = "parkBlocker";
+        field THREAD_ACCESS_CONTEXT: Object = "inheritedAccessControlContext";
+        method THREAD_INIT_NAMED = "<init>" "(Ljava/lang/ThreadGroup;Ljava/lang/String;)V";
+        method THREAD_INIT_UNNAMED = "<init>" "(Ljava/lang/ThreadGroup;Ljava/lang/Runnable;)V";
+        method THREAD_RUN = "run" "()V";
+        method THREAD_EXIT = "exit" "()V";
+        method DISPATCH_UNCAUGHT = "dispatchUncaughtException" "(Ljava/lang/Throwable;)V";
+    }
+    "java/lang/ThreadGroup" as THREAD_GROUP_CLASS {
+        field GROUP_PARENT: Object = "parent";
+        method NEW_SYSTEM_GROUP = "<init>" "()V";
+        method NEW_GROUP = "<init>" "(Ljava/lang/Void;Ljava/lang/ThreadGroup;Ljava/lang/String;)V";
+        method ADD_THREAD = "add" "(Ljava/lang/Thread;)V";
+    }
+    "java/util/concurrent/locks/AbstractOwnableSynchronizer" as OWNABLE_SYNCHRONIZER {
+        field SYNCHRONIZER_OWNER: Object = "exclusiveOwnerThread";
+    }
+    "java/lang/Throwable" {
+        field THROWABLE_BACKTRACE: Object = "backtrace";
+        field THROWABLE_DEPTH: i32 = "depth";
+        field THROWABLE_MESSAGE: Object = "detailMessage";
+        field THROWABLE_CAUSE: Object = "cause";
+        method PRINT_STACK_TRACE = "printStackTrace" "()V";
+    }
+    "java/lang/OutOfMemoryError" as OUT_OF_MEMORY_ERROR {}
+    "java/lang/StackOverflowError" as STACK_OVERFLOW_ERROR {}
+    "java/lang/ExceptionInInitializerError" as INITIALIZER_ERROR {}
+    "java/lang/StackTraceElement" as STACK_TRACE_ELEMENT {
+        field ELEMENT_CLASS: Object = "declaringClassObject";
+        field ELEMENT_LOADER_NAME: Object = "classLoaderName";
+        field ELEMENT_MODULE_NAME: Object = "moduleName";
+        field ELEMENT_MODULE_VERSION: Object = "moduleVersion";
+        field ELEMENT_CLASS_NAME: Object = "declaringClass";
+        field ELEMENT_METHOD_NAME: Object = "methodName";
+        field ELEMENT_FILE_NAME: Object = "fileName";
+        field ELEMENT_LINE: i32 = "lineNumber";
+    }
+    "java/lang/StackFrameInfo" {
+        field FRAME_MEMBER: Object = "memberName";
+        field FRAME_BCI: i32 = "bci";
+    }
+    "java/lang/StackStreamFactory$AbstractStackWalker" as STACK_WALKER_BASE {
+        method DO_STACK_WALK = "doStackWalk" "(JIIII)Ljava/lang/Object;";
+    }
+    "java/lang/AssertionStatusDirectives" as ASSERTION_DIRECTIVES {
+        field DIRECTIVES_CLASSES: Object = "classes";
+        field DIRECTIVES_CLASS_ENABLED: Object = "classEnabled";
+        field DIRECTIVES_PACKAGES: Object = "packages";
+        field DIRECTIVES_PACKAGE_ENABLED: Object = "packageEnabled";
+        field DIRECTIVES_DEFAULT: bool = "deflt";
+    }
+    "java/lang/StackWalker" as STACK_WALKER {}
+    "java/security/AccessController" as ACCESS_CONTROLLER {}
+    "java/security/ProtectionDomain" as PROTECTION_DOMAIN {}
+    "java/security/AccessControlContext" as ACCESS_CONTEXT {
+        field CONTEXT_DOMAINS: Object = "context";
+        field CONTEXT_PRIVILEGED_CONTEXT: Object = "privilegedContext";
+        field CONTEXT_IS_PRIVILEGED: bool = "isPrivileged";
+        field CONTEXT_IS_AUTHORIZED: bool = "isAuthorized";
+    }
+    "java/lang/ref/Reference" {
+        field REFERENT: Object = "referent";
+    }
+    "java/lang/ref/SoftReference" as SOFT_REFERENCE {
+        field SOFT_CLOCK: i64 = "clock";
+    }
+    "java/lang/ref/Finalizer" as FINALIZER {
+        method REGISTER_FINALIZER = "register" "(Ljava/lang/Object;)V";
+    }
+    "java/lang/reflect/Field" as REFLECT_FIELD {
+        field FIELD_CLASS: Object = "clazz";
+        field FIELD_SLOT: i32 = "slot";
+        method NEW_FIELD = "<init>" "(Ljava/lang/Class;Ljava/lang/String;Ljava/lang/Class;IZILjava/lang/String;[B)V";
+    }
+    "java/lang/reflect/Method" as REFLECT_METHOD {
+        field METHOD_CLASS: Object = "clazz";
+        field METHOD_SLOT: i32 = "slot";
+        field METHOD_PARAMETERS: Object = "parameterTypes";
+        method NEW_METHOD = "<init>"
+            "(Ljava/lang/Class;Ljava/lang/String;[Ljava/lang/Class;Ljava/lang/Class;[Ljava/lang/Class;IILjava/lang/String;[B[B[B)V";
+    }
+    "java/lang/reflect/Constructor" as REFLECT_CONSTRUCTOR {
+        field CONSTRUCTOR_CLASS: Object = "clazz";
+        field CONSTRUCTOR_SLOT: i32 = "slot";
+        field CONSTRUCTOR_PARAMETERS: Object = "parameterTypes";
+        method NEW_CONSTRUCTOR = "<init>" "(Ljava/lang/Class;[Ljava/lang/Class;[Ljava/lang/Class;IILjava/lang/String;[B[B)V";
+    }
+    "java/lang/reflect/Parameter" as REFLECT_PARAMETER {
+        method NEW_PARAMETER = "<init>" "(Ljava/lang/String;ILjava/lang/reflect/Executable;I)V";
+    }
+    "java/lang/reflect/RecordComponent" as RECORD_COMPONENT {
+        field COMPONENT_CLASS: Object = "clazz";
+        field COMPONENT_NAME: Object = "name";
+        field COMPONENT_TYPE: Object = "type";
+        field COMPONENT_ACCESSOR: Object = "accessor";
+        field COMPONENT_SIGNATURE: Object = "signature";
+        field COMPONENT_ANNOTATIONS: Object = "annotations";
+        field COMPONENT_TYPE_ANNOTATIONS: Object = "typeAnnotations";
+    }
+    "jdk/internal/reflect/ConstantPool" as CONSTANT_POOL {
+        field POOL_CLASS: Object = "constantPoolOop";
+    }
+    "java/lang/invoke/MemberName" as MEMBER_NAME {
+        field MEMBER_TARGET: i32 = "<target>";
+        field MEMBER_OFFSET: i32 = "<offset>";
+        field MEMBER_CLASS: Object = "clazz";
+        field MEMBER_NAME_TEXT: Object = "name";
+        field MEMBER_TYPE: Object = "type";
+        field MEMBER_FLAGS: i32 = "flags";
+    }
+    "java/lang/invoke/MethodType" as METHOD_TYPE {
+        field TYPE_RESULT: Object = "rtype";
+        field TYPE_PARAMETERS: Object = "ptypes";
+    }
+    "java/lang/invoke/MethodHandle" as METHOD_HANDLE {
+        field HANDLE_FORM: Object = "form";
+    }
+    "java/lang/invoke/LambdaForm" as LAMBDA_FORM {
+        field FORM_ENTRY: Object = "vmentry";
+    }
+    "java/lang/invoke/VarHandle" as VAR_HANDLE {}
+    "java/lang/invoke/CallSite" {
+        field CALL_SITE_TARGET: Object = "target";
+    }
+    "java/lang/invoke/MethodHandleNatives" {
+        method FIND_METHOD_TYPE = "findMethodHandleType" "(Ljava/lang/Class;[Ljava/lang/Class;)Ljava/lang/invoke/MethodType;";
+        method LINK_HANDLE_CONSTANT = "linkMethodHandleConstant"
+            "(Ljava/lang/Class;ILjava/lang/Class;Ljava/lang/String;Ljava/lang/Object;)Ljava/lang/invoke/MethodHandle;";
+        method LINK_METHOD = "linkMethod"
+            "(Ljava/lang/Class;ILjava/lang/Class;Ljava/lang/String;Ljava/lang/Object;[Ljava/lang/Object;)Ljava/lang/invoke/MemberName;";
+        method LINK_CALL_SITE = "linkCallSite"
+            "(Ljava/lang/Object;ILjava/lang/Object;Ljava/lang/Object;Ljava/lang/Object;Ljava/lang/Object;[Ljava/lang/Object;)Ljava/lang/invoke/MemberName;";
+        method LINK_DYNAMIC_CONSTANT = "linkDynamicConstant"
+            "(Ljava/lang/Object;ILjava/lang/Object;Ljava/lang/Object;Ljava/lang/Object;Ljava/lang/Object;)Ljava/lang/Object;";
+    }
+    "jdk/internal/misc/UnsafeConstants" as UNSAFE_CONSTANTS {}
+    "jdk/internal/misc/Signal" {
+        method DISPATCH_SIGNAL = "dispatch" "(I)V";
+    }
+    "java/nio/Buffer" {
+        field BUFFER_ADDRESS: i64 = "address";
+        field BUFFER_CAPACITY: i32 = "capacity";
+    }
+    "sun/nio/ch/DirectBuffer" as DIRECT_BUFFER {}
+    "java/nio/DirectByteBuffer" {
+        method NEW_DIRECT_BUFFER = "<init>" "(JI)V";
+    }
+    "java/lang/management/MemoryUsage" {
+        method NEW_MEMORY_USAGE = "<init>" "(JJJJ)V";
+    }
+    "java/lang/management/MemoryPoolMXBean" as MEMORY_POOL_BEAN {}
+    "java/lang/management/MemoryManagerMXBean" as MEMORY_MANAGER_BEAN {}
+    "java/lang/management/ThreadInfo" as THREAD_INFO {
+        method NEW_THREAD_INFO = "<init>"
+            "(Ljava/lang/Thread;ILjava/lang/Object;Ljava/lang/Thread;JJJJ[Ljava/lang/StackTraceElement;[Ljava/lang/Object;[I[Ljava/lang/Object;)V";
+    }
+    "sun/management/ManagementFactoryHelper" {
+        method NEW_MEMORY_POOL = "createMemoryPool" "(Ljava/lang/String;ZJJ)Ljava/lang/management/MemoryPoolMXBean;";
+    }
+    "com/sun/management/internal/GarbageCollectorExtImpl" {
+        method NEW_COLLECTOR = "createGarbageCollector"
+            "(Ljava/lang/String;Ljava/lang/String;)Ljava/lang/management/GarbageCollectorMXBean;";
+    }
+}
+
+/// The fields that the VM adds to a class of the boot loader. They come first in its layout.
+pub fn hidden_fields(class: &str) -> &'static [(&'static str, &'static str)] {
+    const OBJECT: &str = "Ljava/lang/Object;";
+    match class {
+        "java/lang/Class" => &[
+            ("<shape>", "I"),
+            ("<size>", "I"),
+            ("<static references>", "I"),
+            ("<protection domain>", OBJECT),
+            ("<signers>", OBJECT),
+        ],
+        "java/lang/ClassLoader" => &[("<record>", "J"), ("<modules>", OBJECT)],
+        "java/lang/Module" => &[("<record>", "J")],
+        "java/lang/invoke/MemberName" => &[("<target>", "I"), ("<offset>", "I")],
+        _ => &[],
+    }
+}
+
+/// The class that boxes a primitive.
+pub fn box_class(kind: Kind) -> &'static str {
+    match kind {
+        Kind::Boolean => "java/lang/Boolean",
+        Kind::Char => "java/lang/Character",
+        Kind::Float => "java/lang/Float",
+        Kind::Double => "java/lang/Double",
+        Kind::Byte => "java/lang/Byte",
+        Kind::Short => "java/lang/Short",
+        Kind::Int => "java/lang/Integer",
+        _ => "java/lang/Long",
+    }
+}
+
+/// Reflection's generated accessors descend from this, and are exempt from access checks.
+pub const MAGIC_ACCESSOR: &str = "jdk/internal/reflect/MagicAccessorImpl";
+pub const METHOD_ACCESSOR: &str = "jdk/internal/reflect/MethodAccessorImpl";
+pub const CONSTRUCTOR_ACCESSOR: &str = "jdk/internal/reflect/ConstructorAccessorImpl";
+/// Their loader, which stands for its parent.
+pub const ACCESSOR_LOADER: &str = "jdk/internal/reflect/DelegatingClassLoader";
+pub const PLATFORM_LOADER: &str = "jdk/internal/loader/ClassLoaders$PlatformClassLoader";
+pub const APPLICATION_LOADER: &str = "jdk/internal/loader/ClassLoaders$AppClassLoader";

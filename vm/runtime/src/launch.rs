@@ -1,0 +1,73 @@
+//! Running the program, from the VM's creation to its exit.
+
+use std::ffi::OsStr;
+
+use crate::class::selection;
+use crate::prelude::*;
+use crate::thread::lifecycle;
+use crate::{Main, Options, boot, crash, exception};
+
+const SOURCE_LAUNCHER: &str = "jdk.compiler/com.sun.tools.javac.launcher.Main";
+
+/// Returns only if the VM can't be created, with the reason.
+pub fn launch(options: Options) -> String {
+    crash::install();
+    if let Err(why) = boot::create(options) {
+        return why;
+    }
+    // The process's first thread has a stack of the wrong size.
+    match lifecycle::spawn_os_thread(None, run).map(|main| main.join()) {
+        Err(error) => format!("Cannot start the main thread: {error}"),
+        Ok(_) => unreachable!("the main thread ends the process"),
+    }
+}
+
+fn run(stack_limit: usize) {
+    let thread = boot::initialize(stack_limit);
+    let status = run_main().unwrap_or(1);
+    thread.detach();
+
+    let thread = Thread::attach(stack_limit, false);
+    // With no memory for a thread object, shutdown hooks can't run, but the other threads still can.
+    let has_object = thread.create_object(Some("DestroyJavaVM"), None).is_ok();
+    exception::take();
+    lifecycle::wait_for_others();
+    if has_object {
+        _ = known::SHUTDOWN.call(args![]);
+    }
+    vm().halt(status)
+}
+
+/// Returns the exit status.
+fn run_main() -> Result<i32> {
+    let (_scope, options) = (crate::handle::Scope::new(), &vm().options);
+    options.show_version.into_iter().try_for_each(|to_error| known::PRINT_VERSION.call(args![to_error]).map(drop))?;
+    let (mode, what): (i32, &OsStr) = match &options.main {
+        None => return Ok(0),
+        Some(Main::Class(name)) => (1, name),
+        Some(Main::Jar(path)) => (2, path),
+        Some(Main::Module(name)) => (3, name),
+        Some(Main::Source(_)) => (4, SOURCE_LAUNCHER.as_ref()),
+        Some(Main::ListModules) => return known::LIST_MODULES.call(args![]).map(|_| 0),
+        Some(Main::DescribeModule(name)) => {
+            return Ok((known::DESCRIBE_MODULE.call(args![string::from_platform(name)?])?.bits() == 0).into());
+        }
+    };
+    let class = known::LOAD_MAIN
+        .call(args![true, mode, string::from_platform(what)?])
+        .and_then(Value::non_null)
+        .inspect_err(|_| {
+            eprintln!("Error: A JNI error has occurred, please check your installation and try again");
+        })?;
+    if options.dry_run {
+        return Ok(0);
+    }
+    let source = if let Some(Main::Source(path)) = &options.main { Some(path) } else { None };
+    let arguments: Vec<_> = source.into_iter().chain(&options.arguments).collect();
+    let arguments = memory::array_of(known::STRING.get(), &arguments, |argument| string::from_platform(argument))?;
+    class.as_class().initialize()?;
+    let Some(main) = selection::find_in_classes(class.as_class(), "main", "([Ljava/lang/String;)V") else {
+        throw!("NoSuchMethodError", "main")
+    };
+    main.call(args![arguments]).map(|_| 0)
+}

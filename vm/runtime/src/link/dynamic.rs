@@ -1,0 +1,160 @@
+//! `invokedynamic`, method handles and dynamic constants, all of which the class library links.
+
+use std::sync::LazyLock;
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use rjvm_classfile::Constant;
+use rjvm_heap::memory::METASPACE;
+use rjvm_jit::{Body, CallKind, Link, MemberOffsets};
+
+use super::{Resolved, constants, member_name};
+use crate::class::access_control;
+use crate::exception;
+use crate::prelude::*;
+
+const LINKERS: [(&str, Option<CallKind>); 5] = [
+    ("invokeBasic", None),
+    ("linkToStatic", Some(CallKind::Direct)),
+    ("linkToSpecial", Some(CallKind::Direct)),
+    ("linkToVirtual", Some(CallKind::Virtual)),
+    ("linkToInterface", Some(CallKind::Interface)),
+];
+
+/// Whether the method is signature polymorphic, and is linked to an invoker that Java code makes.
+pub fn needs_invoker(class: &Class, name: &str) -> bool {
+    (known::METHOD_HANDLE.is(class) || known::VAR_HANDLE.is(class))
+        && !LINKERS.iter().any(|linker| linker.0 == name)
+        && class
+            .methods
+            .iter()
+            .any(|method| method.name == name && method.has(access::NATIVE) && method.has(access::VARARGS))
+}
+
+/// The frameless method behind `MethodHandle.invokeBasic` or one of its `linkTo` methods.
+pub fn linker(class: &'static Class, name: &str, descriptor: &str) -> Result<Option<&'static Method>> {
+    type Made = HashMap<(&'static str, String), &'static Method>;
+    static MADE: LazyLock<Mutex<Made>> = LazyLock::new(Mutex::default);
+    if !known::METHOD_HANDLE.is(class) {
+        return Ok(None);
+    }
+    if name == "linkToNative" {
+        throw!("UnsupportedOperationException", "rjava does not support the foreign function API");
+    }
+    let Some(&(name, kind)) = LINKERS.iter().find(|linker| linker.0 == name) else { return Ok(None) };
+    let (form, member) = (known::LAMBDA_FORM.load()?, known::MEMBER_NAME.load()?);
+    let offsets = MemberOffsets {
+        form: known::HANDLE_FORM.offset_in(|| class),
+        entry: known::FORM_ENTRY.offset_in(|| form),
+        target: known::MEMBER_TARGET.offset_in(|| member),
+    };
+    let (access, body) =
+        kind.map_or((0, Body::InvokeBasic(offsets)), |kind| (access::STATIC, Body::LinkTo(kind, offsets)));
+    let make = || METASPACE.keep(Method::synthesize(class, name, String::leak(descriptor.to_owned()), access, body));
+    Ok(Some(MADE.lock().entry((name, descriptor.to_owned())).or_insert_with(make)))
+}
+
+fn accessible_type(referrer: &'static Class, descriptor: &str) -> Result<Handle> {
+    let class = referrer.loader.load_type(descriptor)?;
+    access_control::check_class(referrer, class).map(|()| class.mirror())
+}
+
+pub fn method_type(referrer: &'static Class, method: &str) -> Result<Handle> {
+    let parameters: Vec<_> = descriptor::parameters(method).collect();
+    let parameters =
+        memory::array_of(known::CLASS.get(), &parameters, |parameter| accessible_type(referrer, parameter))?;
+    known::FIND_METHOD_TYPE.call(args![accessible_type(referrer, descriptor::result(method))?, parameters])?.non_null()
+}
+
+pub fn method_handle(referrer: &'static Class, kind: u8, member: u16) -> Result<Option<Handle>> {
+    let member = referrer.constants().member(member).expect("the format checks saw a member");
+    let named = constants::class(referrer, member.class)?;
+    let is_method = member.descriptor.starts_with('(');
+    if is_method && member.is_interface != named.is_interface() {
+        let expected = if member.is_interface { "CONSTANT_MethodRef" } else { "CONSTANT_InterfaceMethodRef" };
+        throw!(
+            "IncompatibleClassChangeError",
+            "Inconsistent constant pool data in classfile for class {named}. Method '{}' should be {expected}",
+            member.name
+        );
+    }
+    let member_type = if is_method {
+        method_type(referrer, member.descriptor)?
+    } else {
+        referrer.loader.load_type(member.descriptor)?.mirror()
+    };
+    let arguments = args![referrer, i32::from(kind), named, string::interned(member.name)?, member_type];
+    Ok(known::LINK_HANDLE_CONSTANT.call(arguments)?.object())
+}
+
+/// The arguments that linking a call site and a dynamic constant have in common.
+fn bootstrap_arguments(referrer: &'static Class, index: u16) -> Result<Vec<Value>> {
+    let (Constant::Dynamic { bootstrap, .. } | Constant::InvokeDynamic { bootstrap, .. }) =
+        *referrer.constants().get(index)
+    else {
+        unreachable!("the verifier checked the constant")
+    };
+    // A dynamic constant may be its own argument.
+    crate::execute::check_stack()?;
+    let specifier = &referrer.file.expect("a class with constants").bootstrap_methods[usize::from(bootstrap)];
+    let (name, descriptor) = referrer.constants().name_and_type(index).unwrap_or_default();
+    let method = constants::boxed(referrer, specifier.method)?;
+    let result_type = if descriptor.starts_with('(') {
+        method_type(referrer, descriptor)?
+    } else {
+        accessible_type(referrer, descriptor)?
+    };
+    let statics =
+        memory::array_of(known::OBJECT.get(), &specifier.arguments, |&argument| constants::boxed(referrer, argument))?;
+    Ok(args![referrer, i32::from(index), method, string::interned(name)?, result_type, statics].to_vec())
+}
+
+/// What a bootstrap method throws becomes a `BootstrapMethodError`, unless it is an `Error`.
+fn as_linkage_error(thrown: Thrown) -> Thrown {
+    if exception::pending_is("java/lang/Error") { thrown } else { exception::wrap("BootstrapMethodError") }
+}
+
+pub fn dynamic_constant(referrer: &'static Class, index: u16) -> Result<Option<Handle>> {
+    known::LINK_DYNAMIC_CONSTANT
+        .call(&bootstrap_arguments(referrer, index)?)
+        .map(Value::object)
+        .map_err(as_linkage_error)
+}
+
+/// Calls a linking method, which returns an invoker and leaves its appendix in an array.
+fn link_with(
+    referrer: &'static Class,
+    linker: &known::KnownMethod,
+    mut arguments: Vec<Value>,
+) -> Result<(Option<Handle>, Option<&'static Method>)> {
+    let appendix = memory::new_array_of(known::OBJECT.get(), 1)?;
+    arguments.push(appendix.into());
+    let invoker = member_name::target(linker.call(&arguments).map_err(as_linkage_error)?.non_null()?)
+        .expect("an invoker is resolved");
+    invoker.class().initialize()?;
+    referrer.keep_alive(invoker.class());
+    Ok((appendix.element(0).object(), Some(invoker)))
+}
+
+pub(super) fn link_call_site(referrer: &'static Class, index: u16, link: &Link) -> Result<Resolved> {
+    referrer.resolve_once(link, || link_with(referrer, &known::LINK_CALL_SITE, bootstrap_arguments(referrer, index)?))
+}
+
+pub(super) fn link_invoker(
+    referrer: &'static Class,
+    named: &'static Class,
+    name: &str,
+    descriptor: &str,
+    link: &Link,
+) -> Result<Resolved> {
+    referrer.resolve_once(link, || {
+        let arguments = args![
+            referrer,
+            member_name::INVOKE_VIRTUAL,
+            named,
+            string::interned(name)?,
+            method_type(referrer, descriptor)?
+        ];
+        link_with(referrer, &known::LINK_METHOD, arguments.to_vec())
+    })
+}

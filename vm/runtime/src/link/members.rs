@@ -1,0 +1,175 @@
+//! Resolving fields and methods, with the checks that each instruction adds.
+
+use rjvm_classfile::op;
+use rjvm_jit::CallKind;
+
+use super::{constants, dynamic};
+use crate::class::access_control::{can_access_member, locate, locate_both};
+use crate::class::{constraints, selection};
+use crate::prelude::*;
+
+const INCOMPATIBLE: &str = "IncompatibleClassChangeError";
+
+/// A reference to a member. With no caller, nothing is off limits.
+pub struct Lookup<'a> {
+    pub caller: Option<&'static Class>,
+    pub named: &'static Class,
+    pub name: &'a str,
+    pub descriptor: &'a str,
+}
+
+impl Lookup<'_> {
+    fn check_use(&self, what: &str, spelled: impl Fn() -> String, holder: &'static Class, flags: u16) -> Result<()> {
+        let Some(caller) = self.caller else { return Ok(()) };
+        if !can_access_member(caller, self.named, holder, flags)? {
+            let qualities =
+                [(access::ABSTRACT, "abstract "), (access::PROTECTED, "protected "), (access::PRIVATE, "private ")];
+            let quality: String =
+                qualities.iter().filter(|(flag, _)| flags & flag != 0).map(|(_, word)| *word).collect();
+            throw!(
+                "IllegalAccessError",
+                "class {caller} tried to access {quality}{what} {} ({})",
+                spelled(),
+                locate_both(caller, holder)
+            );
+        }
+        if let Some(name) = constraints::impose(self.descriptor, caller.loader, holder.loader) {
+            throw!(
+                "LinkageError",
+                "loader constraint violation: when resolving {what} {} the class loader {} of the current class, {caller}, and the class \
+                 loader {} for the {what}'s defining class, {holder}, have different Class objects for the type {} used in the signature ({}; {})",
+                spelled(),
+                caller.loader,
+                holder.loader,
+                name.replace('/', "."),
+                locate(caller),
+                locate(holder)
+            );
+        }
+        Ok(())
+    }
+
+    pub fn field(&self) -> Result<&'static Field> {
+        let Some(field) = selection::find_field(self.named, self.name, self.descriptor) else {
+            throw!("NoSuchFieldError", "{}", self.name)
+        };
+        self.check_use("field", || format!("{}.{}", field.class(), field.name), field.class(), field.access)?;
+        Ok(field)
+    }
+
+    fn spelled(&self) -> String {
+        format!("'{}'", Method::spell(&format!("{}.{}", self.named, self.name), self.descriptor))
+    }
+
+    fn method(&self) -> Result<&'static Method> {
+        if let Some(linker) = dynamic::linker(self.named, self.name, self.descriptor)? {
+            return self
+                .check_use("method", || self.spelled(), linker.class(), linker.code.access & !access::PUBLIC)
+                .map(|()| linker);
+        }
+        let found = selection::find_method(self.named, self.name, self.descriptor);
+        let Some(method) = found.filter(|method| !method.is_constructor() || method.class() == self.named) else {
+            throw!("NoSuchMethodError", "{}", self.spelled())
+        };
+        // An array's `clone` is public, though it is `Object`'s.
+        let opened = if self.named.is_array() && self.name == "clone" { access::PUBLIC } else { 0 };
+        self.check_use("method", || format!("'{method}'"), method.class(), method.code.access | opened)?;
+        Ok(method)
+    }
+
+    /// What an invoke instruction calls, and how. `is_interface` is what the constant claims.
+    pub fn method_for(&self, opcode: u8, is_interface: bool) -> Result<(CallKind, &'static Method)> {
+        let named = self.named;
+        match (named.is_interface(), is_interface, opcode) {
+            (true, false, op::INVOKEVIRTUAL) => throw!(INCOMPATIBLE, "Found interface {named}, but class was expected"),
+            (false, true, op::INVOKEINTERFACE) => {
+                throw!(INCOMPATIBLE, "Found class {named}, but interface was expected")
+            }
+            (true, false, _) => throw!(INCOMPATIBLE, "Method {} must be InterfaceMethodref constant", self.spelled()),
+            (false, true, _) => throw!(INCOMPATIBLE, "Method {} must be Methodref constant", self.spelled()),
+            _ => {}
+        }
+        let method = self.method()?;
+        match (method.is_static(), opcode) {
+            (true, op::INVOKESTATIC) => Ok((CallKind::Direct, method)),
+            (false, op::INVOKESTATIC) => throw!(INCOMPATIBLE, "Expected static method '{method}'"),
+            (true, op::INVOKEVIRTUAL) => throw!(INCOMPATIBLE, "Expecting non-static method '{method}'"),
+            (true, _) => throw!(INCOMPATIBLE, "Expected instance not static method '{method}'"),
+            (false, op::INVOKESPECIAL) => Ok((CallKind::Direct, self.select_special(method)?)),
+            (false, _) => Ok((call_kind(method), method)),
+        }
+    }
+
+    fn select_special(&self, resolved: &'static Method) -> Result<&'static Method> {
+        let mut start = self.named;
+        if let Some(caller) = self.caller.filter(|&caller| caller != self.named && !resolved.is_constructor()) {
+            if self.named.is_interface()
+                && !caller.interfaces.contains(&self.named)
+                && !caller.extends(known::MAGIC_ACCESSOR)
+            {
+                throw!(
+                    INCOMPATIBLE,
+                    "Interface method reference: {}, is in an indirect superinterface of {caller}",
+                    self.spelled()
+                );
+            }
+            start = caller
+                .superclass
+                .filter(|superclass| !self.named.is_interface() && superclass.is_subtype_of(self.named))
+                .unwrap_or(start);
+        }
+        let found = if start == self.named {
+            Some(resolved)
+        } else {
+            selection::find_method(start, self.name, self.descriptor)
+        };
+        let selected = match found.unwrap_or(resolved) {
+            inherited if inherited.class().is_interface() && inherited.class() != start => {
+                selection::select_default(start, inherited)
+            }
+            declared => declared,
+        };
+        if selected.has(access::ABSTRACT) {
+            throw!("AbstractMethodError", "{}", self.spelled());
+        }
+        if selected.is_static() && selected.failure.is_none() {
+            throw!(INCOMPATIBLE, "Expecting non-static method '{selected}'");
+        }
+        Ok(selected)
+    }
+}
+
+/// How a method is called on a receiver.
+pub fn call_kind(method: &Method) -> CallKind {
+    match method.code.vtable_index() {
+        _ if method.is_statically_bound() => CallKind::Direct,
+        Some(_) => CallKind::Virtual,
+        None => CallKind::Interface,
+    }
+}
+
+pub fn field_for_instruction(method: &Method, opcode: u8, index: u16) -> Result<&'static Field> {
+    let class = method.class();
+    let reference = class.constants().member(index).expect("the verifier checked the constant");
+    let (named, name) = (constants::class(class, reference.class)?, reference.name);
+    let field = Lookup { caller: Some(class), named, name, descriptor: reference.descriptor }.field()?;
+    let wants_static = matches!(opcode, op::GETSTATIC | op::PUTSTATIC);
+    let (quality, initializer) = if wants_static { ("static", "<clinit>") } else { ("non-static", "<init>") };
+    if field.is_static() != wants_static {
+        throw!(INCOMPATIBLE, "Expected {quality} field {named}.{name}");
+    }
+    if matches!(opcode, op::PUTSTATIC | op::PUTFIELD) && field.access & access::FINAL != 0 {
+        let attempt = format!("Update to {quality} final field {named}.{name} attempted from a different");
+        if field.class() != class {
+            throw!("IllegalAccessError", "{attempt} class ({class}) than the field's declaring class");
+        }
+        if method.name != initializer && class.file.is_some_and(|file| file.major_version >= 53) {
+            throw!(
+                "IllegalAccessError",
+                "{attempt} method ({}) than the initializer method {initializer} ",
+                method.name
+            );
+        }
+    }
+    Ok(field)
+}

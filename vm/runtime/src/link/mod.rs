@@ -1,0 +1,136 @@
+//! Resolving symbolic references (JVMS 5.4.3), when an instruction first needs one.
+
+pub mod constants;
+mod dynamic;
+pub mod member_name;
+pub mod members;
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use rjvm_classfile::bytecode::Instruction;
+use rjvm_classfile::{Constant, op};
+use rjvm_heap::ClassRoot;
+use rjvm_jit::{CallKind, Link};
+
+use crate::exception;
+use crate::prelude::*;
+
+/// The outcomes that must be the same for every thread and every later attempt, by link.
+#[derive(Default)]
+pub struct Resolutions(Mutex<HashMap<usize, Result<Resolved, &'static ClassRoot>>>);
+
+/// An object, and for a call site the method that takes it as an appendix.
+#[derive(Clone, Copy)]
+struct Resolved {
+    object: &'static ClassRoot,
+    invoker: Option<&'static Method>,
+}
+
+impl Class {
+    /// The first outcome of `resolve` for this link. A failure that isn't a `LinkageError` isn't kept.
+    fn resolve_once(
+        &'static self,
+        link: &Link,
+        resolve: impl FnOnce() -> Result<(Option<Handle>, Option<&'static Method>)>,
+    ) -> Result<Resolved> {
+        let key = std::ptr::from_ref(link) as usize;
+        let earlier = self.resolutions.0.lock().get(&key).copied();
+        let outcome = match earlier {
+            Some(outcome) => outcome,
+            None => match resolve() {
+                Ok((object, invoker)) => *self
+                    .resolutions
+                    .0
+                    .lock()
+                    .entry(key)
+                    .or_insert_with(|| Ok(Resolved { object: self.add_root(object), invoker })),
+                Err(thrown) => return Err(self.remember_failure(link, thrown)),
+            },
+        };
+        outcome.map_err(fail_again)
+    }
+
+    fn remember_failure(&self, link: &Link, thrown: Thrown) -> Thrown {
+        if exception::pending_is("java/lang/LinkageError") {
+            let key = std::ptr::from_ref(link) as usize;
+            self.resolutions.0.lock().entry(key).or_insert_with(|| Err(self.add_root(exception::pending())));
+        }
+        thrown
+    }
+
+    fn check_earlier_failure(&self, link: &Link) -> Result<()> {
+        let earlier = self.resolutions.0.lock().get(&(std::ptr::from_ref(link) as usize)).copied();
+        earlier.transpose().map(drop).map_err(fail_again)
+    }
+}
+
+/// Throws a new error like the first.
+fn fail_again(first: &'static ClassRoot) -> Thrown {
+    let first = Handle::from_slot(first.slot()).expect("a failure has an error");
+    let cause = first.get(&known::THROWABLE_CAUSE).filter(|cause| !cause.is(first));
+    exception::with_cause(exception::raise_new(first.class(), exception::message_of(first).as_deref()), cause)
+}
+
+/// Fills in an instruction's link, and marks it ready unless a class is still being initialized.
+pub fn link_instruction(method: &'static Method, instruction: Instruction, link: &'static Link) -> Result<()> {
+    let (class, opcode, index) = (method.class(), instruction.opcode(), instruction.constant());
+    let to_initialize = match opcode {
+        op::LDC..=op::LDC2_W => link_constant(class, index, link).map(|()| None)?,
+        op::GETSTATIC..=op::PUTFIELD => {
+            let field = members::field_for_instruction(method, opcode, index)?;
+            link.set_field(field.kind, field.offset, field.access & access::VOLATILE != 0, field.holder);
+            field.is_static().then(|| field.class())
+        }
+        op::INVOKEVIRTUAL..=op::INVOKEDYNAMIC => link_call(class, opcode, index, link)?,
+        op::NEW => {
+            let target = constants::class(class, index)?;
+            target.check_instantiable("InstantiationError")?;
+            Some(target)
+        }
+        op::ANEWARRAY => {
+            constants::class(class, index)?.array().map(|array| link.set_array_class(array.dispatch)).map(|()| None)?
+        }
+        _ => constants::class(class, index).map(|_| None)?,
+    };
+    to_initialize.into_iter().try_for_each(Class::initialize)?;
+    if to_initialize.is_none_or(Class::is_initialized) {
+        link.publish(opcode);
+    }
+    Ok(())
+}
+
+fn link_constant(class: &'static Class, index: u16, link: &Link) -> Result<()> {
+    match class.constants().get(index) {
+        Constant::Class(_) => link.set_reference(&constants::class(class, index)?.dispatch.shape.mirror),
+        Constant::String(_) => link.set_reference(class.add_root(constants::literal(class, index)?.object())),
+        _ => match constants::primitive(class, index)? {
+            Some((_, value)) => link.set_number(value.bits()),
+            None => link.set_reference(constants::object(class, index)?),
+        },
+    }
+    Ok(())
+}
+
+/// Returns the class that the call must initialize.
+fn link_call(class: &'static Class, opcode: u8, index: u16, link: &'static Link) -> Result<Option<&'static Class>> {
+    let (name, descriptor) = class.constants().name_and_type(index).unwrap_or_default();
+    let set_invoker = |resolved: Resolved| {
+        link.set_appendix(resolved.object);
+        resolved
+            .invoker
+            .into_iter()
+            .for_each(|invoker| link.set_call(opcode, descriptor, CallKind::Appendix, &invoker.code));
+        None
+    };
+    let Some(reference) = class.constants().member(index) else {
+        return dynamic::link_call_site(class, index, link).map(set_invoker);
+    };
+    let named = constants::class(class, reference.class)?;
+    if opcode == op::INVOKEVIRTUAL && dynamic::needs_invoker(named, name) {
+        return dynamic::link_invoker(class, named, name, descriptor, link).map(set_invoker);
+    }
+    let (kind, target) =
+        members::Lookup { caller: Some(class), named, name, descriptor }.method_for(opcode, reference.is_interface)?;
+    link.set_call(opcode, descriptor, kind, &target.code);
+    Ok((opcode == op::INVOKESTATIC).then(|| target.class()))
+}

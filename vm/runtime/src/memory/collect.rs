@@ -1,0 +1,97 @@
+//! Running a collection, and what the VM does before and after one.
+
+use std::sync::atomic::{AtomicI64, AtomicUsize};
+
+use parking_lot::{Condvar, Mutex};
+use rjvm_heap::{Collection, Host, Observer};
+
+use super::log::Recorder;
+use super::out_of_memory;
+use super::roots::Roots;
+use crate::prelude::*;
+use crate::thread::safepoint::{World, stop_the_world};
+use crate::thread::{blocking, monitor};
+
+/// The uptime in milliseconds at the last collection, which soft references record when used.
+pub static SOFT_CLOCK: AtomicI64 = AtomicI64::new(0);
+static HAS_PENDING: Mutex<bool> = Mutex::new(false);
+static PENDING_CHANGED: Condvar = Condvar::new();
+
+fn run<T>(world: &World, cause: &'static str, collect: impl FnOnce(&mut dyn Host, &mut dyn Observer) -> T) -> T {
+    world.threads.iter().for_each(|thread| thread.context.tlab.retire());
+    monitor::deflate_idle(world);
+    let mut recorder = Recorder::new(cause);
+    let result = collect(&mut Roots(world), &mut recorder);
+    monitor::rehash(world);
+    if recorder.ran_full {
+        crate::class::loader::forget_unloaded();
+    }
+    SOFT_CLOCK.store(vm().uptime().as_millis() as i64, Relaxed);
+    if let Some(class) = Loader::boot().loaded(known::SOFT_REFERENCE.0) {
+        let (_scope, offset) = (crate::handle::Scope::new(), known::SOFT_CLOCK.offset_in(|| class));
+        // SAFETY: this is the offset of a static long.
+        unsafe { class.mirror().write(offset, Kind::Long, SOFT_CLOCK.load(Relaxed).into()) };
+    }
+    if vm().heap.pending().get().is_some() {
+        *HAS_PENDING.lock() = true;
+        PENDING_CHANGED.notify_all();
+    }
+    result
+}
+
+pub fn collect_in(world: &World, collection: Collection, cause: &'static str) {
+    // SAFETY: the world is stopped, and `run` retires the buffers and shows every root.
+    run(world, cause, |host, observer| unsafe { vm().heap.collect(collection, host, observer) });
+}
+
+pub fn collect(collection: Collection, cause: &'static str) {
+    stop_the_world(|world| collect_in(world, collection, cause));
+}
+
+/// Memory for an object that doesn't fit in the thread's buffer.
+#[cold]
+pub fn allocate_slowly(size: usize) -> Result<usize> {
+    let (heap, thread) = (&vm().heap, Thread::current());
+    let stress_interval = vm().options.flags.stress_interval.get();
+    if stress_interval > 0 && !thread.must_not_collect.get() {
+        static ALLOCATIONS: AtomicUsize = AtomicUsize::new(1);
+        let count = ALLOCATIONS.fetch_add(1, Relaxed);
+        if count.is_multiple_of(stress_interval) {
+            collect(
+                if (count / stress_interval).is_multiple_of(8) { Collection::Full } else { Collection::Young },
+                "Scavenge A Lot",
+            );
+        }
+    }
+    let attempt = || {
+        // Under stress no buffer is kept, so that every allocation is counted.
+        let unkept = rjvm_heap::Tlab::default();
+        heap.allocate(if stress_interval > 0 { &unkept } else { &thread.context.tlab }, size)
+    };
+    let collect_and_attempt = || {
+        stop_the_world(|world| {
+            // Another thread may have collected while this one waited for its turn.
+            let address = attempt().or_else(|| {
+                // SAFETY: as in `collect_in`.
+                run(world, "Allocation Failure", |host, observer| unsafe {
+                    heap.collect_and_allocate(size, host, observer)
+                })
+            });
+            address.ok_or_else(|| out_of_memory::report(world, out_of_memory::HEAP_SPACE)).ok()
+        })
+    };
+    attempt()
+        .or_else(|| if thread.must_not_collect.get() { None } else { collect_and_attempt() })
+        .ok_or_else(out_of_memory::heap_exhausted)
+}
+
+pub fn take_pending_references() -> Option<Handle> {
+    *HAS_PENDING.lock() = false;
+    let head = Handle::from_slot(vm().heap.pending());
+    vm().heap.pending().set(None);
+    head
+}
+
+pub fn wait_for_pending_references() {
+    blocking(|| PENDING_CHANGED.wait_while(&mut HAS_PENDING.lock(), |has_pending| !*has_pending));
+}

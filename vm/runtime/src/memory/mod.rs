@@ -1,0 +1,90 @@
+//! The VM's use of the heap: allocation, collection, roots, logs and dumps.
+
+pub mod collect;
+pub mod copy;
+pub mod dump;
+pub mod dump_file;
+pub mod log;
+pub mod out_of_memory;
+mod roots;
+
+use rjvm_heap::{ObjectRef, Shape, object};
+
+use crate::handle::Scope;
+use crate::prelude::*;
+
+/// As on HotSpot.
+const MAX_ARRAY_LENGTH: usize = i32::MAX as usize - 2;
+
+fn allocate(shape: &'static Shape, size: usize, length: usize) -> Result<Handle> {
+    let address = match Thread::current().context.tlab.allocate(size) {
+        Some(address) => address,
+        None => collect::allocate_slowly(size)?,
+    };
+    // SAFETY: the memory is fresh from the heap.
+    Ok(Handle::new(unsafe { ObjectRef::initialize(address, shape, length) }))
+}
+
+/// Neither initializes the class nor runs a constructor.
+pub fn new_instance(class: &'static Class) -> Result<Handle> {
+    let shape = &class.dispatch.shape;
+    allocate(shape, shape.size as usize, 0)
+}
+
+pub fn new_mirror(size: usize) -> Result<Handle> {
+    let size = object::align(size);
+    allocate(&known::CLASS.get().dispatch.shape, size, size)
+}
+
+pub fn array_length(requested: i32) -> Result<usize> {
+    let Ok(length) = usize::try_from(requested) else { throw!("NegativeArraySizeException", "{requested}") };
+    Ok(length)
+}
+
+pub fn new_array(array_class: &'static Class, length: usize) -> Result<Handle> {
+    if length > MAX_ARRAY_LENGTH {
+        return Err(out_of_memory::array_too_long());
+    }
+    let shape = &array_class.dispatch.shape;
+    allocate(shape, shape.array_size(length), length)
+}
+
+pub fn new_array_of(component: &'static Class, length: usize) -> Result<Handle> {
+    new_array(component.array()?, length)
+}
+
+pub fn new_bytes(bytes: &[u8]) -> Result<Handle> {
+    let array = new_array_of(Class::primitive(Kind::Byte), bytes.len())?;
+    array.with_bytes(|elements| elements.copy_from_slice(bytes));
+    Ok(array)
+}
+
+/// An array with an element made from each item.
+pub fn array_of<T, V: Into<Value>>(
+    component: &'static Class,
+    items: &[T],
+    mut make: impl FnMut(&T) -> Result<V>,
+) -> Result<Handle> {
+    let array = new_array_of(component, items.len())?;
+    for (index, item) in items.iter().enumerate() {
+        let _scope = Scope::new();
+        array.set_element(index, make(item)?);
+    }
+    Ok(array)
+}
+
+pub fn class_array(classes: &[&'static Class]) -> Result<Handle> {
+    array_of(known::CLASS.get(), classes, |&class| Ok(class))
+}
+
+pub fn new_multi_array(array_class: &'static Class, lengths: &[i32]) -> Result<Handle> {
+    lengths.iter().try_for_each(|&length| array_length(length).map(drop))?;
+    let array = new_array(array_class, lengths[0] as usize)?;
+    if let Some(component) = array_class.component.filter(|_| lengths.len() > 1) {
+        for index in 0..array.length() {
+            let _scope = Scope::new();
+            array.set_element(index, new_multi_array(component, &lengths[1..])?);
+        }
+    }
+    Ok(array)
+}

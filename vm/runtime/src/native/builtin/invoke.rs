@@ -1,0 +1,70 @@
+//! Natives of `MethodHandleNatives`.
+
+use crate::exception;
+use crate::execute::boxing;
+use crate::link::member_name;
+use crate::native::boundary::{Object, Unused};
+use crate::native::reflection;
+use crate::prelude::*;
+
+natives!(
+    fn init_member(_: Unused, member: Handle, reflected: Handle) -> Result<()> {
+        if known::REFLECT_FIELD.is(reflected.class()) {
+            member_name::set_field(member, reflection::field_of(reflected), false);
+            return Ok(());
+        }
+        let (method, _) = reflection::method_of(reflected);
+        let is_polymorphic = known::METHOD_HANDLE.is(method.class()) || known::VAR_HANDLE.is(method.class());
+        // The class library deals with a signature-polymorphic method itself, if it is left unresolved.
+        if !(is_polymorphic && method.has(access::NATIVE)) {
+            member_name::set_declared_method(member, method);
+        }
+        Ok(())
+    }
+
+    fn expand_member(_: Unused, member: Handle) -> Result<()> {
+        member_name::expand(member)
+    }
+
+    fn resolve_member(
+        _: Unused,
+        member: Handle,
+        caller: Option<&'static Class>,
+        _: i32,
+        is_speculative: bool,
+    ) -> Result<Object> {
+        match member_name::resolve(member, caller) {
+            Err(_) if is_speculative && exception::pending_is("java/lang/LinkageError") => {
+                Ok(exception::take().and(None))
+            }
+            outcome => outcome.map(|()| Some(member)),
+        }
+    }
+
+    fn member_offset(_: Unused, member: Handle) -> Result<i64> {
+        Ok(member_name::index(member))
+    }
+
+    fn member_base(_: Unused, member: Handle) -> Result<Object> {
+        Ok(member.get(&known::MEMBER_CLASS))
+    }
+
+    /// Only the class library's assertions ask for this.
+    fn member_info(_: Unused, member: Handle) -> Result<Handle> {
+        let target =
+            if member_name::target(member).is_some() { Some(member) } else { member.get(&known::MEMBER_CLASS) };
+        let parts = [boxing::to_object(Kind::Long, member_name::index(member).into())?, target];
+        memory::array_of(known::OBJECT.get(), &parts, |&part| Ok(part))
+    }
+
+    fn set_call_site_target(_: Unused, site: Handle, target: Object) -> Result<()> {
+        site.set(&known::CALL_SITE_TARGET, target);
+        std::sync::atomic::fence(SeqCst);
+        Ok(())
+    }
+
+    fn invoked_reflectively() -> Result<()> {
+        let name = Thread::current().frames().next().map_or("invoke", |(method, _)| method.name);
+        throw!("UnsupportedOperationException", "MethodHandle.{name} cannot be invoked reflectively")
+    }
+);

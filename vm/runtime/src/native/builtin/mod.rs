@@ -1,0 +1,121 @@
+//! The native methods that the VM supplies itself, where the JDK's libraries have none.
+
+mod invoke;
+mod leaves;
+mod object;
+mod unsafe_memory;
+
+use rjvm_jit::{Body, Intrinsic};
+
+use crate::native::boundary::Unused;
+use crate::prelude::*;
+
+/// How a method of the boot loader runs.
+pub fn body(class: &str, name: &str, descriptor: &str) -> Body {
+    let intrinsic = Intrinsic::find(class, name, descriptor).map(Body::Intrinsic);
+    intrinsic.or_else(|| leaves::find(class, name, descriptor).map(Body::Leaf)).unwrap_or(Body::Ordinary)
+}
+
+macro_rules! table {
+    ($class:ident, $name:ident; $($class_name:pat => { $($method:pat => $function:expr,)* })*) => {
+        match ($class, $name) {
+            $($(($class_name, $method) => Some($function as *const () as usize),)*)*
+            _ => None,
+        }
+    };
+}
+
+/// The C function of a native method of the boot loader.
+pub fn function(class: &str, name: &str) -> Option<usize> {
+    use {invoke::*, object::*, unsafe_memory::*};
+    table! { class, name;
+        "java/lang/Object" => {
+            "clone" => clone,
+            "wait" => wait,
+            "notify" => notify,
+            "notifyAll" => notify_all,
+        }
+        "jdk/internal/misc/Unsafe" => {
+            "registerNatives" => nothing_to_register,
+            "allocateInstance" => allocate_instance,
+            "defineClass0" => define_class,
+            "throwException" => throw_exception,
+            "park" => park,
+            "unpark" => unpark,
+            "allocateMemory0" => allocate,
+            "reallocateMemory0" => reallocate,
+            "freeMemory0" => free,
+            "setMemory0" => fill,
+            "copyMemory0" => copy,
+            "copySwapMemory0" => copy_swapped,
+            "objectFieldOffset0" | "staticFieldOffset0" => field_offset,
+            "objectFieldOffset1" => named_field_offset,
+            "staticFieldBase0" => static_field_base,
+            "shouldBeInitialized0" => should_be_initialized,
+            "ensureClassInitialized0" => ensure_initialized,
+            "arrayBaseOffset0" => array_base_offset,
+            "arrayIndexScale0" => array_index_scale,
+            "getLoadAverage0" => load_average,
+        }
+        "jdk/internal/misc/ScopedMemoryAccess" => {
+            "registerNatives" => nothing_to_register,
+        }
+        "jdk/internal/perf/Perf" => {
+            "registerNatives" => nothing_to_register,
+            "createLong" => create_counter,
+            "highResCounter" => elapsed_nanoseconds,
+            "highResFrequency" => nanoseconds_per_second,
+        }
+        "java/lang/invoke/MethodHandleNatives" => {
+            "registerNatives" => nothing_to_register,
+            "init" => init_member,
+            "expand" => expand_member,
+            "resolve" => resolve_member,
+            "objectFieldOffset" | "staticFieldOffset" => member_offset,
+            "staticFieldBase" => member_base,
+            "getMemberVMInfo" => member_info,
+            "setCallSiteTargetNormal" | "setCallSiteTargetVolatile" => set_call_site_target,
+            "clearCallSiteContext" | "getNamedCon" => nothing_to_register,
+        }
+        "java/lang/invoke/MethodHandle" | "java/lang/invoke/VarHandle" => {
+            _ => invoked_reflectively,
+        }
+    }
+}
+
+/// The feature whose natives a class declares, where rjava lacks it.
+pub fn unsupported_feature(class: &Class) -> Option<&'static str> {
+    let features = [
+        ("jdk/jfr/", "JFR"),
+        ("jdk/internal/foreign/", "the foreign function API"),
+        ("jdk/internal/misc/ScopedMemoryAccess", "shared scopes of the foreign function API"),
+        ("jdk/internal/invoke/", "the foreign function API"),
+        ("jdk/internal/vm/vector/", "the vector API"),
+        ("jdk/internal/perf/", "performance counters of other processes"),
+        ("sun/instrument/", "Java agents"),
+    ];
+    features
+        .into_iter()
+        .find(|(prefix, _)| class.loader.is_boot() && class.name.starts_with(prefix))
+        .map(|(_, feature)| feature)
+}
+
+natives!(
+    /// For natives that are bound by name here, and for hooks of HotSpot's that have no counterpart.
+    fn nothing_to_register() -> Result<i32> {
+        Ok(0)
+    }
+
+    /// The class library's counters live in memory of their own, which nothing else reads.
+    fn create_counter(_: Unused, _: Unused, _: i32, _: i32, initial: i64) -> Result<Handle> {
+        known::NEW_DIRECT_BUFFER.construct(args![Box::into_raw(Box::new(initial)) as i64, 8])
+    }
+
+    fn elapsed_nanoseconds() -> Result<i64> {
+        Ok(vm().uptime().as_nanos() as i64)
+    }
+
+    fn nanoseconds_per_second() -> Result<i64> {
+        Ok(1_000_000_000)
+    }
+);

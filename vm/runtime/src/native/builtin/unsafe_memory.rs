@@ -1,0 +1,58 @@
+//! `Unsafe`'s bulk operations. The program vouches for every address in them.
+
+use crate::native::boundary::{Object, Unused};
+use crate::prelude::*;
+
+/// Good until the next safepoint, which none of these reaches.
+fn address(base: Object, offset: usize) -> *mut u8 {
+    base.and_then(|base| base.slot().get()).map_or(0, |base| base.address()).wrapping_add(offset) as *mut u8
+}
+
+natives!(
+    fn allocate(_: Unused, size: usize) -> Result<usize> {
+        // SAFETY: `malloc` has no preconditions.
+        Ok(unsafe { libc::malloc(size) } as usize)
+    }
+
+    fn reallocate(_: Unused, block: usize, size: usize) -> Result<usize> {
+        // SAFETY: see the module.
+        Ok(unsafe { libc::realloc(block as _, size) } as usize)
+    }
+
+    fn free(_: Unused, block: usize) -> Result<()> {
+        // SAFETY: see the module.
+        unsafe { libc::free(block as _) };
+        Ok(())
+    }
+
+    fn fill(_: Unused, base: Object, offset: usize, size: usize, value: u8) -> Result<()> {
+        // SAFETY: see the module.
+        unsafe { address(base, offset).write_bytes(value, size) };
+        Ok(())
+    }
+
+    fn copy(_: Unused, source: Object, from: usize, target: Object, to: usize, size: usize) -> Result<()> {
+        // SAFETY: see the module.
+        unsafe { address(target, to).copy_from(address(source, from), size) };
+        Ok(())
+    }
+
+    fn copy_swapped(
+        _: Unused,
+        source: Object,
+        from: usize,
+        target: Object,
+        to: usize,
+        size: usize,
+        element: usize,
+    ) -> Result<()> {
+        // SAFETY: see the module.
+        unsafe {
+            address(target, to).copy_from(address(source, from), size);
+            std::slice::from_raw_parts_mut(address(target, to), size)
+                .chunks_exact_mut(element)
+                .for_each(<[u8]>::reverse);
+        }
+        Ok(())
+    }
+);

@@ -1,0 +1,105 @@
+//! Finding and calling the C function of a native method.
+
+use std::ffi::CString;
+use std::fmt::Write;
+
+use rjvm_classfile::mutf8;
+use rjvm_heap::Slot;
+use rjvm_jit::NativeArguments;
+
+use super::{boundary, builtin, library};
+use crate::class::selection;
+use crate::exception;
+use crate::prelude::*;
+use crate::thread::monitor::Locked;
+
+/// Runs a method that has no bytecode.
+///
+/// # Safety
+/// `slots` is the address of the first argument in the method's frame.
+pub unsafe fn invoke(method: &'static Method, slots: usize) -> Result<Value> {
+    let thread = Thread::current();
+    // SAFETY: the caller's promise. A slot that holds a reference is a root, so it serves as a handle.
+    let (bits, root) =
+        unsafe { (|index: usize| *((slots - 8 * index) as *const u64), |index: usize| Slot::at(slots - 8 * index)) };
+    let function = match method.native.load(Acquire) {
+        0 => bind(method, (!method.is_static()).then(|| Handle::at(root(0))))?,
+        function => function,
+    };
+    let mut arguments = NativeArguments::default();
+    arguments.push(Kind::Long, &raw const thread.jni_functions as u64);
+    let mirror = method.is_static().then(|| method.class().mirror());
+    mirror.into_iter().for_each(|mirror| arguments.push(Kind::Long, boundary::to_bits(Some(mirror))));
+    for (index, kind) in method.code.arguments() {
+        let is_handle = kind == Kind::Reference && bits(index) != 0;
+        arguments.push(kind, if is_handle { root(index).address() as u64 } else { bits(index) });
+    }
+    let _lock = method
+        .has(access::SYNCHRONIZED)
+        .then(|| if method.is_static() { Some(method.class().mirror()) } else { Handle::from_slot(root(0)) })
+        .flatten()
+        .map(Locked::new);
+
+    let (is_foreign, frames) = (!library::is_built_in(function), thread.jni_frames.borrow().len());
+    if is_foreign {
+        thread.stop_running();
+    }
+    // SAFETY: the function was bound to this method, and is trusted to have its signature.
+    let result = unsafe { arguments.call(function) };
+    if is_foreign {
+        thread.start_running();
+    }
+    exception::check()?;
+    // SAFETY: a native method that returns an object returns a handle.
+    let result = unsafe { boundary::from_bits(method.code.result, result.bits(method.code.result)) };
+    thread.jni_frames.borrow_mut().drain(frames..).for_each(std::mem::forget);
+    Ok(result)
+}
+
+#[cold]
+fn bind(method: &'static Method, receiver: Option<Handle>) -> Result<usize> {
+    if let Some((error, message)) = method.failure.as_deref() {
+        throw!(error, "{message}");
+    }
+    if let Some(receiver) = receiver.filter(|_| method.has(access::ABSTRACT)) {
+        throw!("AbstractMethodError", "{}", selection::missing_implementation(receiver.class(), method));
+    }
+    let class = method.class();
+    let short = format!("Java_{}_{}", mangle(class.name), mangle(method.name));
+    let long = format!("{short}__{}", mangle(&descriptor::parameters(method.code.descriptor).collect::<String>()));
+    let in_libjava = |name: &str| vm().jdk.libjava.symbol(&CString::new(name).ok()?);
+    let mut function = class
+        .loader
+        .is_boot()
+        .then(|| builtin::function(class.name, method.name).or_else(|| in_libjava(&short)))
+        .flatten();
+    for name in [&short, &long] {
+        if function.is_none() {
+            function = Some(known::FIND_NATIVE.call(args![class.loader.object(), string::new(name)?])?.bits() as usize)
+                .filter(|&found| found != 0);
+        }
+    }
+    let Some(function) = function else {
+        match builtin::unsupported_feature(class) {
+            Some(feature) => throw!("UnsupportedOperationException", "rjava does not support {feature}"),
+            None => throw!("UnsatisfiedLinkError", "'{method}'"),
+        }
+    };
+    method.native.store(function, Release);
+    Ok(function)
+}
+
+fn mangle(name: &str) -> String {
+    let mut mangled = String::new();
+    for unit in mutf8::units_from_name(name) {
+        match u8::try_from(unit).unwrap_or(0) {
+            b'/' => mangled.push('_'),
+            b'_' => mangled.push_str("_1"),
+            b';' => mangled.push_str("_2"),
+            b'[' => mangled.push_str("_3"),
+            plain if plain.is_ascii_alphanumeric() => mangled.push(plain.into()),
+            _ => _ = write!(mangled, "_0{unit:04x}"),
+        }
+    }
+    mangled
+}

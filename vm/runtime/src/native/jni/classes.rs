@@ -1,0 +1,114 @@
+//! JNI: classes, objects, exceptions and monitors.
+
+use crate::class::define::Definition;
+use crate::exception;
+use crate::native::boundary::{Buffer, Name, Object};
+use crate::prelude::*;
+use crate::thread::monitor;
+
+/// The loader of the native method's class; in `JNI_OnLoad`, of the class that loads the library.
+fn context_loader() -> Result<&'static Loader> {
+    Ok(match Thread::current().frames().next().map(|(method, _)| method.class()) {
+        Some(class) if class.loader.is_boot() && class.name == known::LIBRARY_CALLER.class_name() => {
+            known::LIBRARY_CALLER.call(args![])?.object().map_or(Loader::boot(), |caller| caller.as_class().loader)
+        }
+        Some(class) => class.loader,
+        None => Loader::of(known::SYSTEM_CLASS_LOADER.call(args![])?.object()),
+    })
+}
+
+natives!(
+    fn define_class(
+        name: Option<Name>,
+        loader: &'static Loader,
+        bytes: Buffer<u8>,
+        length: i32,
+    ) -> Result<&'static Class> {
+        // SAFETY: the caller gives the buffer's length.
+        let bytes = unsafe { bytes.slice(length as usize) }.to_vec();
+        Definition {
+            loader,
+            name: name.as_deref(),
+            protection_domain: None,
+            source: "__JVM_DefineClass__",
+            hidden: None,
+        }
+        .define(bytes)
+    }
+
+    fn find_class(name: Name) -> Result<&'static Class> {
+        let class = context_loader()?.load(&name)?;
+        class.initialize().map(|()| class)
+    }
+
+    fn get_superclass(class: &'static Class) -> Result<Option<&'static Class>> {
+        Ok(class.superclass.filter(|_| !class.is_interface()))
+    }
+
+    fn is_assignable_from(class: &'static Class, target: &'static Class) -> Result<bool> {
+        Ok(class.is_subtype_of(target))
+    }
+
+    fn get_module(class: &'static Class) -> Result<Object> {
+        Ok(class.module_object())
+    }
+
+    fn alloc_object(class: &'static Class) -> Result<Handle> {
+        class.instantiate()
+    }
+
+    fn get_object_class(object: Handle) -> Result<&'static Class> {
+        Ok(object.class())
+    }
+
+    fn is_instance_of(object: Object, class: &'static Class) -> Result<bool> {
+        Ok(object.is_none_or(|object| object.class().is_subtype_of(class)))
+    }
+
+    fn throw(throwable: Handle) -> Result<i32> {
+        exception::rethrow(throwable);
+        Ok(0)
+    }
+
+    fn throw_new(class: &'static Class, message: Option<Name>) -> Result<i32> {
+        exception::take();
+        exception::raise_new(class, message.as_deref());
+        Ok(0)
+    }
+
+    fn exception_occurred() -> Result<Object> {
+        Ok(exception::pending())
+    }
+
+    fn exception_check() -> Result<bool> {
+        Ok(exception::check().is_err())
+    }
+
+    fn exception_describe() -> Result<()> {
+        if exception::check().is_err() {
+            eprint!("Exception in thread \"{}\" ", Thread::current().name());
+        }
+        exception::describe();
+        Ok(())
+    }
+
+    fn exception_clear() -> Result<()> {
+        exception::take();
+        Ok(())
+    }
+
+    fn fatal_error(message: Name) -> Result<()> {
+        println!("FATAL ERROR in native method: {}", &*message);
+        print!("{}", crate::thread::dump::stack_of(Thread::current()));
+        std::process::abort()
+    }
+
+    fn monitor_enter(object: Handle) -> Result<i32> {
+        monitor::enter(object);
+        Ok(0)
+    }
+
+    fn monitor_exit(object: Handle) -> Result<i32> {
+        monitor::exit(object).map(|()| 0)
+    }
+);

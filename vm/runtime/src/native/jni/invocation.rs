@@ -1,0 +1,105 @@
+//! JNI: the `JavaVM`, through which native threads attach.
+
+use std::ffi::c_char;
+use std::sync::LazyLock;
+
+use crate::exception;
+use crate::handle::Scope;
+use crate::native::boundary::{Buffer, FromNative, Name, Object};
+use crate::prelude::*;
+use crate::thread::lifecycle;
+
+const OK: i32 = 0;
+const ERROR: i32 = -1;
+const DETACHED: i32 = -2;
+const BAD_VERSION: i32 = -3;
+const VERSION: i32 = 0xa_0000;
+
+#[repr(C)]
+pub struct AttachArguments {
+    version: i32,
+    name: *const c_char,
+    group: Object,
+}
+
+pub fn is_supported_version(version: i32) -> bool {
+    matches!(version, 0x1_0001 | 0x1_0002 | 0x1_0004 | 0x1_0006 | 0x1_0008 | 0x9_0000 | VERSION)
+}
+
+/// A `JavaVM*`.
+fn java_vm() -> usize {
+    static TABLE: LazyLock<Vec<usize>> = LazyLock::new(|| {
+        [&[0; 3][..], &addresses![destroy, attach::<false>, detach, get_env, attach::<true>]].concat()
+    });
+    static VM: LazyLock<usize> = LazyLock::new(|| TABLE.as_ptr() as usize);
+    std::ptr::from_ref::<usize>(&VM) as usize
+}
+
+pub extern "C" fn get_version() -> i32 {
+    VERSION
+}
+
+pub extern "C" fn get_java_vm(_: usize, out: Buffer<usize>) -> i32 {
+    out.put(java_vm());
+    OK
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn JNI_GetCreatedJavaVMs(out: Buffer<usize>, capacity: i32, count: Buffer<i32>) -> i32 {
+    if capacity > 0 {
+        out.put(java_vm());
+    }
+    count.put(1);
+    OK
+}
+
+/// The launcher made the VM, and only it ends it.
+extern "C" fn destroy() -> i32 {
+    ERROR
+}
+
+extern "C" fn get_env(_: usize, out: Buffer<usize>, version: i32) -> i32 {
+    const JVMTI: i32 = 0x3000_0000;
+    if version & 0x7000_0000 == JVMTI {
+        eprintln!("rjava does not support JVMTI");
+    }
+    let thread = Thread::try_current().filter(|_| is_supported_version(version));
+    out.put(thread.map_or(0, |thread| &raw const thread.jni_functions as usize));
+    match thread {
+        Some(_) => OK,
+        None if is_supported_version(version) => DETACHED,
+        None => BAD_VERSION,
+    }
+}
+
+extern "C" fn attach<const DAEMON: bool>(vm: usize, out: Buffer<usize>, arguments: Option<&AttachArguments>) -> i32 {
+    if Thread::try_current().is_none() {
+        let thread = Thread::attach(lifecycle::foreign_stack_limit(), DAEMON);
+        let create = || {
+            let (_scope, arguments) =
+                (Scope::new(), arguments.filter(|arguments| is_supported_version(arguments.version)));
+            // SAFETY: the name is null or a C string, and the group null or a global reference.
+            let name =
+                arguments.map_or(Ok(None), |arguments| unsafe { <Option<Name>>::from_native(arguments.name) })?;
+            thread.create_object(name.as_deref(), arguments.and_then(|arguments| arguments.group))
+        };
+        if create().is_err() {
+            exception::take();
+            thread.detach();
+            return ERROR;
+        }
+        thread.stop_running();
+    }
+    get_env(vm, out, VERSION)
+}
+
+extern "C" fn detach() -> i32 {
+    let Some(thread) = Thread::try_current() else { return OK };
+    thread.start_running();
+    if thread.frames().next().is_some() {
+        thread.stop_running();
+        return ERROR;
+    }
+    thread.detach();
+    OK
+}

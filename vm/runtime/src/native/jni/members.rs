@@ -1,0 +1,162 @@
+//! JNI: fields, calls and registering natives. A `jfieldID` or `jmethodID` is the record's address.
+
+use std::ffi::c_char;
+
+use rjvm_jit::{VaList, variadic};
+
+use crate::class::selection;
+use crate::native::boundary::{self, Buffer, FromNative, Name, Object, Unused};
+use crate::native::reflection;
+use crate::prelude::*;
+
+#[repr(C)]
+pub struct NativeMethod {
+    name: *const c_char,
+    descriptor: *const c_char,
+    function: usize,
+}
+
+fn method_id(class: &'static Class, name: &str, descriptor: &str, is_static: bool) -> Result<&'static Method> {
+    class.initialize()?;
+    let found = if name.starts_with('<') {
+        class.method(name, descriptor)
+    } else {
+        selection::find_method(class, name, descriptor)
+    };
+    let Some(method) = found.filter(|method| method.is_static() == is_static) else {
+        throw!("NoSuchMethodError", "{name}")
+    };
+    Ok(method)
+}
+
+fn field_id(class: &'static Class, name: &str, descriptor: &str, is_static: bool) -> Result<&'static Field> {
+    class.initialize()?;
+    match selection::find_field(class, name, descriptor).filter(|field| field.is_static() == is_static) {
+        Some(field) => Ok(field),
+        None if is_static => throw!("NoSuchFieldError", "{name}"),
+        None => throw!("NoSuchFieldError", "{class}.{name} {descriptor}"),
+    }
+}
+
+/// The receiver, unless the method is static, and then what `next` gives for each parameter.
+fn arguments(method: &Method, receiver: Object, mut next: impl FnMut(Kind) -> u64) -> Vec<Value> {
+    // SAFETY: JNI's callers pass arguments that match the method.
+    let parameters = descriptor::parameters(method.code.descriptor)
+        .map(Kind::of)
+        .map(|kind| unsafe { boundary::from_bits(kind, next(kind)) });
+    (!method.is_static()).then(|| receiver.into()).into_iter().chain(parameters).collect()
+}
+
+fn from_list(method: &Method, receiver: Object, list: Buffer<VaList>) -> Vec<Value> {
+    // SAFETY: a `va_list` is one element, and has the method's arguments.
+    unsafe {
+        let mut list = list.slice(1)[0].clone();
+        arguments(method, receiver, |kind| list.next(kind))
+    }
+}
+
+fn from_array(method: &Method, receiver: Object, values: Buffer<u64>) -> Vec<Value> {
+    // SAFETY: there is a `jvalue` for each parameter.
+    let mut values = unsafe { values.slice(descriptor::parameters(method.code.descriptor).count()) }.iter();
+    arguments(method, receiver, |_| values.next().copied().unwrap_or_default())
+}
+
+variadic!(pub fn call(3, ...) => call_v);
+variadic!(pub fn call_nonvirtual(4, ...) => call_nonvirtual_v);
+variadic!(pub fn new_object(3, ...) => new_object_v);
+
+natives!(
+    fn get_method_id(class: &'static Class, name: Name, descriptor: Name) -> Result<&'static Method> {
+        method_id(class, &name, &descriptor, false)
+    }
+
+    fn get_static_method_id(class: &'static Class, name: Name, descriptor: Name) -> Result<&'static Method> {
+        method_id(class, &name, &descriptor, true)
+    }
+
+    fn get_field_id(class: &'static Class, name: Name, descriptor: Name) -> Result<&'static Field> {
+        field_id(class, &name, &descriptor, false)
+    }
+
+    fn get_static_field_id(class: &'static Class, name: Name, descriptor: Name) -> Result<&'static Field> {
+        field_id(class, &name, &descriptor, true)
+    }
+
+    fn from_reflected_method(executable: Handle) -> Result<&'static Method> {
+        let (method, _) = reflection::method_of(executable);
+        method.class().initialize().map(|()| method)
+    }
+
+    fn from_reflected_field(object: Handle) -> Result<&'static Field> {
+        let field = reflection::field_of(object);
+        field.class().initialize().map(|()| field)
+    }
+
+    fn to_reflected_method(_: Unused, method: &'static Method) -> Result<Handle> {
+        reflection::method_object(method)
+    }
+
+    fn to_reflected_field(_: Unused, field: &'static Field) -> Result<Handle> {
+        reflection::field_object(field)
+    }
+
+    fn get_field(object: Object, field: &'static Field) -> Result<Value> {
+        // SAFETY: JNI's callers pass an instance of the field's class.
+        Ok(unsafe { field.get(if field.is_static() { None } else { Some(Value::from(object).non_null()?) }) })
+    }
+
+    /// The value is in one of two registers, according to the field's type.
+    fn set_field(object: Object, field: &'static Field, integer: u64, float: f64) -> Result<()> {
+        let object = if field.is_static() { None } else { Some(Value::from(object).non_null()?) };
+        let bits = if matches!(field.kind, Kind::Float | Kind::Double) { float.to_bits() } else { integer };
+        // SAFETY: JNI's callers pass an instance of the field's class, and a value of its type.
+        unsafe { field.set(object, boundary::from_bits(field.kind, bits)) };
+        Ok(())
+    }
+
+    fn call_v(receiver: Object, method: &'static Method, list: Buffer<VaList>) -> Result<Value> {
+        method.call_virtual(&from_list(method, receiver, list))
+    }
+
+    fn call_a(receiver: Object, method: &'static Method, values: Buffer<u64>) -> Result<Value> {
+        method.call_virtual(&from_array(method, receiver, values))
+    }
+
+    fn call_nonvirtual_v(receiver: Handle, _: Unused, method: &'static Method, list: Buffer<VaList>) -> Result<Value> {
+        method.call(&from_list(method, Some(receiver), list))
+    }
+
+    fn call_nonvirtual_a(receiver: Handle, _: Unused, method: &'static Method, values: Buffer<u64>) -> Result<Value> {
+        method.call(&from_array(method, Some(receiver), values))
+    }
+
+    fn new_object_v(class: &'static Class, constructor: &'static Method, list: Buffer<VaList>) -> Result<Handle> {
+        let object = class.instantiate()?;
+        constructor.call(&from_list(constructor, Some(object), list)).map(|_| object)
+    }
+
+    fn new_object_a(class: &'static Class, constructor: &'static Method, values: Buffer<u64>) -> Result<Handle> {
+        let object = class.instantiate()?;
+        constructor.call(&from_array(constructor, Some(object), values)).map(|_| object)
+    }
+
+    fn register_natives(class: &'static Class, methods: Buffer<NativeMethod>, count: i32) -> Result<i32> {
+        // SAFETY: the caller gives the table's length.
+        for entry in unsafe { methods.slice(count as usize) } {
+            // SAFETY: an entry holds two C strings.
+            let (name, descriptor) = unsafe { (Name::from_native(entry.name)?, Name::from_native(entry.descriptor)?) };
+            let spelled = || Method::spell(&format!("{class}.{}", &*name), &descriptor);
+            match selection::find_in_classes(class, &name, &descriptor) {
+                Some(method) if method.has(access::NATIVE) => method.native.store(entry.function, Release),
+                Some(_) => throw!("NoSuchMethodError", "Method '{}' is not declared as native", spelled()),
+                None => throw!("NoSuchMethodError", "Method '{}' name or signature does not match", spelled()),
+            }
+        }
+        Ok(0)
+    }
+
+    fn unregister_natives(class: &'static Class) -> Result<i32> {
+        class.methods.iter().for_each(|method| method.native.store(0, Release));
+        Ok(0)
+    }
+);

@@ -1,0 +1,68 @@
+//! JNI: local, global and weak references.
+
+use crate::handle::{JNI_GLOBALS, Scope, WEAK_ROOTS};
+use crate::native::boundary::{Entered, Object};
+use crate::prelude::*;
+
+natives!(
+    fn new_global_ref(object: Object) -> Result<usize> {
+        Ok(object.map_or(0, |object| JNI_GLOBALS.add(object).address()))
+    }
+
+    fn new_weak_ref(object: Object) -> Result<usize> {
+        Ok(object.map_or(0, |object| WEAK_ROOTS.add(object).address()))
+    }
+
+    fn new_local_ref(object: Object) -> Result<Object> {
+        Ok(object)
+    }
+
+    fn is_same_object(first: Object, second: Object) -> Result<bool> {
+        Ok(first.zip(second).map_or(first.is_none() && second.is_none(), |(first, second)| first.is(second)))
+    }
+
+    fn ensure_local_capacity(capacity: i32) -> Result<i32> {
+        Ok(if capacity < 0 { -1 } else { 0 })
+    }
+);
+
+// The rest work on the references themselves, so they run in no scope of their own.
+
+pub extern "C" fn delete_global_ref(_: usize, reference: Object) {
+    let _entered = Entered::new();
+    reference.into_iter().for_each(|reference| JNI_GLOBALS.remove(reference.slot()));
+}
+
+pub extern "C" fn delete_weak_ref(_: usize, reference: Object) {
+    let _entered = Entered::new();
+    reference.into_iter().for_each(|reference| WEAK_ROOTS.remove(reference.slot()));
+}
+
+pub extern "C" fn delete_local_ref(_: usize, reference: Object) {
+    let _entered = Entered::new();
+    reference.into_iter().for_each(|reference| Thread::current().handles.delete(reference));
+}
+
+pub extern "C" fn push_local_frame(_: usize, capacity: i32) -> i32 {
+    if capacity < 0 {
+        return -1;
+    }
+    Thread::current().jni_frames.borrow_mut().push(Scope::new());
+    0
+}
+
+pub extern "C" fn pop_local_frame(_: usize, result: Object) -> Object {
+    let _entered = Entered::new();
+    Thread::current().jni_frames.borrow_mut().pop().map_or(result, |scope| scope.escape(result))
+}
+
+/// A `jobjectRefType`.
+pub extern "C" fn get_ref_type(_: usize, reference: Object) -> i32 {
+    let _entered = Entered::new();
+    match reference.map(Handle::slot) {
+        None => 0,
+        Some(slot) if JNI_GLOBALS.contains(slot) => 2,
+        Some(slot) if WEAK_ROOTS.contains(slot) => 3,
+        Some(_) => 1,
+    }
+}

@@ -1,0 +1,108 @@
+//! `java.lang.reflect`'s objects for the VM's fields and methods, and calls through them.
+
+use rjvm_classfile::{Member, words};
+
+use crate::exception;
+use crate::execute::boxing;
+use crate::link::constants;
+use crate::prelude::*;
+
+pub const ANNOTATIONS: &str = "RuntimeVisibleAnnotations";
+pub const TYPE_ANNOTATIONS: &str = "RuntimeVisibleTypeAnnotations";
+
+/// An attribute's contents as a `byte[]`.
+pub fn attribute(class: &Class, member: Option<&Member>, name: &str) -> Result<Option<Handle>> {
+    let attributes = member.map(|member| member.attributes).or(class.file.map(|file| file.attributes));
+    attributes.and_then(|attributes| attributes.find(class.constants(), name)).map(memory::new_bytes).transpose()
+}
+
+/// The generic signature of a member, or with none, of the class.
+pub fn signature(class: &Class, member: Option<&Member>) -> Result<Option<Handle>> {
+    let attributes = member.map(|member| member.attributes).or(class.file.map(|file| file.attributes));
+    string::optional(
+        attributes.and_then(|attributes| class.constants().utf8(attributes.index(class.constants(), "Signature")?)),
+    )
+}
+
+pub fn field_object(field: &'static Field) -> Result<Handle> {
+    let class = field.class();
+    let slot = class.fields().iter().position(|declared| std::ptr::eq(declared, field)).unwrap_or_default();
+    known::NEW_FIELD.construct(args![
+        class,
+        string::interned(field.name)?,
+        class.loader.load_type(field.descriptor)?,
+        i32::from(field.access),
+        field.is_trusted_final(),
+        slot as i32,
+        signature(class, field.member)?,
+        attribute(class, field.member, ANNOTATIONS)?,
+    ])
+}
+
+/// A `Method` or a `Constructor`.
+pub fn method_object(method: &'static Method) -> Result<Handle> {
+    let (class, member) = (method.class(), method.member);
+    let parameters: Vec<_> = descriptor::parameters(method.code.descriptor).collect();
+    let parameters = memory::array_of(known::CLASS.get(), &parameters, |parameter| class.loader.load_type(parameter))?;
+    let exceptions: Vec<_> = method.attribute("Exceptions").into_iter().flat_map(words).skip(1).collect();
+    let common = args![
+        memory::array_of(known::CLASS.get(), &exceptions, |&index| constants::class(class, index))?,
+        i32::from(method.code.access),
+        method.index() as i32,
+        signature(class, member)?,
+        attribute(class, member, ANNOTATIONS)?,
+        attribute(class, member, "RuntimeVisibleParameterAnnotations")?,
+    ];
+    if method.is_constructor() {
+        return known::NEW_CONSTRUCTOR.construct(&[&args![class, parameters][..], common].concat());
+    }
+    let result = class.loader.load_type(descriptor::result(method.code.descriptor))?;
+    let head = args![class, string::interned(method.name)?, parameters, result];
+    known::NEW_METHOD.construct(&[&head[..], common, args![attribute(class, member, "AnnotationDefault")?]].concat())
+}
+
+pub fn field_of(object: Handle) -> &'static Field {
+    let class = object.get(&known::FIELD_CLASS).expect("a field has a class").as_class();
+    &class.fields()[object.get(&known::FIELD_SLOT) as usize]
+}
+
+/// The method of a `Method` or a `Constructor`, and its `Class[]` of parameter types.
+pub fn method_of(object: Handle) -> (&'static Method, Option<Handle>) {
+    let (class, slot, parameters) = match known::REFLECT_METHOD.is(object.class()) {
+        true => (&known::METHOD_CLASS, &known::METHOD_SLOT, &known::METHOD_PARAMETERS),
+        false => (&known::CONSTRUCTOR_CLASS, &known::CONSTRUCTOR_SLOT, &known::CONSTRUCTOR_PARAMETERS),
+    };
+    let class = object.get(class).expect("a method has a class").as_class();
+    (&class.methods[object.get(slot) as usize], object.get(parameters))
+}
+
+/// Calls a `Method`, or makes an object with a `Constructor`.
+pub fn invoke(executable: Handle, receiver: Option<Handle>, arguments: Option<Handle>) -> Result<Option<Handle>> {
+    const ILLEGAL: &str = "IllegalArgumentException";
+    let (method, parameters) = method_of(executable);
+    let class = method.class();
+    class.initialize()?;
+    let receiver = match () {
+        _ if method.is_static() => None,
+        _ if method.is_constructor() => Some(class.instantiate()?),
+        _ => Some(Value::from(receiver).non_null()?),
+    };
+    if receiver.is_some_and(|receiver| !receiver.class().is_subtype_of(class)) {
+        throw!(ILLEGAL, "object is not an instance of declaring class");
+    }
+    if arguments.map_or(0, Handle::length) != parameters.map_or(0, Handle::length) {
+        throw!(ILLEGAL, "wrong number of arguments");
+    }
+    let mut values: Vec<Value> = receiver.map(Value::from).into_iter().collect();
+    for (index, parameter) in parameters.into_iter().flat_map(Handle::objects).enumerate() {
+        let argument = arguments.and_then(|arguments| arguments.element(index).object());
+        match boxing::convert(argument, parameter.as_class()) {
+            Some(value) => values.push(value),
+            None if argument.is_none() => throw!(ILLEGAL),
+            None => throw!(ILLEGAL, "argument type mismatch"),
+        }
+    }
+    let result =
+        method.call_virtual(&values).map_err(|_| exception::wrap("java/lang/reflect/InvocationTargetException"))?;
+    if method.is_constructor() { Ok(receiver) } else { boxing::to_object(method.code.result, result) }
+}

@@ -1,0 +1,159 @@
+//! Thread dumps, and who is waiting for whom.
+
+use std::fmt::Write as _;
+use std::io::Write;
+use std::sync::Arc;
+
+use super::monitor;
+use super::safepoint::{World, stop_the_world};
+use crate::execute::backtrace::Location;
+use crate::prelude::*;
+
+/// The object that a stopped thread is blocked, waiting or parked on, and the thread that holds it.
+pub fn obstacle<'a>(world: &'a World, thread: &Thread) -> Option<(Handle, Option<&'a Arc<Thread>>)> {
+    if let Some(monitor) = thread.contended.lock().clone() {
+        return Some((
+            Handle::from_slot(monitor.slot())?,
+            world.threads.iter().find(|other| monitor.is_held_by(other)),
+        ));
+    }
+    let blocker = thread.object()?.get(&known::THREAD_PARK_BLOCKER)?;
+    let owner = blocker
+        .class()
+        .extends(known::OWNABLE_SYNCHRONIZER.0)
+        .then(|| blocker.get(&known::SYNCHRONIZER_OWNER))
+        .flatten();
+    Some((
+        blocker,
+        owner
+            .and_then(|owner| world.threads.iter().find(|other| other.object().is_some_and(|object| object.is(owner)))),
+    ))
+}
+
+pub fn status(thread: &Thread) -> i32 {
+    thread.object().map_or(0, |object| object.get(&known::THREAD_STATUS))
+}
+
+/// The threads that wait for each other in a cycle.
+pub fn deadlocked(world: &World, with_synchronizers: bool) -> Vec<&Arc<Thread>> {
+    let waits_for = |thread: &&Arc<Thread>| {
+        let is_stuck = if thread.contended.lock().is_some() {
+            status(thread) == super::Status::Blocked as i32
+        } else {
+            with_synchronizers
+        };
+        obstacle(world, thread).filter(|_| is_stuck)?.1
+    };
+    let is_in_cycle = |start: &&Arc<Thread>| {
+        std::iter::successors(waits_for(start), waits_for)
+            .take(world.threads.len())
+            .any(|thread| Arc::ptr_eq(thread, start))
+    };
+    world.threads.iter().filter(is_in_cycle).collect()
+}
+
+/// The monitors that a stopped thread holds, each with the depth of the shown frame that took it.
+pub fn locks(thread: &Thread) -> Vec<(Handle, Option<usize>)> {
+    let mut locks: Vec<_> = monitor::held_by(thread).into_iter().map(|object| (object, None)).collect();
+    for (depth, (method, frame)) in thread.frames().filter(|&frame| Location::of(frame).is_shown()).enumerate() {
+        // A `synchronized` block keeps its object in a local variable.
+        let has_block =
+            method.code.source.is_some_and(|source| source.code.handlers.iter().any(|handler| handler.catch_type == 0));
+        let mut held = vec![frame.lock()];
+        frame.for_each_reference(|index, slot| {
+            held.extend((has_block && index >= method.code.argument_slots.into()).then_some(slot))
+        });
+        for (_, place) in locks
+            .iter_mut()
+            .filter(|(object, place)| place.is_none() && held.iter().any(|slot| slot.get() == object.slot().get()))
+        {
+            *place = Some(depth);
+        }
+    }
+    locks
+}
+
+pub fn frame_line(location: Location) -> String {
+    let (method, class) = (location.method, location.method.class());
+    let version =
+        |module: &crate::class::module::Module| Some(format!("@{}", module.definition.get()?.version.as_ref()?));
+    let module = class.module.map(|module| format!("{}{}/", module.name, version(module).unwrap_or_default()));
+    let place = match (class.source_file(), location.line()) {
+        _ if method.has(access::NATIVE) => "Native Method".into(),
+        (Some(file), Some(line)) => format!("{file}:{line}"),
+        (file, _) => file.unwrap_or("Unknown Source").into(),
+    };
+    format!("\tat {class}.{}({}{place})\n", method.name, module.unwrap_or_default())
+}
+
+pub fn stack_of(thread: &Thread) -> String {
+    thread.frames().map(Location::of).map(frame_line).collect()
+}
+
+fn identify(object: Handle) -> String {
+    format!("<{:#018x}> (a {})", object.slot().get().map_or(0, |object| object.address()), object.class())
+}
+
+fn describe(world: &World, thread: &Thread, out: &mut String) -> Option<()> {
+    let object = thread.object()?;
+    let (state, activity, waiting) = match status(thread) {
+        0xe1 => ("TIMED_WAITING (sleeping)", "waiting on condition", ""),
+        0x191 => ("WAITING (on object monitor)", "in Object.wait()", "waiting on"),
+        0x1a1 => ("TIMED_WAITING (on object monitor)", "in Object.wait()", "waiting on"),
+        0x291 => ("WAITING (parking)", "waiting on condition", "parking to wait for "),
+        0x2a1 => ("TIMED_WAITING (parking)", "waiting on condition", "parking to wait for "),
+        0x401 => ("BLOCKED (on object monitor)", "waiting for monitor entry", "waiting to lock"),
+        _ => ("RUNNABLE", "runnable", ""),
+    };
+    let (id, priority) = (object.get(&known::THREAD_ID), object.get(&known::THREAD_PRIORITY));
+    let daemon = if object.get(&known::THREAD_DAEMON) { " daemon" } else { "" };
+    let (address, os_id) = (thread.address(), thread.os_id.load(Relaxed));
+    _ = writeln!(
+        out,
+        "\"{}\" #{id}{daemon} prio={priority} os_prio=0 tid={address:#018x} nid={os_id:#x} {activity}",
+        thread.name()
+    );
+    _ = writeln!(out, "   java.lang.Thread.State: {state}");
+    let locks = locks(thread);
+    for (depth, location) in thread.frames().map(Location::of).filter(Location::is_shown).enumerate() {
+        out.push_str(&frame_line(location));
+        if let Some((object, _)) = obstacle(world, thread).filter(|_| depth == 0 && !waiting.is_empty()) {
+            _ = writeln!(out, "\t- {waiting} {}", identify(object));
+        }
+        locks
+            .iter()
+            .filter(|lock| lock.1 == Some(depth))
+            .for_each(|lock| _ = writeln!(out, "\t- locked {}", identify(lock.0)));
+    }
+    writeln!(out).ok()
+}
+
+/// Prints every thread's stack to standard output, as SIGQUIT asks.
+pub fn print_all() {
+    let mut out = format!(
+        "{}\nFull thread dump {} ({}):\n\n",
+        jiff::ZonedDateTime::now().strftime("%F %T"),
+        crate::boot::VM_NAME,
+        vm().jdk.version
+    );
+    stop_the_world(|world| {
+        world.threads.iter().for_each(|thread| _ = describe(world, thread, &mut out));
+        let deadlocked = deadlocked(world, true);
+        if !deadlocked.is_empty() {
+            out.push_str("Found one Java-level deadlock:\n=============================\n");
+        }
+        for thread in deadlocked {
+            if let Some((object, Some(owner))) = obstacle(world, thread) {
+                _ = writeln!(
+                    out,
+                    "\"{}\":\n  waiting to lock {},\n  which is held by \"{}\"\n",
+                    thread.name(),
+                    identify(object),
+                    owner.name()
+                );
+            }
+        }
+        out.push_str(&memory::log::describe_heap().join("\n"));
+    });
+    _ = writeln!(std::io::stdout(), "{out}\n");
+}

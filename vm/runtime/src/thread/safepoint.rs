@@ -1,0 +1,108 @@
+//! Stopping every thread.
+//!
+//! A thread that is blocked or in native code counts as stopped, and waits on its way back. The
+//! thread that asks for a safepoint does the work itself.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use parking_lot::{Condvar, Mutex};
+
+use crate::exception;
+use crate::prelude::*;
+
+static OPERATION: Mutex<()> = Mutex::new(());
+static REQUESTED: AtomicBool = AtomicBool::new(false);
+static GATE: Mutex<()> = Mutex::new(());
+static RELEASED: Condvar = Condvar::new();
+/// The records of ended threads, to which a running thread may still hold a reference.
+static ENDED: Mutex<Vec<Arc<Thread>>> = Mutex::new(Vec::new());
+
+/// Proof that all other threads are stopped.
+pub struct World {
+    pub threads: Vec<Arc<Thread>>,
+}
+
+impl Thread {
+    pub fn is_running(&self) -> bool {
+        self.is_running.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn stop_running(&self) {
+        if self.critical_depth.get() == 0 {
+            self.is_running.store(false, Release);
+        }
+    }
+
+    #[inline]
+    pub fn start_running(&self) {
+        if !self.is_running.swap(true, SeqCst) && REQUESTED.load(SeqCst) {
+            self.wait_for_release();
+        }
+    }
+
+    #[cold]
+    fn wait_for_release(&self) {
+        while REQUESTED.load(SeqCst) {
+            self.is_running.store(false, SeqCst);
+            RELEASED.wait_while(&mut GATE.lock(), |()| REQUESTED.load(SeqCst));
+            self.is_running.store(true, SeqCst);
+        }
+    }
+
+    /// Honours what other threads have asked of this one.
+    pub fn poll(&self) -> Result<()> {
+        self.context.acknowledge_poll();
+        self.wait_for_release();
+        while self.is_suspended.load(Acquire) {
+            blocking(|| self.wakeup.wait(None));
+        }
+        let stop = self.asynchronous_exception.lock().take();
+        stop.and_then(|exception| exception.get()).map_or(Ok(()), |exception| Err(exception::rethrow(exception)))
+    }
+
+    pub fn set_suspended(&self, is_suspended: bool) {
+        self.is_suspended.store(is_suspended, Release);
+        self.context.request_poll();
+        self.wakeup.set();
+    }
+
+    pub(super) fn bury(self: Arc<Thread>) {
+        ENDED.lock().push(self);
+    }
+}
+
+/// Runs `block`, which must not touch the heap, without holding up safepoints.
+pub fn blocking<T>(block: impl FnOnce() -> T) -> T {
+    let thread = Thread::current();
+    thread.stop_running();
+    let result = block();
+    thread.start_running();
+    result
+}
+
+pub fn stop_the_world<T>(operation: impl FnOnce(&World) -> T) -> T {
+    let _exclusive = blocking(|| OPERATION.lock());
+    REQUESTED.store(true, SeqCst);
+    let mut others = Thread::all();
+    others.retain(|thread| thread.address() != Thread::current().address());
+    others.iter().for_each(|thread| thread.context.request_poll());
+    for thread in &others {
+        for attempt in (0u32..).take_while(|_| thread.is_running.load(SeqCst)) {
+            match attempt {
+                ..200 => std::hint::spin_loop(),
+                200..400 => std::thread::yield_now(),
+                _ => std::thread::sleep(std::time::Duration::from_micros(50)),
+            }
+        }
+    }
+    ENDED.lock().clear();
+    // A thread may have started another meanwhile, which waits before it runs.
+    let result = operation(&World { threads: Thread::all() });
+    let gate = GATE.lock();
+    REQUESTED.store(false, SeqCst);
+    drop(gate);
+    RELEASED.notify_all();
+    result
+}
