@@ -7,7 +7,7 @@ mod wording;
 use super::event::Collector;
 use super::figures::{Floor, Merge, Strain};
 use super::report::{FloorPoint, MaxHeapSource, Trend, Verdict};
-use shape::{Shape, Step};
+use shape::{Garbage, Shape, Step};
 use slope::median;
 
 const MB: f64 = 1048576.0;
@@ -214,7 +214,7 @@ fn climbed(floor: &[FloorPoint], seen: &Observations, ran_out: bool) -> bool {
     let way_up = shape::steps(&floor[..=top]);
     let share = floor[top].allocated_bytes / seen.allocated;
     let grew = floor[top].live_bytes as f64 - floor[0].live_bytes as f64 > 0.2 * seen.limit();
-    let steadily = way_up.len() >= 4 && matches!(shape::classify(&way_up, 0.0, false), Shape::Rising { .. });
+    let steadily = way_up.len() >= 4 && matches!(shape::classify(&way_up, 0.0, Garbage::None), Shape::Rising { .. });
     grew && ((ran_out && share > if seen.out_of_memory { 0.4 } else { 0.6 })
         || (steadily && (share > 0.4 || floor[top].allocated_bytes > 20.0 * seen.limit())))
 }
@@ -241,6 +241,11 @@ impl Finding {
             last.allocated_bytes >= 0.6 * seen.allocated
                 && last.allocated_bytes - first.allocated_bytes >= 0.2 * seen.allocated
         });
+        // Garbage only ever adds to an estimate, so a real rise lifts the lowest ones too.
+        let lowest =
+            |points: &[FloorPoint]| points.iter().map(|point| point.live_bytes as f64).fold(f64::INFINITY, f64::min);
+        let (earlier, latest) = points.split_at(points.len() - points.len().div_ceil(6));
+        let lows_rise = lowest(latest) > 1.1 * lowest(earlier);
         let to = floor.last().map_or(0.0, |point| point.live_bytes as f64);
         let trend = Trend { collections, floor, ..Trend::default() };
         let mut finding = Finding { trend, from: to, to, peak: to, ..Finding::default() };
@@ -251,15 +256,19 @@ impl Finding {
         finding.basis = Basis::Shape;
         finding.steps = steps.len();
         let strain = seen.strain_after(0.5);
-        // A concurrent collector that is falling behind leaves much garbage for later.
-        let blurred =
-            finding.trend.floor.iter().any(|point| !point.exact) && strain.emergencies > strain.collections / 4;
+        let garbage = match finding.trend.floor.iter().all(|point| point.exact) {
+            true => Garbage::None,
+            false if strain.emergencies > strain.collections / 4 => Garbage::Much,
+            false => Garbage::Some,
+        };
         // While threads stall, what is allocated during a cycle fills the heap again whatever is alive.
         let saturated = seen.collector == Some(Collector::Zgc)
-            && blurred
+            && garbage == Garbage::Much
             && limit.is_some_and(|limit| finding.lately() > 0.6 * limit);
-        match shape::classify(&steps, least, blurred) {
-            Shape::Rising { from } if steps.len() > 3 || ran_out => finding.leak(&steps[from..], seen, limit, ran_out),
+        match shape::classify(&steps, least, garbage) {
+            Shape::Rising { from } if ran_out || (steps.len() > 3 && (garbage == Garbage::None || lows_rise)) => {
+                finding.leak(&steps[from..], seen, limit, ran_out)
+            }
             Shape::Flat { from } if !saturated => finding.flat(&steps[from..]),
             shape => {
                 finding.trend.verdict = if shape == Shape::Flattening && steps.len() > 3 {

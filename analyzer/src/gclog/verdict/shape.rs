@@ -19,6 +19,15 @@ pub enum Shape {
     Doubtful,
 }
 
+/// How much garbage the estimates include. It varies with the load, so it can fake a rise or hide one.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Garbage {
+    None,
+    Some,
+    /// A concurrent collector is falling behind.
+    Much,
+}
+
 /// The medians of one stretch of the series.
 #[derive(Clone, Copy, Debug)]
 pub struct Step {
@@ -119,14 +128,15 @@ fn last_step(steps: &[Step]) -> Option<Fit> {
     best(steps.iter().map(|step| step.position).filter(|&at| at > 0.7).map(|at| fit(steps, at, |x| f64::from(x >= at))))
 }
 
-/// `least` is the smallest growth, in bytes, that is worth a mention. `blurred` says that the estimates hold
-/// much garbage, which could hide a rise. Needs three steps.
-pub fn classify(steps: &[Step], least: f64, blurred: bool) -> Shape {
+/// `least` is the smallest growth, in bytes, that is worth a mention. Needs three steps.
+pub fn classify(steps: &[Step], least: f64, garbage: Garbage) -> Shape {
     let Some(straight) = fit(steps, 0.0, |x| x) else { return Shape::Doubtful };
     let level = median(steps.iter().map(|step| step.live));
     // Few points line up by chance, so they must line up better.
     let needed = 3.0 + 12.0 / (steps.len() as f64 - 2.0).powi(2);
-    let matters = |rise: f64, certainty: f64| rise > least.max(level * if certainty > 8.0 { 0.04 } else { 0.08 });
+    let share = if garbage == Garbage::None { 0.08 } else { 0.16 };
+    let matters =
+        |rise: f64, certainty: f64| rise > least.max(level * if certainty > 8.0 { share / 2.0 } else { share });
     let holds = |fit: &Fit, margin: f64| fit.certainty > needed + margin && matters(fit.rise, fit.certainty);
     let from = |position: f64| steps.partition_point(|step| step.position < position - 1e-9).min(steps.len() - 2);
     let rising = |knee: f64| Shape::Rising { from: from(knee) };
@@ -151,10 +161,13 @@ pub fn classify(steps: &[Step], least: f64, blurred: bool) -> Shape {
         return rising(late.knee);
     }
     let Some(levelling) = levelling else {
-        let suspicious = if blurred { 1.0 } else { 1.9 };
+        let suspicious = if garbage == Garbage::Much { 1.0 } else { 1.9 };
         return match straight {
-            _ if holds(&straight, 0.0) => rising(0.0),
-            Fit { rise, certainty, .. } if certainty > suspicious && rise > least.max(0.05 * level) => Shape::Doubtful,
+            // The end of a warm-up looks straight too, when seen at only a few points.
+            _ if holds(&straight, 0.0) && (steps.len() > 5 || straight.rise > 0.35 * level) => rising(0.0),
+            Fit { rise, certainty, .. } if certainty > suspicious && rise > least.max(0.6 * share * level) => {
+                Shape::Doubtful
+            }
             Fit { error, .. } if steps.len() < 5 && (error / steps.len() as f64).sqrt() > least.max(0.08 * level) => {
                 Shape::Doubtful
             }
@@ -175,7 +188,9 @@ pub fn classify(steps: &[Step], least: f64, blurred: bool) -> Shape {
     {
         return rising(late.knee);
     }
-    if (levelling.error < 0.55 * straight.error || levelling.knee <= 0.25)
+    let plateau = steps.iter().filter(|step| step.position >= levelling.knee.min(0.75) - 1e-9).count();
+    if (plateau >= 4 || (plateau == 3 && levelling.knee <= 0.5))
+        && (levelling.error < 0.55 * straight.error || levelling.knee <= 0.25)
         && levelling.late_rise < least.max(0.02 * level)
     {
         Shape::Flat { from: from(levelling.knee.min(0.75)) }
@@ -200,7 +215,7 @@ mod tests {
                 live_bytes: ((curve(x) + random.f64()) * 1e6) as u64,
             }
         };
-        classify(&steps(&(0..60).map(point).collect::<Vec<_>>()), 1.5e6, false)
+        classify(&steps(&(0..60).map(point).collect::<Vec<_>>()), 1.5e6, Garbage::None)
     }
 
     #[test]

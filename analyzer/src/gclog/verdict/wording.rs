@@ -6,7 +6,7 @@ use crate::gclog::render::units::{bytes, count, rate, seconds};
 use crate::gclog::report::{MaxHeapSource, Verdict};
 
 const COLLECT_MORE: &str = "Log a longer run with -Xlog:gc* (Java 8: -XX:+PrintGCDetails), or run `jcmd PID GC.run` \
-    five or more times, spread over a period of normal load.";
+    eight or more times, spread over a period of normal load.";
 
 pub fn heap(finding: &Finding, seen: &Observations, fitting_heap: Option<u64>) -> (String, String) {
     let (from, to) = (bytes(finding.from), bytes(finding.to));
