@@ -1,4 +1,4 @@
-//! Streams a version 1.0.2 dump with 8-byte ids.
+//! Streams a version 1.0.2 dump.
 //!
 //! It never seeks, locks or starts a thread, and allocates only its one buffer, so it can write to a pipe or a
 //! compressor, and in a forked child. Items are gathered in the buffer, which leaves as one segment. An item
@@ -12,11 +12,10 @@ use crate::{BasicType, ClassDump, Frame, IdSize, LoadClass, RootKind, tag};
 const BUFFER: usize = 1 << 20;
 /// Beyond a full buffer: an instance of 65,535 long fields, or a class with as many statics, still fits.
 const SLACK: usize = 2 << 20;
-const IDS: IdSize = IdSize::Eight;
 
 /// Writes records in the order of the calls. Readers expect strings, classes' names, frames and traces first,
-/// and then the heap, with a thread's root before its locals.
-pub struct Writer<W: Write> {
+/// and then the heap, with a thread's root before its locals. `ID` is the size of an id: 4 or 8.
+pub struct Writer<W: Write, const ID: usize = 8> {
     out: W,
     buffer: Vec<u8>,
     /// Where the body of the open segment starts in the buffer.
@@ -27,12 +26,14 @@ pub struct Writer<W: Write> {
 
 /// Takes an instance's field values: its class's own, in the order of [`ClassDump::fields`], then each
 /// superclass's.
-pub struct FieldValues<'a>(&'a mut Vec<u8>);
+pub struct FieldValues<'a, const ID: usize = 8>(&'a mut Vec<u8>);
 
-impl FieldValues<'_> {
+impl<const ID: usize> FieldValues<'_, ID> {
+    const IDS: IdSize = if ID == 4 { IdSize::Four } else { IdSize::Eight };
+
     #[inline]
     pub fn id(&mut self, id: u64) {
-        self.u64(id);
+        self.value(BasicType::Object, id);
     }
 
     #[inline]
@@ -58,7 +59,7 @@ impl FieldValues<'_> {
     /// A value of any type, from the low end of `bits`.
     #[inline]
     pub fn value(&mut self, kind: BasicType, bits: u64) {
-        match kind.size(IDS) {
+        match kind.size(Self::IDS) {
             1 => self.u8(bits as u8),
             2 => self.u16(bits as u16),
             4 => self.u32(bits as u32),
@@ -92,10 +93,18 @@ fn too_large(what: &str) -> io::Error {
 impl<W: Write> Writer<W> {
     /// `time_ms` is the time of the dump, in milliseconds since 1970. `out` needs no buffering.
     pub fn new(out: W, time_ms: u64) -> Self {
+        Self::with_id_size(out, time_ms)
+    }
+}
+
+impl<W: Write, const ID: usize> Writer<W, ID> {
+    /// As [`Writer::new`], for either size of id.
+    pub fn with_id_size(out: W, time_ms: u64) -> Self {
+        const { assert!(ID == 4 || ID == 8) };
         let mut buffer = Vec::with_capacity(BUFFER + SLACK);
         buffer.extend_from_slice(b"JAVA PROFILE 1.0.2\0");
         let mut writer = Self { out, buffer, segment: None, max_segment: u32::MAX as usize, flushed: 0 };
-        writer.put().u32(IDS as u32);
+        writer.put().u32(ID as u32);
         writer.put().u64(time_ms);
         writer
     }
@@ -108,13 +117,13 @@ impl<W: Write> Writer<W> {
 
     /// `text` is modified UTF-8.
     pub fn string(&mut self, id: u64, text: &[u8]) -> io::Result<()> {
-        self.record(tag::STRING, 8 + text.len())?.id(id);
+        self.record(tag::STRING, ID + text.len())?.id(id);
         self.buffer.extend_from_slice(text);
         Ok(())
     }
 
     pub fn load_class(&mut self, class: &LoadClass) -> io::Result<()> {
-        let mut put = self.record(tag::LOAD_CLASS, 24)?;
+        let mut put = self.record(tag::LOAD_CLASS, 8 + 2 * ID)?;
         put.u32(class.serial);
         put.id(class.class);
         put.u32(class.trace);
@@ -123,7 +132,7 @@ impl<W: Write> Writer<W> {
     }
 
     pub fn frame(&mut self, frame: &Frame) -> io::Result<()> {
-        let mut put = self.record(tag::FRAME, 40)?;
+        let mut put = self.record(tag::FRAME, 8 + 4 * ID)?;
         for id in [frame.id, frame.method, frame.signature, frame.file] {
             put.id(id);
         }
@@ -134,7 +143,7 @@ impl<W: Write> Writer<W> {
 
     /// `frames` are frame ids, innermost first. An allocation trace has `thread` 0.
     pub fn trace(&mut self, serial: u32, thread: u32, frames: &[u64]) -> io::Result<()> {
-        let mut put = self.record(tag::TRACE, 12 + 8 * frames.len())?;
+        let mut put = self.record(tag::TRACE, 12 + ID * frames.len())?;
         put.u32(serial);
         put.u32(thread);
         put.u32(frames.len() as u32);
@@ -144,7 +153,9 @@ impl<W: Write> Writer<W> {
 
     pub fn root(&mut self, object: u64, kind: RootKind) -> io::Result<()> {
         let (tag, words): (u8, &[u32]) = match kind {
-            RootKind::JniGlobal { handle } => (RootKind::JNI_GLOBAL, &[(handle >> 32) as u32, handle as u32]),
+            RootKind::JniGlobal { handle } => {
+                (RootKind::JNI_GLOBAL, &[(handle >> 32) as u32, handle as u32][2 - ID / 4..])
+            }
             RootKind::JniLocal { thread, frame } => (RootKind::JNI_LOCAL, &[thread, frame]),
             RootKind::JavaFrame { thread, frame } => (RootKind::JAVA_FRAME, &[thread, frame]),
             RootKind::NativeStack { thread } => (RootKind::NATIVE_STACK, &[thread]),
@@ -193,7 +204,7 @@ impl<W: Write> Writer<W> {
         id: u64,
         trace: u32,
         class: u64,
-        values: impl FnOnce(&mut FieldValues),
+        values: impl FnOnce(&mut FieldValues<ID>),
     ) -> io::Result<()> {
         let mut put = self.item()?;
         put.object_header(tag::INSTANCE, id, trace);
@@ -214,7 +225,7 @@ impl<W: Write> Writer<W> {
         class: u64,
         mut elements: impl ExactSizeIterator<Item = u64>,
     ) -> io::Result<()> {
-        let length = self.array(25, 8, elements.len())?;
+        let length = self.array(9 + 2 * ID, ID, elements.len())?;
         let mut put = self.put();
         put.object_header(tag::OBJECT_ARRAY, id, trace);
         put.u32(length as u32);
@@ -233,8 +244,8 @@ impl<W: Write> Writer<W> {
     /// `data` holds the elements in this machine's byte order. An array too long for a segment loses its end.
     #[inline]
     pub fn primitive_array(&mut self, id: u64, trace: u32, element: BasicType, data: &[u8]) -> io::Result<()> {
-        let size = element.size(IDS);
-        let length = self.array(18, size, data.len() >> size.trailing_zeros())?;
+        let size = element.size(FieldValues::<ID>::IDS);
+        let length = self.array(10 + ID, size, data.len() >> size.trailing_zeros())?;
         let mut put = self.put();
         put.object_header(tag::PRIMITIVE_ARRAY, id, trace);
         put.u32(length as u32);
@@ -257,17 +268,22 @@ impl<W: Write> Writer<W> {
     /// Ends the dump, and returns the flushed output and the number of bytes written to it.
     pub fn finish(mut self) -> io::Result<(W, u64)> {
         self.record(tag::HEAP_END, 0)?;
+        self.finish_cut_short()
+    }
+
+    /// As [`Self::finish`], but leaves out the end, so that readers know the dump to be incomplete.
+    pub fn finish_cut_short(mut self) -> io::Result<(W, u64)> {
         self.flush()?;
         self.out.flush()?;
         Ok((self.out, self.flushed))
     }
 
     #[inline]
-    fn put(&mut self) -> FieldValues<'_> {
+    fn put(&mut self) -> FieldValues<'_, ID> {
         FieldValues(&mut self.buffer)
     }
 
-    fn record(&mut self, tag: u8, length: usize) -> io::Result<FieldValues<'_>> {
+    fn record(&mut self, tag: u8, length: usize) -> io::Result<FieldValues<'_, ID>> {
         let length = length.try_into().map_err(|_| too_large("a record"))?;
         if self.segment.is_some() || self.buffer.len() >= BUFFER {
             self.flush()?;
@@ -278,7 +294,7 @@ impl<W: Write> Writer<W> {
 
     /// Makes room for an item in an open segment.
     #[inline]
-    fn item(&mut self) -> io::Result<FieldValues<'_>> {
+    fn item(&mut self) -> io::Result<FieldValues<'_, ID>> {
         if self.segment.is_none() || self.buffer.len() >= BUFFER {
             self.open_segment()?;
         }

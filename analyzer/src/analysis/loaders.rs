@@ -1,0 +1,91 @@
+//! Class loaders, the classes that several of them define, and what pins each.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::Brief;
+use crate::graph::model::{Amount, ObjectId, Reachability};
+use crate::heap::Heap;
+use crate::heap::paths::Path;
+
+#[derive(Serialize)]
+pub struct Loaders {
+    pub count: usize,
+    pub loaders: Vec<Loader>,
+    pub duplicate_count: usize,
+    pub duplicate_classes: Vec<Duplicate>,
+}
+
+#[derive(Serialize)]
+pub struct Loader {
+    /// None for the boot loader.
+    pub object: Option<Brief>,
+    pub reachability: Reachability,
+    pub classes: u64,
+    pub instances: Amount,
+    /// None for the JDK's own loaders, which live for good.
+    pub pinned_by: Option<Path>,
+}
+
+#[derive(Serialize)]
+pub struct Duplicate {
+    pub class: String,
+    pub loaders: usize,
+}
+
+/// The classes that several loaders define, with those loaders. The most often defined come first.
+pub fn duplicates(heap: &Heap, counts: impl Fn(ObjectId) -> bool) -> Vec<(&str, Vec<ObjectId>)> {
+    let mut by_name = BTreeMap::<&str, Vec<ObjectId>>::new();
+    for (id, class) in heap.classes().dumped().filter(|(_, class)| !class.is_array()) {
+        let loader = heap.facts.loaders[id.0 as usize];
+        if counts(loader) {
+            by_name.entry(&class.name).or_default().push(loader);
+        }
+    }
+    by_name.values_mut().for_each(|loaders| {
+        loaders.sort_unstable();
+        loaders.dedup();
+    });
+    let mut duplicates: Vec<_> = by_name.into_iter().filter(|(_, loaders)| loaders.len() > 1).collect();
+    duplicates.sort_by_key(|(_, loaders)| Reverse(loaders.len()));
+    duplicates
+}
+
+impl Loaders {
+    pub fn of(heap: &Heap, top: usize) -> Self {
+        // Classes, instances, and whether it is permanent.
+        let mut all = BTreeMap::<ObjectId, (u64, Amount, bool)>::new();
+        for loader in heap.instances(&heap.classes().extending(&["java.lang.ClassLoader"])) {
+            all.entry(loader).or_default();
+        }
+        for (id, class) in heap.classes().dumped() {
+            let entry = all.entry(heap.facts.loaders[id.0 as usize]).or_default();
+            (entry.0, entry.2) = (entry.0 + 1, class.permanent);
+        }
+        for tally in &heap.facts.tallies {
+            all.entry(heap.facts.loaders[tally.class.0 as usize]).or_default().1 += tally.amount;
+        }
+        let mut all: Vec<_> = all.into_iter().collect();
+        all.sort_by_cached_key(|&(loader, (classes, ..))| Reverse((heap.retained(loader), classes)));
+        let loaders = all.iter().take(top).map(|&(loader, (classes, instances, permanent))| Loader {
+            object: loader.some().map(|loader| Brief::of(heap, loader)),
+            reachability: heap.reachability(loader),
+            classes,
+            instances,
+            pinned_by: loader.some().filter(|_| !permanent).and_then(|loader| heap.path(loader)),
+        });
+        let duplicates = duplicates(heap, |_| true);
+        let duplicate_classes = duplicates
+            .iter()
+            .take(top)
+            .map(|(class, loaders)| Duplicate { class: (*class).into(), loaders: loaders.len() });
+        Self {
+            count: all.len(),
+            loaders: loaders.collect(),
+            duplicate_count: duplicates.len(),
+            duplicate_classes: duplicate_classes.collect(),
+        }
+    }
+}

@@ -1,0 +1,312 @@
+//! The second pass over the heap, on all cores: each object's columns, and its references.
+
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Context, Result};
+use rayon::prelude::*;
+use rjvm_hprof::IdSize;
+use rjvm_hprof::read::Shape;
+use rustc_hash::FxHashMap;
+
+use super::addresses::{AddressMap, Marks};
+use super::memory::{Array, Memory};
+use super::model::{Root, Slot, Thread};
+use crate::dump::classes::{ClassId, Classes};
+use crate::dump::items::{Items, Span};
+use crate::dump::source::Source;
+use crate::store::packed::Packed;
+use crate::store::writer::Writer;
+use crate::store::{CHUNK, ColumnId};
+
+/// The references, in compressed sparse rows. Offsets count from the start of an object's chunk, so that they
+/// take 4 bytes though there may be more than 2^32 references.
+pub struct Edges {
+    starts: Vec<usize>,
+    ends: Array<u32>,
+    targets: Array<u32>,
+    slots: Array<u8>,
+}
+
+impl Edges {
+    pub fn objects(&self) -> usize {
+        self.ends.len()
+    }
+
+    #[inline(always)]
+    pub fn of(&self, object: usize) -> (&[u32], &[u8]) {
+        let base = self.starts[object / CHUNK];
+        let start = if object.is_multiple_of(CHUNK) { 0 } else { self.ends[object - 1] };
+        let range = base + start as usize..base + self.ends[object] as usize;
+        (&self.targets[range.clone()], &self.slots[range])
+    }
+
+    pub fn counts_by_chunk(&self) -> Vec<u32> {
+        self.ends.chunks(CHUNK).map(|ends| ends[ends.len() - 1]).collect()
+    }
+
+    /// Passes on the source, target and slot of every reference.
+    #[inline(always)]
+    pub fn for_each(&self, mut visit: impl FnMut(usize, usize, Slot)) {
+        for (chunk, ends) in self.ends.chunks(CHUNK).enumerate() {
+            let (targets, slots) = (&self.targets[self.starts[chunk]..], &self.slots[self.starts[chunk]..]);
+            let mut edge = 0;
+            for (at, &end) in ends.iter().enumerate() {
+                while edge < end as usize {
+                    visit(chunk * CHUNK + at, targets[edge] as usize, Slot(slots[edge]));
+                    edge += 1;
+                }
+            }
+        }
+    }
+}
+
+/// A column that later phases read again, left packed.
+pub struct Kept(pub Vec<Arc<Packed>>);
+
+impl Kept {
+    #[inline(always)]
+    pub fn get(&self, object: usize) -> u64 {
+        self.0[object / CHUNK].get(object % CHUNK)
+    }
+}
+
+pub struct Linked {
+    pub edges: Edges,
+    pub class: Kept,
+    pub shallow: Kept,
+    pub has_allocation_traces: bool,
+}
+
+/// How to find the references of a class's objects.
+struct Plan {
+    fields: Box<[(u32, Slot)]>,
+    /// The class object, unless it is a root anyway; else 0.
+    class_object: u32,
+}
+
+pub struct Linker<'a> {
+    pub source: &'a Source,
+    pub spans: &'a [Span],
+    pub classes: &'a Classes,
+    pub map: &'a AddressMap,
+    pub marks: &'a Marks,
+    pub writer: &'a Writer,
+}
+
+/// One chunk's columns, reused for the next.
+#[derive(Default)]
+struct Rows {
+    address: Vec<u64>,
+    offset: Vec<u64>,
+    class: Vec<u32>,
+    shallow: Vec<u64>,
+    trace: Vec<u32>,
+    targets: Vec<u32>,
+    slots: Vec<u8>,
+}
+
+impl Rows {
+    fn clear(&mut self) {
+        let Self { address, offset, class, shallow, trace, targets, slots } = self;
+        [address, offset, shallow].into_iter().for_each(Vec::clear);
+        [class, trace, targets].into_iter().for_each(Vec::clear);
+        slots.clear();
+    }
+
+    #[inline(always)]
+    fn object(&mut self, address: u64, offset: u64, class: ClassId, shallow: u64, trace: u32) {
+        self.address.push(address);
+        self.offset.push(offset);
+        self.class.push(class.0);
+        self.shallow.push(shallow);
+        self.trace.push(trace);
+    }
+
+    #[inline(always)]
+    fn edge(&mut self, target: u32, slot: Slot) {
+        if target != 0 {
+            self.targets.push(target);
+            self.slots.push(slot.0);
+        }
+    }
+}
+
+/// References that no record holds, by source.
+type Implied = FxHashMap<u32, Vec<(u32, Slot)>>;
+
+impl Linker<'_> {
+    /// `objects` counts object 0, and `most_dumped` bounds the references in objects' records.
+    pub fn link(
+        &self,
+        memory: &Memory,
+        objects: usize,
+        most_dumped: usize,
+        roots: &[Root],
+        threads: &[Thread],
+    ) -> Result<Linked> {
+        let plans = self.plans();
+        let mut implied = Implied::default();
+        for (id, class) in self.classes.dumped().filter(|(_, class)| !class.permanent) {
+            implied.entry(self.map.object(class.loader)).or_default().push((id.0, Slot::DEFINED));
+        }
+        for root in roots.iter().filter(|root| root.is_local()) {
+            let thread = threads[root.thread.unwrap_or_default() as usize].object;
+            implied.entry(thread.0).or_default().push((root.object.0, Slot::LOCAL));
+        }
+        implied.values_mut().for_each(Vec::dedup);
+        implied.remove(&0);
+        let mut with_implied: Vec<u32> = implied.keys().copied().collect();
+        with_implied.sort_unstable();
+
+        let statics: usize = self.classes.iter().map(|(_, class)| class.statics.len() + 1).sum();
+        let most = most_dumped + statics + roots.len() + objects;
+        let (mut ends, mut targets, mut slots) = (memory.zeroed(objects), memory.zeroed(most), memory.zeroed(most));
+        let free = Mutex::new((0, &mut targets[..], &mut slots[..]));
+        let spare = Mutex::new(Vec::new());
+        let chunks = ends.par_chunks_mut(CHUNK).enumerate().with_max_len(1).map(|(chunk, ends)| {
+            let mut rows: Rows = spare.lock().unwrap().pop().unwrap_or_default();
+            rows.clear();
+            self.read_chunk(chunk * CHUNK, ends, &mut rows, &plans, (&with_implied, &implied))?;
+            let count = rows.targets.len();
+            let mut free = free.lock().unwrap();
+            let (start, room) = (free.0, free.1.split_off_mut(..count).zip(free.2.split_off_mut(..count)));
+            free.0 += count;
+            drop(free);
+            let (targets, slots) = room.context("the dump changed while it was being read")?;
+            targets.copy_from_slice(&rows.targets);
+            slots.copy_from_slice(&rows.slots);
+            let stored =
+                (start, self.store_chunk(chunk as u64, ends, &rows), rows.trace.iter().any(|&trace| trace > 1));
+            if count <= 16 * CHUNK {
+                spare.lock().unwrap().push(rows);
+            }
+            Ok(stored)
+        });
+        let chunks = chunks.collect::<Result<Vec<_>>>()?;
+        let has_allocation_traces = chunks.iter().any(|chunk| chunk.2);
+        let (starts, (class, shallow)) = chunks.into_iter().map(|chunk| (chunk.0, chunk.1)).unzip();
+        let edges = Edges { starts, ends, targets, slots };
+        Ok(Linked { edges, class: Kept(class), shallow: Kept(shallow), has_allocation_traces })
+    }
+
+    fn plans(&self) -> Vec<Plan> {
+        let classes = self.classes;
+        let kinds = [
+            (Slot::SOFT, classes.extending(&["java.lang.ref.SoftReference"])),
+            (Slot::WEAK, classes.extending(&["java.lang.ref.WeakReference"])),
+            (Slot::FINAL, classes.extending(&["java.lang.ref.FinalReference", "java.lang.ref.FinalizerReference"])),
+            (Slot::PHANTOM, classes.extending(&["java.lang.ref.PhantomReference"])),
+        ];
+        let plan = |id: ClassId| {
+            let weak = kinds.iter().find(|kind| kind.1[id.0 as usize]).map(|kind| kind.0);
+            let fields = classes.reference_fields(id).enumerate().filter_map(|(number, placed)| {
+                let weak = weak.filter(|_| classes[placed.owner].name.starts_with("java.lang.ref."));
+                match (weak, placed.field.name.as_str()) {
+                    (Some(slot), "referent" | "zombie") => Some((placed.offset as u32, slot)),
+                    // The collector's own list says nothing of who owns a reference.
+                    (Some(_), "discovered" | "pendingNext") => None,
+                    _ => Some((placed.offset as u32, Slot::field(number))),
+                }
+            });
+            Plan { fields: fields.collect(), class_object: if classes[id].permanent { 0 } else { id.0 } }
+        };
+        classes.iter().map(|(id, _)| plan(id)).collect()
+    }
+
+    fn read_chunk(
+        &self,
+        first: usize,
+        ends: &mut [u32],
+        rows: &mut Rows,
+        plans: &[Plan],
+        implied: (&[u32], &Implied),
+    ) -> Result<()> {
+        let (classes, map, ids) = (self.classes, self.map, self.classes.ids());
+        let first_in_file = first.max(classes.dumped as usize + 1);
+        let (offset, skip) = self.marks.before(first_in_file).unwrap_or((u64::MAX, 0));
+        let mut items = Items::new(self.source, ids, self.spans, offset);
+        (0..skip).for_each(|_| _ = items.next(&mut drop));
+        let mut with_implied = &implied.0[implied.0.partition_point(|&source| (source as usize) < first)..];
+
+        for (object, end) in (first..).zip(ends) {
+            if object >= first_in_file {
+                let record = items.next(&mut drop).context("the dump changed while it was being read")?;
+                let header = record.header;
+                let (class, shallow) = classes.measure(header.shape);
+                rows.object(header.id, record.offset, class, shallow, header.trace);
+                let plan = &plans[class.0 as usize];
+                match header.shape {
+                    Shape::Instance { .. } => {
+                        if let Some(&(last, _)) = plan.fields.last() {
+                            let wanted = (last as usize + ids.bytes()).min(header.body as usize);
+                            let values = items.window.at(record.body, wanted);
+                            let values = &values[..wanted.min(values.len())];
+                            for &(offset, slot) in &plan.fields {
+                                let Some(address) = values.get(offset as usize..).and_then(|value| ids.read(value))
+                                else {
+                                    break;
+                                };
+                                rows.edge(map.object(address), slot);
+                            }
+                        }
+                    }
+                    Shape::ObjectArray { .. } => items.window.pieces(record.body, header.body, |values| {
+                        let mut element = |address| rows.edge(map.object(address), Slot::ELEMENT);
+                        match ids {
+                            IdSize::Four => {
+                                values.as_chunks().0.iter().for_each(|&id| element(u32::from_be_bytes(id).into()))
+                            }
+                            IdSize::Eight => {
+                                values.as_chunks().0.iter().for_each(|&id| element(u64::from_be_bytes(id)))
+                            }
+                        }
+                    }),
+                    Shape::PrimitiveArray { .. } => {}
+                }
+                rows.edge(plan.class_object, Slot::CLASS);
+            } else if object == 0 {
+                rows.object(0, 0, ClassId(0), 0, 0);
+            } else {
+                let class = &classes[ClassId(object as u32)];
+                rows.object(class.address, 0, classes.class_class, class.mirror_size, 0);
+                for (number, field) in class.references().enumerate() {
+                    rows.edge(map.object(field.value), Slot::field(number));
+                }
+            }
+            if let [source, later @ ..] = with_implied
+                && *source as usize == object
+            {
+                implied.1[source].iter().for_each(|&(target, slot)| rows.edge(target, slot));
+                with_implied = later;
+            }
+            *end = rows
+                .targets
+                .len()
+                .try_into()
+                .ok()
+                .context("65,536 neighbouring objects hold over 4 billion references")?;
+        }
+        Ok(())
+    }
+
+    /// Returns the class and shallow size columns.
+    fn store_chunk(&self, chunk: u64, ends: &[u32], rows: &Rows) -> (Arc<Packed>, Arc<Packed>) {
+        let writer = self.writer;
+        writer.chunk(ColumnId::Address, chunk, &rows.address);
+        writer.chunk(ColumnId::Offset, chunk, &rows.offset);
+        writer.chunk(ColumnId::Trace, chunk, &rows.trace);
+        writer.chunk(ColumnId::EdgeEnd, chunk, ends);
+        for (key, (targets, slots)) in
+            (first_edge_key(chunk)..).zip(rows.targets.chunks(CHUNK).zip(rows.slots.chunks(CHUNK)))
+        {
+            writer.chunk(ColumnId::Target, key, targets);
+            writer.chunk(ColumnId::Slot, key, slots);
+        }
+        (writer.chunk(ColumnId::Class, chunk, &rows.class), writer.chunk(ColumnId::Shallow, chunk, &rows.shallow))
+    }
+}
+
+/// The key of the first piece of the references of a chunk of objects.
+pub fn first_edge_key(chunk: u64) -> u64 {
+    chunk << 16
+}

@@ -1,0 +1,115 @@
+//! The large flat arrays, in memory or spilled to disk.
+//!
+//! A spilled array is a mapping of a nameless file, so the algorithms don't know the difference. Mapped pages
+//! count as resident, so a watcher hands them back to the file cache whenever the process nears its limit.
+
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use bytemuck::Pod;
+use memmap2::{MmapMut, MmapOptions};
+
+use crate::failure::OrAbandon;
+use crate::platform;
+
+/// Smaller arrays are worth neither a file nor huge pages.
+const LARGE: usize = 1 << 20;
+
+/// The start and length of each live spilled array.
+type Mappings = Arc<Mutex<Vec<(usize, usize)>>>;
+
+#[derive(Default)]
+pub struct Memory {
+    spill: Option<(PathBuf, Mappings)>,
+}
+
+impl Memory {
+    pub fn spilling(folder: PathBuf, limit: u64) -> Self {
+        let mappings = Mappings::default();
+        let watched = Arc::downgrade(&mappings);
+        std::thread::spawn(move || {
+            while let Some(mappings) = watched.upgrade() {
+                if platform::resident_bytes().is_some_and(|resident| resident > limit / 4 * 3) {
+                    for &(start, length) in mappings.lock().unwrap().iter() {
+                        // SAFETY: an array leaves the list, under this lock, before it is unmapped.
+                        unsafe { platform::evict(start, length) };
+                    }
+                }
+                std::thread::sleep(Duration::from_millis(1));
+            }
+        });
+        Self { spill: Some((folder, mappings)) }
+    }
+
+    /// Pages that are never written take no memory.
+    pub fn zeroed<T: Pod>(&self, count: usize) -> Array<T> {
+        let bytes = (count * size_of::<T>()).max(1);
+        let Some((folder, mappings)) = self.spill.as_ref().filter(|_| bytes >= LARGE) else {
+            let map = MmapOptions::new().len(bytes).no_reserve_swap().map_anon().or_abandon("out of memory");
+            if bytes >= LARGE {
+                platform::prefer_huge_pages(&map);
+            }
+            return Array { map, count, listed: None, element: PhantomData };
+        };
+        let map = tempfile::tempfile_in(folder).and_then(|file| {
+            // With a sparse file, a full disk would be a signal instead of an error.
+            fs4::FileExt::allocate(&file, bytes as u64)?;
+            // SAFETY: the file has no name, so nothing else can change it.
+            unsafe { MmapOptions::new().len(bytes).map_mut(&file) }
+        });
+        let map = map.or_abandon("cannot spill to disk; --work-dir chooses another");
+        mappings.lock().unwrap().push((map.as_ptr() as usize, bytes));
+        Array { map, count, listed: Some(mappings.clone()), element: PhantomData }
+    }
+}
+
+pub struct Array<T> {
+    map: MmapMut,
+    count: usize,
+    listed: Option<Mappings>,
+    element: PhantomData<T>,
+}
+
+impl<T> Drop for Array<T> {
+    fn drop(&mut self) {
+        if let Some(mappings) = &self.listed {
+            mappings.lock().unwrap().retain(|mapping| mapping.0 != self.map.as_ptr() as usize);
+        }
+    }
+}
+
+impl<T: Pod> Deref for Array<T> {
+    type Target = [T];
+
+    #[inline(always)]
+    fn deref(&self) -> &[T] {
+        // SAFETY: the mapping is page-aligned and holds `count` elements, for which any bits are valid.
+        unsafe { std::slice::from_raw_parts(self.map.as_ptr().cast(), self.count) }
+    }
+}
+
+impl<T: Pod> DerefMut for Array<T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut [T] {
+        // SAFETY: as for `deref`.
+        unsafe { std::slice::from_raw_parts_mut(self.map.as_mut_ptr().cast(), self.count) }
+    }
+}
+
+impl Array<u32> {
+    pub fn atomic(&mut self) -> &[AtomicU32] {
+        // SAFETY: the layouts are the same, and the exclusive borrow rules out other access.
+        unsafe { std::slice::from_raw_parts(self.map.as_mut_ptr().cast(), self.count) }
+    }
+}
+
+impl Array<u64> {
+    pub fn atomic(&mut self) -> &[AtomicU64] {
+        // SAFETY: the layouts are the same, and the exclusive borrow rules out other access.
+        unsafe { std::slice::from_raw_parts(self.map.as_mut_ptr().cast(), self.count) }
+    }
+}

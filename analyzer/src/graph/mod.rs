@@ -1,0 +1,200 @@
+//! Builds a dump's reference graph, and stores it. [`build`] reads top to bottom as its phases.
+//!
+//! Objects are dense `u32` indexes into flat arrays: there is no hash map and no allocation per object, and no
+//! recursion. Each column goes to the database as soon as it is complete, while the next phase runs.
+
+mod addresses;
+pub mod bits;
+mod dominators;
+pub mod edges;
+mod memory;
+pub mod model;
+pub mod owners;
+mod referrers;
+mod retained;
+mod roots;
+mod search;
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use rayon::prelude::*;
+
+use crate::dump::census::Census;
+use crate::dump::classes::Classes;
+use crate::dump::outline::Outline;
+use crate::dump::source::Source;
+use crate::heap::Settings;
+use crate::progress::Progress;
+use crate::store::writer::Writer;
+use crate::store::{ColumnId, location};
+use crate::{platform, sql};
+use addresses::{AddressMap, Addresses};
+use edges::{Linked, Linker};
+use memory::Memory;
+use model::{Facts, ObjectId, Root, RootKind};
+use referrers::Referrers;
+
+pub const MAX_OBJECTS: u64 = u32::MAX as u64 - 1;
+
+/// A dump that is ready to be read.
+pub struct Input<'a> {
+    pub source: &'a Source,
+    pub outline: Outline,
+    pub compressed: bool,
+}
+
+/// Writes all but the stamp of the database at `path`.
+pub fn build(input: Input, path: &Path, writer: &Writer, settings: &Settings, progress: &Progress) -> Result<()> {
+    let Input { source, outline, compressed } = input;
+    progress.phase(0, "finding objects");
+    let (census, batches) = Census::take::<Addresses>(source, &outline);
+    ensure!(census.records.objects() > 0, "the dump is cut short before its first object");
+    ensure!(
+        census.records.objects() <= MAX_OBJECTS,
+        "the dump has more than {MAX_OBJECTS} objects, which is the limit"
+    );
+    let classes = Classes::new(&outline, &census)?;
+    let objects = census.records.objects() as usize + 1;
+    let most_references = census.reference_bytes as usize / classes.ids().bytes();
+    let memory = plan_memory(objects as u64, most_references as u64, path, settings)?;
+
+    progress.phase(15, "reading references");
+    let class_addresses: Vec<u64> = classes.dumped().map(|(_, class)| class.address).collect();
+    let (map, marks) = AddressMap::new(&memory, &class_addresses, batches, census.differing_bits);
+    let (mut roots, threads) = roots::resolve(&census, &classes, &map);
+    let linker = Linker { source, spans: &outline.spans, classes: &classes, map: &map, marks: &marks, writer };
+    let Linked { edges, class, shallow, has_allocation_traces } =
+        linker.link(&memory, objects, most_references, &roots, &threads)?;
+    writer.column(ColumnId::ByAddress, map.in_address_order());
+    let addresses = map.in_address_order().len();
+    let loaders: Vec<ObjectId> = classes.iter().map(|(_, class)| ObjectId(map.object(class.loader))).collect();
+    drop(map);
+
+    progress.phase(45, "finding root paths");
+    let roots_assumed = outline.truncated || census.roots.is_empty() || !census.skipped.is_empty();
+    if roots_assumed {
+        assume_class_and_thread_roots(&classes, &class, &mut roots);
+    }
+    let (tree, mut wide) = rayon::join(
+        || search::search(&memory, &edges, &mut roots, roots_assumed),
+        || {
+            (0..objects)
+                .filter(|&object| edges.of(object).0.len() > retained::WIDE)
+                .map(|at| ObjectId(at as u32))
+                .collect::<Vec<_>>()
+        },
+    );
+    roots.sort_unstable();
+    let edges_by_chunk = edges.counts_by_chunk();
+
+    progress.phase(60, "finding dominators");
+    let ((mut far, (shared, referrers)), (order, owners)) = rayon::join(
+        || {
+            let referrers = Referrers::new(&memory, &edges, &tree);
+            (dominators::solve(&memory, edges, &tree, &referrers, &roots), referrers.store(writer))
+        },
+        || {
+            let order = search::top_down(&memory, &tree.parent);
+            let owners = owners::build(&memory, writer, &classes, (&class, &shallow), &tree, &order);
+            (order, owners)
+        },
+    );
+
+    progress.phase(85, "adding up sizes");
+    let (mut dominator, level, far) = (tree.parent, tree.level, far.pairs());
+    drop(tree.slot);
+    let (tallies, ()) = rayon::join(
+        || retained::tally(classes.count(), &class, &shallow, &level),
+        || {
+            writer.column(ColumnId::Level, &level);
+            writer.column(ColumnId::Parent, &dominator);
+            let mut differences = memory.zeroed::<u32>(objects);
+            for &pair in far.iter() {
+                let (above, object) = ((pair >> 32) as u32, pair as u32 as usize);
+                differences[object] = std::mem::replace(&mut dominator[object], above) ^ above;
+            }
+            writer.column(ColumnId::Dominator, &differences);
+            far.par_sort_unstable();
+            writer.column(ColumnId::Far, far);
+        },
+    );
+    let runs = far.chunk_by(|a, b| a >> 32 == b >> 32);
+    wide.extend(runs.filter(|run| run.len() > retained::WIDE).map(|run| ObjectId((run[0] >> 32) as u32)));
+    wide.sort_unstable();
+    wide.dedup();
+    let largest = if tallies.iter().map(|tally| tally.amount.bytes / 8).sum::<u64>() <= u32::MAX.into() {
+        let sizes = retained::units(&memory, &shallow, objects, |units| units as u32);
+        retained::store(writer, sizes, &dominator, &order, &level, &wide)
+    } else {
+        retained::store(
+            writer,
+            retained::units(&memory, &shallow, objects, |units| units),
+            &dominator,
+            &order,
+            &level,
+            &wide,
+        )
+    };
+
+    progress.phase(95, "writing the database");
+    for (object, largest) in wide.iter().zip(&largest) {
+        writer.summary(format!("largest {}", object.0), largest);
+    }
+    let stacks = roots::stacks(&outline);
+    writer.summary("owners", &owners);
+    writer.summary("roots", &roots);
+    writer.summary("stacks", &stacks);
+    writer.run(sql::plain::tables(&classes, &loaders, &roots, &threads, &stacks));
+    let facts = Facts {
+        time_ms: outline.header.time_ms,
+        heaps: outline.heaps,
+        truncated: outline.truncated,
+        roots_assumed,
+        damage: outline.damage_with(&census),
+        records: census.records,
+        classes,
+        loaders,
+        tallies,
+        threads,
+        spans: outline.spans,
+        compressed,
+        has_allocation_traces,
+        wide,
+        objects,
+        edges_by_chunk,
+        addresses,
+        shared,
+        referrers,
+        far: far.len(),
+    };
+    writer.summary("facts", &facts);
+    Ok(())
+}
+
+/// Decides whether to spill, and checks the disk before the long work starts.
+fn plan_memory(objects: u64, most_references: u64, path: &Path, settings: &Settings) -> Result<Memory> {
+    // About half of the words that could be references are.
+    let references = most_references / 2;
+    let (in_memory, on_disk) = (44 * objects + 9 * references, 20 * objects + 6 * references);
+    let limit =
+        settings.max_memory.unwrap_or_else(|| if in_memory < 32 << 20 { u64::MAX } else { platform::free_memory() });
+    let folder = location::folder_of(path);
+    location::require_space(folder, on_disk)?;
+    if in_memory <= limit {
+        return Ok(Memory::default());
+    }
+    let scratch = location::scratch(path, settings.work_dir.as_deref())?;
+    location::require_space(&scratch, in_memory + 5 * references + if scratch == folder { on_disk } else { 0 })?;
+    Ok(Memory::spilling(scratch, limit))
+}
+
+fn assume_class_and_thread_roots(classes: &Classes, class: &edges::Kept, roots: &mut Vec<Root>) {
+    let is_thread = classes.extending(&["java.lang.Thread"]);
+    let mut assumed: Vec<u32> = classes.dumped().map(|(id, _)| id.0).collect();
+    for (first, chunk) in (0..).step_by(crate::store::CHUNK).zip(&class.0) {
+        chunk.for_each(|at, class| assumed.extend(is_thread[class as usize].then_some(first + at as u32)));
+    }
+    assumed.retain(|&object| roots.binary_search_by_key(&object, |root| root.object.0).is_err());
+    roots.extend(assumed.into_iter().map(|object| Root::plain(object, RootKind::Assumed)));
+}

@@ -1,0 +1,68 @@
+//! The references backwards. Most objects have one referrer, their parent, so only *shared* objects are listed.
+
+use super::bits::{Bits, Ranked};
+use super::edges::Edges;
+use super::memory::{Array, Memory};
+use super::search::SearchTree;
+use crate::store::writer::Writer;
+use crate::store::{CHUNK, ColumnId};
+
+pub struct Referrers {
+    pub shared: Ranked,
+    ends: Array<u64>,
+    sources: Array<u32>,
+    /// The positions in `sources` of references that don't own their target.
+    too_weak: Bits,
+}
+
+impl Referrers {
+    pub fn new(memory: &Memory, edges: &Edges, tree: &SearchTree) -> Self {
+        let shared = Ranked::new(tree.shared.clone());
+        let mut ends = memory.zeroed::<u64>(shared.bits.count());
+        let cursors = &mut ends[..];
+        edges.for_each(|_, target, _| {
+            if let Some(rank) = shared.rank(target) {
+                cursors[rank] += 1;
+            }
+        });
+        let total = cursors.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start)) as usize;
+        let (mut sources, mut too_weak) = (memory.zeroed::<u32>(total), Bits::new(total));
+        let out = &mut sources[..];
+        edges.for_each(|source, target, slot| {
+            if let Some(rank) = shared.rank(target) {
+                let position = cursors[rank] as usize;
+                cursors[rank] += 1;
+                out[position] = source as u32;
+                if !tree.owns(source, target, slot) {
+                    too_weak.set(position);
+                }
+            }
+        });
+        Self { shared, ends, sources, too_weak }
+    }
+
+    /// The sources of the references that own the shared object of this rank.
+    #[inline(always)]
+    pub fn owners(&self, rank: usize) -> impl DoubleEndedIterator<Item = usize> {
+        let start = if rank == 0 { 0 } else { self.ends[rank - 1] };
+        (start as usize..self.ends[rank] as usize)
+            .filter(|&at| !self.too_weak.has(at))
+            .map(|at| self.sources[at] as usize)
+    }
+
+    #[inline(always)]
+    pub fn count(&self, rank: usize) -> u64 {
+        self.ends[rank] - if rank == 0 { 0 } else { self.ends[rank - 1] }
+    }
+
+    /// Returns the lengths of the columns `Shared` and `Referrer`.
+    pub fn store(&self, writer: &Writer) -> (usize, usize) {
+        let mut shared = self.shared.bits.iter().map(|object| object as u32);
+        for chunk in 0..self.ends.len().div_ceil(CHUNK) {
+            writer.chunk(ColumnId::Shared, chunk as u64, &shared.by_ref().take(CHUNK).collect::<Vec<_>>());
+        }
+        writer.column(ColumnId::ReferrerEnd, &self.ends);
+        writer.column(ColumnId::Referrer, &self.sources);
+        (self.ends.len(), self.sources.len())
+    }
+}

@@ -1,0 +1,198 @@
+//! A breadth-first search from the roots, which gives each object its reachability and a shortest root path.
+//!
+//! It runs in *stages*: from durable roots, then from stacks, then through each kind of `Reference` from the
+//! strongest to the weakest. So an object that a static field holds has its path through that field, even
+//! while a method has it in a local. The paths form the *search tree*.
+
+use super::bits::Bits;
+use super::edges::Edges;
+use super::memory::{Array, Memory};
+use super::model::{Reachability, Root, RootKind, Slot};
+
+pub struct SearchTree {
+    /// 0 for roots and for unreachable objects.
+    pub parent: Array<u32>,
+    /// The slot of the parent's reference.
+    pub slot: Array<u8>,
+    pub level: Array<u8>,
+    /// Objects that have a reference to them besides the one from their parent.
+    pub shared: Bits,
+}
+
+impl SearchTree {
+    /// Whether a reference is as strong as its target. Only those count towards ownership.
+    #[inline(always)]
+    pub fn owns(&self, source: usize, target: usize, slot: Slot) -> bool {
+        let through = self.level[source].max(slot.strength() as u8);
+        through == 0 || (through == self.level[target] && through != Reachability::Unreachable as u8)
+    }
+}
+
+/// The objects to expand next. Many are kept as bits, which sorts them: the search then streams through the
+/// arrays instead of jumping about, which matters in memory and decides everything once they are spilled.
+struct Frontier {
+    few: Vec<u32>,
+    many: Bits,
+    overflowed: bool,
+    limit: usize,
+}
+
+impl Frontier {
+    fn new(objects: usize) -> Self {
+        Self { few: Vec::new(), many: Bits::new(objects), overflowed: false, limit: objects / 512 + 64 }
+    }
+
+    #[inline(always)]
+    fn push(&mut self, object: u32) {
+        if self.few.len() < self.limit {
+            self.few.push(object);
+        } else {
+            self.overflowed = true;
+            self.many.set(object as usize);
+        }
+    }
+
+    #[inline(always)]
+    fn drain(&mut self, mut visit: impl FnMut(usize)) {
+        if std::mem::take(&mut self.overflowed) {
+            self.few.iter().for_each(|&object| self.many.set(object as usize));
+            self.many.iter().for_each(visit);
+            self.many.clear();
+        } else {
+            self.few.iter().for_each(|&object| visit(object as usize));
+        }
+        self.few.clear();
+    }
+}
+
+struct Search<'a> {
+    edges: &'a Edges,
+    tree: SearchTree,
+    seen: Bits,
+    next: Frontier,
+    /// References left for a later stage, by their slot from [`Slot::LOCAL`] on.
+    deferred: [Vec<(u32, u32)>; 5],
+}
+
+impl Search<'_> {
+    #[inline(always)]
+    fn reach(&mut self, source: u32, target: u32, slot: u8) {
+        if self.seen.insert(target as usize) {
+            self.tree.parent[target as usize] = source;
+            self.tree.slot[target as usize] = slot;
+            self.next.push(target);
+        } else {
+            self.tree.shared.set(target as usize);
+        }
+    }
+
+    fn root(&mut self, object: u32) {
+        if !self.seen.has(object as usize) {
+            self.reach(0, object, Slot::ROOT.0);
+        }
+    }
+
+    /// Follows references up to the slot `weakest` until nothing new is found.
+    fn expand(&mut self, current: &mut Frontier, weakest: Slot) {
+        let (edges, level) = (self.edges, weakest.strength() as u8);
+        while !self.next.few.is_empty() {
+            if self.next.overflowed {
+                std::mem::swap(current, &mut self.next);
+            } else {
+                std::mem::swap(&mut current.few, &mut self.next.few);
+            }
+            current.drain(|source| {
+                if level != 0 {
+                    self.tree.level[source] = level;
+                }
+                let (targets, slots) = edges.of(source);
+                for (&target, &slot) in targets.iter().zip(slots) {
+                    if slot <= weakest.0 {
+                        self.reach(source as u32, target, slot);
+                    } else {
+                        self.deferred[usize::from(slot - Slot::LOCAL.0)].push((source as u32, target));
+                    }
+                }
+            });
+        }
+    }
+
+    /// For a dump that lost its roots: makes roots of what nothing refers to, and then of the cycles left.
+    fn assume_roots(&mut self, current: &mut Frontier, roots: &mut Vec<Root>) {
+        let objects = self.edges.objects();
+        let mut referred = Bits::new(objects);
+        self.edges.for_each(|_, target, _| referred.set(target));
+        for object in referred.others(objects).filter(|&object| !self.seen.has(object)).collect::<Vec<_>>() {
+            roots.push(Root::plain(object as u32, RootKind::Assumed));
+            self.root(object as u32);
+        }
+        self.expand(current, Slot::LOCAL);
+        let mut weakly_held = Bits::new(objects);
+        let mut pending: Vec<u32> = self.deferred.iter().flatten().map(|edge| edge.1).collect();
+        while let Some(object) = pending.pop() {
+            if !self.seen.has(object as usize) && weakly_held.insert(object as usize) {
+                pending.extend(self.edges.of(object as usize).0);
+            }
+        }
+        for object in weakly_held.others(objects) {
+            if !self.seen.has(object) {
+                roots.push(Root::plain(object as u32, RootKind::Assumed));
+                self.root(object as u32);
+                self.expand(current, Slot::LOCAL);
+            }
+        }
+    }
+}
+
+/// With `assume`, `roots` gains those that had to be assumed.
+pub fn search(memory: &Memory, edges: &Edges, roots: &mut Vec<Root>, assume: bool) -> SearchTree {
+    let objects = edges.objects();
+    let (parent, slot, level) = (memory.zeroed(objects), memory.zeroed(objects), memory.zeroed(objects));
+    let tree = SearchTree { parent, slot, level, shared: Bits::new(objects) };
+    let (seen, next, mut current) = (Bits::new(objects), Frontier::new(objects), Frontier::new(objects));
+    let mut search = Search { edges, tree, seen, next, deferred: Default::default() };
+    search.seen.set(0);
+
+    let durable = |root: &&Root| root.kind.is_durable() || root.kind == RootKind::Assumed;
+    roots.iter().filter(durable).for_each(|root| search.root(root.object.0));
+    search.expand(&mut current, Slot::DEFINED);
+    for (stage, slot) in [Slot::LOCAL, Slot::SOFT, Slot::WEAK, Slot::FINAL, Slot::PHANTOM].into_iter().enumerate() {
+        for (source, target) in std::mem::take(&mut search.deferred[stage]) {
+            search.reach(source, target, slot.0);
+        }
+        search.expand(&mut current, slot);
+        if slot == Slot::LOCAL {
+            roots.iter().for_each(|root| search.root(root.object.0));
+            search.expand(&mut current, slot);
+            if assume {
+                search.assume_roots(&mut current, roots);
+            }
+        }
+    }
+    let Search { mut tree, seen, .. } = search;
+    for garbage in seen.others(objects) {
+        tree.level[garbage] = Reachability::Unreachable as u8;
+        edges.of(garbage).0.iter().for_each(|&target| tree.shared.set(target as usize));
+    }
+    tree
+}
+
+/// The objects, each after its parent and otherwise in their own order, so that a pass over them is nearly
+/// sequential. A dominator is an ancestor in the search tree, so it comes before what it dominates too.
+pub fn top_down(memory: &Memory, parent: &[u32]) -> Array<u32> {
+    let (mut order, mut placed) = (memory.zeroed::<u32>(parent.len() - 1), Bits::new(parent.len()));
+    placed.set(0);
+    let (out, mut end) = (&mut order[..], 0);
+    for object in 1..parent.len() {
+        let (start, mut climber) = (end, object);
+        while placed.insert(climber) {
+            out[end] = climber as u32;
+            end += 1;
+            climber = parent[climber] as usize;
+        }
+        if end - start > 1 {
+            out[start..end].reverse();
+        }
+    }
+    order
+}

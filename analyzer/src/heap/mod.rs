@@ -1,0 +1,400 @@
+//! An indexed dump, ready for questions. Every analysis reads through [`Heap`], and only through it.
+
+pub mod collections;
+pub mod owner_tree;
+pub mod paths;
+pub mod selection;
+pub mod values;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use anyhow::{Context, Result, bail};
+
+use crate::dump::classes::{Class, ClassId, Classes};
+use crate::dump::outline::Outline;
+use crate::dump::source::{Files, Source};
+use crate::dump::{self, gzip};
+use crate::graph::edges::first_edge_key;
+use crate::graph::model::{Amount, Facts, Largest, ObjectId, Reachability, Root, Slot, Stacks};
+use crate::graph::{self, Input};
+use crate::progress::Progress;
+use crate::store::writer::Writer;
+use crate::store::{CHUNK, Column, ColumnId, Store, location};
+use collections::Role;
+use owner_tree::OwnerTree;
+
+/// How to read a dump.
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Reading dumps")]
+pub struct Settings {
+    /// Put the database and temporary files in DIR, not beside the dump
+    #[arg(long, global = true, value_name = "DIR")]
+    pub work_dir: Option<PathBuf>,
+    /// Spill to disk to stay within SIZE, such as 512m [default: the free memory]
+    #[arg(long, global = true, value_name = "SIZE", value_parser = |text: &str| parse_size::Config::new().with_binary().parse_size(text))]
+    pub max_memory: Option<u64>,
+    /// Read dump number N of a file that holds several
+    #[arg(long, global = true, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
+    pub dump_number: u16,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { work_dir: None, max_memory: None, dump_number: 1 }
+    }
+}
+
+/// A dump's bytes, before there is a database.
+pub struct Unpacked {
+    pub source: Source,
+    pub outline: Outline,
+    gzip: Option<(gzip::Checkpoints, gzip::Histories)>,
+}
+
+impl Unpacked {
+    /// `beside` is a file in whose folder a compressed dump should be unpacked.
+    pub fn open(path: &Path, beside: &Path, settings: &Settings) -> Result<Self> {
+        let (mut files, mut gzip, mut damaged) = (Files::open(path)?, None, false);
+        if files.is_gzip() {
+            let scratch = location::scratch(beside, settings.work_dir.as_deref());
+            let inflated = gzip::inflate(&files, &scratch.unwrap_or_else(|_| location::folder_of(beside).into()))?;
+            (files, gzip, damaged) =
+                (inflated.files, Some((inflated.checkpoints, inflated.histories)), inflated.damaged);
+        }
+        let (ends, source) = (files.ends().to_vec(), Source::Plain(files));
+        let mut outline = Outline::read(&source, &ends, settings.dump_number.into())?;
+        if damaged {
+            outline.damage.push("The gzip stream is cut short or corrupt.".into());
+        }
+        Ok(Self { source, outline, gzip })
+    }
+}
+
+pub fn require_dump(path: &Path) -> Result<()> {
+    if !dump::is_dump(path)? {
+        bail!("{} is not an HPROF heap dump", path.display());
+    }
+    Ok(())
+}
+
+pub struct Heap {
+    pub path: PathBuf,
+    pub facts: Facts,
+    pub store: Arc<Store>,
+    pub source: Source,
+    pub columns: Columns,
+    roots: OnceLock<Vec<Root>>,
+    stacks: OnceLock<Stacks>,
+    owners: OnceLock<OwnerTree>,
+    roles: OnceLock<Vec<Role>>,
+    big_endian: OnceLock<bool>,
+}
+
+pub struct Columns {
+    pub address: Column,
+    pub offset: Column,
+    pub class: Column,
+    pub shallow: Column,
+    retained: Column,
+    pub trace: Column,
+    pub level: Column,
+    pub parent: Column,
+    dominator: Column,
+    pub owner: Column,
+    edge_end: Column,
+    /// Targets and slots, by chunk of objects.
+    edges: Vec<(Column, Column)>,
+    by_address: Column,
+    pub shared: Column,
+    referrer_end: Column,
+    referrer: Column,
+    far: Column,
+}
+
+impl Heap {
+    /// Builds the dump's database, unless that is there and fresh.
+    pub fn open(path: &Path, settings: &Settings) -> Result<Self> {
+        require_dump(path)?;
+        crate::catch(|| Self::open_dump(path, settings)).with_context(|| path.display().to_string())
+    }
+
+    fn open_dump(path: &Path, settings: &Settings) -> Result<Self> {
+        let (files, number) = (Files::open(path)?, settings.dump_number.into());
+        let fingerprint = files.fingerprint()?;
+        let candidates = location::candidates(path, number, settings.work_dir.as_deref());
+        let find = || candidates.iter().find_map(|candidate| Store::open(candidate, fingerprint, number));
+        if let Some(store) = find() {
+            return Ok(Self::new(path, store, files, None));
+        }
+        // Of two runs at once, the second waits here and then uses the first one's work.
+        let lock = std::fs::File::open(path)?;
+        let _ = lock.lock();
+        if let Some(store) = find() {
+            return Ok(Self::new(path, store, files, None));
+        }
+        let (database, progress) = (location::choose(&candidates)?, Progress::for_dump(files.size()));
+        progress.phase(0, "reading the file");
+        let Unpacked { source, outline, gzip } = Unpacked::open(path, database, settings)?;
+        let writer = Writer::create(database, outline.spans.last().map_or(0, |span| span.end))?;
+        let input = Input { source: &source, outline, compressed: gzip.is_some() };
+        if let Some((checkpoints, histories)) = gzip {
+            writer.summary("checkpoints", &checkpoints);
+            histories.into_iter().for_each(|(number, history)| writer.summary(format!("history {number}"), &history));
+        }
+        graph::build(input, database, &writer, settings, &progress)?;
+        writer.finish(fingerprint, number)?;
+        Ok(Self::new(path, find().context("cannot read back the dump's database")?, files, Some(source)))
+    }
+
+    fn new(path: &Path, store: Store, files: Files, unpacked: Option<Source>) -> Self {
+        let store = Arc::new(store);
+        let facts: Facts = store.summary("facts");
+        let source = unpacked.unwrap_or_else(|| {
+            let histories = store.clone();
+            let history = move |number| histories.summary(&format!("history {number}"));
+            if facts.compressed {
+                Source::Gzip(gzip::Seekable::new(files, store.summary("checkpoints"), history))
+            } else {
+                Source::Plain(files)
+            }
+        });
+        let sized = |id, count| Column::new(&store, id, 0, count);
+        let by_object = |id| sized(id, facts.objects);
+        let edges = (0..).zip(&facts.edges_by_chunk).map(|(chunk, &count)| {
+            let column = |id| Column::new(&store, id, first_edge_key(chunk), count as usize);
+            (column(ColumnId::Target), column(ColumnId::Slot))
+        });
+        let columns = Columns {
+            address: by_object(ColumnId::Address),
+            offset: by_object(ColumnId::Offset),
+            class: by_object(ColumnId::Class),
+            shallow: by_object(ColumnId::Shallow),
+            retained: by_object(ColumnId::Retained),
+            trace: by_object(ColumnId::Trace),
+            level: by_object(ColumnId::Level),
+            parent: by_object(ColumnId::Parent),
+            dominator: by_object(ColumnId::Dominator),
+            owner: by_object(ColumnId::Owner),
+            edge_end: by_object(ColumnId::EdgeEnd),
+            edges: edges.collect(),
+            by_address: sized(ColumnId::ByAddress, facts.addresses),
+            shared: sized(ColumnId::Shared, facts.shared),
+            referrer_end: sized(ColumnId::ReferrerEnd, facts.shared),
+            referrer: sized(ColumnId::Referrer, facts.referrers),
+            far: sized(ColumnId::Far, facts.far),
+        };
+        let (roots, stacks, owners, roles, big_endian) = Default::default();
+        Self { path: path.into(), facts, store, source, columns, roots, stacks, owners, roles, big_endian }
+    }
+
+    #[inline]
+    pub fn classes(&self) -> &Classes {
+        &self.facts.classes
+    }
+
+    pub fn objects(&self) -> impl Iterator<Item = ObjectId> + use<> {
+        (1..self.facts.objects as u32).map(ObjectId)
+    }
+
+    pub fn numbered(&self, number: i64) -> Option<ObjectId> {
+        (1..self.facts.objects as i64).contains(&number).then_some(ObjectId(number as u32))
+    }
+
+    pub fn at(&self, address: u64) -> Option<ObjectId> {
+        let sorted = &self.columns.by_address;
+        let rank = sorted.partition_point(|object| self.columns.address.get(object as usize) < address);
+        let object = (rank < sorted.count()).then(|| ObjectId(sorted.get(rank) as u32))?;
+        (address != 0 && self.address(object) == address).then_some(object)
+    }
+
+    /// An object as users name it: by its address, `0x...`, or by its number in SQL.
+    pub fn find(&self, text: &str) -> Result<ObjectId> {
+        let found = match (text.strip_prefix("0x").map(|hex| u64::from_str_radix(hex, 16)), text.parse::<i64>()) {
+            (Some(Ok(address)), _) => self.at(address),
+            (_, Ok(number)) => self.numbered(number).or_else(|| self.at(number as u64)),
+            _ => bail!("`{text}` is no object id: give an address such as 0x7ff000a8, or an `objects.id`"),
+        };
+        found.with_context(|| format!("the dump has no object {text}"))
+    }
+
+    /// All classes of this name: each loader may have its own.
+    pub fn find_classes(&self, name: &str) -> Result<Vec<ClassId>> {
+        let name = dump::classes::source_name(name);
+        let matching = |test: &dyn Fn(&Class) -> bool| {
+            self.classes().iter().filter(|c| test(c.1)).map(|c| c.0).collect::<Vec<_>>()
+        };
+        let mut found = matching(&|class| class.name == name || class.stable_name() == name);
+        if found.is_empty() {
+            found = matching(&|class| class.name.strip_suffix(&name).is_some_and(|rest| rest.ends_with(['.', '$'])));
+        }
+        let mut names: Vec<&str> = found.iter().map(|&id| self.classes()[id].stable_name()).collect();
+        names.sort_unstable();
+        names.dedup();
+        match names[..] {
+            [] => bail!("the dump has no class named {name}"),
+            [_] => Ok(found),
+            _ => bail!("{name} may be any of {}", names[..names.len().min(8)].join(", ")),
+        }
+    }
+
+    /// The instances of the classes that are `wanted`, by class number.
+    pub fn instances(&self, wanted: &[bool]) -> Vec<ObjectId> {
+        if !self.facts.tallies.iter().any(|tally| wanted[tally.class.0 as usize]) {
+            return Vec::new();
+        }
+        self.columns
+            .class
+            .find_all(|class| wanted[class as usize])
+            .into_iter()
+            .filter_map(|at| ObjectId(at).some())
+            .collect()
+    }
+
+    pub fn total(&self, reachability: Reachability) -> Amount {
+        self.facts.tallies.iter().filter(|tally| tally.reachability == reachability).map(|tally| tally.amount).sum()
+    }
+
+    #[inline]
+    pub fn address(&self, object: ObjectId) -> u64 {
+        self.columns.address.get(object.index())
+    }
+
+    #[inline]
+    pub fn class_id(&self, object: ObjectId) -> ClassId {
+        ClassId(self.columns.class.get(object.index()) as u32)
+    }
+
+    #[inline]
+    pub fn class(&self, object: ObjectId) -> &Class {
+        &self.classes()[self.class_id(object)]
+    }
+
+    /// The class that a class object stands for.
+    #[inline]
+    pub fn as_class(&self, object: ObjectId) -> Option<ClassId> {
+        (1..=self.classes().dumped).contains(&object.0).then_some(ClassId(object.0))
+    }
+
+    pub fn class_object(&self, class: ClassId) -> Option<ObjectId> {
+        self.as_class(ObjectId(class.0)).map(|class| ObjectId(class.0))
+    }
+
+    pub fn is_a(&self, object: ObjectId, class: &str) -> bool {
+        self.classes().extends(self.class_id(object), class)
+    }
+
+    #[inline]
+    pub fn shallow(&self, object: ObjectId) -> u64 {
+        self.columns.shallow.get(object.index())
+    }
+
+    #[inline]
+    pub fn retained(&self, object: ObjectId) -> u64 {
+        self.columns.retained.get(object.index()) * 8
+    }
+
+    #[inline]
+    pub fn reachability(&self, object: ObjectId) -> Reachability {
+        Reachability::ALL[self.columns.level.get(object.index()) as usize]
+    }
+
+    /// The referrer on the object's first root path.
+    #[inline]
+    pub fn parent(&self, object: ObjectId) -> Option<ObjectId> {
+        ObjectId(self.columns.parent.get(object.index()) as u32).some()
+    }
+
+    #[inline]
+    pub fn dominator(&self, object: ObjectId) -> Option<ObjectId> {
+        ObjectId((self.columns.dominator.get(object.index()) ^ self.columns.parent.get(object.index())) as u32).some()
+    }
+
+    /// The object's references that are not null or dangling, in the order of its fields or elements.
+    #[inline]
+    pub fn edges(&self, object: ObjectId) -> impl ExactSizeIterator<Item = (ObjectId, Slot)> + '_ {
+        self.edges_from(object, 0)
+    }
+
+    /// All but the first `skipped` of [`Self::edges`].
+    #[inline]
+    pub fn edges_from(&self, object: ObjectId, skipped: usize) -> impl ExactSizeIterator<Item = (ObjectId, Slot)> + '_ {
+        let (index, ends) = (object.index(), &self.columns.edge_end);
+        let start = if index.is_multiple_of(CHUNK) { 0 } else { ends.get(index - 1) };
+        let (targets, slots) = &self.columns.edges[index / CHUNK];
+        (start as usize + skipped..ends.get(index) as usize)
+            .map(|at| (ObjectId(targets.get(at) as u32), Slot(slots.get(at) as u8)))
+    }
+
+    /// The objects that refer to this one, once each.
+    pub fn referrers(&self, object: ObjectId) -> impl Iterator<Item = ObjectId> + '_ {
+        let shared = &self.columns.shared;
+        let rank = shared.partition_point(|other| other < object.0.into());
+        let listed = rank < shared.count() && shared.get(rank) == u64::from(object.0);
+        let only = if listed { None } else { self.parent(object) };
+        listed.then(|| self.referrers_of_shared(rank)).into_iter().flatten().chain(only)
+    }
+
+    /// By the object's position in the column `shared`.
+    pub fn referrers_of_shared(&self, rank: usize) -> impl Iterator<Item = ObjectId> + '_ {
+        let (ends, mut last) = (&self.columns.referrer_end, 0);
+        let range = if rank == 0 { 0 } else { ends.get(rank - 1) }..ends.get(rank);
+        let sources = range.map(|at| self.columns.referrer.get(at as usize) as u32);
+        sources.filter(move |&source| std::mem::replace(&mut last, source) != source).map(ObjectId)
+    }
+
+    /// The strongest reference from `source` to `target`, which it must have.
+    pub fn slot_between(&self, source: ObjectId, target: ObjectId) -> Slot {
+        if self.as_class(source).is_none() && self.class(source).is_array() && self.as_class(target).is_none() {
+            return Slot::ELEMENT;
+        }
+        self.edges(source).filter(|edge| edge.0 == target).map(|edge| edge.1).min().unwrap_or(Slot::ELEMENT)
+    }
+
+    /// The objects that this one immediately dominates; for [`ObjectId::NONE`], the top of the tree.
+    pub fn dominated(&self, object: ObjectId) -> Vec<ObjectId> {
+        let far = &self.columns.far;
+        let range = far.partition_point(|pair| pair >> 32 < object.0.into())
+            ..far.partition_point(|pair| pair >> 32 <= object.0.into());
+        let near = self.edges(object).map(|edge| edge.0).filter(|&target| self.dominator(target) == Some(object));
+        let mut children: Vec<_> = near.chain(range.map(|at| ObjectId(far.get(at) as u32))).collect();
+        children.sort_unstable();
+        children.dedup();
+        children
+    }
+
+    /// The first `count` of [`Self::dominated`] by retained size.
+    pub fn largest_dominated(&self, object: ObjectId, count: usize) -> Largest {
+        let stored = self
+            .facts
+            .wide
+            .binary_search(&object)
+            .ok()
+            .map(|_| self.store.summary::<Largest>(&format!("largest {}", object.0)));
+        let mut largest = stored.filter(|stored| stored.first.len() >= count).unwrap_or_else(|| {
+            let mut first = self.dominated(object);
+            first.sort_by_cached_key(|&child| std::cmp::Reverse(self.retained(child)));
+            Largest { children: first.len() as u64, first }
+        });
+        largest.first.truncate(count);
+        largest
+    }
+
+    /// In the order of their objects, and for one object the most telling first.
+    pub fn roots(&self) -> &[Root] {
+        self.roots.get_or_init(|| self.store.summary("roots"))
+    }
+
+    pub fn roots_of(&self, object: ObjectId) -> &[Root] {
+        let later = &self.roots()[self.roots().partition_point(|root| root.object < object)..];
+        &later[..later.partition_point(|root| root.object == object)]
+    }
+
+    pub fn stacks(&self) -> &Stacks {
+        self.stacks.get_or_init(|| self.store.summary("stacks"))
+    }
+
+    pub fn owners(&self) -> &OwnerTree {
+        self.owners.get_or_init(|| OwnerTree::new(self, self.store.summary("owners")))
+    }
+}

@@ -1,0 +1,134 @@
+//! Exact retained sizes of groups of objects: what would be freed if a whole group went away.
+//!
+//! Dominators don't tell that, since two members may keep an object alive between them. A group retains an
+//! object if every owning path to it passes a member. So each object gets the *set of groups that all its paths
+//! pass*, by propagating from the roots and intersecting where paths meet. Objects share few such sets, which
+//! are interned in a trie, so one pass answers for every class, package or loader at once.
+
+use std::collections::VecDeque;
+
+use rustc_hash::FxHashMap;
+
+use super::Heap;
+use crate::graph::bits::Bits;
+use crate::graph::model::{Amount, ObjectId, Reachability};
+
+/// A set is the groups on the way from its node to the empty set. 0 marks an object not reached yet.
+const EMPTY: u32 = 1;
+
+struct Sets {
+    /// The set without its last group, and that group.
+    nodes: Vec<(u32, u32)>,
+    additions: FxHashMap<(u32, u32), u32>,
+    intersections: FxHashMap<(u32, u32), u32>,
+}
+
+impl Sets {
+    fn groups(&self, set: u32) -> impl Iterator<Item = u32> {
+        std::iter::successors(Some(set), |&set| Some(self.nodes[set as usize].0))
+            .take_while(|&set| set != EMPTY)
+            .map(|set| self.nodes[set as usize].1)
+    }
+
+    #[inline]
+    fn with(&mut self, set: u32, group: Option<u32>) -> u32 {
+        let Some(group) = group.filter(|&group| self.nodes[set as usize].1 != group) else { return set };
+        if let Some(&known) = self.additions.get(&(set, group)) {
+            return known;
+        }
+        let mut result = set;
+        if !self.groups(set).any(|member| member == group) {
+            result = self.nodes.len() as u32;
+            self.nodes.push((set, group));
+        }
+        self.additions.insert((set, group), result);
+        result
+    }
+
+    /// Is `set` itself if nothing is lost.
+    fn intersection(&mut self, set: u32, other: u32) -> u32 {
+        if let Some(&known) = self.intersections.get(&(set, other)) {
+            return known;
+        }
+        let others: Vec<u32> = self.groups(other).collect();
+        let common: Vec<u32> = self.groups(set).filter(|group| others.contains(group)).collect();
+        let result = common.into_iter().rev().fold(EMPTY, |set, group| self.with(set, Some(group)));
+        self.intersections.insert((set, other), result);
+        result
+    }
+}
+
+impl Heap {
+    /// What each of `groups` groups retains. An unreachable member counts with its own size.
+    pub fn retained_by(&self, groups: usize, group_of: impl Fn(ObjectId) -> Option<u32>) -> Vec<Amount> {
+        let mut sets = Sets {
+            nodes: vec![(EMPTY, u32::MAX); 2],
+            additions: FxHashMap::default(),
+            intersections: FxHashMap::default(),
+        };
+        let mut set_of = vec![0_u32; self.facts.objects];
+        // Sweeps in the order of the objects read the columns in order. What changes behind one waits in the queue.
+        let (mut waiting, mut behind) = (Bits::new(set_of.len()), VecDeque::new());
+        for root in self.roots().iter().filter(|root| !root.is_local()) {
+            set_of[root.object.index()] = sets.with(EMPTY, group_of(root.object));
+            waiting.set(root.object.index());
+        }
+        let mut sweep = 0;
+        loop {
+            let source = match waiting.next_from(sweep) {
+                Some(ahead) => {
+                    sweep = ahead + 1;
+                    ahead
+                }
+                None if behind.len() > set_of.len() / 4096 => {
+                    behind.clear();
+                    sweep = 0;
+                    continue;
+                }
+                None => {
+                    sweep = set_of.len();
+                    let Some(next) = behind.pop_front() else { break };
+                    next as usize
+                }
+            };
+            waiting.unset(source);
+            let (level, set) = (self.reachability(ObjectId(source as u32)), set_of[source]);
+            for (target, slot) in self.edges(ObjectId(source as u32)) {
+                let (old, through) = (set_of[target.index()], level.max(slot.strength()));
+                if old == set || (through != Reachability::Strong && through != self.reachability(target)) {
+                    continue;
+                }
+                let offered = sets.with(set, group_of(target));
+                let new = if old == 0 || old == offered { offered } else { sets.intersection(old, offered) };
+                if new != old {
+                    set_of[target.index()] = new;
+                    if waiting.insert(target.index()) && target.index() < sweep {
+                        behind.push_back(target.0);
+                    }
+                }
+            }
+        }
+
+        let (mut by_set, mut by_group) = (vec![Amount::default(); sets.nodes.len()], vec![Amount::default(); groups]);
+        for object in self.objects() {
+            match set_of[object.index()] {
+                0 => group_of(object)
+                    .into_iter()
+                    .for_each(|group| by_group[group as usize] += Amount::one(self.shallow(object))),
+                set => by_set[set as usize] += Amount::one(self.shallow(object)),
+            }
+        }
+        for (set, &(smaller, group)) in sets.nodes.iter().enumerate().skip(2).rev() {
+            let amount = by_set[set];
+            by_set[smaller as usize] += amount;
+            by_group[group as usize] += amount;
+        }
+        by_group
+    }
+
+    pub fn retained_by_all(&self, objects: impl IntoIterator<Item = ObjectId>) -> Amount {
+        let mut selected = Bits::new(self.facts.objects);
+        objects.into_iter().for_each(|object| selected.set(object.index()));
+        self.retained_by(1, |object| selected.has(object.index()).then_some(0))[0]
+    }
+}

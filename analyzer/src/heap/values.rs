@@ -1,0 +1,264 @@
+//! Field values, array elements and strings, which are read from the dump itself.
+
+use std::fmt;
+use std::ops::Range;
+
+use rjvm_hprof::BasicType;
+use rjvm_hprof::read::{self, ObjectHeader, Shape};
+
+use super::Heap;
+use crate::dump::classes::{Class, ClassId, Field};
+use crate::dump::items::Record;
+use crate::graph::model::{ObjectId, Slot};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Value {
+    Null,
+    Object(ObjectId),
+    /// An address that the dump has no record for.
+    Dangling(u64),
+    Boolean(bool),
+    Char(u16),
+    Integer(i64),
+    Float(f32),
+    Double(f64),
+}
+
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Null => write!(f, "null"),
+            Self::Object(object) => write!(f, "#{}", object.0),
+            Self::Dangling(address) => write!(f, "0x{address:x} (not in the dump)"),
+            Self::Boolean(value) => write!(f, "{value}"),
+            Self::Char(unit) => write!(f, "{:?}", char::from_u32(unit.into()).unwrap_or(char::REPLACEMENT_CHARACTER)),
+            Self::Integer(value) => write!(f, "{value}"),
+            Self::Float(value) => write!(f, "{value:?}"),
+            Self::Double(value) => write!(f, "{value:?}"),
+        }
+    }
+}
+
+/// A reference's name in its source.
+#[derive(Clone, Copy)]
+pub struct Label<'a> {
+    pub name: &'a str,
+    /// The class that declares it, if it is a field.
+    pub declared_in: Option<&'a Class>,
+}
+
+pub const BOXES: [&str; 8] = [
+    "java.lang.Boolean",
+    "java.lang.Character",
+    "java.lang.Float",
+    "java.lang.Double",
+    "java.lang.Byte",
+    "java.lang.Short",
+    "java.lang.Integer",
+    "java.lang.Long",
+];
+
+impl Heap {
+    fn read(&self, offset: u64, length: usize) -> Vec<u8> {
+        let mut bytes = vec![0; length];
+        let read = self.source.read(&mut bytes, offset);
+        bytes.truncate(read);
+        bytes
+    }
+
+    /// Class objects have none.
+    pub fn record(&self, object: ObjectId) -> Option<Record> {
+        let offset = Some(self.columns.offset.get(object.index())).filter(|&offset| offset != 0)?;
+        let (header, used) =
+            read::object_header(&self.read(offset, ObjectHeader::MAX_SIZE), self.classes().ids()).ok()?;
+        Some(Record { offset, body: offset + used as u64, header })
+    }
+
+    /// Part of a record's values, as far as it has them.
+    pub fn body(&self, record: &Record, range: Range<u64>) -> Vec<u8> {
+        self.read(record.body + range.start, range.end.min(record.header.body).saturating_sub(range.start) as usize)
+    }
+
+    pub fn value(&self, kind: BasicType, bits: u64) -> Value {
+        match kind {
+            BasicType::Object if bits == 0 => Value::Null,
+            BasicType::Object => self.at(bits).map_or(Value::Dangling(bits), Value::Object),
+            BasicType::Boolean => Value::Boolean(bits != 0),
+            BasicType::Char => Value::Char(bits as u16),
+            BasicType::Float => Value::Float(f32::from_bits(bits as u32)),
+            BasicType::Double => Value::Double(f64::from_bits(bits)),
+            BasicType::Byte => Value::Integer((bits as i8).into()),
+            BasicType::Short => Value::Integer((bits as i16).into()),
+            BasicType::Int => Value::Integer((bits as i32).into()),
+            BasicType::Long => Value::Integer(bits as i64),
+        }
+    }
+
+    /// An instance's fields or a class object's statics, each with its declaring class and its bits.
+    pub fn fields(&self, object: ObjectId) -> Vec<(ClassId, &Field, u64)> {
+        if let Some(class) = self.as_class(object) {
+            return self.classes()[class].statics.iter().map(|field| (class, field, field.value)).collect();
+        }
+        let (class, ids) = (self.class_id(object), self.classes().ids());
+        let length: usize = self.classes().fields(class).map(|placed| placed.field.kind.size(ids)).sum();
+        let values = self.record(object).map(|record| self.body(&record, 0..length as u64)).unwrap_or_default();
+        let bits =
+            |offset: usize, field: &Field| values.get(offset..offset + field.kind.size(ids)).map(read::value_bits);
+        self.classes().fields(class).map_while(|p| Some((p.owner, p.field, bits(p.offset, p.field)?))).collect()
+    }
+
+    pub fn field(&self, object: ObjectId, name: &str) -> Option<Value> {
+        if let Some(class) = self.as_class(object) {
+            return self.classes()[class].static_field(name).map(|field| self.value(field.kind, field.value));
+        }
+        let placed = self.classes().field(self.class_id(object), name)?;
+        let (ids, size) = (self.classes().ids(), placed.field.kind.size(self.classes().ids()));
+        let bytes = self.read(self.columns.offset.get(object.index()), ObjectHeader::MAX_SIZE + placed.offset + size);
+        let (header, used) = read::object_header(&bytes, ids).ok()?;
+        let bits =
+            bytes.get(used + placed.offset..)?.get(..size).filter(|_| (placed.offset + size) as u64 <= header.body)?;
+        Some(self.value(placed.field.kind, read::value_bits(bits)))
+    }
+
+    /// The object in a field. The graph has that, so this seldom touches the dump.
+    pub fn get(&self, object: ObjectId, name: &str) -> Option<ObjectId> {
+        if self.as_class(object).is_none() {
+            let placed = self.classes().field(self.class_id(object), name)?;
+            let slot = Slot::field(
+                self.classes().reference_fields(self.class_id(object)).position(|p| p.offset == placed.offset)?,
+            );
+            if slot != Slot::LATE_FIELD {
+                let referent = placed.field.name == "referent" && self.classes()[placed.owner].platform;
+                return self
+                    .edges(object)
+                    .find(|edge| edge.1 == slot || (referent && edge.1 >= Slot::SOFT))
+                    .map(|edge| edge.0);
+            }
+        }
+        if let Value::Object(target) = self.field(object, name)? { Some(target) } else { None }
+    }
+
+    /// A whole number or a flag in a field, also through an `AtomicInteger` or the like.
+    pub fn integer(&self, object: ObjectId, name: &str) -> Option<i64> {
+        let value = match self.get(object, name) {
+            Some(holder) => self.field(holder, "value")?,
+            None => self.field(object, name)?,
+        };
+        match value {
+            Value::Integer(value) => Some(value),
+            Value::Boolean(flag) => Some(flag.into()),
+            _ => None,
+        }
+    }
+
+    /// The class object of one of the JDK's classes.
+    pub fn statics_of(&self, class: &str) -> Option<ObjectId> {
+        self.class_object(self.classes().named(class)?)
+    }
+
+    /// The element type and the length.
+    pub fn array(&self, object: ObjectId) -> Option<(BasicType, u32, Record)> {
+        let record = self.record(object)?;
+        match record.header.shape {
+            Shape::Instance { .. } => None,
+            Shape::ObjectArray { length, .. } => Some((BasicType::Object, length, record)),
+            Shape::PrimitiveArray { element, length } => Some((element, length, record)),
+        }
+    }
+
+    pub fn elements(&self, array: ObjectId, range: Range<u64>) -> Vec<Value> {
+        let Some((kind, _, record)) = self.array(array) else { return Vec::new() };
+        let size = kind.size(self.classes().ids());
+        let bytes = self.body(&record, range.start.saturating_mul(size as u64)..range.end.saturating_mul(size as u64));
+        bytes.chunks_exact(size).map(|bytes| self.value(kind, read::value_bits(bytes))).collect()
+    }
+
+    /// Up to `limit` characters of a `String`, a `StringBuilder`, a `char[]`, or a `byte[]` taken as Latin-1.
+    pub fn string(&self, object: ObjectId, limit: usize) -> Option<String> {
+        let class = self.class(object);
+        let is_text = class.platform
+            && ["java.lang.String", "java.lang.StringBuilder", "java.lang.StringBuffer"].contains(&&*class.name);
+        let (kind, length, record) = self.array(if is_text { self.get(object, "value")? } else { object })?;
+        let number =
+            |name| if is_text { self.integer(object, name).and_then(|value| u64::try_from(value).ok()) } else { None };
+        let wide = match kind {
+            BasicType::Char => true,
+            BasicType::Byte => number("coder") == Some(1),
+            _ => return None,
+        };
+        let (start, count) =
+            (number("offset").unwrap_or(0), number("count").unwrap_or(length.into()).min(limit as u64));
+        let unit = 1 + u64::from(wide);
+        let bytes = self.body(&record, start.saturating_mul(unit)..start.saturating_add(count).saturating_mul(unit));
+        if !wide {
+            return Some(bytes.into_iter().map(char::from).collect());
+        }
+        let decode =
+            if kind == BasicType::Char || self.is_big_endian() { u16::from_be_bytes } else { u16::from_le_bytes };
+        Some(String::from_utf16_lossy(&bytes.as_chunks().0.iter().map(|&unit| decode(unit)).collect::<Vec<_>>()))
+    }
+
+    fn is_big_endian(&self) -> bool {
+        *self.big_endian.get_or_init(|| {
+            self.statics_of("java.lang.StringUTF16").and_then(|class| self.integer(class, "HI_BYTE_SHIFT")) == Some(8)
+        })
+    }
+
+    /// What a string, a box or an enum constant is in source code.
+    pub fn literal(&self, object: ObjectId, limit: usize) -> Option<String> {
+        let class = self.class(object);
+        if BOXES.contains(&&*class.name) || class.name.starts_with("java.util.concurrent.atomic.Atomic") {
+            return self
+                .field(object, "value")
+                .filter(|value| !matches!(value, Value::Object(_)))
+                .map(|value| value.to_string());
+        }
+        if self.is_a(object, "java.lang.Enum") {
+            return self.string(self.get(object, "Enum.name")?, limit);
+        }
+        let text = self.string(object, limit.saturating_add(1)).filter(|_| class.name != "byte[]")?;
+        let shown: String = text.chars().take(limit).collect();
+        Some(format!("{shown:?}{}", if shown.len() < text.len() { "..." } else { "" }))
+    }
+
+    /// The name of a reference of an instance of `class`, or with `statics` of its class object.
+    pub fn slot_label(&self, class: ClassId, statics: bool, slot: Slot) -> Label<'_> {
+        let classes = self.classes();
+        let field = match slot {
+            _ if slot >= Slot::LATE_FIELD => None,
+            _ if statics => classes[class].references().nth(slot.0.into()).map(|field| (class, field)),
+            _ => classes.reference_fields(class).nth(slot.0.into()).map(|placed| (placed.owner, placed.field)),
+        };
+        let name = match slot {
+            Slot::ELEMENT => "[]",
+            Slot::CLASS => "<class>",
+            Slot::DEFINED => "<defined class>",
+            Slot::LOCAL => "<local>",
+            Slot::ROOT => "",
+            _ if slot >= Slot::SOFT => "referent",
+            _ => field.map_or("...", |(_, field)| &field.name),
+        };
+        Label { name, declared_in: field.filter(|_| !name.starts_with('<')).map(|(owner, _)| &classes[owner]) }
+    }
+
+    pub fn label(&self, source: ObjectId, target: ObjectId, slot: Slot) -> Label<'_> {
+        if slot == Slot::LATE_FIELD {
+            let wanted =
+                |found: &(_, &Field, u64)| found.1.kind == BasicType::Object && found.2 == self.address(target);
+            if let Some((owner, field, _)) = self.fields(source).into_iter().rfind(wanted) {
+                return Label { name: &field.name, declared_in: Some(&self.classes()[owner]) };
+            }
+        }
+        let class = self.as_class(source);
+        self.slot_label(class.unwrap_or_else(|| self.class_id(source)), class.is_some(), slot)
+    }
+
+    /// The `String` or, before JDK 9, the `char[]` that names a thread.
+    pub fn thread_name_object(&self, thread: ObjectId) -> Option<ObjectId> {
+        self.get(thread, "java.lang.Thread.name")
+    }
+
+    pub fn thread_name(&self, thread: ObjectId) -> String {
+        self.thread_name_object(thread).and_then(|name| self.string(name, 200)).unwrap_or_default()
+    }
+}

@@ -1,0 +1,100 @@
+//! Who else holds a pile's contents, and how much would be freed with it.
+
+use std::collections::BTreeMap;
+
+use super::piles::{Form, MANY, Pile, Survey};
+use crate::graph::bits::Bits;
+use crate::graph::model::{ObjectId, Reachability, Slot};
+use crate::heap::Heap;
+use crate::heap::owner_tree::NodeId;
+
+const SAMPLE: usize = 24;
+
+/// For each node, whether only stacks hold its objects.
+fn on_stack(survey: &Survey) -> Vec<bool> {
+    let locals: Vec<_> = (1..survey.tree.nodes.len()).filter(|&node| survey.tree[node].slot == Slot::LOCAL).collect();
+    survey.tree.under(&locals)
+}
+
+/// Whether `source` would keep `target` alive by itself.
+fn holds(heap: &Heap, source: ObjectId, target: ObjectId) -> bool {
+    heap.reachability(source) == Reachability::Strong && heap.slot_between(source, target) < Slot::LOCAL
+}
+
+/// Other piles that hold much of the same contents. Emptying one alone would free little.
+pub fn co_owners(survey: &Survey, pile: &Pile) -> Vec<Pile> {
+    let (heap, tree) = (survey.heap, survey.tree);
+    let (under, on_stack) = (tree.under(&[pile.node]), on_stack(survey));
+    let mut owners: Vec<Pile> = Vec::new();
+    let itself = (pile.form == Form::Chain).then_some(pile.node);
+    for node in itself
+        .into_iter()
+        .chain(survey.descent(pile).into_iter().take(3))
+        .filter(|&node| tree[node].total >= pile.bytes / 4)
+    {
+        let (sample, mut votes) = (heap.sample(node, SAMPLE), BTreeMap::<NodeId, usize>::new());
+        for &object in &sample {
+            let others = heap
+                .referrers(object)
+                .take(16)
+                .filter(|&source| holds(heap, source, object))
+                .map(|source| heap.owner(source));
+            others
+                .filter(|&other| !under[other] && (!on_stack[other] || on_stack[pile.node]))
+                .for_each(|other| *votes.entry(other).or_default() += 1);
+        }
+        for (other, _) in votes.into_iter().filter(|&(_, votes)| votes > 1 && 3 * votes >= sample.len()) {
+            let owner = survey.enclosing(other, tree[node].own.objects).filter(|owner| owner.count >= MANY);
+            let is_new = |owner: &Pile| {
+                !tree.ancestors(pile.node).chain(owners.iter().map(|known| known.node)).any(|known| known == owner.node)
+            };
+            let owner = owner.filter(is_new);
+            owners.extend(owner);
+        }
+    }
+    owners
+}
+
+/// The bytes that go when the objects of `tops` do, given that methods return. `members` marks their nodes.
+pub fn retained(survey: &Survey, tops: &[NodeId], members: &[bool]) -> u64 {
+    let (heap, tree) = (survey.heap, survey.tree);
+    let owned: u64 =
+        tree.nodes.iter().zip(members).filter(|(_, member)| **member).map(|(node, _)| node.own.bytes).sum();
+    // Mostly the dominator tree agrees with the owner tree, and then that settles it.
+    if let [top] = *tops {
+        let node = &tree[top];
+        let holders = match node.entries {
+            1 => vec![node.sample],
+            few if few == node.own.objects && few <= 10_000 => heap.members(top, usize::MAX),
+            _ => Vec::new(),
+        };
+        let dominated: u64 = holders.into_iter().map(|holder| heap.retained(holder)).sum();
+        if owned == node.total && dominated >= owned - owned / 1000 {
+            return dominated.min(owned);
+        }
+    }
+    // Otherwise take away whatever something outside also holds.
+    let (on_stack, mut escaped, mut pending, mut lost) =
+        (on_stack(survey), Bits::new(heap.facts.objects), Vec::new(), 0);
+    let may_escape = |object: ObjectId| members[heap.owner(object)] && !tops.contains(&heap.owner(object));
+    let outside = |source: ObjectId| !members[heap.owner(source)] && !on_stack[heap.owner(source)];
+    for rank in 0..heap.columns.shared.count() {
+        let object = ObjectId(heap.columns.shared.get(rank) as u32);
+        if may_escape(object)
+            && heap.referrers_of_shared(rank).any(|source| outside(source) && holds(heap, source, object))
+        {
+            pending.push(object);
+        }
+        while let Some(object) = pending.pop() {
+            if escaped.insert(object.index()) {
+                lost += heap.shallow(object);
+                pending.extend(
+                    heap.edges(object)
+                        .filter(|&(target, slot)| slot < Slot::LOCAL && may_escape(target))
+                        .map(|edge| edge.0),
+                );
+            }
+        }
+    }
+    owned - lost
+}

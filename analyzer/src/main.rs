@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    rjvm_analyze::cli::main()
+}

@@ -1,0 +1,28 @@
+//! A progress bar on standard error, shown only on a terminal and only for a large dump.
+
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+pub struct Progress(ProgressBar);
+
+impl Progress {
+    pub fn for_dump(bytes: u64) -> Self {
+        if bytes < 16 << 20 {
+            return Self(ProgressBar::hidden());
+        }
+        let style =
+            ProgressStyle::with_template("{spinner} [{bar:30}] {elapsed} {msg}").expect("the template is valid");
+        let bar = ProgressBar::new(100).with_style(style.progress_chars("=> ")).with_finish(ProgressFinish::AndClear);
+        if !bar.is_hidden() {
+            bar.enable_steady_tick(Duration::from_millis(100));
+        }
+        Self(bar)
+    }
+
+    /// `percent` of the work is usually done when this phase starts.
+    pub fn phase(&self, percent: u64, name: &'static str) {
+        self.0.set_position(percent);
+        self.0.set_message(name);
+    }
+}

@@ -1,0 +1,158 @@
+//! Inline SVG: a treemap of retained memory, and a GC log's series over time.
+
+use maud::{Markup, html};
+
+use super::document::visible;
+use super::units::bytes;
+use crate::analysis::dominators::{Dominators, Node};
+use crate::gclog::{RunReport, Sample};
+
+const COLOURS: [&str; 8] = ["#3b7dd8", "#e07b39", "#3fa66b", "#c8559b", "#8a6fd1", "#c9a227", "#2aa3b3", "#d0564c"];
+const WIDTH: f64 = 1000.0;
+
+/// Left, top, width, height.
+type Area = [f64; 4];
+
+pub fn treemap(tree: &Dominators) -> Markup {
+    html! { figure {
+        svg viewBox="0 0 1000 380" role="img" aria-label="Treemap of retained memory" {
+            rect width="1000" height="380" fill="#888" fill-opacity="0.15" {}
+            (tiles(&tree.dominators, tree.retained_bytes, [0.0, 0.0, WIDTH, 380.0], None))
+        }
+        figcaption { "Each box is an object, as large as what it retains. Boxes inside it are what it dominates." }
+    } }
+}
+
+/// Cuts each node's share off the longer side of what is left.
+fn tiles(nodes: &[Node], mut total: u64, mut rest: Area, colour: Option<&str>) -> Markup {
+    let mut drawn = Vec::new();
+    for (number, node) in nodes.iter().enumerate() {
+        let (size, side) = (node.object.retained_bytes, usize::from(rest[3] > rest[2]));
+        let mut tile = rest;
+        tile[2 + side] *= size as f64 / total.max(1) as f64;
+        (rest[side], rest[2 + side], total) =
+            (rest[side] + tile[2 + side], rest[2 + side] - tile[2 + side], total.saturating_sub(size));
+        let ([x, y, width, height], colour) = (tile, colour.unwrap_or(COLOURS[number % COLOURS.len()]));
+        let name = node.object.class.rsplit('.').next().unwrap_or_default();
+        let label = visible(&format!(
+            "{}{name} {}",
+            node.field.as_ref().map_or(String::new(), |field| format!("{field}: ")),
+            bytes(size)
+        ));
+        drawn.push(html! { @if width >= 3.0 && height >= 3.0 {
+            rect x=(short(x)) y=(short(y)) width=(short(width)) height=(short(height)) fill=(colour) fill-opacity="0.2" { title { (label) } }
+            @if height > 20.0 && width > 45.0 {
+                text x=(short(x + 5.0)) y=(short(y + 14.0)) { (label.chars().take((width / 7.5) as usize - 1).collect::<String>()) }
+            }
+            @if height > 44.0 && width > 20.0 { (tiles(&node.children, size, [x + 4.0, y + 20.0, width - 8.0, height - 24.0], Some(colour))) }
+        } });
+    }
+    html! { @for tile in drawn { (tile) } }
+}
+
+fn short(value: f64) -> String {
+    format!("{value:.1}")
+}
+
+struct Line {
+    name: String,
+    colour: usize,
+    dashes: &'static str,
+    points: Vec<(f64, f64)>,
+}
+
+fn chart(title: &str, lines: &[Line], unit: fn(f64) -> String) -> Markup {
+    let lines: Vec<_> = lines.iter().filter(|line| line.points.len() > 1).collect();
+    let points = || lines.iter().flat_map(|line| &line.points);
+    let (start, end) = points().fold((f64::MAX, 0.0_f64), |(start, end), point| (start.min(point.0), end.max(point.0)));
+    let top = points().fold(f64::MIN_POSITIVE, |top, point| top.max(point.1));
+    let x = |seconds: f64| 70.0 + 890.0 * (seconds - start) / (end - start).max(1e-9);
+    let y = |value: f64| 215.0 - 205.0 * value / top;
+    let quarters = [0.0, 0.25, 0.5, 0.75, 1.0];
+    html! { @if !lines.is_empty() { figure {
+        figcaption.legend {
+            span { b { (title) } }
+            @for line in &lines {
+                span style={ "color:" (COLOURS[line.colour % COLOURS.len()]) } { (if line.dashes.is_empty() { "━ " } else { "┅ " }) (line.name) }
+                " "
+            }
+        }
+        svg viewBox="0 0 1000 240" role="img" aria-label=(title) {
+            @for part in quarters {
+                line.grid x1="70" x2="960" y1=(short(y(top * part))) y2=(short(y(top * part))) {}
+                text x="64" y=(short(y(top * part) + 4.0)) text-anchor="end" { (unit(top * part)) }
+                text x=(short(70.0 + 890.0 * part)) y="233" text-anchor="middle" { (short(start + (end - start) * part)) " s" }
+            }
+            @for line in &lines {
+                polyline stroke=(COLOURS[line.colour % COLOURS.len()]) stroke-dasharray=(line.dashes)
+                    points={ @for point in &line.points { (short(x(point.0))) "," (short(y(point.1))) " " } } {}
+            }
+        }
+    } } }
+}
+
+/// The latest runs, on shared charts by uptime.
+pub fn gc(runs: &[RunReport]) -> Markup {
+    let runs = &runs[runs.len().saturating_sub(COLOURS.len())..];
+    let (mut memory, mut pauses, mut rates) = (Vec::new(), Vec::new(), Vec::new());
+    for (number, run) in runs.iter().enumerate() {
+        // One run has a colour for each line; several have one each.
+        let line = |name: &str, colour, dashes, points| match runs.len() {
+            1 => Line { name: name.into(), colour, dashes, points },
+            _ => Line { name: format!("run {}: {name}", run.run), colour: number, dashes, points },
+        };
+        let series = |value: fn(&Sample) -> Option<f64>| {
+            run.series.iter().filter_map(|sample| sample.uptime_s.zip(value(sample))).collect::<Vec<_>>()
+        };
+        memory.push(line(
+            "old generation",
+            0,
+            "",
+            series(|sample| Some(sample.old_after_bytes.unwrap_or(sample.heap_after_bytes) as f64)),
+        ));
+        memory.push(line(
+            "heap capacity",
+            2,
+            "2 4",
+            series(|sample| sample.heap_capacity_bytes.map(|bytes| bytes as f64)),
+        ));
+        memory.extend(trend(run).map(|points| line("trend to exhaustion", 7, "8 4", points)));
+        pauses.push(line("longest pause", 1, "", series(|sample| Some(sample.max_pause_s))));
+        let per_second = |change: fn(&Sample, &Sample) -> Option<u64>| {
+            let rate = |pair: &[Sample]| {
+                let (from, to) = pair[0].uptime_s.zip(pair[1].uptime_s).filter(|(from, to)| to - from > 1e-3)?;
+                Some((to, change(&pair[0], &pair[1])? as f64 / (to - from)))
+            };
+            run.series.windows(2).filter_map(rate).collect()
+        };
+        // In a thinned series a sample is several collections, and these differences would miss most of them.
+        if run.series.len() as u64 >= run.pauses / 2 {
+            rates.push(line(
+                "allocation",
+                4,
+                "",
+                per_second(|a, b| b.heap_before_bytes.checked_sub(a.heap_after_bytes)),
+            ));
+            rates.push(line(
+                "promotion",
+                5,
+                "8 4",
+                per_second(|a, b| b.old_after_bytes?.checked_sub(a.old_after_bytes?)),
+            ));
+        }
+    }
+    html! {
+        (chart("Memory after each collection", &memory, |value| bytes(value as u64)))
+        (chart("Pauses", &pauses, |seconds| format!("{:.1} ms", seconds * 1e3)))
+        (chart("Bytes a second", &rates, |value| bytes(value as u64)))
+    }
+}
+
+/// The fitted growth, on to exhaustion or for at most twice as long as the log.
+fn trend(run: &RunReport) -> Option<Vec<(f64, f64)>> {
+    let (trend, [soonest, latest]) = (&run.old_gen, run.old_gen.exhaustion_s?);
+    let (slope, last) = (trend.growth_bytes_per_s?, trend.floor.last()?);
+    let (began, now) = (trend.growth_began_s.or(run.from_s)?, last.uptime_s?);
+    let end = now + soonest.midpoint(latest).min(2.0 * (now - run.from_s?));
+    Some([began, end].map(|time| (time, (last.live_bytes as f64 + slope * (time - now)).max(0.0))).into())
+}

@@ -1,0 +1,223 @@
+//! The SQLite database beside a dump.
+//!
+//! What there is one of per object or per reference is a *column*: numbers in packed chunks of [`CHUNK`], one
+//! chunk to a row, which is written ten times as fast as a row per object. Everything else is a *summary*, a
+//! serialized value under a name. `classes` and `roots` are also plain tables.
+
+pub mod location;
+pub mod packed;
+pub mod writer;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use anyhow::{Result, anyhow};
+use rayon::prelude::*;
+use rusqlite::{Connection, OpenFlags, OptionalExtension};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::failure::OrAbandon;
+use packed::Packed;
+
+pub const CHUNK: usize = 1 << 16;
+
+/// "rjvm", in the header of every database of ours.
+const APPLICATION_ID: u32 = 0x726a_766d;
+/// Raise it when anything stored changes its form or its meaning.
+const FORMAT: u32 = 1;
+
+#[derive(Clone, Copy, Debug, Serialize, serde::Deserialize)]
+pub enum ColumnId {
+    // By object.
+    Address,
+    /// Of its record in the dump.
+    Offset,
+    Class,
+    Shallow,
+    /// In units of 8 bytes.
+    Retained,
+    Trace,
+    Level,
+    /// The referrer on its first root path.
+    Parent,
+    /// The immediate dominator, XOR the parent: mostly zero.
+    Dominator,
+    /// Its node in the owner tree.
+    Owner,
+    /// The end of its references in its chunk of `Target` and `Slot`.
+    EdgeEnd,
+    // By reference, with one chunk for each chunk of objects, in pieces.
+    Target,
+    Slot,
+    /// Objects in the order of their addresses.
+    ByAddress,
+    /// The objects that have a referrer besides their parent, in order.
+    Shared,
+    /// By shared object: the end of its referrers in `Referrer`.
+    ReferrerEnd,
+    Referrer,
+    /// `dominator << 32 | object`, in order, for objects that their parent doesn't dominate, and for roots.
+    Far,
+}
+
+impl ColumnId {
+    fn key(self, chunk: u64) -> i64 {
+        (self as i64) << 48 | chunk as i64
+    }
+}
+
+/// What a database must have been built from to be of use.
+fn stamp(fingerprint: u64, heap: usize) -> String {
+    format!("{} {FORMAT} {fingerprint:x} {heap}", env!("CARGO_PKG_VERSION"))
+}
+
+pub struct Store {
+    path: PathBuf,
+    connection: Mutex<Connection>,
+    stamp: String,
+}
+
+impl Store {
+    /// The database at `path`, if it was built from this heap of this dump by this version.
+    pub fn open(path: &Path, fingerprint: u64, heap: usize) -> Option<Self> {
+        let connection = connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY).ok()?;
+        let store = Self { path: path.into(), connection: connection.into(), stamp: stamp(fingerprint, heap) };
+        (store.try_summary::<String>("stamp").ok()?? == store.stamp).then_some(store)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn blob(&self, query: &str, key: impl rusqlite::ToSql) -> Result<Option<Vec<u8>>> {
+        let connection = self.connection.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        let row =
+            connection.prepare_cached(query)?.query_row([key], |row| Ok((row.get(0)?, row.get(1)?))).optional()?;
+        drop(connection);
+        let check =
+            |(data, sum): (Vec<u8>, i64)| if checksum(&data) == sum { Ok(data) } else { Err(anyhow!("bad checksum")) };
+        row.map(check).transpose()
+    }
+
+    fn try_summary<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        let data = self.blob("SELECT data, checksum FROM summaries WHERE name = ?", name)?;
+        Ok(data.map(|data| postcard::from_bytes(&data)).transpose()?)
+    }
+
+    /// A read that fails leaves the file of no use, so it goes, and the next run builds it anew.
+    fn or_discard<T>(&self, result: Result<Option<T>>) -> T {
+        let result = result.and_then(|found| found.ok_or_else(|| anyhow!("a row is missing")));
+        if result.is_err() {
+            let _ = std::fs::remove_file(&self.path);
+        }
+        result.or_abandon("the dump's database was damaged and has been removed; run the command again")
+    }
+
+    pub fn summary<T: DeserializeOwned>(&self, name: &str) -> T {
+        self.or_discard(self.try_summary(name))
+    }
+
+    /// The result of `compute`, which runs only if no earlier run has stored it under `name`.
+    pub fn remembered<T: Serialize + DeserializeOwned>(&self, name: &str, compute: impl FnOnce() -> T) -> T {
+        if let Ok(Some(value)) = self.try_summary(name) {
+            return value;
+        }
+        let value = compute();
+        // It is only a cache: a read-only or busy database goes without, and so does one that was replaced.
+        let _ = connect(&self.path, OpenFlags::SQLITE_OPEN_READ_WRITE).map_err(anyhow::Error::from).and_then(|db| {
+            db.busy_timeout(std::time::Duration::from_millis(50))?;
+            db.pragma_update(None, "synchronous", "OFF")?;
+            let (data, stamp) = (postcard::to_stdvec(&value)?, postcard::to_stdvec(&self.stamp)?);
+            let insert =
+                "INSERT OR REPLACE INTO summaries SELECT ?, ?, ? FROM summaries WHERE name = 'stamp' AND data = ?";
+            Ok(db.execute(insert, (name, checksum(&data), &data, stamp))?)
+        });
+        value
+    }
+
+    pub fn chunk(&self, column: ColumnId, chunk: u64) -> Packed {
+        Packed::from_bytes(
+            self.or_discard(self.blob("SELECT data, checksum FROM chunks WHERE key = ?", column.key(chunk))),
+        )
+    }
+}
+
+pub fn connect(path: &Path, flags: OpenFlags) -> rusqlite::Result<Connection> {
+    // The bundled SQLite would take a relative name that starts with `file:` for a URI.
+    let connection = Connection::open_with_flags(Path::new(".").join(path), flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+    connection.pragma_update(None, "cache_size", 16)?;
+    Ok(connection)
+}
+
+fn checksum(data: &[u8]) -> i64 {
+    xxh3_64(data) as i64
+}
+
+/// Reads a column, keeping the chunks that single look-ups touch.
+pub struct Column {
+    store: Arc<Store>,
+    id: ColumnId,
+    /// Added to a chunk's number to make its key.
+    first_key: u64,
+    count: usize,
+    chunks: Box<[OnceLock<Packed>]>,
+}
+
+impl Column {
+    pub fn new(store: &Arc<Store>, id: ColumnId, first_key: u64, count: usize) -> Self {
+        let chunks = (0..count.div_ceil(CHUNK)).map(|_| OnceLock::new()).collect();
+        Self { store: store.clone(), id, first_key, count, chunks }
+    }
+
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    pub fn chunk_count(&self) -> usize {
+        self.chunks.len()
+    }
+
+    #[inline]
+    pub fn get(&self, index: usize) -> u64 {
+        let chunk = index / CHUNK;
+        self.chunks[chunk].get_or_init(|| self.store.chunk(self.id, self.first_key + chunk as u64)).get(index % CHUNK)
+    }
+
+    /// Lends a chunk without keeping it, for passes over the whole column.
+    pub fn with_chunk<T>(&self, chunk: usize, read: impl FnOnce(&Packed) -> T) -> T {
+        match self.chunks[chunk].get() {
+            Some(packed) => read(packed),
+            None => read(&self.store.chunk(self.id, self.first_key + chunk as u64)),
+        }
+    }
+
+    /// The indexes of the values that pass `test`, in order.
+    pub fn find_all(&self, test: impl Fn(u64) -> bool + Sync) -> Vec<u32> {
+        let found = (0..self.chunks.len()).into_par_iter().map(|chunk| self.find_in(chunk, &test));
+        found.collect::<Vec<_>>().concat()
+    }
+
+    pub fn find_in(&self, chunk: usize, test: impl Fn(u64) -> bool) -> Vec<u32> {
+        let mut found = Vec::new();
+        self.with_chunk(chunk, |packed| {
+            packed.for_each(|at, value| {
+                if test(value) {
+                    found.push((chunk * CHUNK + at) as u32);
+                }
+            });
+        });
+        found
+    }
+
+    /// The first index whose value fails `before`, where all that pass come first.
+    pub fn partition_point(&self, before: impl Fn(u64) -> bool) -> usize {
+        let (mut low, mut high) = (0, self.count);
+        while low < high {
+            let middle = low + (high - low) / 2;
+            if before(self.get(middle)) { low = middle + 1 } else { high = middle }
+        }
+        low
+    }
+}

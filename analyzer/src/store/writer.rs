@@ -1,0 +1,96 @@
+//! Builds a database on a thread of its own, under another name until it is whole.
+
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, SyncSender};
+use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
+
+use anyhow::{Context, Result, anyhow};
+use rayon::prelude::*;
+use rusqlite::{Connection, OpenFlags};
+use serde::Serialize;
+
+use super::packed::Packed;
+use super::{APPLICATION_ID, CHUNK, ColumnId, checksum};
+use crate::dump::source::with_suffix;
+use crate::failure::OrAbandon;
+use crate::platform;
+
+type Job = Box<dyn FnOnce(&Connection) -> rusqlite::Result<()> + Send>;
+
+const CANNOT_WRITE: &str = "cannot write the dump's database; --work-dir chooses another disk";
+
+pub struct Writer {
+    jobs: SyncSender<Job>,
+    thread: Mutex<Option<JoinHandle<rusqlite::Result<Connection>>>>,
+    partial: tempfile::TempPath,
+    path: PathBuf,
+}
+
+impl Writer {
+    /// The caller holds the dump's lock, so whatever an earlier run left can go.
+    pub fn create(path: &Path, dump_size: u64) -> Result<Self> {
+        let partial = with_suffix(path, ".rjvm-partial");
+        for leftover in [path, &partial, &with_suffix(path, "-journal")] {
+            let _ = std::fs::remove_file(leftover);
+        }
+        platform::create_private(&partial).context(CANNOT_WRITE)?;
+        let partial = tempfile::TempPath::try_from_path(partial)?;
+        let connection = super::connect(&partial, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+        let page_size = if dump_size < 32 << 20 { 8192 } else { 65536 };
+        connection
+            .execute_batch(&format!(
+                "PRAGMA page_size = {page_size}; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;
+                 PRAGMA cache_size = 64; PRAGMA locking_mode = EXCLUSIVE; BEGIN;
+                 PRAGMA application_id = {APPLICATION_ID};
+                 CREATE TABLE chunks (key INTEGER UNIQUE, checksum INTEGER, data BLOB);
+                 CREATE TABLE summaries (name TEXT UNIQUE, checksum INTEGER, data BLOB);"
+            ))
+            .context(CANNOT_WRITE)?;
+        let (jobs, queue) = mpsc::sync_channel::<Job>(48);
+        let thread =
+            std::thread::spawn(move || queue.into_iter().try_for_each(|job| job(&connection)).map(|()| connection));
+        Ok(Self { jobs, thread: Mutex::new(Some(thread)), partial, path: path.into() })
+    }
+
+    pub fn run(&self, job: impl FnOnce(&Connection) -> rusqlite::Result<()> + Send + 'static) {
+        if self.jobs.send(Box::new(job)).is_err() {
+            let thread = self.thread.lock().unwrap().take();
+            let cause = thread.and_then(|thread| thread.join().ok()?.err());
+            Err(cause.map_or_else(|| anyhow!("a write failed"), Into::into)).or_abandon(CANNOT_WRITE)
+        }
+    }
+
+    pub fn chunk<T: Copy + Ord + Into<u64>>(&self, column: ColumnId, chunk: u64, values: &[T]) -> Arc<Packed> {
+        let packed = Arc::new(Packed::new(values));
+        let (row, sum) = (packed.clone(), checksum(packed.bytes()));
+        self.run(move |db| {
+            db.prepare_cached("INSERT INTO chunks VALUES (?, ?, ?)")?
+                .execute((column.key(chunk), sum, row.bytes()))
+                .map(drop)
+        });
+        packed
+    }
+
+    pub fn column<T: Copy + Ord + Into<u64> + Sync>(&self, column: ColumnId, values: &[T]) {
+        values.par_chunks(CHUNK).enumerate().for_each(|(chunk, values)| drop(self.chunk(column, chunk as u64, values)));
+    }
+
+    pub fn summary(&self, name: impl Into<String>, value: &impl Serialize) {
+        let (name, data) = (name.into(), postcard::to_stdvec(value).expect("summaries are plain data"));
+        self.run(move |db| {
+            db.execute("INSERT INTO summaries VALUES (?, ?, ?)", (name, checksum(&data), data)).map(drop)
+        });
+    }
+
+    /// Gives the file its name. It isn't synced: checksums catch what a power cut may do to it.
+    pub fn finish(self, fingerprint: u64, heap: usize) -> Result<()> {
+        self.summary("stamp", &super::stamp(fingerprint, heap));
+        drop(self.jobs);
+        let thread = self.thread.into_inner().unwrap().context(CANNOT_WRITE)?;
+        let connection = thread.join().expect("jobs don't panic").context(CANNOT_WRITE)?;
+        connection.execute_batch("COMMIT").context(CANNOT_WRITE)?;
+        drop(connection);
+        self.partial.persist(&self.path).context(CANNOT_WRITE)
+    }
+}
