@@ -221,10 +221,11 @@ fn lines_that_were_not_understood_are_shown_as_text() {
     for report in [gclog::text(&runs), gclog::markdown(&runs)] {
         assert!(
             report.contains("2 GC lines")
-                && report.contains("    [4.0s][info][gc] GC(3) Novel")
+                && report.contains("[4.0s][info][gc] GC(3) Novel")
                 && !report.contains('\x1b')
         );
     }
+    assert!(gclog::markdown(&runs).contains("````text\n"));
     let whole = gzip(unified(0, 9000).as_bytes());
     let cut = analyze(&whole[..whole.len() / 2]);
     assert!(cut[0].pauses > 3000 && cut[0].unread.examples.iter().any(|line| line.contains("cut short")));
@@ -281,6 +282,14 @@ fn a_leak_has_a_rate_a_beginning_and_an_end() {
     assert!((950.0..1150.0).contains(&trend.growth_began_s.unwrap()));
     let [soonest, latest] = trend.exhaustion_s.unwrap();
     assert!((6500.0..8000.0).contains(&soonest) && (7950.0..8500.0).contains(&latest), "{soonest} {latest}");
+}
+
+#[test]
+fn a_small_rise_in_a_large_heap_is_not_called_steady() {
+    let line = |id: u32| format!("[{id}s] GC({id}) Pause Full (Ergonomics) 50M->{}M(64M) 9.0ms\n", 10 + id);
+    let log: String = (1..=8).map(line).collect();
+    let verdict = |max_heap| analyze_with(&log, &Options { max_heap, ..Options::default() }).unwrap()[0].verdict;
+    assert_eq!([verdict(None), verdict(Some(8 << 30))], [Verdict::Leak, Verdict::Inconclusive]);
 }
 
 #[test]

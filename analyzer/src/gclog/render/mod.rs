@@ -1,24 +1,12 @@
-//! Reports as text and as Markdown. Both are written from one list of blocks.
+//! What the report says of GC logs.
 
 mod chart;
 pub(super) mod units;
 
-use std::fmt::Write;
-
 use super::event::Collector;
 use super::report::{MaxHeapSource, RunReport, Sample, Verdict};
-
-enum Block {
-    Heading(String),
-    Paragraph(String),
-    Bullets(Vec<String>),
-    Verbatim(String),
-    /// The first row is the header. The first `words` columns are set to the left, the rest to the right.
-    Table {
-        words: usize,
-        rows: Vec<Vec<String>>,
-    },
-}
+use crate::report::document::{Block, Cell, Document};
+use crate::report::units::{bytes as size, count, number};
 
 /// The answer in one sentence: the verdict of the run that is worst off, the latest among equals.
 pub fn conclusion(runs: &[RunReport]) -> String {
@@ -39,111 +27,71 @@ pub fn conclusion(runs: &[RunReport]) -> String {
 }
 
 pub fn text(runs: &[RunReport]) -> String {
-    let wrap = |text: &str, first, rest| {
-        let options = textwrap::Options::new(100).initial_indent(first).subsequent_indent(rest).break_words(false);
-        textwrap::fill(text, options.word_splitter(textwrap::WordSplitter::NoHyphenation)) + "\n"
-    };
-    let render = |block| match block {
-        Block::Heading(title) => format!("{title}\n{}\n", "=".repeat(title.chars().count().min(100))),
-        Block::Paragraph(text) => wrap(&text, "", ""),
-        Block::Bullets(items) => items.iter().map(|item| wrap(item, "- ", "  ")).collect(),
-        Block::Verbatim(text) => text,
-        Block::Table { words, rows } => {
-            let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-            let widths: Vec<usize> = (0..rows[0].len()).map(width).collect();
-            let line = |row: &Vec<String>| {
-                let mut line = String::new();
-                for (column, (cell, width)) in row.iter().zip(&widths).enumerate() {
-                    let _ = if column < words {
-                        write!(line, "  {cell:<width$}")
-                    } else {
-                        write!(line, "  {cell:>width$}")
-                    };
-                }
-                line.trim_end().to_owned() + "\n"
-            };
-            rows.iter().map(line).collect()
-        }
-    };
-    blocks(runs).into_iter().map(render).collect::<Vec<_>>().join("\n")
+    document(runs).text()
 }
 
 pub fn markdown(runs: &[RunReport]) -> String {
-    let escape = |text: &str| {
-        text.chars()
-            .flat_map(|c| "\\`*_[]<>|&#~".contains(c).then_some('\\').into_iter().chain([c]))
-            .collect::<String>()
-    };
-    let render = |block| match block {
-        Block::Heading(title) => format!("## {}\n", escape(&title)),
-        Block::Paragraph(text) => escape(&text) + "\n",
-        Block::Bullets(items) => items.iter().map(|item| format!("- {}\n", escape(item))).collect(),
-        // Every line is indented, so none can close the fence.
-        Block::Verbatim(text) => format!("```text\n{text}```\n"),
-        Block::Table { words, rows } => {
-            let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
-            let mut lines: Vec<_> =
-                rows.iter().map(|row| line(row.iter().map(|cell| escape(cell)).collect())).collect();
-            lines.insert(
-                1,
-                line((0..rows[0].len()).map(|column| if column < words { "---" } else { "--:" }.to_owned()).collect()),
-            );
-            lines.concat()
-        }
-    };
-    blocks(runs).into_iter().map(render).collect::<Vec<_>>().join("\n")
+    document(runs).markdown()
 }
 
-fn blocks(runs: &[RunReport]) -> Vec<Block> {
-    let mut blocks = Vec::new();
+fn document(runs: &[RunReport]) -> Document {
+    let mut page = Document::default();
     if runs.len() > 1 {
-        blocks.extend([Block::Heading(format!("GC logs of {} JVM runs", runs.len())), side_by_side(runs)]);
+        page.heading(format!("GC logs of {} JVM runs", runs.len()));
+        side_by_side(runs, &mut page);
     }
     for run in runs {
         let number = if runs.len() > 1 { format!(", run {}", run.run) } else { String::new() };
-        blocks.push(Block::Heading(format!("GC log{number}: {}", files(run))));
-        blocks.push(Block::Paragraph(format!("Verdict: {}, because {}", run.verdict.title(), run.evidence)));
-        blocks.extend(chart::chart(run).map(Block::Verbatim));
-        blocks.push(Block::Paragraph(run.advice.clone()));
-        blocks.push(Block::Bullets(overview(run)));
-        blocks.extend([over_time(run), pauses(run), failures(run)].into_iter().flatten());
+        page.heading(format!("GC log{number}: {}", files(run)));
+        page.paragraph(format!("Verdict: {}, because {}", run.verdict.title(), run.evidence));
+        page.lines(chart::chart(run).unwrap_or_default().lines());
+        page.paragraph(&run.advice);
+        page.add(overview(run));
+        page.blocks.extend(over_time(run));
+        pauses(run, &mut page);
+        for failure in &run.failures {
+            let cost = if failure.total_s > 0.0 {
+                format!(", {} in all", units::seconds(failure.total_s))
+            } else {
+                String::new()
+            };
+            let first = failure.first_s.map_or(String::new(), |first| format!(", first at {}", units::seconds(first)));
+            page.paragraph(format!(
+                "{}: {}{cost}{first}. {}",
+                failure.title,
+                count(failure.count, "time"),
+                failure.advice
+            ));
+        }
         if run.unread.lines > 0 {
-            let lines = units::count(run.unread.lines, "GC line");
-            blocks.push(Block::Paragraph(format!("Not understood, and left out of the figures: {lines}, such as")));
-            blocks.push(Block::Verbatim(run.unread.examples.iter().map(|line| format!("    {line}\n")).collect()));
+            let lines = count(run.unread.lines, "GC line");
+            page.paragraph(format!("Not understood, and left out of the figures: {lines}, such as"));
+            page.lines(&run.unread.examples);
         }
     }
-    blocks
+    page
 }
 
 fn or_dash<T>(value: Option<T>, show: impl Fn(T) -> String) -> String {
     value.map_or("-".to_owned(), show)
 }
 
-fn size(bytes: u64) -> String {
-    units::bytes(bytes as f64)
-}
-
 fn percent(share: f64) -> String {
     format!("{:.2}%", share * 100.0)
-}
-
-fn header(titles: &[&str]) -> Vec<String> {
-    titles.iter().map(|&title| title.to_owned()).collect()
 }
 
 fn files(run: &RunReport) -> String {
     match run.files.as_slice() {
         [first, rest @ ..] if !rest.is_empty() => {
-            format!("{first} and {}", units::count(rest.len() as u64, "later file"))
+            format!("{first} and {}", count(rest.len() as u64, "later file"))
         }
         files => files.concat(),
     }
 }
 
-fn side_by_side(runs: &[RunReport]) -> Block {
+fn side_by_side(runs: &[RunReport], page: &mut Document) {
     let row = |run: &RunReport| {
-        vec![
+        [
             run.run.to_string(),
             run.files.first().and_then(|file| file.rsplit('/').next()).unwrap_or_default().to_owned(),
             or_dash(run.collector, |collector| collector.title().to_owned()),
@@ -151,18 +99,30 @@ fn side_by_side(runs: &[RunReport]) -> Block {
             or_dash(run.from_s.zip(run.to_s), |(from, to)| units::seconds(to - from)),
             or_dash(run.old_gen.steady_bytes.or(run.old_gen.floor.last().map(|point| point.live_bytes)), size),
             or_dash(run.max_heap_bytes, size),
-            run.pauses.to_string(),
-            run.full_gcs.to_string(),
+            number(run.pauses),
+            number(run.full_gcs),
             units::seconds(run.max_pause_s),
             or_dash(run.throughput, percent),
         ]
+        .map(Cell::from)
     };
-    let titles =
-        ["Run", "Log", "Collector", "Verdict", "Length", "Live", "Max heap", "Pauses", "Full", "Longest", "Throughput"];
-    Block::Table { words: 4, rows: [header(&titles)].into_iter().chain(runs.iter().map(row)).collect() }
+    let titles = [
+        "Run",
+        "Log",
+        "Collector",
+        "Verdict",
+        ">Length",
+        ">Live",
+        ">Max heap",
+        ">Pauses",
+        ">Full",
+        ">Longest",
+        ">Throughput",
+    ];
+    page.table(titles, runs.iter().map(row));
 }
 
-fn overview(run: &RunReport) -> Vec<String> {
+fn overview(run: &RunReport) -> Block {
     let source = match run.max_heap_source {
         Some(MaxHeapSource::LargestCapacity) => {
             " (the largest capacity seen, as the log doesn't say; set it with --max-heap)"
@@ -171,26 +131,21 @@ fn overview(run: &RunReport) -> Vec<String> {
         _ => "",
     };
     let started = run.started.as_ref().map_or(String::new(), |date| format!(", counted from {date}"));
+    let span = |(from, to)| format!("{} to {}{started}", units::seconds(from), units::seconds(to));
     let per_second = |bytes: f64| format!("{}/s", units::bytes(bytes));
     let metaspace = run.metaspace.as_ref().filter(|trend| trend.verdict != Verdict::Inconclusive);
-    let lines = [
-        Some(format!("Collector: {}", run.collector.map_or("not named in the log", Collector::title))),
-        run.max_heap_bytes.map(|bytes| format!("Maximum heap: {}{source}", size(bytes))),
-        run.from_s
-            .zip(run.to_s)
-            .map(|(from, to)| format!("Time: {} to {}{started}", units::seconds(from), units::seconds(to))),
-        run.throughput.map(|share| format!("Throughput: {}", percent(share))),
-        run.allocation_bytes_per_s.map(|rate| format!("Allocation: {}", per_second(rate))),
-        run.promotion_bytes_per_s.map(|rate| format!("Promotion: {}", per_second(rate))),
-        metaspace.map(|trend| {
-            format!(
-                "Metaspace: {}, at {}",
-                trend.verdict.title(),
-                or_dash(trend.floor.last(), |point| size(point.live_bytes))
-            )
-        }),
+    let metaspace = metaspace
+        .and_then(|trend| Some(format!("{}, at {}", trend.verdict.title(), size(trend.floor.last()?.live_bytes))));
+    let facts = [
+        ("Collector", Some(run.collector.map_or("not named in the log", Collector::title).to_owned())),
+        ("Maximum heap", run.max_heap_bytes.map(|bytes| size(bytes) + source)),
+        ("Time", run.from_s.zip(run.to_s).map(span)),
+        ("Throughput", run.throughput.map(percent)),
+        ("Allocation", run.allocation_bytes_per_s.map(per_second)),
+        ("Promotion", run.promotion_bytes_per_s.map(per_second)),
+        ("Metaspace", metaspace),
     ];
-    lines.into_iter().flatten().collect()
+    Block::Facts(facts.into_iter().filter_map(|(name, value)| Some((name, value?.into()))).collect())
 }
 
 /// Each area at five moments of the run.
@@ -207,42 +162,26 @@ fn over_time(run: &RunReport) -> Option<Block> {
         ("Heap capacity", |sample| sample.heap_capacity_bytes),
         ("Metaspace", |sample| sample.metaspace_bytes),
     ];
-    let row = |title: &str, cell: &dyn Fn(usize) -> String| {
-        [title.to_owned()].into_iter().chain(picks.iter().map(|&index| cell(index))).collect()
-    };
-    let mut rows = vec![row("Collection at", &|index| or_dash(run.series[index].uptime_s, units::seconds))];
-    for (title, value) in areas.into_iter().filter(|(_, value)| run.series.iter().any(|sample| value(sample).is_some()))
-    {
-        rows.push(row(title, &|index| or_dash(run.series[..=index].iter().rev().find_map(value), size)));
-    }
-    Some(Block::Table { words: 1, rows })
-}
-
-fn pauses(run: &RunReport) -> Option<Block> {
-    let mut rows = vec![header(&["Pauses", "Cause", "Count", "Total", "Median", "90%", "99%", "Longest"])];
-    for (index, group) in run.pause_groups.iter().enumerate() {
-        // A kind with one cause needs one row.
-        if run
-            .pause_groups
-            .get(index + 1)
-            .is_some_and(|next| group.cause.is_none() && next.cause.is_some() && next.count == group.count)
-        {
-            continue;
-        }
-        let mut row =
-            vec![group.kind.replace('_', " "), group.cause.clone().unwrap_or_default(), group.count.to_string()];
-        row.extend([group.total_s, group.p50_s, group.p90_s, group.p99_s, group.max_s].map(units::seconds));
-        rows.push(row);
-    }
-    (run.pauses > 0).then_some(Block::Table { words: 2, rows })
-}
-
-fn failures(run: &RunReport) -> Option<Block> {
-    let items = run.failures.iter().map(|failure| {
-        let cost =
-            if failure.total_s > 0.0 { format!(", {} in all", units::seconds(failure.total_s)) } else { String::new() };
-        let first = failure.first_s.map_or(String::new(), |first| format!(", first at {}", units::seconds(first)));
-        format!("{}: {}{cost}{first}. {}", failure.title, units::count(failure.count, "time"), failure.advice)
+    let times = picks.iter().map(|&index| format!(">{}", or_dash(run.series[index].uptime_s, units::seconds)));
+    let logged = areas.into_iter().filter(|(_, value)| run.series.iter().any(|sample| value(sample).is_some()));
+    let rows = logged.map(|(title, value)| {
+        let sizes = picks.iter().map(|&index| or_dash(run.series[..=index].iter().rev().find_map(value), size).into());
+        [Cell::from(title)].into_iter().chain(sizes).collect()
     });
-    (!run.failures.is_empty()).then(|| Block::Bullets(items.collect()))
+    Some(Block::Table(["Collection at".to_owned()].into_iter().chain(times).collect(), rows.collect()))
+}
+
+fn pauses(run: &RunReport, page: &mut Document) {
+    let rows = run.pause_groups.iter().enumerate().filter_map(|(index, group)| {
+        // A kind with one cause needs one row.
+        let next = run.pause_groups.get(index + 1);
+        let repeated =
+            group.cause.is_none() && next.is_some_and(|next| next.cause.is_some() && next.count == group.count);
+        let [total, median, p90, p99, longest] =
+            [group.total_s, group.p50_s, group.p90_s, group.p99_s, group.max_s].map(units::seconds);
+        let (kind, cause) = (group.kind.replace('_', " "), group.cause.clone().unwrap_or_default());
+        (group.count > 0 && !repeated)
+            .then(|| [kind, cause, number(group.count), total, median, p90, p99, longest].map(Cell::from))
+    });
+    page.table(["Pauses", "Cause", ">Count", ">Total", ">Median", ">90%", ">99%", ">Longest"], rows);
 }

@@ -1,4 +1,4 @@
-//! Sizes and times as people say them.
+//! Times and rates as people say them.
 
 fn three_digits(value: f64) -> String {
     let decimals = if value.abs() >= 99.95 || value.fract() == 0.0 {
@@ -11,13 +11,8 @@ fn three_digits(value: f64) -> String {
     format!("{value:.decimals$}")
 }
 
-/// In the JVM's units: 1 MB is `-Xmx1m`.
 pub fn bytes(count: f64) -> String {
-    let units = [("TB", 1u64 << 40), ("GB", 1 << 30), ("MB", 1 << 20), ("KB", 1 << 10)];
-    match units.into_iter().find(|&(_, size)| count.abs() >= size as f64) {
-        Some((unit, size)) => format!("{} {unit}", three_digits(count / size as f64)),
-        None => format!("{count:.0} B"),
-    }
+    crate::report::units::bytes(count as u64)
 }
 
 pub fn seconds(seconds: f64) -> String {
@@ -39,8 +34,4 @@ pub fn rate(bytes_per_s: f64) -> String {
     let (period, length) =
         periods.into_iter().find(|(_, length)| bytes_per_s.abs() * length >= 1048576.0).unwrap_or(("day", 86400.0));
     format!("{}/{period}", bytes(bytes_per_s * length))
-}
-
-pub fn count(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

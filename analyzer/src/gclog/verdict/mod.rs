@@ -145,7 +145,7 @@ fn judge_heap(seen: &Observations) -> Finding {
         || (last > 0.85 * seen.limit() && seen.strain_after(0.99).emergencies >= 5);
     let in_vain = in_vain && seen.strain_after(0.95).emergencies >= 2;
     let ran_out = (seen.out_of_memory || in_vain) && last > 0.4 * seen.limit();
-    let least = (0.005 * seen.limit()).clamp(1.5 * MB, 64.0 * MB);
+    let least = 1.5 * MB;
 
     if !ran_out {
         keep_one_kind(&mut points, seen);
@@ -163,6 +163,12 @@ fn judge_heap(seen: &Observations) -> Finding {
         if second.trend.verdict == Verdict::Leak || (second.trend.verdict == Verdict::Inconclusive && rises) {
             finding = second;
         }
+    }
+    // A rise that is tiny beside the heap is no reason for an alarm, nor for an all-clear.
+    let tiny = (0.005 * seen.limit()).min(64.0 * MB);
+    if finding.trend.verdict == Verdict::Leak && !ran_out && tiny > least && finding.to - finding.from < tiny {
+        finding.trend =
+            Trend { verdict: Verdict::Inconclusive, exhaustion_s: None, growth_began_s: None, ..finding.trend };
     }
     match finding.trend.verdict {
         Verdict::Leak => {}

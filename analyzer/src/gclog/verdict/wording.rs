@@ -2,8 +2,9 @@
 
 use super::{Basis, Finding, Observations};
 use crate::gclog::event::Collector;
-use crate::gclog::render::units::{bytes, count, rate, seconds};
+use crate::gclog::render::units::{bytes, rate, seconds};
 use crate::gclog::report::{MaxHeapSource, Verdict};
+use crate::report::units::count;
 
 const COLLECT_MORE: &str = "Log a longer run with -Xlog:gc* (Java 8: -XX:+PrintGCDetails), or run `jcmd PID GC.run` \
     eight or more times, spread over a period of normal load.";
