@@ -28,7 +28,9 @@ enum Release {
 
 /// Fields that HotSpot adds to a class and leaves out of dumps, by descriptor, with `P` for a native pointer.
 /// The first row for a class that the release has reached applies.
-const INJECTED: [(&str, Release, &str); 13] = [
+const INJECTED: [(&str, Release, &str); 15] = [
+    ("java.lang.InternalError", Release::Jdk15, "Z"),
+    ("java.lang.StackFrameInfo", Release::Jdk9, "S"),
     ("java.lang.Class", Release::Jdk24, "PPIILL"),
     ("java.lang.Class", Release::Jdk8, "PPIILLL"),
     ("java.lang.Class", Release::Jdk7, "LLLII"),
@@ -45,7 +47,8 @@ const INJECTED: [(&str, Release, &str); 13] = [
 ];
 
 /// `@Contended` classes, and classes with a group of such fields. The padding is the same for both.
-const CONTENDED: [(&str, Release, &[&str]); 7] = [
+const CONTENDED: [(&str, Release, &[&str]); 8] = [
+    ("java.util.concurrent.Exchanger$Slot", Release::Jdk24, &[]),
     ("java.util.concurrent.ConcurrentHashMap$CounterCell", Release::Jdk8, &["value"]),
     ("java.util.concurrent.atomic.Striped64$Cell", Release::Jdk8, &["value"]),
     ("java.util.concurrent.Exchanger$Node", Release::Jdk8, &[]),
@@ -71,7 +74,7 @@ struct Placement {
 
 impl Placement {
     fn add(&mut self, size: u64) {
-        let fits = |&(start, end): &(u64, u64)| start.next_multiple_of(size) + size <= end;
+        let fits = |&(start, end): &(u64, u64)| !self.contended && start.next_multiple_of(size) + size <= end;
         let hole = (0..self.holes.len())
             .filter(|&at| fits(&self.holes[at]))
             .min_by_key(|&at| self.holes[at].1 - self.holes[at].0);
@@ -143,7 +146,8 @@ impl Layout {
                 placements[id.0 as usize] = Some(self.place(&classes[id], inherited, release, classes.ids()));
             }
             let placement = placements[id.0 as usize].as_ref().expect("just placed");
-            let own_padding = contended_fields(&classes[id], release).is_some();
+            let own_padding = contended_fields(&classes[id], release).is_some()
+                || (placement.contended && classes[id].fields.is_empty());
             self.align(placement.end + if own_padding { CONTENDED_PADDING } else { 0 })
         };
         let mirror = instance_size(classes.class_class);
@@ -155,7 +159,7 @@ impl Layout {
             placement.holes.clear();
             placement.end = placement.end.next_multiple_of(self.reference_bytes);
         }
-        if placement.contended {
+        if placement.contended && !class.fields.is_empty() {
             placement.pad();
         }
         let injected = INJECTED.iter().find(|(name, since, _)| *name == class.name && release >= *since);
@@ -191,7 +195,12 @@ impl Layout {
 
 fn contended_fields(class: &Class, release: Release) -> Option<&'static [&'static str]> {
     let row = CONTENDED.iter().find(|(name, since, _)| *name == class.name && release >= *since)?;
-    (class.name != "java.lang.Thread" || release < Release::Jdk19).then_some(row.2)
+    let given_up = match row.0 {
+        "java.lang.Thread" => release >= Release::Jdk19,
+        "java.util.concurrent.Exchanger$Node" => release >= Release::Jdk24,
+        _ => false,
+    };
+    (!given_up).then_some(row.2)
 }
 
 fn release(classes: &Classes) -> Release {

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rayon::prelude::*;
 
-use super::memory::{Array, Memory};
+use super::memory::{Array, Memory, prefetch};
 use crate::dump::census::Gather;
 use crate::dump::items::Record;
 use crate::store::packed::Packed;
@@ -141,6 +141,25 @@ impl AddressMap {
     #[inline(always)]
     pub fn object(&self, address: u64) -> u32 {
         if address == 0 { 0 } else { self.ranks.of(address).map_or(0, |rank| self.objects[rank]) }
+    }
+
+    /// Appends the object of each address to `objects`, as [`Self::object`] would but faster.
+    pub fn resolve(&self, addresses: &[u64], objects: &mut Vec<u32>) {
+        const NONE: u32 = u32::MAX;
+        for batch in addresses.chunks(256) {
+            if let Ranks::Bitmap { low, shift, pages, words } = &self.ranks {
+                for place in batch.iter().map(|address| address.wrapping_sub(*low) >> shift) {
+                    prefetch(words, word_index(pages.get((place >> PAGE_BITS) as usize).copied().unwrap_or(0), place));
+                }
+            }
+            let start = objects.len();
+            objects.extend(batch.iter().map(|&address| {
+                let rank = self.ranks.of(address).map_or(NONE, |rank| rank as u32);
+                prefetch(&self.objects, rank as usize);
+                rank
+            }));
+            objects[start..].iter_mut().for_each(|rank| *rank = self.objects.get(*rank as usize).copied().unwrap_or(0));
+        }
     }
 
     pub fn in_address_order(&self) -> &[u32] {

@@ -6,7 +6,7 @@
 
 use super::bits::Bits;
 use super::edges::Edges;
-use super::memory::{Array, Memory};
+use super::memory::{Array, Memory, prefetch};
 use super::model::{Reachability, Root, Slot};
 use super::referrers::Referrers;
 use super::search::SearchTree;
@@ -35,16 +35,15 @@ pub fn solve(memory: &Memory, edges: Edges, tree: &SearchTree, referrers: &Refer
     let mut far = Far { pairs: memory.zeroed(tops.count() + referrers.shared.bits.count()), count: 0 };
     tops.iter().for_each(|top| far.push(0, top as u32));
 
-    let Numbering { number, object, parent: mut dominator, scratch: mut semi } =
-        number(memory, &edges, tree, &tops, core);
+    let mut numbering = number(memory, &edges, tree, &tops, core);
     drop(edges);
-    let mut links = memory.zeroed::<[u32; 2]>(object.len());
-    semidominators(&number, &object, &dominator, &mut semi, &mut links, |object| {
-        referrers.shared.rank(object).filter(|_| !tops.has(object)).map(|rank| referrers.owners(rank))
-    });
+    let mut links = memory.zeroed::<[u32; 2]>(numbering.object.len());
+    semidominators(&mut numbering, &mut links, referrers, &tops);
+    let Numbering { number, object, parent: mut dominator, scratch: semi } = numbering;
     drop(number);
     nearest_common_ancestors(&mut dominator, &semi, &mut links);
-    for (&child, &dominator) in object.iter().zip(dominator.iter()).skip(1) {
+    for (at, (&child, &dominator)) in object.iter().zip(dominator.iter()).enumerate().skip(1) {
+        prefetch(&tree.parent, object.get(at + 32).map_or(0, |&later| later as usize));
         let (index, dominator) = (child as usize, object[dominator as usize]);
         if referrers.shared.bits.has(index) && !tops.has(index) && dominator != tree.parent[index] {
             far.push(dominator, child);
@@ -108,6 +107,7 @@ struct Numbering {
 }
 
 fn number(memory: &Memory, edges: &Edges, tree: &SearchTree, tops: &Bits, core: Bits) -> Numbering {
+    const FINISHED: u32 = u32::MAX;
     let size = core.count() + 1;
     let mut result = Numbering {
         number: memory.zeroed(edges.objects()),
@@ -128,7 +128,14 @@ fn number(memory: &Memory, edges: &Edges, tree: &SearchTree, tops: &Bits, core: 
         let mut current = count;
         while current != 0 {
             let source = object[current] as usize;
+            if resume[current] == FINISHED {
+                current = parent[current] as usize;
+                continue;
+            }
             let (targets, slots) = edges.of(source);
+            if resume[current] == 0 {
+                targets.iter().take(8).for_each(|&target| edges.prefetch(target as usize));
+            }
             let fresh = |&at: &usize| {
                 unvisited.has(targets[at] as usize) && tree.owns(source, targets[at] as usize, Slot(slots[at]))
             };
@@ -136,7 +143,7 @@ fn number(memory: &Memory, edges: &Edges, tree: &SearchTree, tops: &Bits, core: 
                 current = parent[current] as usize;
                 continue;
             };
-            resume[current] = at as u32 + 1;
+            resume[current] = if at + 1 == targets.len() { FINISHED } else { at as u32 + 1 };
             count += 1;
             unvisited.unset(targets[at] as usize);
             (number[targets[at] as usize], object[count], parent[count]) = (count as u32, targets[at], current as u32);
@@ -148,18 +155,36 @@ fn number(memory: &Memory, edges: &Edges, tree: &SearchTree, tops: &Bits, core: 
 }
 
 /// `links` holds the forest of numbers already done: an ancestor, and the least semidominator up to there.
-fn semidominators<I: Iterator<Item = usize>>(
-    number: &[u32],
-    object: &[u32],
-    parent: &[u32],
-    semi: &mut [u32],
-    links: &mut [[u32; 2]],
-    owners: impl Fn(usize) -> Option<I>,
-) {
-    for current in (1..object.len() as u32).rev() {
-        let mut least = parent[current as usize];
-        for source in owners(object[current as usize] as usize).into_iter().flatten() {
-            let mut climber = number[source];
+fn semidominators(numbering: &mut Numbering, links: &mut [[u32; 2]], referrers: &Referrers, tops: &Bits) {
+    const BATCH: usize = 128;
+    let (number, object) = (&numbering.number[..], &numbering.object[..]);
+    let (parent, semi) = (&numbering.parent[..], &mut numbering.scratch[..]);
+    let (mut ranks, mut sources) = (Vec::new(), Vec::<(u32, u32)>::new());
+    for end in (2..=object.len()).rev().step_by(BATCH) {
+        let batch = end.saturating_sub(BATCH).max(1)..end;
+        ranks.clear();
+        for current in batch.clone().rev() {
+            (semi[current], links[current]) = (parent[current], [parent[current]; 2]);
+            let rank = referrers.shared.rank(object[current] as usize).filter(|_| !tops.has(object[current] as usize));
+            ranks.extend(rank.map(|rank| (current as u32, rank)));
+        }
+        referrers.prefetch(ranks.iter().map(|shared| shared.1));
+        sources.clear();
+        for &(current, rank) in &ranks {
+            referrers.owners(rank).for_each(|source| {
+                prefetch(number, source);
+                sources.push((current, source as u32));
+            });
+        }
+        for (_, source) in &mut sources {
+            *source = number[*source as usize];
+            prefetch(links, *source as usize);
+        }
+        for &(current, source) in sources.iter().filter(|(current, source)| source > current) {
+            prefetch(links, links[source as usize][0].max(current) as usize);
+        }
+        for &(current, mut climber) in &sources {
+            let mut least = semi[current as usize];
             // Path halving, which needs no stack.
             while climber > current {
                 let [mut ancestor, mut label] = links[climber as usize];
@@ -171,10 +196,9 @@ fn semidominators<I: Iterator<Item = usize>>(
                 least = least.min(label);
                 climber = ancestor;
             }
-            least = least.min(climber);
+            semi[current as usize] = least.min(climber);
+            links[current as usize][1] = least.min(climber);
         }
-        semi[current as usize] = least;
-        links[current as usize] = [parent[current as usize], least];
     }
 }
 

@@ -2,14 +2,14 @@
 
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 use rayon::prelude::*;
 use rjvm_hprof::IdSize;
 use rjvm_hprof::read::Shape;
 use rustc_hash::FxHashMap;
 
 use super::addresses::{AddressMap, Marks};
-use super::memory::{Array, Memory};
+use super::memory::{Array, Memory, prefetch};
 use super::model::{Root, Slot, Thread};
 use crate::dump::classes::{ClassId, Classes};
 use crate::dump::items::{Items, Span};
@@ -17,6 +17,8 @@ use crate::dump::source::Source;
 use crate::store::packed::Packed;
 use crate::store::writer::Writer;
 use crate::store::{CHUNK, ColumnId};
+
+const CHANGED: &str = "the dump changed while it was being read";
 
 /// The references, in compressed sparse rows. Offsets count from the start of an object's chunk, so that they
 /// take 4 bytes though there may be more than 2^32 references.
@@ -38,6 +40,12 @@ impl Edges {
         let start = if object.is_multiple_of(CHUNK) { 0 } else { self.ends[object - 1] };
         let range = base + start as usize..base + self.ends[object] as usize;
         (&self.targets[range.clone()], &self.slots[range])
+    }
+
+    /// For `of`, a little later.
+    #[inline(always)]
+    pub fn prefetch(&self, object: usize) {
+        prefetch(&self.ends, object);
     }
 
     pub fn counts_by_chunk(&self) -> Vec<u32> {
@@ -80,8 +88,8 @@ pub struct Linked {
 /// How to find the references of a class's objects.
 struct Plan {
     fields: Box<[(u32, Slot)]>,
-    /// The class object, unless it is a root anyway; else 0.
-    class_object: u32,
+    /// The address of the class object, unless it is a root anyway; else 0.
+    class_object: u64,
 }
 
 pub struct Linker<'a> {
@@ -103,12 +111,14 @@ struct Rows {
     trace: Vec<u32>,
     targets: Vec<u32>,
     slots: Vec<u8>,
+    /// The addresses of the targets that come after `targets`, to be resolved in bulk.
+    unresolved: Vec<u64>,
 }
 
 impl Rows {
     fn clear(&mut self) {
-        let Self { address, offset, class, shallow, trace, targets, slots } = self;
-        [address, offset, shallow].into_iter().for_each(Vec::clear);
+        let Self { address, offset, class, shallow, trace, targets, slots, unresolved } = self;
+        [address, offset, shallow, unresolved].into_iter().for_each(Vec::clear);
         [class, trace, targets].into_iter().for_each(Vec::clear);
         slots.clear();
     }
@@ -123,11 +133,29 @@ impl Rows {
     }
 
     #[inline(always)]
-    fn edge(&mut self, target: u32, slot: Slot) {
-        if target != 0 {
-            self.targets.push(target);
+    fn edge(&mut self, address: u64, slot: Slot) {
+        if address != 0 {
+            self.unresolved.push(address);
             self.slots.push(slot.0);
         }
+    }
+
+    fn resolve(&mut self, map: &AddressMap) {
+        map.resolve(&self.unresolved, &mut self.targets);
+        self.unresolved.clear();
+    }
+
+    fn remove_dangling(&mut self, ends: &mut [u32]) {
+        let (mut read, mut kept) = (0, 0);
+        for end in ends {
+            for at in std::mem::replace(&mut read, *end as usize)..*end as usize {
+                (self.targets[kept], self.slots[kept]) = (self.targets[at], self.slots[at]);
+                kept += usize::from(self.targets[at] != 0);
+            }
+            *end = kept as u32;
+        }
+        self.targets.truncate(kept);
+        self.slots.truncate(kept);
     }
 }
 
@@ -172,7 +200,7 @@ impl Linker<'_> {
             let (start, room) = (free.0, free.1.split_off_mut(..count).zip(free.2.split_off_mut(..count)));
             free.0 += count;
             drop(free);
-            let (targets, slots) = room.context("the dump changed while it was being read")?;
+            let (targets, slots) = room.context(CHANGED)?;
             targets.copy_from_slice(&rows.targets);
             slots.copy_from_slice(&rows.slots);
             let stored =
@@ -208,7 +236,7 @@ impl Linker<'_> {
                     _ => Some((placed.offset as u32, Slot::field(number))),
                 }
             });
-            Plan { fields: fields.collect(), class_object: if classes[id].permanent { 0 } else { id.0 } }
+            Plan { fields: fields.collect(), class_object: if classes[id].permanent { 0 } else { classes[id].address } }
         };
         classes.iter().map(|(id, _)| plan(id)).collect()
     }
@@ -228,9 +256,9 @@ impl Linker<'_> {
         (0..skip).for_each(|_| _ = items.next(&mut drop));
         let mut with_implied = &implied.0[implied.0.partition_point(|&source| (source as usize) < first)..];
 
-        for (object, end) in (first..).zip(ends) {
+        for (object, end) in (first..).zip(ends.iter_mut()) {
             if object >= first_in_file {
-                let record = items.next(&mut drop).context("the dump changed while it was being read")?;
+                let Some(record) = items.next(&mut drop) else { bail!(CHANGED) };
                 let header = record.header;
                 let (class, shallow) = classes.measure(header.shape);
                 rows.object(header.id, record.offset, class, shallow, header.trace);
@@ -246,12 +274,12 @@ impl Linker<'_> {
                                 else {
                                     break;
                                 };
-                                rows.edge(map.object(address), slot);
+                                rows.edge(address, slot);
                             }
                         }
                     }
                     Shape::ObjectArray { .. } => items.window.pieces(record.body, header.body, |values| {
-                        let mut element = |address| rows.edge(map.object(address), Slot::ELEMENT);
+                        let mut element = |address| rows.edge(address, Slot::ELEMENT);
                         match ids {
                             IdSize::Four => {
                                 values.as_chunks().0.iter().for_each(|&id| element(u32::from_be_bytes(id).into()))
@@ -259,6 +287,9 @@ impl Linker<'_> {
                             IdSize::Eight => {
                                 values.as_chunks().0.iter().for_each(|&id| element(u64::from_be_bytes(id)))
                             }
+                        }
+                        if rows.unresolved.len() >= 4096 {
+                            rows.resolve(map);
                         }
                     }),
                     Shape::PrimitiveArray { .. } => {}
@@ -270,21 +301,23 @@ impl Linker<'_> {
                 let class = &classes[ClassId(object as u32)];
                 rows.object(class.address, 0, classes.class_class, class.mirror_size, 0);
                 for (number, field) in class.references().enumerate() {
-                    rows.edge(map.object(field.value), Slot::field(number));
+                    rows.edge(field.value, Slot::field(number));
                 }
             }
             if let [source, later @ ..] = with_implied
                 && *source as usize == object
             {
-                implied.1[source].iter().for_each(|&(target, slot)| rows.edge(target, slot));
+                rows.resolve(map);
+                rows.targets.extend(implied.1[source].iter().map(|edge| edge.0));
+                rows.slots.extend(implied.1[source].iter().map(|edge| edge.1.0));
                 with_implied = later;
             }
-            *end = rows
-                .targets
-                .len()
-                .try_into()
-                .ok()
-                .context("65,536 neighbouring objects hold over 4 billion references")?;
+            *end = rows.slots.len() as u32;
+        }
+        ensure!(rows.slots.len() <= u32::MAX as usize, "65,536 neighbouring objects hold over 4 billion references");
+        rows.resolve(map);
+        if rows.targets.contains(&0) {
+            rows.remove_dangling(ends);
         }
         Ok(())
     }

@@ -113,3 +113,15 @@ impl Array<u64> {
         unsafe { std::slice::from_raw_parts(self.map.as_mut_ptr().cast(), self.count) }
     }
 }
+
+/// Asks for an element to be brought into the cache. A miss costs as much as a hundred instructions, so loops
+/// that jump about an array work in batches: first they ask for every element, and then they use them.
+#[inline(always)]
+pub fn prefetch<T>(_array: &[T], _index: usize) {
+    // SAFETY: a prefetch reads nothing and can't fault, whatever the address.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(_array.as_ptr().wrapping_add(_index).cast());
+    }
+}

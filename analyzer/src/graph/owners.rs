@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::edges::Kept;
-use super::memory::Memory;
+use super::memory::{Memory, prefetch};
 use super::model::{Amount, ObjectId, Slot};
 use super::retained::units;
 use super::search::SearchTree;
@@ -137,7 +137,8 @@ pub fn build(
     let mut builder =
         Builder { classes, nodes: vec![OwnerNode::default()], depths: vec![(0, 0)], steps: FxHashMap::default() };
     // From the top down, each object's size gives way to its node.
-    for object in order.iter().map(|&object| object as usize) {
+    for (at, object) in order.iter().map(|&object| object as usize).enumerate() {
+        prefetch(owned, order.get(at + 32).map_or(0, |&later| parent[later as usize] as usize));
         let size = std::mem::take(&mut owned[object]);
         if level[object] != 0 {
             continue;

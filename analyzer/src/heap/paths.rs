@@ -205,7 +205,8 @@ impl Heap {
         // A folded path is cheap, but a chain of millions is not.
         let mut budget = 200_000 + 2 * first.len();
         while let Some((object, next, depth)) = pending.pop_front().filter(|_| paths.len() < count) {
-            if onward.contains_key(&object) {
+            // A path through a root says nothing that the path from that root doesn't.
+            if onward.contains_key(&object) || (object != target && self.parent(object).is_none()) {
                 continue;
             }
             onward.insert(object, next);

@@ -187,7 +187,7 @@ fn candidates(heap: &Heap, least: u64) -> Vec<Candidate> {
                 && survey.tree[other.node].class == survey.tree[finding.pile.node].class
         };
         owners.extend(findings[at + 1..].iter().map(|(_, later)| &later.pile).filter(same_chain).cloned());
-        owners.sort_by_key(|owner| owner.node);
+        owners.sort_by_key(|owner| (Reverse(owner.bytes), owner.node));
         owners.dedup_by_key(|owner| owner.node);
         candidates.push(describe(&survey, finding, &owners, *convincing));
     }
@@ -247,7 +247,7 @@ fn telling_paths(heap: &Heap, object: ObjectId) -> Vec<Path> {
         holders.push(holder);
         is_new
     });
-    paths.truncate(3);
+    paths.truncate(2);
     paths
 }
 
@@ -264,7 +264,7 @@ fn describe(survey: &Survey, finding: &Finding, co_owners: &[Pile], convincing: 
     if let Some(shown) = finding.shown.some().filter(|_| finding.contents.is_none()) {
         paths = heap.path(shown).into_iter().collect();
     }
-    for owner in co_owners {
+    for owner in co_owners.iter().take(3) {
         let path = telling_paths(heap, tree[owner.node].sample).into_iter().next();
         holders.extend(path.as_ref().and_then(holder_of));
         paths.extend(path);

@@ -76,7 +76,7 @@ public class HeapShapes {
     static Object javac(int objects) throws Exception {
         List<JavaFileObject> sources = new ArrayList<>();
         Random random = new Random(1);
-        int units = Math.max(1, objects / 5000);
+        int units = Math.max(1, objects / 4150);
         for (int unit = 0; unit < units; unit++) {
             StringBuilder text = new StringBuilder("import java.util.*; class Unit" + unit + " {\n");
             for (int method = 0; method < 20; method++) {
