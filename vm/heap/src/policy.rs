@@ -20,6 +20,20 @@ pub struct Config {
     pub verify: bool,
 }
 
+impl Default for Config {
+    fn default() -> Config {
+        Config {
+            initial_size: 8 << 20,
+            max_size: 64 << 20,
+            young_size: None,
+            new_ratio: 2,
+            survivor_ratio: 8,
+            max_tenuring_threshold: 15,
+            verify: false,
+        }
+    }
+}
+
 /// The sizes of the spaces of a heap.
 pub(crate) struct Sizes {
     pub old: usize,

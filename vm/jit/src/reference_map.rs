@@ -4,6 +4,9 @@
 //! subroutine (`jsr`) breaks that rule, since it returns to code that knows better. So states with
 //! different return addresses are never merged, and the frame's own return addresses pick the map.
 
+use std::hash::{BuildHasher, RandomState};
+use std::sync::LazyLock;
+
 use rjvm_classfile::bytecode::{self, Instruction, instructions};
 use rjvm_classfile::descriptor::{self, Kind};
 use rjvm_classfile::{Constant, ConstantPool, op};
@@ -11,8 +14,9 @@ use rjvm_classfile::{Constant, ConstantPool, op};
 use crate::frame::Operands;
 use crate::{MethodCode, MethodSource};
 
-/// The high half of a return address in a slot. The low half is the bci.
-pub(crate) const RETURN_ADDRESS_TAG: u64 = 0x7e57_a55e << 32;
+/// A return address in a slot is this plus the bci. It is random, so that no `long` can imitate one.
+pub(crate) static RETURN_ADDRESS_TAG: LazyLock<u64> =
+    LazyLock::new(|| (RandomState::new().hash_one(0) | 1 << 47) << 16);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Type {
@@ -79,7 +83,7 @@ impl ReferenceMaps {
         operands: Operands,
         slot: impl Fn(usize) -> u64,
     ) -> impl Iterator<Item = usize> {
-        let matches = |&(index, target): &(u32, u16)| slot(index as usize) == RETURN_ADDRESS_TAG | u64::from(target);
+        let matches = |&(index, target): &(u32, u16)| slot(index as usize) == *RETURN_ADDRESS_TAG | u64::from(target);
         let map = self.maps[self.maps.partition_point(|map| usize::from(map.bci) < bci)..]
             .iter()
             .take_while(|map| usize::from(map.bci) == bci)

@@ -4,12 +4,12 @@ use std::ffi::OsString;
 use std::sync::atomic::AtomicU8;
 use std::time::{Instant, SystemTime};
 
-use rjvm_heap::{Config, Heap};
+use rjvm_heap::Heap;
 use rjvm_jit::Engine;
 
 use crate::class::mirror;
 use crate::execute::SlowPaths;
-use crate::flags::{Flags, Origin};
+use crate::flags::Origin;
 use crate::jdk::{Jdk, RELEASE};
 use crate::log::Log;
 use crate::prelude::*;
@@ -18,9 +18,6 @@ use crate::vm::Vm;
 use crate::{Options, exception, machine, signals};
 
 pub const VM_NAME: &str = "rjava 64-Bit Server VM";
-const MIN_HEAP: usize = 2 << 20;
-/// Beyond this, objects need a larger alignment, which a default must not cost.
-const MAX_DEFAULT_HEAP: usize = 29 << 30;
 
 enum Stage {
     CanThrow = 1,
@@ -43,43 +40,12 @@ pub fn fail(why: &str) -> ! {
     std::process::exit(1)
 }
 
-fn heap_config(flags: &Flags) -> Config {
-    let given = |flag: &crate::flags::Flag| Some(flag.get()).filter(|&size| size > 0);
-    let memory = std::cell::LazyCell::new(machine::available_memory);
-    let share = flags.max_ram_percentage.text().parse().unwrap_or(25.0) / 100.0;
-    let young_size = given(&flags.new_size).max(given(&flags.max_new_size));
-    let default_max =
-        || ((*memory as f64 * share) as usize).clamp(8 << 20, MAX_DEFAULT_HEAP).max(flags.initial_heap_size.get());
-    let max_size = given(&flags.max_heap_size).unwrap_or_else(default_max).next_multiple_of(MIN_HEAP);
-    let initial_size = given(&flags.initial_heap_size)
-        .unwrap_or_else(|| (*memory / 64).max(8 << 20).max(young_size.unwrap_or(0)).min(max_size));
-    if given(&flags.max_heap_size).is_some_and(|size| size < MIN_HEAP) {
-        fail("Too small maximum heap");
-    }
-    if initial_size > max_size {
-        fail("Initial heap size set to a larger value than the maximum heap size");
-    }
-    let initial_size = initial_size.next_multiple_of(MIN_HEAP);
-    for (flag, size) in [(&flags.max_heap_size, max_size), (&flags.initial_heap_size, initial_size)] {
-        flag.set(size as u64, if flag.is_on() { Origin::CommandLine } else { Origin::Ergonomic });
-    }
-    Config {
-        initial_size,
-        max_size,
-        young_size,
-        new_ratio: flags.new_ratio.get(),
-        survivor_ratio: flags.survivor_ratio.get(),
-        max_tenuring_threshold: flags.max_tenuring_threshold.get(),
-        verify: flags.verify_heap.is_on(),
-    }
-}
-
 /// Sets up all that needs no Java thread. An error is for the user.
 pub fn create(mut options: Options) -> Result<(), String> {
     let (started, start_time) = (Instant::now(), SystemTime::now());
     let jdk = Jdk::open()?;
     let log = Log::open(std::mem::take(&mut options.logs))?;
-    let config = heap_config(&options.flags);
+    let config = memory::sizing::heap_config(&options.flags);
     let size = config.max_size >> 10;
     let heap = Heap::new(config)
         .unwrap_or_else(|error| fail(&format!("Could not reserve enough space for {size}KB object heap: {error}")));
@@ -128,11 +94,12 @@ pub fn system_properties() -> Vec<(String, OsString)> {
     );
     let appended = std::env::join_paths(&vm.options.boot_class_path).ok().filter(|path| !path.is_empty());
     properties.extend(appended.map(|path| ("jdk.boot.class.path.append", path)));
-    properties
-        .into_iter()
-        .map(|(key, value)| (key.to_owned(), value))
-        .chain(vm.options.properties.iter().cloned())
-        .collect()
+    let is_fixed = |key: &str| {
+        matches!(key, "java.vm.name" | "java.vm.version" | "java.vm.vendor" | "jdk.debug")
+            || key.starts_with("java.vm.specification.")
+    };
+    let given = vm.options.properties.iter().filter(|(key, _)| !is_fixed(key)).cloned();
+    properties.into_iter().map(|(key, value)| (key.to_owned(), value)).chain(given).collect()
 }
 
 /// Makes the calling thread the main one, and initializes the class library.

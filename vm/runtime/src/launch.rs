@@ -16,9 +16,11 @@ pub fn launch(options: Options) -> String {
         return why;
     }
     // The process's first thread has a stack of the wrong size.
-    match lifecycle::spawn_os_thread(None, run).map(|main| main.join()) {
-        Err(error) => format!("Cannot start the main thread: {error}"),
-        Ok(_) => unreachable!("the main thread ends the process"),
+    if let Err(error) = lifecycle::spawn_os_thread(None, run) {
+        return format!("Cannot start the main thread: {error}");
+    }
+    loop {
+        std::thread::park();
     }
 }
 

@@ -101,7 +101,7 @@ impl Emitter<'_> {
     /// Only interpreted: no compiler has emitted subroutines since Java 6.
     pub fn jump_to_subroutine(&mut self) {
         let length = i32::from(op::TABLE[usize::from(self.opcode)].length);
-        self.a.constant(RAX, RETURN_ADDRESS_TAG);
+        self.a.constant(RAX, *RETURN_ADDRESS_TAG);
         x64!(self.a; mov ecx, [rbp + METHOD]; sub rax, [rcx + BYTECODE]; lea rax, [rax + r14 + length]);
         self.push_from(Kind::Int, RAX);
         self.branch(None);
@@ -110,7 +110,7 @@ impl Emitter<'_> {
     pub fn return_from_subroutine(&mut self) {
         let (_, Address(base, offset)) = self.local_operand();
         x64!(self.a
-            ; mov r14d, [Rq(base) + offset]; mov QWORD [Rq(base) + offset], 0
+            ; movzx r14d, WORD [Rq(base) + offset]; mov QWORD [Rq(base) + offset], 0
             ; mov ecx, [rbp + METHOD]; add r14, [rcx + BYTECODE]
         );
         self.dispatch(0);

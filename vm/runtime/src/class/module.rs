@@ -83,14 +83,19 @@ pub fn note_appended_package(package: &str, source: &str) {
     APPENDED_PACKAGES.lock().entry(package.to_owned()).or_insert_with(|| source.to_owned());
 }
 
-/// Where a package of the boot loader comes from, once a class of it is loaded.
-pub fn boot_package_location(package: &str) -> Option<String> {
-    match Loader::boot().module_of(package) {
-        Some(module) if Loader::boot().loaded_classes().iter().any(|class| class.package() == package) => {
-            module.definition.get()?.location.clone()
+/// The packages of which the boot loader has loaded a class from a file, with where that is.
+pub fn boot_packages() -> HashMap<&'static str, String> {
+    let mut packages = HashMap::default();
+    for class in Loader::boot().loaded_classes() {
+        if !packages.contains_key(class.package()) {
+            let location = match class.module {
+                Some(module) => module.definition.get().and_then(|definition| definition.location.clone()),
+                None => APPENDED_PACKAGES.lock().get(class.package()).cloned(),
+            };
+            packages.extend(location.map(|location| (class.package(), location)));
         }
-        _ => APPENDED_PACKAGES.lock().get(package).cloned(),
     }
+    packages
 }
 
 impl Module {

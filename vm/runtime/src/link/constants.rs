@@ -20,10 +20,8 @@ pub fn class(referrer: &'static Class, index: u16) -> Result<&'static Class> {
         Some(file) if index == file.this_class || (!referrer.is_hidden && name == referrer.name) => Ok(referrer),
         _ => referrer.loader.load(name).and_then(|class| access_control::check_class(referrer, class).map(|()| class)),
     };
-    let class = found.map_err(|thrown| referrer.remember_failure(link, thrown))?;
-    referrer.keep_alive(Class::of(class.element().dispatch));
-    link.set_class(class.dispatch);
-    Ok(class)
+    found.iter().for_each(|class| referrer.keep_alive(Class::of(class.element().dispatch)));
+    referrer.settle_class(link, found)
 }
 
 fn number(constant: &Constant) -> Option<(Kind, Value)> {

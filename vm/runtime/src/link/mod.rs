@@ -17,7 +17,9 @@ use crate::prelude::*;
 
 /// The outcomes that must be the same for every thread and every later attempt, by link.
 #[derive(Default)]
-pub struct Resolutions(Mutex<HashMap<usize, Result<Resolved, &'static ClassRoot>>>);
+pub struct Resolutions(Mutex<Outcomes>);
+
+type Outcomes = HashMap<usize, Result<Resolved, &'static ClassRoot>>;
 
 /// An object, and for a call site the method that takes it as an appendix.
 #[derive(Clone, Copy)]
@@ -44,18 +46,42 @@ impl Class {
                     .lock()
                     .entry(key)
                     .or_insert_with(|| Ok(Resolved { object: self.add_root(object), invoker })),
-                Err(thrown) => return Err(self.remember_failure(link, thrown)),
+                Err(thrown) => {
+                    let mut outcomes = self.resolutions.0.lock();
+                    self.remember_failure(&mut outcomes, key);
+                    // Another thread may have succeeded first.
+                    let first = outcomes.get(&key).and_then(|first| first.ok());
+                    return first.inspect(|_| _ = exception::take()).ok_or(thrown);
+                }
             },
         };
         outcome.map_err(fail_again)
     }
 
-    fn remember_failure(&self, link: &Link, thrown: Thrown) -> Thrown {
+    fn remember_failure(&self, outcomes: &mut Outcomes, key: usize) {
         if exception::pending_is("java/lang/LinkageError") {
-            let key = std::ptr::from_ref(link) as usize;
-            self.resolutions.0.lock().entry(key).or_insert_with(|| Err(self.add_root(exception::pending())));
+            outcomes.entry(key).or_insert_with(|| Err(self.add_root(exception::pending())));
         }
-        thrown
+    }
+
+    /// Threads that resolve one class constant at once all get the first outcome.
+    fn settle_class(&self, link: &Link, found: Result<&'static Class>) -> Result<&'static Class> {
+        let mut outcomes = self.resolutions.0.lock();
+        let key = std::ptr::from_ref(link) as usize;
+        match (link.class(), found) {
+            (Some(first), Ok(_)) => return Ok(Class::of(first)),
+            (Some(first), Err(_)) if exception::pending_is("java/lang/LinkageError") => {
+                exception::take();
+                return Ok(Class::of(first));
+            }
+            (None, Ok(class)) if !outcomes.contains_key(&key) => link.set_class(class.dispatch),
+            (None, Ok(_)) => {
+                drop(outcomes);
+                self.check_earlier_failure(link)?;
+            }
+            (_, Err(_)) => self.remember_failure(&mut outcomes, key),
+        }
+        found
     }
 
     fn check_earlier_failure(&self, link: &Link) -> Result<()> {

@@ -80,9 +80,9 @@ natives!(
         Ok(VERSION)
     }
 
-    /// The CPU times of threads, and the monitors and synchronizers that they hold.
+    /// Contention, the CPU times of threads, and the monitors and synchronizers that they hold.
     fn get_optional_support(bits: Buffer<u32>) -> Result<i32> {
-        bits.put(0b111_1000);
+        bits.put(0b111_1100);
         Ok(0)
     }
 
@@ -113,6 +113,7 @@ natives!(
         Ok(match attribute {
             21 => vm().log.is_on("gc"),
             22 => vm().log.is_on("class,load"),
+            23 => threads::MEASURES_CONTENTION.load(Relaxed),
             24 => threads::MEASURES_CPU_TIME.load(Relaxed),
             _ => false,
         })
@@ -122,6 +123,7 @@ natives!(
         match attribute {
             21 => vm().log.switch("gc", is_on),
             22 => vm().log.switch("class+load", is_on),
+            23 => threads::MEASURES_CONTENTION.store(is_on, Relaxed),
             24 => threads::MEASURES_CPU_TIME.store(is_on, Relaxed),
             _ => throw!("UnsupportedOperationException", "rjava does not support management attribute {attribute}"),
         }
@@ -131,6 +133,10 @@ natives!(
     fn reset_statistic(subject: u64, statistic: i32) -> Result<bool> {
         match statistic {
             801 => lifecycle::PEAK.store(Thread::all().len(), Relaxed),
+            803 => Thread::all()
+                .iter()
+                .flat_map(|thread| [&thread.blocked, &thread.waited])
+                .for_each(|tally| tally.reset_time()),
             // SAFETY: for this statistic the `jvalue` is a pool.
             805 => {
                 pools::reset_peak(unsafe { crate::native::boundary::from_bits(Kind::Reference, subject) }.non_null()?)

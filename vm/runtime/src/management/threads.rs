@@ -11,11 +11,14 @@ use crate::thread::safepoint::{World, stop_the_world};
 
 pub static MEASURES_CPU_TIME: AtomicBool = AtomicBool::new(true);
 
+pub static MEASURES_CONTENTION: AtomicBool = AtomicBool::new(false);
+
 struct Snapshot {
     thread: Handle,
     status: i32,
     obstacle: [Object; 2],
-    counts: [i64; 2],
+    /// Of blocking and of waiting: the count, and the milliseconds.
+    tallies: [(i64, i64); 2],
     stack: Vec<Location>,
     monitors: Vec<(Handle, Option<usize>)>,
     synchronizers: Vec<Handle>,
@@ -63,7 +66,9 @@ fn snapshots(chosen: Object, wanted: Wanted) -> Vec<Option<Snapshot>> {
                 thread: object,
                 status: status | if thread.is_suspended.load(Relaxed) { 0x10_0000 } else { 0 },
                 obstacle: [obstacle.map(|(lock, _)| lock), obstacle.and_then(|(_, owner)| owner?.object())],
-                counts: [&thread.blocked_count, &thread.waited_count].map(|count| count.load(Relaxed) as i64),
+                tallies: [thread.blocked.read(), thread.waited.read()].map(|(count, time)| {
+                    (count as i64, if MEASURES_CONTENTION.load(Relaxed) { time.as_millis() as i64 } else { -1 })
+                }),
                 monitors: dump::locks(thread).into_iter().filter(is_in_stack).collect(),
                 synchronizers: synchronizers
                     .iter()
@@ -88,10 +93,10 @@ fn infos(chosen: Object, wanted: Wanted) -> Result<Handle> {
             snapshot.status,
             snapshot.obstacle[0],
             snapshot.obstacle[1],
-            snapshot.counts[0],
-            -1i64,
-            snapshot.counts[1],
-            -1i64,
+            snapshot.tallies[0].0,
+            snapshot.tallies[0].1,
+            snapshot.tallies[1].0,
+            snapshot.tallies[1].1,
             backtrace::to_elements(&snapshot.stack)?,
             memory::array_of(objects, &snapshot.monitors, |lock| Ok(lock.0))?,
             memory::array_of(Class::primitive(Kind::Int), &snapshot.monitors, |lock| Ok(lock

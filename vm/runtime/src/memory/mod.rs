@@ -7,6 +7,7 @@ pub mod dump_file;
 pub mod log;
 pub mod out_of_memory;
 mod roots;
+pub mod sizing;
 
 use rjvm_heap::{ObjectRef, Shape, object};
 

@@ -19,9 +19,10 @@ pub fn attribute(class: &Class, member: Option<&Member>, name: &str) -> Result<O
 /// The generic signature of a member, or with none, of the class.
 pub fn signature(class: &Class, member: Option<&Member>) -> Result<Option<Handle>> {
     let attributes = member.map(|member| member.attributes).or(class.file.map(|file| file.attributes));
-    string::optional(
-        attributes.and_then(|attributes| class.constants().utf8(attributes.index(class.constants(), "Signature")?)),
-    )
+    attributes
+        .and_then(|attributes| class.constants().utf8(attributes.index(class.constants(), "Signature")?))
+        .map(string::interned)
+        .transpose()
 }
 
 pub fn field_object(field: &'static Field) -> Result<Handle> {

@@ -21,16 +21,32 @@ pub static MAIN_GROUP: OnceLock<Global> = OnceLock::new();
 static NON_DAEMONS: Mutex<usize> = Mutex::new(0);
 static ONE_ENDED: Condvar = Condvar::new();
 
-/// Starts an OS thread with room for `java_stack` bytes of Java frames, or the default.
-pub fn spawn_os_thread<T: Send + 'static>(
-    java_stack: Option<usize>,
-    body: impl FnOnce(usize) -> T + Send + 'static,
-) -> std::io::Result<std::thread::JoinHandle<T>> {
+/// Starts an OS thread with room for `java_stack` bytes of Java frames, or the default. `body` gets
+/// the stack limit. A thread of `std` would abort the process if it started with no mappings left.
+pub fn spawn_os_thread(java_stack: Option<usize>, body: impl FnOnce(usize) + Send + 'static) -> std::io::Result<()> {
+    type Start = Box<dyn FnOnce() + Send>;
+    extern "C" fn start(body: *mut libc::c_void) -> *mut libc::c_void {
+        // SAFETY: this is the box that was given up below.
+        (unsafe { Box::from_raw(body.cast::<Start>()) })();
+        std::ptr::null_mut()
+    }
     let default = Some(vm().options.flags.thread_stack_size.get() << 10).filter(|&size| size > 0).unwrap_or(1 << 20);
     let size = java_stack.unwrap_or(default).clamp(MIN_STACK, 1 << 40);
-    std::thread::Builder::new()
-        .stack_size(size + STACK_RESERVE)
-        .spawn(move || body(crate::execute::stack_pointer() - size))
+    let body: *mut Start = Box::into_raw(Box::new(Box::new(move || body(crate::execute::stack_pointer() - size))));
+    // SAFETY: the attributes are initialized first and destroyed last. The box is the new thread's, if there is one.
+    unsafe {
+        let (mut attributes, mut id) = std::mem::zeroed();
+        libc::pthread_attr_init(&mut attributes);
+        libc::pthread_attr_setstacksize(&mut attributes, size + STACK_RESERVE);
+        libc::pthread_attr_setdetachstate(&mut attributes, libc::PTHREAD_CREATE_DETACHED);
+        let error = libc::pthread_create(&mut id, &attributes, start, body.cast());
+        libc::pthread_attr_destroy(&mut attributes);
+        if error != 0 {
+            drop(Box::from_raw(body));
+            return Err(std::io::Error::from_raw_os_error(error));
+        }
+    }
+    Ok(())
 }
 
 /// The stack limit for a thread that something else started.

@@ -8,7 +8,7 @@ pub mod waiting;
 
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicI32};
 
 use parking_lot::Mutex;
 use rjvm_jit::{Frame, ThreadContext};
@@ -57,8 +57,8 @@ pub struct Thread {
     pub is_suspended: AtomicBool,
     /// The monitor that it is entering or waiting on.
     pub contended: Mutex<Option<Arc<monitor::Monitor>>>,
-    pub blocked_count: AtomicU64,
-    pub waited_count: AtomicU64,
+    pub blocked: waiting::Tally,
+    pub waited: waiting::Tally,
     permit: waiting::Event,
     wakeup: waiting::Event,
 }

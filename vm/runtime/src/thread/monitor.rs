@@ -100,9 +100,9 @@ impl Monitor {
         throw!("IllegalMonitorStateException", "current thread is not owner")
     }
 
-    fn enter(self: &Arc<Monitor>, thread: &Thread, entries: usize) {
+    fn enter(self: &Arc<Monitor>, thread: &Thread, entries: usize, spins: usize) {
         let me = Owner::Thread(thread.address());
-        for _ in 0..SPINS / 4 {
+        for _ in 0..spins {
             let mut state = self.state(thread);
             if state.owner == Owner::Nobody || state.owner == me {
                 (state.owner, state.entries) = (me, state.entries + entries);
@@ -111,13 +111,14 @@ impl Monitor {
             drop(state);
             (0..8).for_each(|_| std::hint::spin_loop());
         }
-        thread.blocked_count.fetch_add(1, Relaxed);
+
         *thread.contended.lock() = Some(self.clone());
-        thread.blocking_as(Status::Blocked, || {
+        let block = || {
             let mut state = self.state.lock();
             self.released.wait_while(&mut state, |state| state.owner != Owner::Nobody);
             (state.owner, state.entries) = (me, entries);
-        });
+        };
+        thread.blocked.count(|| thread.blocking_as(Status::Blocked, block));
         *thread.contended.lock() = None;
     }
 
@@ -156,7 +157,7 @@ pub fn enter(handle: Handle) {
             std::hint::spin_loop();
         }
     }
-    inflate(object).enter(thread, 1);
+    inflate(object).enter(thread, 1, SPINS / 4);
 }
 
 pub fn exit(handle: Handle) -> Result<()> {
@@ -183,18 +184,19 @@ pub fn wait(object: Handle, timeout: Option<Duration>) -> Result<()> {
     let mut state = monitor.owned_state(thread)?;
     let (entries, me) = (state.entries, thread.address());
     state.waiters.push_back(me);
+    thread.set_status(if timeout.is_some() { Status::TimedWaiting } else { Status::Waiting });
     monitor.release(state, entries);
 
     *thread.contended.lock() = Some(monitor.clone());
-    let status = if timeout.is_some() { Status::TimedWaiting } else { Status::Waiting };
-    thread
-        .wait_until(status, timeout.and_then(waiting::deadline_after), || !monitor.state.lock().waiters.contains(&me));
+    thread.wait_until(timeout.and_then(waiting::deadline_after), || !monitor.state.lock().waiters.contains(&me));
     let mut state = monitor.state.lock();
     let was_notified =
         state.waiters.iter().position(|&waiter| waiter == me).and_then(|at| state.waiters.remove(at)).is_none();
     drop(state);
-    monitor.enter(thread, entries);
+    // A notified thread counts as blocked, whether or not it then has to wait for the monitor.
+    monitor.enter(thread, entries, usize::from(!was_notified));
     *thread.contended.lock() = None;
+    thread.set_status(Status::Runnable);
     if was_notified { Ok(()) } else { thread.check_interrupt(None) }
 }
 

@@ -35,6 +35,31 @@ impl Event {
     }
 }
 
+/// How often and how long a thread has blocked, or waited.
+#[derive(Default)]
+pub struct Tally(Mutex<(u64, Duration, Option<Instant>)>);
+
+impl Tally {
+    pub fn count<T>(&self, pause: impl FnOnce() -> T) -> T {
+        let mut tally = self.0.lock();
+        *tally = (tally.0 + 1, tally.1, Some(Instant::now()));
+        drop(tally);
+        let result = pause();
+        let mut tally = self.0.lock();
+        *tally = (tally.0, tally.1 + tally.2.map_or(Duration::ZERO, |start| start.elapsed()), None);
+        result
+    }
+
+    pub fn read(&self) -> (u64, Duration) {
+        let (count, time, current) = *self.0.lock();
+        (count, time + current.map_or(Duration::ZERO, |start| start.elapsed()))
+    }
+
+    pub fn reset_time(&self) {
+        self.0.lock().1 = Duration::ZERO;
+    }
+}
+
 /// `None`, which waits for ever, where the time is too far off to hold.
 pub fn deadline_after(duration: Duration) -> Option<Instant> {
     Instant::now().checked_add(duration)
@@ -65,26 +90,26 @@ impl Thread {
     }
 
     /// Blocks until `is_done`, an interrupt or the deadline. Whoever makes it done sets `wakeup`.
-    pub(super) fn wait_until(&self, status: Status, deadline: Option<Instant>, is_done: impl Fn() -> bool) {
-        self.waited_count.fetch_add(1, Relaxed);
-        self.set_status(status);
+    pub(super) fn wait_until(&self, deadline: Option<Instant>, is_done: impl Fn() -> bool) {
         let is_disturbed = || self.is_interrupted() || self.asynchronous_exception.lock().is_some();
-        while !is_done() && !is_disturbed() && deadline.is_none_or(|deadline| Instant::now() < deadline) {
-            super::blocking(|| self.wakeup.wait(deadline));
-        }
-        self.set_status(Status::Runnable);
+        self.waited.count(|| {
+            while !is_done() && !is_disturbed() && deadline.is_none_or(|deadline| Instant::now() < deadline) {
+                super::blocking(|| self.wakeup.wait(deadline));
+            }
+        });
     }
 
     pub fn sleep(&self, duration: Duration) -> Result<()> {
-        self.wait_until(Status::Sleeping, deadline_after(duration), || false);
+        self.set_status(Status::Sleeping);
+        self.wait_until(deadline_after(duration), || false);
+        self.set_status(Status::Runnable);
         self.check_interrupt(Some("sleep interrupted"))
     }
 
     pub fn park(&self, timeout: Option<Duration>) {
         if !self.permit.take() && !self.is_interrupted() && timeout != Some(Duration::ZERO) {
-            self.waited_count.fetch_add(1, Relaxed);
             let status = if timeout.is_some() { Status::TimedParked } else { Status::Parked };
-            self.blocking_as(status, || self.permit.wait(timeout.and_then(deadline_after)));
+            self.waited.count(|| self.blocking_as(status, || self.permit.wait(timeout.and_then(deadline_after))));
         }
     }
 

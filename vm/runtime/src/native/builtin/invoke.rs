@@ -7,6 +7,8 @@ use crate::native::boundary::{Object, Unused};
 use crate::native::reflection;
 use crate::prelude::*;
 
+const UNCONDITIONAL: i32 = 0x20;
+
 natives!(
     fn init_member(_: Unused, member: Handle, reflected: Handle) -> Result<()> {
         if known::REFLECT_FIELD.is(reflected.class()) {
@@ -30,9 +32,11 @@ natives!(
         _: Unused,
         member: Handle,
         caller: Option<&'static Class>,
-        _: i32,
+        mode: i32,
         is_speculative: bool,
     ) -> Result<Object> {
+        // The public lookup has no class of its own, and the class library has checked its access.
+        let caller = caller.filter(|_| mode & UNCONDITIONAL == 0);
         match member_name::resolve(member, caller) {
             Err(_) if is_speculative && exception::pending_is("java/lang/LinkageError") => {
                 Ok(exception::take().and(None))

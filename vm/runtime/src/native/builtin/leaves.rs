@@ -155,7 +155,7 @@ pub fn find(class: &str, name: &str, descriptor: &str) -> Option<Leaf> {
         "java/lang/Math" => {
             "sin" => |a| a.double(0).sin().to_bits(),
             "cos" => |a| a.double(0).cos().to_bits(),
-            "tan" => |a| a.double(0).tan().to_bits(),
+
             "exp" => |a| a.double(0).exp().to_bits(),
             "log" => |a| a.double(0).ln().to_bits(),
             // Java and C disagree on 1 to a power that is not finite.

@@ -72,13 +72,11 @@ exports!(
     }
 
     fn JVM_GetSystemPackage(name: String) -> Result<Object> {
-        string::optional(module::boot_package_location(&name).as_deref())
+        string::optional(module::boot_packages().get(&*name).map(String::as_str))
     }
 
     fn JVM_GetSystemPackages() -> Result<Handle> {
-        let packages: std::collections::BTreeSet<_> =
-            Loader::boot().loaded_classes().into_iter().map(Class::package).collect();
-        string::array(&Vec::from_iter(packages))
+        string::array(&Vec::from_iter(module::boot_packages().into_keys()))
     }
 
     fn JVM_DesiredAssertionStatus(_: Unused, class: &'static Class) -> Result<bool> {

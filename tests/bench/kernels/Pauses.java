@@ -1,0 +1,63 @@
+import com.sun.management.HotSpotDiagnosticMXBean;
+import java.lang.management.GarbageCollectorMXBean;
+import java.lang.management.ManagementFactory;
+import java.util.HashMap;
+import java.util.Map;
+import java.util.Random;
+
+/** Builds a heap of a named shape, and prints the nanoseconds of young collections, a full one and a dump. */
+public final class Pauses {
+    static final class Node {
+        Node first;
+        Node second;
+    }
+
+    record Order(long id, String customer) { }
+
+    static Object live;
+    static Object sink;
+
+    static Object build(String shape, int objects) {
+        if (shape.equals("map")) {
+            Map<Long, Order> orders = new HashMap<>();
+            for (long id = 0; id < objects / 5; id++) {
+                orders.put(id, new Order(id, "customer " + id));
+            }
+            return orders;
+        }
+        Node[] nodes = new Node[objects];
+        Random random = new Random(1);
+        for (int i = 0; i < objects; i++) {
+            nodes[i] = new Node();
+            nodes[i].first = i > 0 ? nodes[i - 1] : null;
+            nodes[i].second = shape.equals("graph") ? nodes[random.nextInt(i + 1)] : null;
+        }
+        return nodes[objects - 1];
+    }
+
+    static void time(String name, Runnable action) {
+        long start = System.nanoTime();
+        action.run();
+        System.out.println(name + " 0 " + (System.nanoTime() - start));
+    }
+
+    public static void main(String[] args) throws Exception {
+        Object early = build(args[0], 100_000);
+        live = build(args[0], Integer.parseInt(args[1]));
+        GarbageCollectorMXBean young = ManagementFactory.getGarbageCollectorMXBeans().get(0);
+        System.out.println("young-pauses 0 " + young.getCollectionTime() * 1_000_000);
+        sink = early;
+        System.gc();
+        // Everything must slide over what this frees.
+        sink = early = null;
+        time("full-collection", System::gc);
+        HotSpotDiagnosticMXBean diagnostics = ManagementFactory.getPlatformMXBean(HotSpotDiagnosticMXBean.class);
+        time("dump", () -> {
+            try {
+                diagnostics.dumpHeap("pauses.hprof", false);
+            } catch (java.io.IOException e) {
+                throw new java.io.UncheckedIOException(e);
+            }
+        });
+    }
+}

@@ -1,0 +1,29 @@
+//! The benchmark: our figures beside the peers', on the same input in the same run.
+
+pub mod vm;
+
+use std::process::Command;
+use std::time::Duration;
+
+use crate::{Output, Usage, measure};
+
+/// A part of the benchmark, by the name that selects it.
+pub const PARTS: &[(&str, fn())] = &[("code", vm::warm_code), ("start-up", vm::start_up), ("memory", vm::memory)];
+
+/// Runs a command that must succeed, just after touching `warm_mib` of memory: on virtual machines,
+/// memory that has lain free is many times slower to touch.
+pub fn timed(command: &mut Command, warm_mib: usize) -> (Output, Usage) {
+    drop(std::hint::black_box(vec![1u8; warm_mib << 20]));
+    let (output, usage) = measure(command, Duration::from_secs(1800));
+    (output.expect_success(), usage)
+}
+
+pub fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+/// Prints the head of a Markdown table.
+pub fn heading(title: &str, columns: &[&str]) {
+    println!("\n## {title}\n\n| {} |\n|{}", columns.join(" | "), "---|".repeat(columns.len()));
+}

@@ -1,0 +1,84 @@
+//! rjava beside HotSpot.
+
+use std::process::Command;
+
+use super::{heading, median, timed};
+use crate::{compile, files, hotspot, rjava, source};
+
+/// Those that both VMs have.
+const COLLECTORS: [&str; 1] = ["Serial"];
+
+fn with_classes(mut java: Command, options: &[&str]) -> Command {
+    java.arg("-cp").arg(compile("kernels", &files(&source("tests/bench/kernels"), "java"), &[])).args(options);
+    java
+}
+
+/// Runs the VMs in turn, a few times. Each prints lines of a name, a result and nanoseconds.
+/// Returns each name with every VM's median in milliseconds.
+fn self_timed<const N: usize>(mut vms: [Command; N], warm_mib: usize) -> Vec<(String, [f64; N])> {
+    let run = |vm: &mut Command| {
+        let folder = tempfile::tempdir().expect("a folder");
+        let (output, _) = timed(vm.current_dir(&folder), warm_mib);
+        output.stdout.lines().map(|line| line.split(' ').map(str::to_owned).collect()).collect::<Vec<Vec<_>>>()
+    };
+    let rounds: Vec<_> = (0..3).map(|_| vms.each_mut().map(run)).collect();
+    let row = |(index, first): (usize, &Vec<String>)| {
+        assert!(
+            rounds.iter().flatten().all(|lines| lines[index][..2] == first[..2]),
+            "the VMs disagree on {}",
+            first[0]
+        );
+        let times =
+            |vm: usize| rounds.iter().map(|round| round[vm][index][2].parse::<f64>().expect("a time") / 1e6).collect();
+        (first[0].clone(), std::array::from_fn(|vm| median(times(vm))))
+    };
+    rounds[0][0].iter().enumerate().map(row).collect()
+}
+
+pub fn warm_code() {
+    let vms = [(rjava(), "-Xmixed"), (hotspot(), "-Xint"), (hotspot(), "-Xmixed")];
+    let rows = self_timed(
+        vms.map(|(java, mode)| with_classes(java, &[mode, "-XX:+UseSerialGC", "-Xms256m", "-Xmx256m", "Kernels"])),
+        400,
+    );
+    heading("Warm code", &["Kernel", "rjava, ms", "java -Xint, ms", "java, ms", "Speed over -Xint", "Time over java"]);
+    for (name, [ours, interpreted, compiled]) in &rows {
+        println!(
+            "| {name} | {ours:.2} | {interpreted:.1} | {compiled:.2} | {:.1} | {:.1} |",
+            interpreted / ours,
+            ours / compiled
+        );
+    }
+    let mean = |vm: usize| (rows.iter().map(|(_, times)| times[vm].ln()).sum::<f64>() / rows.len() as f64).exp();
+    println!("| geometric mean | | | | {:.1} | {:.1} |", mean(1) / mean(0), mean(0) / mean(2));
+}
+
+pub fn start_up() {
+    heading("Start-up", &["Program", "rjava, ms", "java -Xshare:off, ms", "java, ms"]);
+    for (name, command) in [("hello", &["Hello"][..]), ("with a lambda and a concatenation", &["Hello", "world"])] {
+        let vms = [(rjava(), "-Xshare:off"), (hotspot(), "-Xshare:off"), (hotspot(), "-Xshare:auto")];
+        let mut vms = vms.map(|(java, mode)| with_classes(java, &[&[mode], command].concat()));
+        let rounds: Vec<_> =
+            (0..21).map(|_| vms.each_mut().map(|vm| timed(vm, 100).1.time.as_secs_f64() * 1e3)).collect();
+        let [ours, unshared, shared] = [0, 1, 2].map(|vm| median(rounds.iter().map(|round| round[vm]).collect()));
+        println!("| {name} | {ours:.0} | {unshared:.0} | {shared:.0} |");
+    }
+}
+
+pub fn memory() {
+    heading(
+        "Collections and dumps of 20 million objects",
+        &["Collector", "Shape", "Work", "rjava, ms", "java, ms", "Time over java"],
+    );
+    for collector in COLLECTORS {
+        for shape in ["map", "list", "graph"] {
+            let options =
+                [&format!("-XX:+Use{collector}GC"), "-Xms2g", "-Xmx2g", "-Xmn200m", "Pauses", shape, "20000000"];
+            for (work, [ours, theirs]) in
+                self_timed([rjava(), hotspot()].map(|java| with_classes(java, &options)), 3000)
+            {
+                println!("| {collector} | {shape} | {work} | {ours:.0} | {theirs:.0} | {:.2} |", ours / theirs);
+            }
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! What the end-to-end tests, the conformance run and the benchmark share: finding the programs,
+//! compiling Java, and running a command to its end.
+
+pub mod bench;
+
+use std::ffi::OsStr;
+use std::io::{Read, Seek};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+/// One of the workspace's programs, which must have been built with the same profile.
+pub fn program(name: &str) -> PathBuf {
+    let own = std::env::current_exe().expect("this program's path");
+    let found = own.ancestors().skip(1).take(2).map(|folder| folder.join(name)).find(|path| path.is_file());
+    found.unwrap_or_else(|| panic!("{name} is not built: run `cargo build` first, with the same profile"))
+}
+
+pub fn rjava() -> Command {
+    Command::new(program("rjava"))
+}
+
+/// The JDK that both VMs run on: `JAVA_HOME`, else that of the `java` on `PATH`.
+pub fn jdk() -> PathBuf {
+    std::env::var_os("JAVA_HOME").map(PathBuf::from).unwrap_or_else(|| {
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        let java = std::env::split_paths(&path).find_map(|folder| folder.join("java").canonicalize().ok());
+        java.as_deref().and_then(|java| java.ancestors().nth(2)).expect("a JDK").to_owned()
+    })
+}
+
+pub fn hotspot() -> Command {
+    Command::new(jdk().join("bin/java"))
+}
+
+/// A path within the repository.
+pub fn source(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+}
+
+/// Every file below `folder` with this extension, in order.
+pub fn files(folder: &Path, extension: &str) -> Vec<PathBuf> {
+    let all = walkdir::WalkDir::new(folder).sort_by_file_name().into_iter().flatten().map(walkdir::DirEntry::into_path);
+    all.filter(|path| path.extension() == Some(extension.as_ref())).collect()
+}
+
+/// Compiles Java files into a folder of the build's, unless that is newer than all of them.
+pub fn compile(name: &str, sources: &[PathBuf], options: &[&str]) -> PathBuf {
+    let classes = program("rjava").with_file_name("java-classes").join(name);
+    std::fs::create_dir_all(&classes).expect("a folder for classes");
+    let lock = std::fs::File::create(classes.with_extension("lock")).expect("a lock file");
+    lock.lock().expect("the lock");
+    let (stamp, modified) =
+        (classes.with_extension("done"), |path: &Path| path.metadata().and_then(|file| file.modified()).ok());
+    if sources.iter().map(|source| modified(source)).max() >= Some(modified(&stamp)) {
+        let mut javac = Command::new(jdk().join("bin/javac"));
+        run(javac
+            .args(["-Xlint:all,-path,-processing,-classfile", "-Werror", "-encoding", "UTF-8", "-g", "-d"])
+            .arg(&classes)
+            .args(options)
+            .args(sources))
+        .expect_success();
+        std::fs::write(stamp, "").expect("a stamp");
+    }
+    classes
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Output {
+    /// `None` if it was killed, by a signal or for taking too long.
+    pub status: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Output {
+    #[track_caller]
+    pub fn expect_success(self) -> Output {
+        assert!(self.status == Some(0), "status {:?}\n{}\n{}", self.status, self.stdout, self.stderr);
+        self
+    }
+}
+
+/// A run's cost.
+pub struct Usage {
+    pub time: Duration,
+    pub peak_bytes: u64,
+}
+
+pub fn run(command: &mut Command) -> Output {
+    measure(command, Duration::from_secs(300)).0
+}
+
+/// Runs a command with no input. It and its children are killed at the time limit.
+pub fn measure(command: &mut Command, limit: Duration) -> (Output, Usage) {
+    let files = [(); 2].map(|()| tempfile::tempfile().expect("a temporary file"));
+    let [stdout, stderr] = files.each_ref().map(|file| file.try_clone().expect("a descriptor"));
+    let started = Instant::now();
+    let spawned =
+        command.stdin(Stdio::null()).stdout(stdout).stderr(stderr).process_group(0).spawn().map(|child| child.id());
+    let id = spawned.unwrap_or_else(|error| panic!("cannot run {}: {error}", command.get_program().display())) as i32;
+    let (done, waiting) = std::sync::mpsc::channel::<()>();
+    let watchdog = std::thread::spawn(move || {
+        _ = waiting.recv_timeout(limit);
+        // SAFETY: `kill` has no preconditions.
+        unsafe { libc::kill(-id, libc::SIGKILL) };
+    });
+    // SAFETY: zeros are a valid `rusage`, and both results are writable.
+    let (status, usage) = unsafe {
+        let (mut status, mut usage) = (0, std::mem::zeroed::<libc::rusage>());
+        libc::wait4(id, &mut status, 0, &mut usage);
+        (status, usage)
+    };
+    let time = started.elapsed();
+    drop(done);
+    watchdog.join().expect("the watchdog");
+    let [stdout, stderr] = files.map(|mut file| {
+        let mut bytes = Vec::new();
+        file.rewind().and_then(|()| file.read_to_end(&mut bytes)).expect("the output");
+        String::from_utf8_lossy(&bytes).into_owned()
+    });
+    let status = libc::WIFEXITED(status).then(|| libc::WEXITSTATUS(status));
+    (Output { status, stdout, stderr }, Usage { time, peak_bytes: usage.ru_maxrss as u64 * 1024 })
+}
+
+/// Runs a command line on HotSpot, and on rjava with each set of extra options, each time in an
+/// empty folder. All must give the same output and status, which is returned.
+#[track_caller]
+pub fn same_as_hotspot(arguments: &[impl AsRef<OsStr>], modes: &[&[&str]]) -> Output {
+    let in_empty_folder = |command: &mut Command| {
+        let folder = tempfile::tempdir().expect("a folder");
+        run(command.args(arguments).current_dir(folder.path()))
+    };
+    let expected = in_empty_folder(hotspot().arg("-XX:-OmitStackTraceInFastThrow"));
+    for mode in modes {
+        let actual = in_empty_folder(rjava().args(*mode));
+        let [ours, theirs] =
+            [&actual, &expected].map(|output| format!("{}{}status {:?}", output.stdout, output.stderr, output.status));
+        if let Some((index, (ours, theirs))) =
+            ours.lines().zip(theirs.lines()).enumerate().find(|(_, (ours, theirs))| ours != theirs)
+        {
+            panic!("with {mode:?}, line {}:\n  rjava:   {ours}\n  HotSpot: {theirs}\n{}", index + 1, actual.stderr);
+        }
+        assert_eq!(actual, expected, "with {mode:?}");
+    }
+    expected
+}

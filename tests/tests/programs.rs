@@ -1,0 +1,81 @@
+//! Java programs give the same output on rjava as on HotSpot: in each tier, and under GC stress.
+
+use rjvm_tests::{compile, files, same_as_hotspot, source};
+
+const MODES: [&[&str]; 5] = [
+    &[],
+    &["-Xint"],
+    &["-Xcomp"],
+    // Compiles after each method's constants are resolved, so that calls are bound and inlined.
+    &["-XX:CompileThreshold=2", "-Xmn256k", "-XX:MaxTenuringThreshold=1", "-Xverify:all"],
+    &["-XX:CompileThreshold=20", "-XX:ScavengeALotInterval=197", "-XX:+VerifyAfterGC"],
+];
+
+fn check(class: &str, status: i32) {
+    let classes = compile("programs", &files(&source("tests/programs"), "java"), &[]);
+    let output = same_as_hotspot(&["-cp".as_ref(), classes.as_os_str(), class.as_ref()], &MODES);
+    assert_eq!(output.status, Some(status), "{}", output.stderr);
+}
+
+macro_rules! programs {
+    ($($test:ident: $class:literal => $status:literal,)*) => { $(#[test] fn $test() { check($class, $status) })* };
+}
+
+programs! {
+    arithmetic: "Arithmetic" => 0,
+    failures: "Failures" => 1,
+    language: "Language" => 0,
+    libraries: "Libraries" => 7,
+    management: "Management" => 0,
+    references: "References" => 0,
+    reflection: "Reflection" => 0,
+    threads: "Threads" => 0,
+}
+
+#[test]
+fn linkage_errors() {
+    let [old, new] = ["old", "new"].map(|version| {
+        compile(&format!("linking-{version}"), &files(&source("tests/fixtures/linking").join(version), "java"), &[])
+    });
+    _ = std::fs::remove_file(old.join("Library$Removed.class"));
+    let path = std::env::join_paths([new, old]).unwrap();
+    let output = same_as_hotspot(&["-cp".as_ref(), &*path, "Client".as_ref()], &MODES).expect_success();
+    assert_eq!(output.stdout.matches("no error").count(), 2, "{}", output.stdout);
+}
+
+fn jni_arguments() -> (tempfile::TempDir, Vec<String>) {
+    let (folder, include) = (tempfile::tempdir().unwrap(), rjvm_tests::jdk().join("include"));
+    let mut cc = std::process::Command::new("cc");
+    cc.args(["-shared", "-fPIC", "-pthread", "-Wall", "-Wextra", "-Werror", "-o"])
+        .arg(folder.path().join("libnative.so"));
+    cc.arg("-I").arg(&include).arg("-I").arg(include.join("linux")).arg(source("tests/fixtures/jni/native.c"));
+    rjvm_tests::run(&mut cc).expect_success();
+    let classes = compile("jni", &[source("tests/fixtures/jni/Native.java")], &[]);
+    let library_path = format!("-Djava.library.path={}", folder.path().display());
+    (folder, vec![library_path, "-cp".into(), classes.display().to_string(), "Native".into()])
+}
+
+#[test]
+fn jni() {
+    let (_library, arguments) = jni_arguments();
+    same_as_hotspot(&arguments, &MODES).expect_success();
+}
+
+#[test]
+fn a_crash_prints_both_stacks() {
+    let (folder, arguments) = jni_arguments();
+    let output = rjvm_tests::run(rjvm_tests::rjava().args(arguments).arg("fault").current_dir(&folder));
+    assert_ne!(output.status, Some(0));
+    for expected in ["SIGSEGV", "Java_Native_fault", "at Native.fault(Native Method)", "at Native.main(Native.java:"] {
+        assert!(output.stderr.contains(expected), "no {expected} in {}", output.stderr);
+    }
+}
+
+#[test]
+fn a_heap_beyond_32_gib_works() {
+    let classes = compile("programs", &files(&source("tests/programs"), "java"), &[]);
+    same_as_hotspot(
+        &["-cp".as_ref(), classes.as_os_str(), "Reflection".as_ref()],
+        &[&["-Xmx40g", "-Xmn1m", "-XX:+VerifyAfterGC"]],
+    );
+}

@@ -1,0 +1,42 @@
+//! From flags to the heap's configuration.
+
+use rjvm_heap::Config;
+
+use crate::boot::fail;
+use crate::flags::{Flags, Origin};
+use crate::machine;
+
+const MIN_HEAP: usize = 2 << 20;
+/// Beyond this, objects need a larger alignment, which a default must not cost.
+const MAX_DEFAULT_HEAP: usize = 29 << 30;
+
+pub fn heap_config(flags: &Flags) -> Config {
+    let given = |flag: &crate::flags::Flag| Some(flag.get()).filter(|&size| size > 0);
+    let memory = std::cell::LazyCell::new(machine::available_memory);
+    let share = flags.max_ram_percentage.text().parse().unwrap_or(25.0) / 100.0;
+    let young_size = given(&flags.new_size).max(given(&flags.max_new_size));
+    let default_max =
+        || ((*memory as f64 * share) as usize).clamp(8 << 20, MAX_DEFAULT_HEAP).max(flags.initial_heap_size.get());
+    let max_size = given(&flags.max_heap_size).unwrap_or_else(default_max).next_multiple_of(MIN_HEAP);
+    let initial_size = given(&flags.initial_heap_size)
+        .unwrap_or_else(|| (*memory / 64).max(8 << 20).max(young_size.unwrap_or(0)).min(max_size));
+    if given(&flags.max_heap_size).is_some_and(|size| size < MIN_HEAP) {
+        fail("Too small maximum heap");
+    }
+    if initial_size > max_size {
+        fail("Initial heap size set to a larger value than the maximum heap size");
+    }
+    let initial_size = initial_size.next_multiple_of(MIN_HEAP);
+    for (flag, size) in [(&flags.max_heap_size, max_size), (&flags.initial_heap_size, initial_size)] {
+        flag.set(size as u64, if flag.is_on() { Origin::CommandLine } else { Origin::Ergonomic });
+    }
+    Config {
+        initial_size,
+        max_size,
+        young_size,
+        new_ratio: flags.new_ratio.get(),
+        survivor_ratio: flags.survivor_ratio.get(),
+        max_tenuring_threshold: flags.max_tenuring_threshold.get(),
+        verify: flags.verify_heap.is_on(),
+    }
+}
