@@ -14,6 +14,7 @@ pub mod gclog;
 pub mod graph;
 pub mod heap;
 pub mod leaks;
+mod memory;
 mod platform;
 mod progress;
 mod redact;

@@ -26,6 +26,12 @@ pub fn prefer_huge_pages(_map: &MmapMut) {
     let _ = _map.advise(memmap2::Advice::HugePage);
 }
 
+/// Without this, one access to a file's mapping may make megabytes resident.
+pub fn prefer_small_pages(_map: &MmapMut) {
+    #[cfg(unix)]
+    let _ = _map.advise(memmap2::Advice::Random);
+}
+
 /// Takes the pages of a mapping out of the resident set. Its file keeps their contents.
 ///
 /// # Safety

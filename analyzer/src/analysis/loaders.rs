@@ -25,6 +25,8 @@ pub struct Loader {
     pub reachability: Reachability,
     pub classes: u64,
     pub instances: Amount,
+    /// What the loader and each of its classes dominate.
+    pub retained_bytes: u64,
     /// None for the JDK's own loaders, which live for good.
     pub pinned_by: Option<Path>,
 }
@@ -58,7 +60,10 @@ impl Loaders {
         // Classes, instances, and whether it is permanent.
         let mut all = BTreeMap::<ObjectId, (u64, Amount, bool)>::new();
         for loader in heap.instances(&heap.classes().extending(&["java.lang.ClassLoader"])) {
-            all.entry(loader).or_default();
+            all.insert(
+                loader,
+                (0, Amount::default(), heap.class(loader).name.starts_with("jdk.internal.loader.ClassLoaders$")),
+            );
         }
         for (id, class) in heap.classes().dumped() {
             let entry = all.entry(heap.facts.loaders[id.0 as usize]).or_default();
@@ -67,13 +72,27 @@ impl Loaders {
         for tally in &heap.facts.tallies {
             all.entry(heap.facts.loaders[tally.class.0 as usize]).or_default().1 += tally.amount;
         }
+        // An instance reaches its loader through its class, so a class may dominate its loader and not the reverse.
+        let mut retained: BTreeMap<ObjectId, u64> = BTreeMap::new();
+        let loader_of =
+            |object: ObjectId| heap.as_class(object).map_or(object, |class| heap.facts.loaders[class.0 as usize]);
+        for member in
+            all.keys().copied().filter_map(ObjectId::some).chain(heap.classes().dumped().map(|(id, _)| ObjectId(id.0)))
+        {
+            let mut above = std::iter::successors(heap.dominator(member), |&object| heap.dominator(object)).take(64);
+            if !above.any(|object| loader_of(object) == loader_of(member)) {
+                *retained.entry(loader_of(member)).or_default() += heap.retained(member);
+            }
+        }
+        let retained = |loader: ObjectId| retained.get(&loader).copied().unwrap_or(0);
         let mut all: Vec<_> = all.into_iter().collect();
-        all.sort_by_cached_key(|&(loader, (classes, ..))| Reverse((heap.retained(loader), classes)));
+        all.sort_by_cached_key(|&(loader, (classes, ..))| Reverse((retained(loader), classes)));
         let loaders = all.iter().take(top).map(|&(loader, (classes, instances, permanent))| Loader {
             object: loader.some().map(|loader| Brief::of(heap, loader)),
             reachability: heap.reachability(loader),
             classes,
             instances,
+            retained_bytes: retained(loader),
             pinned_by: loader.some().filter(|_| !permanent).and_then(|loader| heap.path(loader)),
         });
         let duplicates = duplicates(heap, |_| true);

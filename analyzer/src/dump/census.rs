@@ -31,6 +31,8 @@ pub struct Census {
     pub roots: Vec<Root>,
     /// The instances of the JDK's platform and application loaders.
     pub builtin_loaders: Vec<u64>,
+    /// The maps in which `ClassValue` keeps its values, in a field of `Class` that HotSpot doesn't dump.
+    pub class_value_maps: Vec<u64>,
     /// A bit is set where two objects' ids differ, so the lowest gives the alignment.
     pub differing_bits: u64,
     /// Object arrays that are followed too closely for 8-byte references, and others that could show it.
@@ -58,12 +60,14 @@ const BUILTIN_LOADERS: [&str; 4] = [
 impl Census {
     /// Also returns what `G` gathered, in the order of the file.
     pub fn take<G: Gather>(source: &Source, outline: &Outline) -> (Self, Vec<G::Output>) {
-        let mut loader_classes = [u64::MAX; 2];
+        let mut noted = [u64::MAX; 3];
         for class in &outline.loaded {
             let name = outline.bytes(class.name).unwrap_or_default();
             let same = |known: &&str| known.bytes().eq(name.iter().map(|&b| if b == b'.' { b'/' } else { b }));
             if let Some(at) = BUILTIN_LOADERS.iter().position(same) {
-                loader_classes[at % 2] = class.class;
+                noted[at % 2] = class.class;
+            } else if same(&"java/lang/ClassValue$ClassValueMap") {
+                noted[2] = class.class;
             }
         }
         let heap_size: u64 = outline.spans.iter().map(|span| span.end - span.start).sum();
@@ -71,7 +75,7 @@ impl Census {
         let batches: Vec<&[Span]> =
             outline.spans.chunk_by(|a, b| a.start / batch_size == b.start / batch_size).collect();
         let parts: Vec<_> = (batches.into_par_iter().with_max_len(1))
-            .map(|spans| Self::of_batch::<G>(Items::new(source, outline.header.ids, spans, 0), loader_classes))
+            .map(|spans| Self::of_batch::<G>(Items::new(source, outline.header.ids, spans, 0), noted))
             .collect();
 
         let (mut all, mut gathered, mut some_id) = (Self::default(), Vec::new(), None);
@@ -81,6 +85,7 @@ impl Census {
             all.records.primitive_arrays += part.records.primitive_arrays;
             all.classes.extend(part.classes);
             all.roots.extend(part.roots);
+            all.class_value_maps.extend(part.class_value_maps);
             all.builtin_loaders.extend(part.builtin_loaders);
             if first_id != 0 {
                 all.differing_bits |= part.differing_bits | (first_id ^ *some_id.get_or_insert(first_id));
@@ -95,7 +100,8 @@ impl Census {
         (all, gathered)
     }
 
-    fn of_batch<G: Gather>(mut items: Items, loader_classes: [u64; 2]) -> (Self, u64, G::Output) {
+    /// `noted` are the classes of the two loaders, and that of the maps.
+    fn of_batch<G: Gather>(mut items: Items, noted: [u64; 3]) -> (Self, u64, G::Output) {
         let (mut census, mut gather) = (Self::default(), G::default());
         let (mut classes, mut roots) = (Vec::new(), Vec::new());
         let mut other = |item| match item {
@@ -117,8 +123,10 @@ impl Census {
                 Shape::Instance { class } => {
                     census.records.instances += 1;
                     census.reference_bytes += record.header.body;
-                    if class == loader_classes[0] || class == loader_classes[1] {
+                    if class == noted[0] || class == noted[1] {
                         census.builtin_loaders.push(id);
+                    } else if class == noted[2] {
+                        census.class_value_maps.push(id);
                     }
                 }
                 Shape::ObjectArray { length, .. } => {

@@ -7,9 +7,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rayon::prelude::*;
 
-use super::memory::{Array, Memory, prefetch};
 use crate::dump::census::Gather;
 use crate::dump::items::Record;
+use crate::memory::{Array, Memory, prefetch};
 use crate::store::packed::Packed;
 
 /// Every so many objects of a batch, the offset of one is kept.

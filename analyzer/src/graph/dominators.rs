@@ -6,10 +6,10 @@
 
 use super::bits::Bits;
 use super::edges::Edges;
-use super::memory::{Array, Memory, prefetch};
 use super::model::{Reachability, Root, Slot};
 use super::referrers::Referrers;
 use super::search::SearchTree;
+use crate::memory::{Array, Memory, prefetch};
 
 /// `dominator << 32 | object` for each reachable object whose dominator is not its parent, or is none.
 pub struct Far {

@@ -9,11 +9,11 @@ use rjvm_hprof::read::Shape;
 use rustc_hash::FxHashMap;
 
 use super::addresses::{AddressMap, Marks};
-use super::memory::{Array, Memory, prefetch};
 use super::model::{Root, Slot, Thread};
 use crate::dump::classes::{ClassId, Classes};
 use crate::dump::items::{Items, Span};
 use crate::dump::source::Source;
+use crate::memory::{Array, Memory, prefetch};
 use crate::store::packed::Packed;
 use crate::store::writer::Writer;
 use crate::store::{CHUNK, ColumnId};

@@ -7,7 +7,6 @@ mod addresses;
 pub mod bits;
 mod dominators;
 pub mod edges;
-mod memory;
 pub mod model;
 pub mod owners;
 mod referrers;
@@ -25,13 +24,13 @@ use crate::dump::classes::Classes;
 use crate::dump::outline::Outline;
 use crate::dump::source::Source;
 use crate::heap::Settings;
+use crate::memory::Memory;
 use crate::progress::Progress;
 use crate::store::writer::Writer;
 use crate::store::{ColumnId, location};
-use crate::{platform, sql};
+use crate::{memory, sql};
 use addresses::{AddressMap, Addresses};
 use edges::{Linked, Linker};
-use memory::Memory;
 use model::{Facts, ObjectId, Root, RootKind};
 use referrers::Referrers;
 
@@ -69,6 +68,7 @@ pub fn build(input: Input, path: &Path, writer: &Writer, settings: &Settings, pr
     writer.column(ColumnId::ByAddress, map.in_address_order());
     let addresses = map.in_address_order().len();
     let loaders: Vec<ObjectId> = classes.iter().map(|(_, class)| ObjectId(map.object(class.loader))).collect();
+    let orphans: Vec<u32> = census.class_value_maps.iter().map(|&address| map.object(address)).collect();
     drop(map);
 
     progress.phase(45, "finding root paths");
@@ -76,8 +76,9 @@ pub fn build(input: Input, path: &Path, writer: &Writer, settings: &Settings, pr
     if roots_assumed {
         assume_class_and_thread_roots(&classes, &class, &mut roots);
     }
+    let missing = search::Missing { roots: roots_assumed, orphans: &orphans, classes: classes.dumped };
     let (tree, mut wide) = rayon::join(
-        || search::search(&memory, &edges, &mut roots, roots_assumed),
+        || search::search(&memory, &edges, &mut roots, missing),
         || {
             (0..objects)
                 .filter(|&object| edges.of(object).0.len() > retained::WIDE)
@@ -177,8 +178,7 @@ fn plan_memory(objects: u64, most_references: u64, path: &Path, settings: &Setti
     // About half of the words that could be references are.
     let references = most_references / 2;
     let (in_memory, on_disk) = (44 * objects + 9 * references, 20 * objects + 6 * references);
-    let limit =
-        settings.max_memory.unwrap_or_else(|| if in_memory < 32 << 20 { u64::MAX } else { platform::free_memory() });
+    let limit = memory::limit(settings.max_memory, in_memory);
     let folder = location::folder_of(path);
     location::require_space(folder, on_disk)?;
     if in_memory <= limit {

@@ -12,11 +12,11 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::edges::Kept;
-use super::memory::{Memory, prefetch};
 use super::model::{Amount, ObjectId, Slot};
 use super::retained::units;
 use super::search::SearchTree;
 use crate::dump::classes::{ClassId, Classes};
+use crate::memory::{Memory, prefetch};
 use crate::store::writer::Writer;
 use crate::store::{CHUNK, ColumnId};
 

@@ -2,8 +2,8 @@
 
 use super::bits::{Bits, Ranked};
 use super::edges::Edges;
-use super::memory::{Array, Memory, prefetch};
 use super::search::SearchTree;
+use crate::memory::{Array, Memory, prefetch};
 use crate::store::writer::Writer;
 use crate::store::{CHUNK, ColumnId};
 

@@ -8,9 +8,9 @@ use rustc_hash::FxHashMap;
 
 use super::bits::Bits;
 use super::edges::Kept;
-use super::memory::{Array, Memory};
 use super::model::{Amount, Largest, ObjectId, Reachability, Tally};
 use crate::dump::classes::ClassId;
+use crate::memory::{Array, Memory};
 use crate::store::writer::Writer;
 use crate::store::{CHUNK, ColumnId};
 

@@ -6,8 +6,8 @@
 
 use super::bits::Bits;
 use super::edges::Edges;
-use super::memory::{Array, Memory};
 use super::model::{Reachability, Root, RootKind, Slot};
+use crate::memory::{Array, Memory};
 
 pub struct SearchTree {
     /// 0 for roots and for unreachable objects.
@@ -117,6 +117,27 @@ impl Search<'_> {
         }
     }
 
+    /// Makes a root of each of `orphans` that nothing reaches, unless that would revive a dead class. The
+    /// objects up to `classes` are classes.
+    fn adopt(&mut self, orphans: &[u32], classes: u32, current: &mut Frontier, roots: &mut Vec<Root>) {
+        const PATIENCE: usize = 1000;
+        for &orphan in orphans {
+            // A value that pins its own class does so within a few steps.
+            let (mut near, mut done) = (vec![orphan], 0);
+            while done < near.len() && near.len() < PATIENCE {
+                let (targets, slots) = self.edges.of(near[done] as usize);
+                let strong = targets.iter().zip(slots).take(PATIENCE).filter(|edge| *edge.1 < Slot::SOFT.0);
+                near.extend(strong.map(|edge| *edge.0).filter(|&target| !self.seen.has(target as usize)));
+                done += 1;
+            }
+            if !self.seen.has(orphan as usize) && near.iter().all(|&object| object > classes) {
+                roots.push(Root::plain(orphan, RootKind::Jvm));
+                self.root(orphan);
+            }
+        }
+        self.expand(current, Slot::DEFINED);
+    }
+
     /// For a dump that lost its roots: makes roots of what nothing refers to, and then of the cycles left.
     fn assume_roots(&mut self, current: &mut Frontier, roots: &mut Vec<Root>) {
         let objects = self.edges.objects();
@@ -144,8 +165,17 @@ impl Search<'_> {
     }
 }
 
-/// With `assume`, `roots` gains those that had to be assumed.
-pub fn search(memory: &Memory, edges: &Edges, roots: &mut Vec<Root>, assume: bool) -> SearchTree {
+/// What a dump leaves out.
+pub struct Missing<'a> {
+    pub roots: bool,
+    /// Objects that a class object holds, with no record of that.
+    pub orphans: &'a [u32],
+    /// How many classes there are.
+    pub classes: u32,
+}
+
+/// `roots` gains those that make up for what is `missing`.
+pub fn search(memory: &Memory, edges: &Edges, roots: &mut Vec<Root>, missing: Missing) -> SearchTree {
     let objects = edges.objects();
     let (parent, slot, level) = (memory.zeroed(objects), memory.zeroed(objects), memory.zeroed(objects));
     let tree = SearchTree { parent, slot, level, shared: Bits::new(objects) };
@@ -156,6 +186,7 @@ pub fn search(memory: &Memory, edges: &Edges, roots: &mut Vec<Root>, assume: boo
     let durable = |root: &&Root| root.kind.is_durable() || root.kind == RootKind::Assumed;
     roots.iter().filter(durable).for_each(|root| search.root(root.object.0));
     search.expand(&mut current, Slot::DEFINED);
+    search.adopt(missing.orphans, missing.classes, &mut current, roots);
     for (stage, slot) in [Slot::LOCAL, Slot::SOFT, Slot::WEAK, Slot::FINAL, Slot::PHANTOM].into_iter().enumerate() {
         for (source, target) in std::mem::take(&mut search.deferred[stage]) {
             search.reach(source, target, slot.0);
@@ -164,7 +195,8 @@ pub fn search(memory: &Memory, edges: &Edges, roots: &mut Vec<Root>, assume: boo
         if slot == Slot::LOCAL {
             roots.iter().for_each(|root| search.root(root.object.0));
             search.expand(&mut current, slot);
-            if assume {
+
+            if missing.roots {
                 search.assume_roots(&mut current, roots);
             }
         }

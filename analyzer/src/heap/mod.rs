@@ -125,13 +125,13 @@ impl Heap {
         let candidates = location::candidates(path, number, settings.work_dir.as_deref());
         let find = || candidates.iter().find_map(|candidate| Store::open(candidate, fingerprint, number));
         if let Some(store) = find() {
-            return Ok(Self::new(path, store, files, None));
+            return Self::new(path, store, files, None, settings);
         }
         // Of two runs at once, the second waits here and then uses the first one's work.
         let lock = std::fs::File::open(path)?;
         let _ = lock.lock();
         if let Some(store) = find() {
-            return Ok(Self::new(path, store, files, None));
+            return Self::new(path, store, files, None, settings);
         }
         let (database, progress) = (location::choose(&candidates)?, Progress::for_dump(files.size()));
         progress.phase(0, "reading the file");
@@ -144,10 +144,11 @@ impl Heap {
         }
         graph::build(input, database, &writer, settings, &progress)?;
         writer.finish(fingerprint, number)?;
-        Ok(Self::new(path, find().context("cannot read back the dump's database")?, files, Some(source)))
+        Self::new(path, find().context("cannot read back the dump's database")?, files, Some(source), settings)
     }
 
-    fn new(path: &Path, store: Store, files: Files, unpacked: Option<Source>) -> Self {
+    fn new(path: &Path, mut store: Store, files: Files, unpacked: Option<Source>, settings: &Settings) -> Result<Self> {
+        store.keep_within(settings.max_memory, settings.work_dir.as_deref())?;
         let store = Arc::new(store);
         let facts: Facts = store.summary("facts");
         let source = unpacked.unwrap_or_else(|| {
@@ -185,7 +186,7 @@ impl Heap {
             far: sized(ColumnId::Far, facts.far),
         };
         let (roots, stacks, owners, roles, big_endian) = Default::default();
-        Self { path: path.into(), facts, store, source, columns, roots, stacks, owners, roles, big_endian }
+        Ok(Self { path: path.into(), facts, store, source, columns, roots, stacks, owners, roles, big_endian })
     }
 
     #[inline]

@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::analysis::sites::{Site, sites};
 use crate::analysis::{ClassAmount, by_class, compare, threads};
+use crate::dump::classes::is_platform_name;
 use crate::graph::model::{Frame, ObjectId, Reachability, RootKind};
 use crate::heap::Heap;
 use crate::heap::owner_tree::NodeId;
@@ -60,6 +61,8 @@ struct Finding {
     pile: Pile,
     /// What the kind adds to the summary, or with `contents` all of it.
     detail: String,
+    /// How the summary starts, if not with the holder and the pile.
+    lead: Option<String>,
     /// The object that the paths lead to, if not the pile's largest.
     shown: ObjectId,
     holder: Option<String>,
@@ -74,12 +77,13 @@ struct Finding {
 
 impl Finding {
     fn new(kind: Kind, pile: &Pile, detail: String) -> Self {
-        let (shown, holder, more_paths, contents, stack, native_bytes) = Default::default();
+        let (lead, shown, holder, more_paths, contents, stack, native_bytes) = Default::default();
         Self {
             kind,
             weight: pile.bytes,
             pile: pile.clone(),
             detail,
+            lead,
             shown,
             holder,
             more_paths,
@@ -162,7 +166,10 @@ fn candidates(heap: &Heap, least: u64) -> Vec<Candidate> {
     piles.retain(|pile| !is_bookkeeping(&survey, pile, !symptoms.is_empty()));
     let recognised = piles.iter().map(|pile| recognition::recognise(&survey, pile)).filter(|finding| {
         let explains = |symptom: &Finding| match symptom.kind {
-            Kind::ClassLoader => survey.tree.ancestors(finding.pile.node).any(|above| above == symptom.pile.node),
+            Kind::ClassLoader => {
+                let on_the_way = |node| survey.tree.ancestors(node).any(|above| above == symptom.pile.node);
+                on_the_way(finding.pile.node) || survey.descent(&finding.pile).into_iter().any(on_the_way)
+            }
             _ => finding.pile.node == symptom.pile.node,
         };
         !symptoms.iter().any(explains)
@@ -220,7 +227,13 @@ fn is_convincing(survey: &Survey, finding: &Finding) -> bool {
     // What the JDK keeps for itself stays under 8 MB, and any program has a few MB of tables.
     let floor = match generic {
         true if !involves_application && !survey.is_on_stack(pile.node) && finding.kind != Kind::ThreadLocal => 8 << 20,
-        true if !survey.out_of_memory => 4 << 20,
+        true if !survey.out_of_memory => {
+            if pile.bytes >= strong / 2 {
+                2 << 20
+            } else {
+                4 << 20
+            }
+        }
         _ => 1 << 20,
     };
     // Only a subclass of LinkedHashMap can evict, and access order is how it does that.
@@ -257,10 +270,7 @@ fn describe(survey: &Survey, finding: &Finding, co_owners: &[Pile], convincing: 
     let mut paths = telling_paths(heap, object);
     let holder_of = |path: &Path| path.holder()?.qualified_field();
     let mut holders: Vec<String> = paths.iter().filter_map(holder_of).collect();
-    let stack_holder = paths
-        .first()
-        .filter(|path| !path.root.is_durable() && !path.holder().is_some_and(|step| step.application))
-        .and_then(|path| Some(format!("A local of {} in thread \"{}\"", path.frame.as_ref()?, path.thread.as_ref()?)));
+    let stack_holder = paths.first().and_then(|path| local_in_words(heap, object, path));
     if let Some(shown) = finding.shown.some().filter(|_| finding.contents.is_none()) {
         paths = heap.path(shown).into_iter().collect();
     }
@@ -302,9 +312,8 @@ fn describe(survey: &Survey, finding: &Finding, co_owners: &[Pile], convincing: 
             _ => String::new(),
         };
         let size = format!("{}, {} of the live heap", bytes(retained_bytes), percent(retained_bytes, tree[0].total));
-        format!("{subject} holds {}. That retains {size}.{also} {}", what_piles_up(survey, pile), finding.detail)
-            .trim_end()
-            .into()
+        let lead = finding.lead.clone().unwrap_or_else(|| format!("{subject} holds {}", what_piles_up(survey, pile)));
+        format!("{lead}. That retains {size}.{also} {}", finding.detail).trim_end().into()
     };
     let suspect = Suspect {
         kind: finding.kind,
@@ -342,4 +351,16 @@ fn what_piles_up(survey: &Survey, pile: &Pile) -> String {
         Form::Crowd | Form::Lump if objects == 1 => format!("one {class}"),
         Form::Crowd | Form::Lump => format!("{} of {class}", count(objects, "instance")),
     }
+}
+
+/// For an object that a stack holds with no field of the application's on the way.
+fn local_in_words(heap: &Heap, object: ObjectId, path: &Path) -> Option<String> {
+    let frame = path.frame.as_ref().filter(|_| !path.holder().is_some_and(|step| step.application))?;
+    let root = *heap.chain(object).first()?;
+    let thread = heap.facts.threads.iter().find(|thread| thread.object == root);
+    let mut callers =
+        thread.into_iter().flat_map(|thread| heap.stacks().trace(thread.trace)).skip_while(|&inner| inner != frame);
+    let own = callers.find(|outer| !is_platform_name(&outer.class)).filter(|&own| own != frame);
+    let own = own.map_or(String::new(), |own| format!(", called from {own},"));
+    Some(format!("In thread \"{}\", a local of {frame}{own}", path.thread.as_ref()?))
 }

@@ -315,7 +315,8 @@ impl Scene<'_> {
         // A field of an object that `main` or `run` keeps in a local lives as long as the thread does.
         let path = heap.fold(&chain)?;
         let outermost = heap.stacks().trace(thread.trace).filter(|frame| !is_platform_name(&frame.class)).last();
-        let long_lived = path.frame.as_ref() == outermost && path.holder().is_some_and(|step| step.application);
+        let lasts = path.frame.as_ref() == outermost || path.frame.as_ref().is_some_and(|frame| frame.method == "run");
+        let long_lived = lasts && path.holder().is_some_and(|step| step.application);
         (!long_lived).then(|| {
             Finding::new(
                 Kind::Spike,

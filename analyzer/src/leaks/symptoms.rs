@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::piles::{Pile, Survey};
+use super::piles::{Form, Pile, Survey};
 use super::{Finding, Kind};
 use crate::analysis::finalizers::Finalizers;
 use crate::analysis::{by_class, loaders, threads};
@@ -67,7 +67,28 @@ fn class_loaders(survey: &Survey) -> Option<Finding> {
         loader != ObjectId::NONE && heap.reachability(loader) == Reachability::Strong
     });
     let (class, loaders) = duplicates.first()?;
-    let (members, pile) = commonest_holder(survey, loaders, |_| 1)?;
+    let (members, mut pile) = commonest_holder(survey, loaders, |_| 1)?;
+    let (shown, mut lead, mut key_path) = (spread(&members, 1)[0], None, None);
+    // Where threads pin them, the pile is not all that threads hold, but what leads to the loaders.
+    if pile.form == Form::Crowd && survey.is_a(pile.node, "java.lang.Thread") {
+        let chain = heap.chain(shown);
+        let entry = chain.iter().position(|&object| heap.is_a(object, "java.lang.ThreadLocal$ThreadLocalMap$Entry"));
+        key_path = entry
+            .and_then(|at| heap.path(heap.get(chain[at], "referent")?))
+            .filter(|key| key.strength == Reachability::Strong);
+        let (first, name) = (*chain.get(entry.map_or(1, |at| at + 1))?, heap.thread_name(chain[0]));
+        let field = key_path
+            .as_ref()
+            .and_then(|path| path.holder()?.qualified_field())
+            .map_or(String::new(), |field| format!(" of {field}"));
+        let how = if entry.is_some() {
+            format!("thread-local values{field}")
+        } else {
+            format!("their {}", heap.label(chain[0], first, heap.slot_between(chain[0], first)).name)
+        };
+        lead = Some(format!("Live threads such as \"{name}\" hold {} in {how}", heap.class(first).name));
+        pile = survey.measure(heap.owner(first));
+    }
     if loaders.len() < MANY_LOADERS && (loaders.len() < 3 || pile.bytes < survey.least || members.len() < 2) {
         return None;
     }
@@ -79,7 +100,9 @@ fn class_loaders(survey: &Survey) -> Option<Finding> {
         count(loaders.len() as u64, "class loader")
     );
     let weight = pile.bytes + loaders.len() as u64 * NATIVE_BYTES;
-    Some(Finding { shown: spread(&members, 1)[0], weight, ..Finding::new(Kind::ClassLoader, &pile, detail) })
+    let (holder, more_paths) =
+        (key_path.as_ref().and_then(|path| path.holder()?.qualified_field()), key_path.into_iter().collect());
+    Some(Finding { shown, weight, lead, holder, more_paths, ..Finding::new(Kind::ClassLoader, &pile, detail) })
 }
 
 fn finalizer_backlog(survey: &Survey) -> Option<Finding> {

@@ -17,14 +17,14 @@ pub fn treemap(tree: &Dominators) -> Markup {
     html! { figure {
         svg viewBox="0 0 1000 380" role="img" aria-label="Treemap of retained memory" {
             rect width="1000" height="380" fill="#888" fill-opacity="0.15" {}
-            (tiles(&tree.dominators, tree.retained_bytes, [0.0, 0.0, WIDTH, 380.0], None))
+            (tiles(&tree.dominators, tree.retained_bytes, [0.0, 0.0, WIDTH, 380.0], 0))
         }
         figcaption { "Each box is an object, as large as what it retains. Boxes inside it are what it dominates." }
     } }
 }
 
 /// Cuts each node's share off the longer side of what is left.
-fn tiles(nodes: &[Node], mut total: u64, mut rest: Area, colour: Option<&str>) -> Markup {
+fn tiles(nodes: &[Node], mut total: u64, mut rest: Area, colour: usize) -> Markup {
     let mut drawn = Vec::new();
     for (number, node) in nodes.iter().enumerate() {
         let (size, side) = (node.object.retained_bytes, usize::from(rest[3] > rest[2]));
@@ -32,7 +32,7 @@ fn tiles(nodes: &[Node], mut total: u64, mut rest: Area, colour: Option<&str>) -
         tile[2 + side] *= size as f64 / total.max(1) as f64;
         (rest[side], rest[2 + side], total) =
             (rest[side] + tile[2 + side], rest[2 + side] - tile[2 + side], total.saturating_sub(size));
-        let ([x, y, width, height], colour) = (tile, colour.unwrap_or(COLOURS[number % COLOURS.len()]));
+        let ([x, y, width, height], colour) = (tile, (colour + number) % COLOURS.len());
         let name = node.object.class.rsplit('.').next().unwrap_or_default();
         let label = visible(&format!(
             "{}{name} {}",
@@ -40,11 +40,11 @@ fn tiles(nodes: &[Node], mut total: u64, mut rest: Area, colour: Option<&str>) -
             bytes(size)
         ));
         drawn.push(html! { @if width >= 3.0 && height >= 3.0 {
-            rect x=(short(x)) y=(short(y)) width=(short(width)) height=(short(height)) fill=(colour) fill-opacity="0.2" { title { (label) } }
+            rect x=(short(x)) y=(short(y)) width=(short(width)) height=(short(height)) fill=(COLOURS[colour]) fill-opacity="0.2" { title { (label) } }
             @if height > 20.0 && width > 45.0 {
                 text x=(short(x + 5.0)) y=(short(y + 14.0)) { (label.chars().take((width / 7.5) as usize - 1).collect::<String>()) }
             }
-            @if height > 44.0 && width > 20.0 { (tiles(&node.children, size, [x + 4.0, y + 20.0, width - 8.0, height - 24.0], Some(colour))) }
+            @if height > 44.0 && width > 20.0 { (tiles(&node.children, size, [x + 4.0, y + 20.0, width - 8.0, height - 24.0], colour)) }
         } });
     }
     html! { @for tile in drawn { (tile) } }
@@ -104,12 +104,9 @@ pub fn gc(runs: &[RunReport]) -> Markup {
         let series = |value: fn(&Sample) -> Option<f64>| {
             run.series.iter().filter_map(|sample| sample.uptime_s.zip(value(sample))).collect::<Vec<_>>()
         };
-        memory.push(line(
-            "old generation",
-            0,
-            "",
-            series(|sample| Some(sample.old_after_bytes.unwrap_or(sample.heap_after_bytes) as f64)),
-        ));
+        memory.push(line("old generation", 0, "", series(|sample| sample.old_after_bytes.map(|bytes| bytes as f64))));
+        let floor = run.old_gen.floor.iter().filter_map(|point| Some((point.uptime_s?, point.live_bytes as f64)));
+        memory.push(line("live data", 4, "", floor.collect()));
         memory.push(line(
             "heap capacity",
             2,
@@ -151,8 +148,9 @@ pub fn gc(runs: &[RunReport]) -> Markup {
 /// The fitted growth, on to exhaustion or for at most twice as long as the log.
 fn trend(run: &RunReport) -> Option<Vec<(f64, f64)>> {
     let (trend, [soonest, latest]) = (&run.old_gen, run.old_gen.exhaustion_s?);
-    let (slope, last) = (trend.growth_bytes_per_s?, trend.floor.last()?);
-    let (began, now) = (trend.growth_began_s.or(run.from_s)?, last.uptime_s?);
-    let end = now + soonest.midpoint(latest).min(2.0 * (now - run.from_s?));
-    Some([began, end].map(|time| (time, (last.live_bytes as f64 + slope * (time - now)).max(0.0))).into())
+    let (slope, limit) = (trend.growth_bytes_per_s?, run.max_heap_bytes? as f64);
+    let first = trend.floor.iter().find(|point| point.uptime_s >= trend.growth_began_s)?;
+    let (began, base, now) = (first.uptime_s?, first.live_bytes as f64, run.to_s?);
+    let end = (now + soonest.midpoint(latest).min(2.0 * (now - run.from_s?))).min(began + (limit - base) / slope);
+    Some([began, end].map(|time| (time, base + slope * (time - began))).into())
 }

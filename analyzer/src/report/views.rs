@@ -311,7 +311,7 @@ impl View for Finalizers {
 impl View for Loaders {
     fn show(&self, page: &mut Document) {
         let rows = self.loaders.iter().map(|loader| {
-            let retained = loader.object.as_ref().map_or("-".into(), |object| bytes(object.retained_bytes));
+            let retained = bytes(loader.retained_bytes);
             let name = loader.object.as_ref().map_or("<boot loader>".into(), brief);
             [
                 number(loader.classes).into(),

@@ -19,6 +19,7 @@ use serde::de::DeserializeOwned;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::failure::OrAbandon;
+use crate::memory::{self, Memory, Shelf};
 use packed::Packed;
 
 pub const CHUNK: usize = 1 << 16;
@@ -77,13 +78,15 @@ pub struct Store {
     path: PathBuf,
     connection: Mutex<Connection>,
     stamp: String,
+    shelf: Option<Shelf>,
 }
 
 impl Store {
     /// The database at `path`, if it was built from this heap of this dump by this version.
     pub fn open(path: &Path, fingerprint: u64, heap: usize) -> Option<Self> {
         let connection = connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY).ok()?;
-        let store = Self { path: path.into(), connection: connection.into(), stamp: stamp(fingerprint, heap) };
+        let store =
+            Self { path: path.into(), connection: connection.into(), stamp: stamp(fingerprint, heap), shelf: None };
         (store.try_summary::<String>("stamp").ok()?? == store.stamp).then_some(store)
     }
 
@@ -137,10 +140,18 @@ impl Store {
         value
     }
 
-    pub fn chunk(&self, column: ColumnId, chunk: u64) -> Packed {
-        Packed::from_bytes(
-            self.or_discard(self.blob("SELECT data, checksum FROM chunks WHERE key = ?", column.key(chunk))),
-        )
+    fn chunk(&self, column: ColumnId, chunk: u64) -> Vec<u8> {
+        self.or_discard(self.blob("SELECT data, checksum FROM chunks WHERE key = ?", column.key(chunk)))
+    }
+
+    /// Has the chunks that readers keep go to disk, if all of them might not fit in memory.
+    pub fn keep_within(&mut self, max_memory: Option<u64>, work_dir: Option<&Path>) -> Result<()> {
+        let size = self.path.metadata()?.len();
+        let limit = memory::limit(max_memory, 2 * size);
+        if 2 * size > limit {
+            self.shelf = Memory::spilling(location::scratch(&self.path, work_dir)?, limit).shelf(size as usize);
+        }
+        Ok(())
     }
 }
 
@@ -162,7 +173,12 @@ pub struct Column {
     /// Added to a chunk's number to make its key.
     first_key: u64,
     count: usize,
-    chunks: Box<[OnceLock<Packed>]>,
+    chunks: Box<[OnceLock<KeptChunk>]>,
+}
+
+enum KeptChunk {
+    InMemory(Vec<u8>),
+    Spilled(std::ops::Range<usize>),
 }
 
 impl Column {
@@ -181,15 +197,34 @@ impl Column {
 
     #[inline]
     pub fn get(&self, index: usize) -> u64 {
-        let chunk = index / CHUNK;
-        self.chunks[chunk].get_or_init(|| self.store.chunk(self.id, self.first_key + chunk as u64)).get(index % CHUNK)
+        let kept = self.chunks[index / CHUNK].get().unwrap_or_else(|| self.keep(index / CHUNK));
+        self.view(kept).get(index % CHUNK)
+    }
+
+    #[cold]
+    fn keep(&self, chunk: usize) -> &KeptChunk {
+        self.chunks[chunk].get_or_init(|| {
+            let bytes = self.store.chunk(self.id, self.first_key + chunk as u64);
+            match &self.store.shelf {
+                Some(shelf) => KeptChunk::Spilled(shelf.put(&bytes)),
+                None => KeptChunk::InMemory(bytes),
+            }
+        })
+    }
+
+    #[inline(always)]
+    fn view<'a>(&'a self, kept: &'a KeptChunk) -> Packed<&'a [u8]> {
+        Packed::from_bytes(match kept {
+            KeptChunk::InMemory(bytes) => bytes,
+            KeptChunk::Spilled(place) => self.store.shelf.as_ref().expect("it was put there").get(place.clone()),
+        })
     }
 
     /// Lends a chunk without keeping it, for passes over the whole column.
-    pub fn with_chunk<T>(&self, chunk: usize, read: impl FnOnce(&Packed) -> T) -> T {
+    pub fn with_chunk<T>(&self, chunk: usize, read: impl FnOnce(&Packed<&[u8]>) -> T) -> T {
         match self.chunks[chunk].get() {
-            Some(packed) => read(packed),
-            None => read(&self.store.chunk(self.id, self.first_key + chunk as u64)),
+            Some(kept) => read(&self.view(kept)),
+            None => read(&Packed::from_bytes(&self.store.chunk(self.id, self.first_key + chunk as u64))),
         }
     }
 

@@ -9,7 +9,7 @@
 const BLOCK: usize = 128;
 const ENTRY: usize = 12;
 
-pub struct Packed(Box<[u8]>);
+pub struct Packed<Bytes = Box<[u8]>>(Bytes);
 
 impl Packed {
     pub fn new<T: Copy + Ord + Into<u64>>(values: &[T]) -> Self {
@@ -37,10 +37,13 @@ impl Packed {
         }
         Self(bytes)
     }
+}
 
+impl<Bytes: std::ops::Deref<Target = [u8]>> Packed<Bytes> {
     /// `bytes` must have come from [`Self::bytes`].
-    pub fn from_bytes(bytes: Vec<u8>) -> Self {
-        Self(bytes.into())
+    #[inline(always)]
+    pub fn from_bytes(bytes: Bytes) -> Self {
+        Self(bytes)
     }
 
     pub fn bytes(&self) -> &[u8] {

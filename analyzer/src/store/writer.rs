@@ -47,7 +47,7 @@ impl Writer {
                  CREATE TABLE summaries (name TEXT UNIQUE, checksum INTEGER, data BLOB);"
             ))
             .context(CANNOT_WRITE)?;
-        let (jobs, queue) = mpsc::sync_channel::<Job>(48);
+        let (jobs, queue) = mpsc::sync_channel::<Job>(24);
         let thread =
             std::thread::spawn(move || queue.into_iter().try_for_each(|job| job(&connection)).map(|()| connection));
         Ok(Self { jobs, thread: Mutex::new(Some(thread)), partial, path: path.into() })

@@ -3,8 +3,10 @@
 //! A spilled array is a mapping of a nameless file, so the algorithms don't know the difference. Mapped pages
 //! count as resident, so a watcher hands them back to the file cache whenever the process nears its limit.
 
+use std::fs::File;
+use std::io::{Seek, SeekFrom, Write};
 use std::marker::PhantomData;
-use std::ops::{Deref, DerefMut};
+use std::ops::{Deref, DerefMut, Range};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex};
@@ -19,8 +21,15 @@ use crate::platform;
 /// Smaller arrays are worth neither a file nor huge pages.
 const LARGE: usize = 1 << 20;
 
+const CANNOT_SPILL: &str = "cannot spill to disk; --work-dir chooses another";
+
 /// The start and length of each live spilled array.
 type Mappings = Arc<Mutex<Vec<(usize, usize)>>>;
+
+/// The memory that may be used. Work that needs little is not worth asking the system about.
+pub fn limit(asked: Option<u64>, needed: u64) -> u64 {
+    asked.unwrap_or_else(|| if needed < 32 << 20 { u64::MAX } else { platform::free_memory() })
+}
 
 #[derive(Default)]
 pub struct Memory {
@@ -55,15 +64,45 @@ impl Memory {
             }
             return Array { map, count, listed: None, element: PhantomData };
         };
-        let map = tempfile::tempfile_in(folder).and_then(|file| {
-            // With a sparse file, a full disk would be a signal instead of an error.
-            fs4::FileExt::allocate(&file, bytes as u64)?;
-            // SAFETY: the file has no name, so nothing else can change it.
-            unsafe { MmapOptions::new().len(bytes).map_mut(&file) }
-        });
-        let map = map.or_abandon("cannot spill to disk; --work-dir chooses another");
-        mappings.lock().unwrap().push((map.as_ptr() as usize, bytes));
-        Array { map, count, listed: Some(mappings.clone()), element: PhantomData }
+        let file = tempfile::tempfile_in(folder).or_abandon(CANNOT_SPILL);
+        // With a sparse file, a full disk would be a signal instead of an error.
+        fs4::FileExt::allocate(&file, bytes as u64).or_abandon(CANNOT_SPILL);
+        mapped(&file, count, mappings)
+    }
+
+    /// Room for `capacity` bytes on disk, if this memory spills.
+    pub fn shelf(&self, capacity: usize) -> Option<Shelf> {
+        let (folder, mappings) = self.spill.as_ref()?;
+        let file = tempfile::tempfile_in(folder).and_then(|file| file.set_len(capacity as u64).map(|()| file));
+        let file = file.or_abandon(CANNOT_SPILL);
+        Some(Shelf { bytes: mapped(&file, capacity, mappings), end: Mutex::new((file, 0)) })
+    }
+}
+
+fn mapped<T>(file: &File, count: usize, mappings: &Mappings) -> Array<T> {
+    // SAFETY: the file has no name, so nothing else can change it.
+    let map = unsafe { MmapOptions::new().len(count * size_of::<T>()).map_mut(file) }.or_abandon(CANNOT_SPILL);
+    platform::prefer_small_pages(&map);
+    mappings.lock().unwrap().push((map.as_ptr() as usize, map.len()));
+    Array { map, count, listed: Some(mappings.clone()), element: PhantomData }
+}
+
+/// Spilled bytes that are added once and then only read.
+pub struct Shelf {
+    bytes: Array<u8>,
+    end: Mutex<(File, usize)>,
+}
+
+impl Shelf {
+    pub fn put(&self, bytes: &[u8]) -> Range<usize> {
+        let (file, end) = &mut *self.end.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        file.seek(SeekFrom::Start(*end as u64)).and_then(|_| file.write_all(bytes)).or_abandon(CANNOT_SPILL);
+        std::mem::replace(end, *end + bytes.len())..*end
+    }
+
+    #[inline]
+    pub fn get(&self, place: Range<usize>) -> &[u8] {
+        &self.bytes[place]
     }
 }
 
