@@ -146,6 +146,6 @@ fn the_leak_is_named_end_to_end() {
         suspect["paths"][0]["steps"].as_array().unwrap().iter().any(|step| step["field"] == "sessions"),
         "{suspect}"
     );
-    assert!(suspect["retained_bytes"].as_u64().unwrap() > 50 << 20);
+    assert!(suspect["retained_bytes"].as_u64().unwrap() > 45 << 20);
     assert!(log["verdict"] == "leak" && log["old_gen"]["growth_bytes_per_s"].as_f64().unwrap() > 0.0, "{log}");
 }

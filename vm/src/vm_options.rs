@@ -13,24 +13,22 @@ use crate::command_line::split_option;
 const HOTSPOT_FLAGS: &str = include_str!("hotspot_flags.txt");
 
 /// Options that are accepted in silence: they ask for what rjava does anyway.
-const ALREADY_SO: [&str; 9] = [
+const ALREADY_SO: &[&str] = &[
     "-server",
     "-Xmixed",
     "-Xshare:off",
     "-Xshare:auto",
     "-Xbatch",
     "-Xverify:remote",
-    "-XX:+UnlockDiagnosticVMOptions",
     "-XX:+UnlockExperimentalVMOptions",
     "-XX:+UseCompressedOops",
 ];
 
 /// Prefixes of options that have no meaning here.
-const MEANINGLESS: [&str; 13] = [
+const MEANINGLESS: &[&str] = &[
     "-client",
     "-Xshare:",
     "-Xcheck:jni",
-    "-Xnoclassgc",
     "-Xfuture",
     "-Xdebug",
     "-Xdiag",
@@ -138,6 +136,7 @@ fn apply_one(option: &OsStr, text: &str, options: &mut Options) -> Result<bool, 
             .extend(std::env::split_paths(OsStr::from_bytes(&option.as_bytes()[head.len() + 1..]))),
         ("-Xint", None) => set(&flags.use_compiler, 0),
         ("-Xcomp", None) => set(&flags.compile_threshold, 0),
+        ("-Xnoclassgc", None) => set(&flags.class_unloading, 0),
         ("-Xrs", None) => set(&flags.reduce_signal_usage, 1),
         ("-Xverify", None | Some("all")) => set(&flags.verify_local, 1),
         ("-Xverify", Some("none")) | ("-noverify", None) => set(&flags.verify_remote, 0),
@@ -169,6 +168,14 @@ fn apply_flag(text: &str, options: &mut Options) -> Result<bool, String> {
         }
         return Ok(is_known);
     };
+    if name == options.flags.print_nmt_statistics.name && !options.flags.unlock_diagnostic.is_on() {
+        return Err(format!(
+            "Error: VM option '{name}' is diagnostic and must be enabled via -XX:+UnlockDiagnosticVMOptions."
+        ));
+    }
+    if name == options.flags.native_memory_tracking.name && !matches!(value, Some("off" | "summary" | "detail")) {
+        return Err("Syntax error, expecting -XX:NativeMemoryTracking=[off|summary|detail]".into());
+    }
     match (&flag.value, switch, value) {
         (FlagValue::Switch(_), Some((_, is_on)), None) => flag.set(is_on.into(), Origin::CommandLine),
         (FlagValue::Switch(_), ..) => return Err(format!("Missing +/- setting for VM option '{text}'")),

@@ -14,6 +14,7 @@ mod heap;
 mod mark;
 mod mark_bitmap;
 pub mod memory;
+pub mod metadata;
 pub mod object;
 mod old;
 mod policy;

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 const GRANULE: usize = 2 << 20;
 pub(crate) const HEAP_BASE: usize = 1 << 31;
 
+static SIDE_TABLES: Mutex<Vec<Range<usize>>> = Mutex::new(Vec::new());
 static NEXT_LOW: Mutex<usize> = Mutex::new(16 << 20);
 static NEXT_HEAP: Mutex<usize> = Mutex::new(HEAP_BASE);
 
@@ -53,17 +54,45 @@ pub(crate) fn reserve_heap(size: usize, limit: usize) -> io::Result<Range<usize>
 /// A zeroed side table that lives as long as the process.
 pub(crate) fn table<T: Copy>(length: usize) -> io::Result<&'static mut [T]> {
     let start = map(0, length.max(1) * size_of::<T>(), 0)?;
+    SIDE_TABLES.lock().push(start..start + length * size_of::<T>());
     // SAFETY: the mapping is new and never unmapped, and tables hold integers.
     Ok(unsafe { std::slice::from_raw_parts_mut(start as *mut T, length) })
 }
 
-/// A bump allocator of zeroed memory below 2 GiB.
+/// A reservation below 2 GiB, handed out in zeroed chunks whose sizes are powers of two.
 pub struct Arena {
     capacity: usize,
     executable: bool,
     range: OnceLock<Option<Range<usize>>>,
-    used: Mutex<usize>,
+    state: Mutex<ArenaState>,
 }
+
+struct ArenaState {
+    /// How much has ever been handed out, and the most that may be in chunks at once.
+    top: usize,
+    limit: usize,
+    /// The chunks given back, by the logarithm of their size.
+    free: [Vec<usize>; 32],
+    in_chunks: usize,
+    /// Given back, but too small to return to the system.
+    idle: usize,
+    used: usize,
+    /// Kept elsewhere, but counted here.
+    adopted: usize,
+}
+
+/// In bytes: `used <= capacity <= committed`.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ArenaUsage {
+    pub used: usize,
+    /// In chunks that have an owner.
+    pub capacity: usize,
+    pub committed: usize,
+    pub reserved: usize,
+    pub start: usize,
+}
+
+const PAGE: usize = 4096;
 
 /// Classes' [`Shape`](crate::Shape)s and dispatch tables.
 pub static CLASS_SPACE: Arena = Arena::new(512 << 20, false);
@@ -73,51 +102,100 @@ pub static CODE_CACHE: Arena = Arena::new(240 << 20, true);
 
 impl Arena {
     const fn new(capacity: usize, executable: bool) -> Arena {
-        Arena { capacity, executable, range: OnceLock::new(), used: Mutex::new(0) }
+        let state = ArenaState {
+            top: 0,
+            limit: capacity,
+            free: [const { Vec::new() }; 32],
+            in_chunks: 0,
+            idle: 0,
+            used: 0,
+            adopted: 0,
+        };
+        Arena { capacity, executable, range: OnceLock::new(), state: Mutex::new(state) }
     }
 
-    pub fn try_allocate(&self, size: usize, alignment: usize) -> Option<usize> {
+    fn range(&self) -> Option<&Range<usize>> {
         let protection = if self.executable { libc::PROT_EXEC } else { 0 };
-        let range =
-            self.range.get_or_init(|| reserve(&NEXT_LOW, HEAP_BASE, self.capacity, protection).ok()).as_ref()?;
-        let mut used = self.used.lock();
-        let offset = used.next_multiple_of(alignment);
-        (offset + size <= self.capacity).then(|| {
-            *used = offset + size;
-            range.start + offset
-        })
+        self.range.get_or_init(|| reserve(&NEXT_LOW, HEAP_BASE, self.capacity, protection).ok()).as_ref()
     }
 
-    pub fn allocate(&self, size: usize, alignment: usize) -> usize {
-        self.try_allocate(size, alignment)
-            .unwrap_or_else(|| panic!("no room for more class metadata in {} MiB", self.capacity >> 20))
+    pub fn set_limit(&self, limit: usize) {
+        self.state.lock().limit = limit.min(self.capacity);
     }
 
-    /// Moves `value` into the arena for good.
-    pub fn keep<T>(&self, value: T) -> &'static T {
-        &self.keep_all([value].into_iter())[0]
-    }
-
-    pub fn keep_all<T>(&self, values: impl ExactSizeIterator<Item = T>) -> &'static [T] {
-        let length = values.len();
-        let start = self.allocate(length * size_of::<T>(), align_of::<T>()) as *mut T;
-        // SAFETY: the memory is fresh, aligned, large enough and never freed.
-        unsafe {
-            let written = values.take(length).enumerate().map(|(index, value)| start.add(index).write(value)).count();
-            std::slice::from_raw_parts(start, written)
+    pub(crate) fn take_chunk(&self, least: usize) -> Option<Range<usize>> {
+        let (size, base) = (least.next_power_of_two(), self.range()?.start);
+        let mut state = self.state.lock();
+        if state.in_chunks + size > state.limit {
+            return None;
         }
+        let start = match state.free[size.ilog2() as usize].pop() {
+            Some(start) => {
+                state.idle -= if size < PAGE { size } else { 0 };
+                start
+            }
+            None => {
+                let offset =
+                    Some(state.top.next_multiple_of(size.min(PAGE))).filter(|offset| offset + size <= self.capacity)?;
+                state.top = offset + size;
+                base + offset
+            }
+        };
+        state.in_chunks += size;
+        Some(start..start + size)
+    }
+
+    pub(crate) fn give_back(&self, chunk: Range<usize>) {
+        let mut state = self.state.lock();
+        // SAFETY: the chunk's owner has given it up. Either way it reads as zeros afterwards.
+        unsafe {
+            if chunk.len() < PAGE || libc::madvise(chunk.start as _, chunk.len(), libc::MADV_DONTNEED) != 0 {
+                std::ptr::write_bytes(chunk.start as *mut u8, 0, chunk.len());
+            }
+        }
+        state.idle += if chunk.len() < PAGE { chunk.len() } else { 0 };
+        state.in_chunks -= chunk.len();
+        state.free[chunk.len().ilog2() as usize].push(chunk.start);
+    }
+
+    pub(crate) fn count_use(&self, in_chunks: isize, adopted: isize) {
+        let mut state = self.state.lock();
+        state.used = state.used.wrapping_add_signed(in_chunks);
+        state.adopted = state.adopted.wrapping_add_signed(adopted);
+    }
+
+    /// Zeroed memory that is never given back, aligned to its size or a page.
+    pub fn allocate(&self, size: usize, alignment: usize) -> usize {
+        self.take_chunk(size.max(alignment)).expect("room below 2 GiB").start
     }
 
     pub fn contains(&self, address: usize) -> bool {
         self.range.get().and_then(Option::as_ref).is_some_and(|range| range.contains(&address))
     }
 
+    /// The part of the usage that lies outside the reservation.
+    pub fn adopted(&self) -> usize {
+        self.state.lock().adopted
+    }
+
+    pub fn usage(&self) -> ArenaUsage {
+        let (start, state) = (self.range().map_or(0, |range| range.start), self.state.lock());
+        let capacity = state.in_chunks + state.adopted;
+        ArenaUsage {
+            used: state.used + state.adopted,
+            capacity,
+            committed: capacity + state.idle,
+            reserved: state.limit + state.adopted,
+            start,
+        }
+    }
+
     pub fn used(&self) -> usize {
-        *self.used.lock()
+        self.usage().used
     }
 
     pub fn capacity(&self) -> usize {
-        self.capacity
+        self.usage().reserved
     }
 }
 
@@ -126,4 +204,10 @@ pub fn low_address<T>(value: &T) -> u32 {
     let address = std::ptr::from_ref(value) as usize;
     debug_assert!(address < HEAP_BASE);
     address as u32
+}
+
+/// The card table, and the collectors' other tables.
+pub fn side_tables() -> Vec<Range<usize>> {
+    let cards = crate::cards::base()..crate::cards::base() + (crate::cards::COVERED >> crate::cards::SHIFT);
+    SIDE_TABLES.lock().iter().cloned().chain([cards]).collect()
 }

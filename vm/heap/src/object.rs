@@ -139,7 +139,7 @@ impl ObjectRef {
 
     #[inline(always)]
     pub fn shape(self) -> &'static Shape {
-        // SAFETY: the class word holds the address of a shape, and those are never freed.
+        // SAFETY: the class word holds the address of a shape, which outlives its instances.
         unsafe { &*((self.word(CLASS_OFFSET).load(Relaxed) as usize & !(Shape::ALIGNMENT - 1)) as *const Shape) }
     }
 

@@ -4,7 +4,8 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
-use crate::memory::{METASPACE, low_address};
+use crate::memory::low_address;
+use crate::metadata::{Metadata, PERMANENT};
 use crate::object::{self, ELEMENTS_OFFSET, ObjectRef, Slot};
 
 /// In the order in which references are processed.
@@ -58,6 +59,8 @@ pub struct Shape {
     pub mirror: ClassRoot,
     /// A pinned class is never unloaded.
     pub pinned: AtomicBool,
+    /// Where all that belongs to the class is kept.
+    pub metadata: &'static Metadata,
 }
 
 impl Shape {
@@ -74,7 +77,12 @@ impl Shape {
             references,
             mirror: ClassRoot::default(),
             pinned: AtomicBool::new(true),
+            metadata: &PERMANENT,
         }
+    }
+
+    pub fn kept_in(self, metadata: &'static Metadata) -> Shape {
+        Shape { metadata, ..self }
     }
 
     #[inline(always)]
@@ -89,7 +97,7 @@ impl Shape {
 
     /// Makes the class keep `object` alive.
     pub fn add_root(&self, object: Option<ObjectRef>) -> &'static ClassRoot {
-        let root = METASPACE.keep(ClassRoot::default());
+        let root = self.metadata.keep(ClassRoot::default());
         root.slot().set(object);
         self.has_young_roots.store(true, Relaxed);
         self.mirror.next.update(AcqRel, Acquire, |next| {

@@ -4,7 +4,8 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use rjvm_classfile::descriptor::Kind;
-use rjvm_heap::memory::{METASPACE, low_address};
+use rjvm_heap::memory::low_address;
+use rjvm_heap::metadata::PERMANENT;
 
 use crate::x64::{self, Interpreter, Stubs};
 use crate::{CallKind, Dispatch, Intrinsic, Leaf, MethodCode, Runtime, ThreadContext};
@@ -67,7 +68,7 @@ pub(crate) type ArrayClasses = [AtomicU32; Kind::Long as usize + 1];
 impl Engine {
     /// The heap must exist by now, since code depends on its reference shift.
     pub fn new<R: Runtime>(compile_threshold: Option<u32>) -> Engine {
-        let stubs = Stubs::generate::<R>(METASPACE.keep(ArrayClasses::default()));
+        let stubs = Stubs::generate::<R>(PERMANENT.keep(ArrayClasses::default()));
         Engine { interpreter: Interpreter::generate(&stubs), stubs, compile_threshold }
     }
 

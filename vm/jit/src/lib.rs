@@ -36,4 +36,5 @@ pub use intrinsic::Intrinsic;
 pub use metadata::{CallKind, Dispatch, Leaf, LeafResult, Link, MethodCode, MethodSource, Supertype};
 pub use reference_map::effect;
 pub use runtime::{Runtime, SlowPath};
+pub use x64::has_room_for_code;
 pub use x64::native::{NativeArguments, NativeResult, VaList};

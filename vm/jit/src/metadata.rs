@@ -8,7 +8,8 @@ use std::sync::atomic::{AtomicI32, AtomicU8, AtomicU32, AtomicU64, AtomicUsize};
 use rjvm_classfile::bytecode::{Instruction, instructions};
 use rjvm_classfile::descriptor::{self, Kind};
 use rjvm_classfile::{Code, ConstantPool, access, op};
-use rjvm_heap::memory::{CLASS_SPACE, METASPACE, low_address};
+use rjvm_heap::memory::low_address;
+use rjvm_heap::metadata::Metadata;
 use rjvm_heap::{ClassRoot, ObjectRef, Shape};
 
 use crate::engine::Compiled;
@@ -22,7 +23,7 @@ const ITABLE_SIZE: usize = 64;
 /// # Safety
 /// `address` is 0 or came from `low_address` of a `T`.
 unsafe fn from_low<T>(address: u32) -> Option<&'static T> {
-    // SAFETY: the caller's promise; the arenas are never freed.
+    // SAFETY: the caller's promise; metadata outlives what refers to it.
     unsafe { (address as usize as *const T).as_ref() }
 }
 
@@ -97,9 +98,9 @@ impl Dispatch {
             itable: [const { AtomicU64::new(0) }; ITABLE_SIZE],
         };
         configure(&mut dispatch);
-        let address = CLASS_SPACE.allocate(size_of::<Dispatch>() + 4 * vtable_length, Shape::ALIGNMENT);
+        let address = dispatch.shape.metadata.allocate_shape(size_of::<Dispatch>() + 4 * vtable_length);
         dispatch.supertypes[index].store(address as u32, Relaxed);
-        // SAFETY: the memory is fresh, aligned and never freed.
+        // SAFETY: the memory is fresh and aligned.
         unsafe {
             (address as *mut Dispatch).write(dispatch);
             &*(address as *const Dispatch)
@@ -248,7 +249,8 @@ impl MethodCode {
         let argument_slots = descriptor::parameter_slots(descriptor) + usize::from(access & access::STATIC == 0);
         let max_locals = source.map_or(0, |source| source.code.max_locals.into()).max(argument_slots);
         let max_stack = source.map_or(0, |source| source.code.max_stack.into());
-        let (bytecode, sites) = source.map_or((&[][..], &[][..]), |source| number_sites(source.code.bytes));
+        let (bytecode, sites) =
+            source.map_or((&[][..], &[][..]), |source| number_sites(source.code.bytes, holder.shape.metadata));
         let hash = if vtable_index.is_none() { NEXT_HASH.fetch_add(1, Relaxed) } else { 0 };
         let itable_offset = |hash: usize| (offset_of!(Dispatch, itable) + 8 * (hash % ITABLE_SIZE)) as u32;
         MethodCode {
@@ -324,14 +326,14 @@ impl MethodCode {
 
 /// Each `invokedynamic` instruction is linked on its own, so a copy of the code numbers them in
 /// their two spare bytes.
-fn number_sites(code: &'static [u8]) -> (&'static [u8], &'static [Link]) {
+fn number_sites(code: &'static [u8], metadata: &Metadata) -> (&'static [u8], &'static [Link]) {
     if !code.contains(&op::INVOKEDYNAMIC) {
         return (code, &[]);
     }
-    let copy = Vec::leak(code.to_vec());
+    let mut copy = code.to_vec();
     let sites = instructions(code).filter(|instruction| instruction.u8_at(0) == op::INVOKEDYNAMIC).zip(0u16..);
     let count = sites.map(|(site, index)| copy[site.bci + 3..][..2].copy_from_slice(&index.to_ne_bytes())).count();
-    (copy, Link::table(count))
+    (metadata.keep_all(copy.into_iter()), Link::table(count, metadata))
 }
 
 /// How a call finds its target.
@@ -370,8 +372,8 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn table(length: usize) -> &'static [Link] {
-        let start = METASPACE.allocate(length * size_of::<Link>(), align_of::<Link>());
+    pub fn table(length: usize, metadata: &Metadata) -> &'static [Link] {
+        let start = metadata.allocate(length * size_of::<Link>(), align_of::<Link>());
         // SAFETY: zeroed memory is an unresolved link. Not writing it spares pages that go unused.
         unsafe { std::slice::from_raw_parts(start as *const Link, length) }
     }

@@ -17,7 +17,7 @@ use cranelift_codegen::{Context, FinalizedMachExceptionHandler, isa};
 use rjvm_classfile::descriptor::Kind;
 use rjvm_classfile::op::*;
 use rjvm_classfile::{Code, Constant, ConstantPool, access};
-use rjvm_heap::memory::{CODE_CACHE, METASPACE};
+use rjvm_heap::metadata::PERMANENT;
 use rjvm_heap::{Collection, Config, Heap, Host, ObjectRef, Observer, Shape, ShapeKind, Slot};
 use rjvm_jit::frame::{Anchor, Resume};
 use rjvm_jit::*;
@@ -191,7 +191,7 @@ fn method(
         Constant::NameAndType { name: 3, descriptor: 3 },
         Constant::Utf8(callee.map_or("", |callee| callee.descriptor)),
     ];
-    let links = Link::table(constants.len());
+    let links = Link::table(constants.len(), &PERMANENT);
     callee.into_iter().for_each(|callee| links[1].set_call(INVOKESTATIC, callee.descriptor, CallKind::Direct, callee));
     links[1].publish(INVOKESTATIC);
     let code = Code { max_stack: 5, max_locals: 5, bytes, handlers: Vec::new(), attributes: Default::default() };
@@ -199,7 +199,7 @@ fn method(
         MethodSource { code: Box::leak(code.into()), constants: Box::leak(ConstantPool(constants).into()), links };
     let mut method = MethodCode::new(holder, access::STATIC, descriptor, Some(source), None);
     engine.prepare(&mut method, Body::Ordinary);
-    let method = METASPACE.keep(method);
+    let method = PERMANENT.keep(method);
     engine.compile(method).unwrap();
     method
 }
@@ -215,7 +215,7 @@ fn optimize(engine: &Engine, middle: &MethodCode, inner: &MethodCode) -> HashMap
     let mut context = Context::for_function(cranelift_reader::parse_functions(&text).unwrap().remove(0));
     let buffer = &context.compile(&*isa, &mut Default::default()).unwrap().buffer;
 
-    let start = CODE_CACHE.allocate(buffer.data().len(), 16);
+    let start = PERMANENT.allocate_code(buffer.data().len()).unwrap();
     unsafe { std::ptr::copy_nonoverlapping(buffer.data().as_ptr(), start as *mut u8, buffer.data().len()) };
     engine.install(middle, start);
     let sites = buffer.call_sites().map(|call| {

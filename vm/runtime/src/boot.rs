@@ -49,11 +49,15 @@ pub fn create(mut options: Options) -> Result<(), String> {
     let size = config.max_size >> 10;
     let heap = Heap::new(config)
         .unwrap_or_else(|error| fail(&format!("Could not reserve enough space for {size}KB object heap: {error}")));
+    rjvm_heap::memory::CODE_CACHE.set_limit(options.flags.reserved_code_cache_size.get());
     let engine = Engine::new::<SlowPaths>(
         options.flags.use_compiler.is_on().then(|| options.flags.compile_threshold.get() as u32),
     );
     Vm { options, jdk, heap, engine, log, started, start_time }.install();
     memory::log::configuration();
+    if vm().options.flags.print_flags_final.is_on() {
+        print!("{}", crate::tools::commands::all_flags());
+    }
     Ok(())
 }
 
@@ -158,5 +162,6 @@ fn run_phases(thread: &Thread) -> Result<()> {
     }
     STAGE.store(Stage::HasModules as u8, Relaxed);
     known::INIT_PHASE_3.call(args![])?;
+    crate::tools::counters::publish();
     signals::start_dispatcher(pipe)
 }

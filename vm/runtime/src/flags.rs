@@ -82,6 +82,18 @@ flags! {
     heap_dump_path "HeapDumpPath" text(), "That dump's file or folder; %p is the process id. By default java_pid%p.hprof.";
     exit_on_out_of_memory_error "ExitOnOutOfMemoryError" switch(false), "Exit with status 3 at the first OutOfMemoryError.";
     on_out_of_memory_error "OnOutOfMemoryError" text(), "Shell commands to run at the first OutOfMemoryError; %p is the process id.";
+    metaspace_size "MetaspaceSize" number(21 << 20, 0..=u64::MAX >> 8), "The size of class metadata that first sets off a collection.";
+    max_metaspace_size "MaxMetaspaceSize" size(), "The limit on class metadata. By default there is none.";
+    min_metaspace_free_ratio "MinMetaspaceFreeRatio" number(40, 0..=99), "After a collection, the mark rises until this percentage of it is free.";
+    max_metaspace_free_ratio "MaxMetaspaceFreeRatio" number(70, 0..=100), "After a collection, the mark falls until at most this percentage of it is free.";
+    class_unloading "ClassUnloading" switch(true), "Unload classes with their loaders. -Xnoclassgc turns this off.";
+    reserved_code_cache_size "ReservedCodeCacheSize" number(240 << 20, 2 << 20..=2 << 30), "The limit on compiled code; at most 240 MiB is used.";
+    native_memory_tracking "NativeMemoryTracking" text(), "off, summary or detail: account for native memory, for jcmd VM.native_memory.";
+    print_nmt_statistics "PrintNMTStatistics" switch(false), "Print that account at exit. Needs -XX:+UnlockDiagnosticVMOptions.";
+    unlock_diagnostic "UnlockDiagnosticVMOptions" switch(false), "Allow PrintNMTStatistics.";
+    print_flags_final "PrintFlagsFinal" switch(false), "Print every flag's value at start-up.";
+    use_perf_data "UsePerfData" switch(true), "Publish counters for jps and jstat, in /tmp/hsperfdata_USER.";
+    disable_attach "DisableAttachMechanism" switch(false), "Refuse jcmd, jmap and jstack.";
     thread_stack_size "ThreadStackSize" number(1024, 0..=1 << 20), "A thread's stack in KiB (-Xss).";
     max_java_stack_trace_depth "MaxJavaStackTraceDepth" number(1024, 0..=1 << 30), "The most frames in an exception's stack trace; 0 is all.";
     show_code_details "ShowCodeDetailsInExceptionMessages" switch(true), "Say in a NullPointerException what was null.";

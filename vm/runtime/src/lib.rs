@@ -26,6 +26,7 @@ mod options;
 mod signals;
 mod string;
 mod thread;
+mod tools;
 mod vm;
 
 pub use launch::launch;

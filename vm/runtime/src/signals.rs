@@ -1,6 +1,6 @@
 //! Signals: passed on to `jdk.internal.misc.Signal` by a thread of their own.
 
-use std::io::{PipeReader, Read};
+use std::io::{PipeReader, Read, Write};
 use std::os::fd::IntoRawFd;
 use std::sync::atomic::AtomicI32;
 
@@ -88,7 +88,14 @@ pub fn start_dispatcher(mut pipe: PipeReader) -> Result<()> {
         while blocking(|| pipe.read_exact(&mut signal)).is_ok() {
             let _scope = Scope::new();
             if i32::from(signal[0]) == libc::SIGQUIT {
-                dump::print_all();
+                if !crate::tools::attach::start_if_asked() {
+                    _ = writeln!(
+                        std::io::stdout(),
+                        "{}{}\n",
+                        dump::all_threads(),
+                        memory::log::describe_heap().join("\n")
+                    );
+                }
             } else if known::DISPATCH_SIGNAL.call(args![i32::from(signal[0])]).is_err() {
                 crate::exception::describe();
             }

@@ -44,6 +44,8 @@ impl Vm {
     /// Ends the process without waiting for any thread.
     pub fn halt(&self, status: i32) -> ! {
         crate::memory::log::heap_at_exit();
+        crate::tools::native_memory::print_at_exit();
+        crate::tools::clean_up();
         crate::thread::safepoint::stop_the_world(|_| std::process::exit(status))
     }
 }

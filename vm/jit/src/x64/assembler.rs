@@ -3,7 +3,7 @@
 use dynasmrt::x64::X64Relocation;
 use dynasmrt::{DynamicLabel, DynasmApi, VecAssembler};
 use rjvm_classfile::descriptor::Kind;
-use rjvm_heap::memory::CODE_CACHE;
+use rjvm_heap::metadata::Metadata;
 use rjvm_heap::{Shape, cards, object};
 
 use super::offsets::*;
@@ -62,9 +62,9 @@ impl Assembler {
     }
 
     /// Copies the code to the code cache. `None` if that is full.
-    pub fn try_install(self) -> Option<usize> {
+    pub fn try_install(self, owner: &Metadata) -> Option<usize> {
         let mut bytes = self.code.finalize().expect("every label is bound");
-        let start = CODE_CACHE.try_allocate(bytes.len(), 32)?;
+        let start = owner.allocate_code(bytes.len())?;
         for (end, target) in self.far_targets {
             bytes[end - 4..end].copy_from_slice(&(target.wrapping_sub(start + end) as u32).to_le_bytes());
         }
@@ -74,7 +74,9 @@ impl Assembler {
     }
 
     pub fn install(self) -> usize {
-        self.try_install().expect("the code cache is full")
+        // Stubs have chunks of their own, so that compiled methods can't use up their room.
+        static STUBS: std::sync::LazyLock<&Metadata> = std::sync::LazyLock::new(Metadata::create);
+        self.try_install(&STUBS).expect("the code cache is full")
     }
 
     fn far(&mut self, opcode: u8, target: usize) {

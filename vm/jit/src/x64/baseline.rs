@@ -54,10 +54,19 @@ impl<'a> Baseline<'a> {
     }
 }
 
+/// Some of the code cache is kept for the stubs that method handles may yet need.
+pub fn has_room_for_code() -> bool {
+    let usage = rjvm_heap::memory::CODE_CACHE.usage();
+    usage.capacity + (512 << 10) < usage.reserved
+}
+
 /// `None` for a method with subroutines, and when the code cache is full.
 pub fn compile(stubs: &Stubs, method: &'static MethodCode) -> Option<Compiled> {
     let source = method.source?;
     let code = source.code;
+    if !has_room_for_code() {
+        return None;
+    }
     let mut a = Assembler::new();
     let mut baseline = Baseline::new(method);
     // Running frames enter at the start, at handlers and at the heads of loops. The last two poll.
@@ -113,7 +122,12 @@ pub fn compile(stubs: &Stubs, method: &'static MethodCode) -> Option<Compiled> {
 
     let Tier::Baseline(baseline) = e.tier else { return None };
     let size = e.a.offset();
-    Some(Compiled { start: e.a.try_install()?, size, calls: baseline.calls.into(), entries: entries.into() })
+    Some(Compiled {
+        start: e.a.try_install(method.holder.shape.metadata)?,
+        size,
+        calls: baseline.calls.into(),
+        entries: entries.into(),
+    })
 }
 
 /// The body of a native method that is an intrinsic. It never stops, so no one sees its frame.

@@ -5,7 +5,8 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rjvm_classfile::{access, op};
-use rjvm_heap::memory::{METASPACE, low_address};
+use rjvm_heap::memory::low_address;
+use rjvm_heap::metadata::PERMANENT;
 
 use super::assembler::*;
 use super::emitter::{Emitter, Tier};
@@ -32,7 +33,7 @@ pub struct Interpreter {
 
 impl Interpreter {
     pub fn generate(stubs: &Stubs) -> Interpreter {
-        let targets = METASPACE.keep([const { AtomicUsize::new(0) }; 2 * WIDE]);
+        let targets = PERMANENT.keep([const { AtomicUsize::new(0) }; 2 * WIDE]);
         let table = low_address(targets) as i32;
         let mut a = Assembler::new();
         let branch = a.label();

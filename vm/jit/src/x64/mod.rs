@@ -35,6 +35,7 @@ mod offsets;
 mod operands;
 mod stubs;
 
+pub use baseline::has_room_for_code;
 pub(crate) use baseline::{compile, compile_intrinsic};
 pub(crate) use interpreter::Interpreter;
 pub(crate) use stubs::{Stubs, invoke_basic, link_to};

@@ -46,7 +46,7 @@ impl Class {
         let interfaces = [known::CLONEABLE.load()?, known::SERIALIZABLE.load()?];
         let kind = if self.is_primitive() { ShapeKind::PrimitiveArray } else { ShapeKind::ObjectArray };
         let dispatch = Dispatch::new(
-            Shape::new(kind, self.kind.size(), &[]),
+            Shape::new(kind, self.kind.size(), &[]).kept_in(self.metadata()),
             Supertype::Array,
             Some(object.dispatch),
             &interfaces.map(|interface| interface.dispatch),
@@ -61,7 +61,12 @@ impl Class {
             interfaces: interfaces.into(),
             all_interfaces: interfaces.into(),
             component: Some(self),
-            ..Class::bare(dispatch, String::leak(format!("[{}", self.descriptor())), Kind::Reference, self.loader)
+            ..Class::bare(
+                dispatch,
+                self.metadata().keep_text(&format!("[{}", self.descriptor())),
+                Kind::Reference,
+                self.loader,
+            )
         };
         let class = class.publish();
         mirror::create(class, None)?;

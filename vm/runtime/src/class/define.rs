@@ -1,15 +1,19 @@
 //! Deriving a class from a class file (JVMS 5.3.5).
 
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicU64;
 
 use rjvm_classfile::{ClassFile, Member, ParseError};
-use rjvm_heap::memory::{METASPACE, low_address};
+use rjvm_heap::metadata::Metadata;
 use rjvm_heap::object::reference;
 use rjvm_heap::{Shape, ShapeKind, Strength};
 use rjvm_jit::{Body, Dispatch, Link, MethodCode, MethodSource, Supertype};
 
-use super::{access_control, field, mirror, package_of};
+use super::{access_control, field, mirror, package_of, unloading};
 use crate::prelude::*;
+
+/// Makes hidden classes' names unique. It looks like the address that HotSpot puts there.
+static HIDDEN_NUMBER: AtomicU64 = AtomicU64::new(0x8_0000_0000);
 
 pub struct Definition<'a> {
     pub loader: &'static Loader,
@@ -30,11 +34,29 @@ pub struct Hidden {
 
 impl Definition<'_> {
     pub fn define(&self, bytes: Vec<u8>) -> Result<&'static Class> {
+        if !self.loader.is_boot() {
+            memory::metaspace::make_room(bytes.len())?;
+        }
+        if self.is_strong() {
+            return self.define_in(self.loader.metadata, bytes);
+        }
+        let metadata = Metadata::create();
+        let outcome = self.define_in(metadata, bytes);
+        unloading::watch(metadata, outcome.ok());
+        outcome
+    }
+
+    /// Whether the class lives as long as its loader.
+    fn is_strong(&self) -> bool {
+        self.hidden.as_ref().is_none_or(|hidden| hidden.is_strong) || !vm().options.flags.class_unloading.is_on()
+    }
+
+    fn define_in(&self, metadata: &'static Metadata, bytes: Vec<u8>) -> Result<&'static Class> {
         let _lock = self.loader.lock_unless_parallel()?;
-        let file = self.parse(bytes)?;
-        let class = self.derive(file)?;
+        let file = metadata.keep(self.parse(metadata.adopt(bytes))?);
+        let class = self.derive(file, metadata)?;
         mirror::create(class, self.protection_domain)?;
-        let is_strong = self.hidden.as_ref().is_none_or(|hidden| hidden.is_strong);
+        let is_strong = self.is_strong();
         let winner = match &self.hidden {
             None => self.loader.record(class),
             Some(hidden) => {
@@ -50,7 +72,10 @@ impl Definition<'_> {
             None => Ok(()),
         };
         // Unpinned, the class lives by the handle to its mirror in the caller's scope.
-        class.dispatch.shape.pinned.store(is_new && is_strong && self.loader.is_permanent(), Relaxed);
+        class.dispatch.shape.pinned.store(
+            is_new && is_strong && (self.loader.is_permanent() || !vm().options.flags.class_unloading.is_on()),
+            Relaxed,
+        );
         let winner = kept.and(winner)?;
         if !is_new && !self.loader.is_boot() {
             let (loader, kind) = (self.loader, access_control::kind_of(class));
@@ -67,10 +92,10 @@ impl Definition<'_> {
         Ok(winner)
     }
 
-    fn parse(&self, bytes: Vec<u8>) -> Result<&'static ClassFile<'static>> {
+    fn parse(&self, bytes: &'static [u8]) -> Result<ClassFile<'static>> {
         let is_trusted = !self.loader.needs_verification();
         let file = match rjvm_classfile::parse_with_preview(
-            Vec::leak(bytes),
+            bytes,
             self.name.unwrap_or("<Unknown>"),
             is_trusted,
             vm().options.enable_preview,
@@ -87,7 +112,7 @@ impl Definition<'_> {
         if name.starts_with("java/") && !self.loader.is_privileged() && self.hidden.is_none() {
             throw!("SecurityException", "Prohibited package name: {}", package_of(name).replace('/', "."));
         }
-        Ok(Box::leak(Box::new(file)))
+        Ok(file)
     }
 
     /// Loads the superclass, if there is one, and the interfaces.
@@ -106,7 +131,7 @@ impl Definition<'_> {
         loaded
     }
 
-    fn derive(&self, file: &'static ClassFile<'static>) -> Result<&'static Class> {
+    fn derive(&self, file: &'static ClassFile<'static>, metadata: &'static Metadata) -> Result<&'static Class> {
         let (superclass, interfaces) = self.load_supertypes(file)?;
         let is_boot = self.loader.is_boot();
         let is_interface = file.access & access::INTERFACE != 0;
@@ -124,7 +149,7 @@ impl Definition<'_> {
         let finalize =
             file.methods.iter().find(|method| (text(method.name), text(method.descriptor)) == ("finalize", "()V"));
         let dispatch = Dispatch::new(
-            Shape::new(kind, layout.end, Vec::leak(references)),
+            Shape::new(kind, layout.end, metadata.keep_all(references.into_iter())).kept_in(metadata),
             if is_interface { Supertype::Interface } else { Supertype::Class },
             superclass.map(|superclass| superclass.dispatch),
             &interfaces.iter().map(|interface| interface.dispatch).collect::<Vec<_>>(),
@@ -137,7 +162,7 @@ impl Definition<'_> {
             },
         );
 
-        let links = Link::table(file.constants.0.len());
+        let links = Link::table(file.constants.0.len(), metadata);
         let methods = file.methods.iter().zip(&vtable.slots).map(|(member, slots): (&'static Member, _)| {
             let (name, descriptor) = (text(member.name), text(member.descriptor));
             let source = member.code.as_ref().map(|code| MethodSource { code, constants: &file.constants, links });
@@ -151,7 +176,7 @@ impl Definition<'_> {
                 body,
             )
         });
-        let methods = METASPACE.keep_all(methods);
+        let methods = metadata.keep_all(methods);
         superclass.into_iter().for_each(|superclass| inherit_vtable(dispatch, superclass));
         for (method, slots) in methods.iter().zip(&vtable.slots) {
             slots.iter().for_each(|&slot| dispatch.set_virtual_method(slot, &method.code));
@@ -165,7 +190,9 @@ impl Definition<'_> {
         }
         let class = Class {
             name: match self.hidden {
-                Some(_) => String::leak(format!("{given_name}+{:#018x}", low_address(dispatch))),
+                Some(_) => {
+                    metadata.keep_text(&format!("{given_name}+{:#018x}", HIDDEN_NUMBER.fetch_add(0x400, Relaxed)))
+                }
                 None => file.name(),
             },
             access: file.access & 0x7631,
@@ -174,7 +201,7 @@ impl Definition<'_> {
             superclass,
             interfaces,
             all_interfaces: all_interfaces.into(),
-            all_fields: Vec::leak(fields.into_iter().map(|field| field.finish(dispatch)).collect()),
+            all_fields: metadata.keep_all(fields.into_iter().map(|field| field.finish(dispatch))),
             methods,
             file: Some(file),
             links,

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
+use rjvm_heap::metadata::{Metadata, PERMANENT};
 
 use super::define::Definition;
 use super::module::{self, Module, Package};
@@ -27,6 +28,7 @@ enum Role {
 pub struct Loader {
     role: Role,
     object: Option<Global>,
+    pub metadata: &'static Metadata,
     /// As error messages name it.
     description: String,
     /// The classes that it has defined or been asked for.
@@ -52,7 +54,8 @@ impl fmt::Display for Loader {
 
 impl Loader {
     fn new(role: Role, object: Option<Global>, description: String) -> Loader {
-        Loader { role, object, description, classes: RwLock::default(), packages: RwLock::default() }
+        let metadata = if role <= Role::Application { &PERMANENT } else { Metadata::create() };
+        Loader { role, object, metadata, description, classes: RwLock::default(), packages: RwLock::default() }
     }
 
     pub fn boot() -> &'static Loader {
@@ -223,15 +226,18 @@ fn load_for_boot(name: &str) -> Result<Option<&'static Class>> {
         .map(Some)
 }
 
-/// Forgets the classes and loaders that a full collection found dead.
+/// Forgets the classes and loaders that a full collection found dead, and frees their memory.
 pub fn forget_unloaded() {
-    OTHERS.lock().retain(|loader| {
-        let mut classes = loader.classes.write();
-        classes.retain(|_, class| !class.is_unloaded());
-        if loader.is_dead() {
-            *classes = HashMap::default();
-        }
-        !loader.is_dead()
-    });
+    let mut loaders = OTHERS.lock();
+    loaders.iter().for_each(|loader| loader.classes.write().retain(|_, class| !class.is_unloaded()));
     constraints::forget_unloaded();
+    super::unloading::release_hidden();
+    for dead in loaders.extract_if(.., |loader| loader.is_dead() && !loader.is_permanent()) {
+        // SAFETY: each class's mirror refers to the loader, so all are dead, and forgotten above.
+        unsafe {
+            dead.metadata.release();
+            drop(Box::from_raw(std::ptr::from_ref(dead).cast_mut()));
+        }
+    }
+    memory::metaspace::resize();
 }

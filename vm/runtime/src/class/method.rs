@@ -4,7 +4,6 @@ use std::fmt;
 use std::sync::atomic::{AtomicU8, AtomicUsize};
 
 use rjvm_classfile::{ConstantPool, Member};
-use rjvm_heap::memory::METASPACE;
 use rjvm_jit::{Body, MethodCode};
 
 use crate::prelude::*;
@@ -65,7 +64,7 @@ impl Method {
     /// A method that ignores its arguments and throws.
     pub fn failing(holder: &Class, error: &'static str, message: String) -> &'static Method {
         let method = Method::synthesize(holder, "<error>", "()V", access::STATIC, Body::Ordinary);
-        METASPACE.keep(Method { failure: Some(Box::new((error, message))), ..method })
+        holder.metadata().keep(Method { failure: Some(Box::new((error, message))), ..method })
     }
 
     #[inline]

@@ -12,6 +12,7 @@ pub mod mirror;
 pub mod module;
 mod search_path;
 pub mod selection;
+pub mod unloading;
 mod verification;
 
 use std::fmt;
@@ -19,6 +20,7 @@ use std::sync::OnceLock;
 
 use rjvm_classfile::{ClassFile, ConstantPool, InnerClass};
 use rjvm_heap::ObjectRef;
+use rjvm_heap::metadata::Metadata;
 use rjvm_jit::{Dispatch, Link};
 
 pub use field::Field;
@@ -27,7 +29,8 @@ pub use method::Method;
 
 use crate::prelude::*;
 
-/// A class, an interface, an array class or a primitive type.
+/// A class, an interface, an array class or a primitive type. A `&'static Class`, like one to a method
+/// or a field, lasts while the mirror is reachable: from a handle, a frame or another class.
 pub struct Class {
     pub dispatch: &'static Dispatch,
     /// With slashes. A hidden class's ends in `+0x` and a number.
@@ -90,9 +93,13 @@ impl Class {
     }
 
     fn publish(self) -> &'static Class {
-        let class = Box::leak(Box::new(self));
+        let class = self.metadata().keep(self);
         class.dispatch.owner.store(std::ptr::from_ref(class) as usize, Release);
         class
+    }
+
+    pub fn metadata(&self) -> &'static Metadata {
+        self.dispatch.shape.metadata
     }
 
     /// Every class that is alive, primitive types included.

@@ -152,6 +152,12 @@ impl Module {
         Ok(())
     }
 
+    /// As in `java.base@17.0.15`.
+    pub fn versioned_name(&self) -> String {
+        let version = self.definition.get().and_then(|definition| definition.version.as_ref());
+        version.map_or_else(|| self.name.clone(), |version| format!("{}@{version}", self.name))
+    }
+
     pub fn add_reads(&self, target: Target) {
         self.reads.lock().add(target);
     }

@@ -66,6 +66,8 @@ pub fn missing_implementation(receiver: &Class, resolved: &Method) -> String {
 pub fn select_for_interface(class: &'static Class, resolved: &'static Method) -> &'static Method {
     let interface = resolved.class();
     if !class.is_subtype_of(interface) {
+        // The class caches this answer under the method's address, which must not come to mean another.
+        class.dispatch.shape.add_root(interface.dispatch.shape.mirror.slot().get());
         let message = format!("Class {class} does not implement the requested interface {interface}");
         return Method::failing(class, "IncompatibleClassChangeError", message);
     }

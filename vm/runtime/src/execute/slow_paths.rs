@@ -118,6 +118,11 @@ fn compile_and_enter() -> bool {
     let (method, frame) = top_frame();
     if let Some((start, size)) = vm().engine.compile(&method.code) {
         announce(method, start, size);
+    } else if !rjvm_jit::has_room_for_code() {
+        static WARNING: std::sync::Once = std::sync::Once::new();
+        WARNING.call_once(|| {
+            eprintln!("rjava: CodeCache is full, so further methods are interpreted. Raise -XX:ReservedCodeCacheSize.")
+        });
     }
     frame
         .bci()

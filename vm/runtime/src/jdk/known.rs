@@ -297,6 +297,13 @@ known! {
             "(Ljava/lang/Object;ILjava/lang/Object;Ljava/lang/Object;Ljava/lang/Object;Ljava/lang/Object;)Ljava/lang/Object;";
     }
     "jdk/internal/misc/UnsafeConstants" as UNSAFE_CONSTANTS {}
+    "jdk/internal/vm/VMSupport" {
+        method SERIALIZE_PROPERTIES = "serializePropertiesToByteArray" "()[B";
+    }
+    "java/lang/Runtime" {
+        method GET_RUNTIME = "getRuntime" "()Ljava/lang/Runtime;";
+        method RUN_FINALIZATION = "runFinalization" "()V";
+    }
     "jdk/internal/misc/Signal" {
         method DISPATCH_SIGNAL = "dispatch" "(I)V";
     }

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use rjvm_classfile::Constant;
-use rjvm_heap::memory::METASPACE;
+use rjvm_heap::metadata::PERMANENT;
 use rjvm_jit::{Body, CallKind, Link, MemberOffsets};
 
 use super::{Resolved, constants, member_name};
@@ -50,7 +50,7 @@ pub fn linker(class: &'static Class, name: &str, descriptor: &str) -> Result<Opt
     };
     let (access, body) =
         kind.map_or((0, Body::InvokeBasic(offsets)), |kind| (access::STATIC, Body::LinkTo(kind, offsets)));
-    let make = || METASPACE.keep(Method::synthesize(class, name, String::leak(descriptor.to_owned()), access, body));
+    let make = || PERMANENT.keep(Method::synthesize(class, name, PERMANENT.keep_text(descriptor), access, body));
     Ok(Some(MADE.lock().entry((name, descriptor.to_owned())).or_insert_with(make)))
 }
 

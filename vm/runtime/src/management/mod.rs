@@ -8,13 +8,10 @@ use std::sync::LazyLock;
 use std::sync::atomic::AtomicU64;
 use std::time::UNIX_EPOCH;
 
-use rjvm_heap::Collection;
-
-use crate::memory::{collect, dump_file};
+use crate::memory::dump_file;
 use crate::native::boundary::{Buffer, Object};
 use crate::prelude::*;
 use crate::thread::lifecycle;
-use crate::thread::safepoint::stop_the_world;
 
 pub use pools::note_peaks;
 
@@ -147,13 +144,7 @@ natives!(
     }
 
     fn dump_heap(path: String, live_only: bool) -> Result<i32> {
-        let outcome = stop_the_world(|world| {
-            if live_only {
-                collect::collect_in(world, Collection::Full, "Heap Dump Initiated GC");
-            }
-            dump_file::dump_to(world, path.as_ref())
-        });
-        if let Err(error) = outcome {
+        if let Err(error) = dump_file::dump_to(path.as_ref(), live_only) {
             let text = error.to_string();
             throw!("java/io/IOException", "{}", text.split(" (os error").next().unwrap_or(&text));
         }

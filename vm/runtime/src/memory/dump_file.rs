@@ -4,8 +4,10 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use super::dump;
-use crate::thread::safepoint::World;
+use rjvm_heap::Collection;
+
+use super::{collect, dump};
+use crate::thread::safepoint::{World, stop_the_world};
 
 /// Writes the dump beside `path`, and gives it the first of `names` that is free.
 fn write(
@@ -30,11 +32,17 @@ fn write(
 }
 
 /// For a program that asks for a dump, which is an error if the file exists.
-pub fn dump_to(world: &World, path: &Path) -> io::Result<()> {
+/// Returns its size.
+pub fn dump_to(path: &Path, live_only: bool) -> io::Result<u64> {
     if path.symlink_metadata().is_ok() {
         return Err(io::Error::from_raw_os_error(libc::EEXIST));
     }
-    write(world, path, [path.to_owned()].into_iter(), false).map(drop)
+    stop_the_world(|world| {
+        if live_only {
+            collect::collect_in(world, Collection::Full, "Heap Dump Initiated GC");
+        }
+        write(world, path, [path.to_owned()].into_iter(), false).map(|(_, size)| size)
+    })
 }
 
 /// `setting` is `-XX:HeapDumpPath`. A failure is reported, and the program goes on.

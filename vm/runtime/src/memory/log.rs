@@ -68,11 +68,13 @@ fn change(name: &str, before: SpaceUsage, after: SpaceUsage) -> String {
 
 /// All class metadata, and the class space's part of it.
 pub fn metaspace() -> [SpaceUsage; 2] {
-    [
-        (METASPACE.used() + CLASS_SPACE.used(), METASPACE.capacity() + CLASS_SPACE.capacity()),
-        (CLASS_SPACE.used(), CLASS_SPACE.capacity()),
-    ]
-    .map(|(used, max)| SpaceUsage { used, capacity: used.next_multiple_of(64 << 10), max, start: 0 })
+    let [other, class] = [&METASPACE, &CLASS_SPACE].map(|arena| arena.usage()).map(|usage| SpaceUsage {
+        used: usage.used,
+        capacity: usage.committed,
+        max: usage.reserved,
+        start: usage.start,
+    });
+    [other.plus(class), class]
 }
 
 impl Observer for Recorder {

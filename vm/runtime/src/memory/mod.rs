@@ -5,6 +5,7 @@ pub mod copy;
 pub mod dump;
 pub mod dump_file;
 pub mod log;
+pub mod metaspace;
 pub mod out_of_memory;
 mod roots;
 pub mod sizing;
@@ -44,7 +45,7 @@ pub fn array_length(requested: i32) -> Result<usize> {
 
 pub fn new_array(array_class: &'static Class, length: usize) -> Result<Handle> {
     if length > MAX_ARRAY_LENGTH {
-        return Err(out_of_memory::array_too_long());
+        return Err(out_of_memory::limit_reached("Requested array size exceeds VM limit"));
     }
     let shape = &array_class.dispatch.shape;
     allocate(shape, shape.array_size(length), length)

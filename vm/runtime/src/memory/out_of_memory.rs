@@ -53,10 +53,10 @@ pub fn heap_exhausted() -> Thrown {
     exception::rethrow(fresh.ok().or_else(spare).unwrap_or(shared))
 }
 
-pub fn array_too_long() -> Thrown {
-    const MESSAGE: &str = "Requested array size exceeds VM limit";
-    stop_the_world(|world| report(world, MESSAGE));
-    exception::raise("OutOfMemoryError", Some(MESSAGE))
+/// For a limit other than the heap's.
+pub fn limit_reached(message: &str) -> Thrown {
+    stop_the_world(|world| report(world, message));
+    exception::raise("OutOfMemoryError", Some(message))
 }
 
 /// Acts on the `OnOutOfMemoryError` flags, the first time only.
@@ -83,6 +83,7 @@ pub fn report(world: &World, message: &str) {
     }
     if flags.exit_on_out_of_memory_error.is_on() {
         _ = writeln!(out, "Terminating due to java.lang.OutOfMemoryError: {message}");
+        crate::tools::clean_up();
         std::process::exit(3);
     }
 }

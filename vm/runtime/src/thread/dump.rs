@@ -1,7 +1,6 @@
 //! Thread dumps, and who is waiting for whom.
 
 use std::fmt::Write as _;
-use std::io::Write;
 use std::sync::Arc;
 
 use super::monitor;
@@ -75,9 +74,7 @@ pub fn locks(thread: &Thread) -> Vec<(Handle, Option<usize>)> {
 
 pub fn frame_line(location: Location) -> String {
     let (method, class) = (location.method, location.method.class());
-    let version =
-        |module: &crate::class::module::Module| Some(format!("@{}", module.definition.get()?.version.as_ref()?));
-    let module = class.module.map(|module| format!("{}{}/", module.name, version(module).unwrap_or_default()));
+    let module = class.module.map(|module| module.versioned_name() + "/");
     let place = match (class.source_file(), location.line()) {
         _ if method.has(access::NATIVE) => "Native Method".into(),
         (Some(file), Some(line)) => format!("{file}:{line}"),
@@ -128,8 +125,8 @@ fn describe(world: &World, thread: &Thread, out: &mut String) -> Option<()> {
     writeln!(out).ok()
 }
 
-/// Prints every thread's stack to standard output, as SIGQUIT asks.
-pub fn print_all() {
+/// Every thread's stack, and any deadlock.
+pub fn all_threads() -> String {
     let mut out = format!(
         "{}\nFull thread dump {} ({}):\n\n",
         jiff::ZonedDateTime::now().strftime("%F %T"),
@@ -153,7 +150,6 @@ pub fn print_all() {
                 );
             }
         }
-        out.push_str(&memory::log::describe_heap().join("\n"));
     });
-    _ = writeln!(std::io::stdout(), "{out}\n");
+    out
 }

@@ -94,6 +94,7 @@ impl Thread {
         CURRENT.set(Some(thread));
         // SAFETY: `gettid` has no preconditions.
         thread.os_id.store(unsafe { libc::gettid() }, Relaxed);
+        thread.stack.get_or_init(|| stack_limit.saturating_sub(STACK_RESERVE)..crate::execute::stack_pointer());
         thread.context.set_stack_limit(stack_limit);
         thread.start_running();
         thread

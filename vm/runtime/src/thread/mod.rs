@@ -50,6 +50,8 @@ pub struct Thread {
     pub must_not_collect: Cell<bool>,
     random: Cell<u64>,
     pub is_daemon: AtomicBool,
+    /// The stack's addresses.
+    pub stack: std::sync::OnceLock<std::ops::Range<usize>>,
     /// The kernel's id.
     pub os_id: AtomicI32,
     /// What `Thread.stop` has asked it to throw.

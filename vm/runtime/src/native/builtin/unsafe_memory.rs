@@ -2,6 +2,7 @@
 
 use crate::native::boundary::{Object, Unused};
 use crate::prelude::*;
+use crate::tools::native_memory::count_block;
 
 /// Good until the next safepoint, which none of these reaches.
 fn address(base: Object, offset: usize) -> *mut u8 {
@@ -11,17 +12,23 @@ fn address(base: Object, offset: usize) -> *mut u8 {
 natives!(
     fn allocate(_: Unused, size: usize) -> Result<usize> {
         // SAFETY: `malloc` has no preconditions.
-        Ok(unsafe { libc::malloc(size) } as usize)
+        Ok(unsafe { count_block(libc::malloc(size), 1) })
     }
 
     fn reallocate(_: Unused, block: usize, size: usize) -> Result<usize> {
         // SAFETY: see the module.
-        Ok(unsafe { libc::realloc(block as _, size) } as usize)
+        unsafe {
+            let moved = count_block(libc::realloc(count_block(block as _, -1) as _, size), 1);
+            if moved == 0 {
+                count_block(block as _, 1);
+            }
+            Ok(moved)
+        }
     }
 
     fn free(_: Unused, block: usize) -> Result<()> {
         // SAFETY: see the module.
-        unsafe { libc::free(block as _) };
+        unsafe { libc::free(count_block(block as _, -1) as _) };
         Ok(())
     }
 

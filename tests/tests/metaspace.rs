@@ -1,0 +1,53 @@
+//! Class metadata and compiled code: unloading and limits.
+
+use std::process::Command;
+
+use rjvm_tests::{Output, compile, files, hotspot, rjava, run, source};
+
+fn redeploy(mut java: Command, line: &str) -> (Output, tempfile::TempDir) {
+    let (classes, folder) =
+        (compile("metaspace", &[source("tests/fixtures/metaspace/Redeploy.java")], &[]), tempfile::tempdir().unwrap());
+    (
+        run(java.args(["-Xms32m", "-Xmx32m", "-cp"]).arg(classes).args(line.split(' ')).current_dir(&folder))
+            .expect_success(),
+        folder,
+    )
+}
+
+#[test]
+fn redeploying_keeps_memory_flat() {
+    let expected = redeploy(hotspot(), "Redeploy 6000").0.stdout;
+    let ours = redeploy(rjava(), "-XX:MaxMetaspaceSize=12m -XX:ReservedCodeCacheSize=8m Redeploy 6000").0;
+    assert_eq!(ours.stdout.lines().next(), expected.lines().next());
+    assert!(ours.stdout.ends_with("unloaded: true\nflat: true\n") && ours.stderr.is_empty(), "{ours:?}");
+}
+
+#[test]
+fn unloading_is_safe_under_stress() {
+    let expected = redeploy(hotspot(), "Redeploy 60").0.stdout;
+    let ours = redeploy(rjava(), "-Xcomp -XX:ScavengeALotInterval=499 -XX:+VerifyAfterGC Redeploy 60").0.stdout;
+    assert_eq!(ours.lines().next(), expected.lines().next());
+}
+
+#[test]
+fn the_mark_sets_off_a_collection_and_rises() {
+    let log = redeploy(rjava(), "-XX:MetaspaceSize=8m -Xlog:gc Redeploy 700 keep").0.stdout;
+    assert!((1..6).contains(&log.matches("Pause Full (Metadata GC Threshold)").count()), "{log}");
+}
+
+#[test]
+fn the_limit_gives_an_error_and_a_dump() {
+    for line in ["Redeploy 1000000 keep", "-Xnoclassgc Redeploy 1000000"] {
+        let (output, folder) =
+            redeploy(rjava(), &format!("-XX:MaxMetaspaceSize=12m -XX:+HeapDumpOnOutOfMemoryError {line}"));
+        assert!(output.stdout.ends_with("secs]\njava.lang.OutOfMemoryError: Metaspace\n"), "{}", output.stdout);
+        assert_eq!(files(folder.path(), "hprof").len(), 1);
+    }
+}
+
+#[test]
+fn a_full_code_cache_leaves_methods_interpreted() {
+    let output = redeploy(rjava(), "-Xcomp -XX:ReservedCodeCacheSize=2m Redeploy 300 keep").0;
+    assert_eq!(output.stderr.matches("CodeCache is full").count(), 1);
+    assert!(output.stdout.contains("Redeploy$Plugin.toString"));
+}

@@ -1,0 +1,95 @@
+//! The JDK's own tools work on a running rjava.
+
+use std::io::{BufRead, BufReader};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+
+use rjvm_tests::{compile, hotspot, jdk, rjava, run, source};
+
+struct Running(Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        unsafe { libc::kill(self.0.id() as i32, libc::SIGTERM) };
+        _ = self.0.wait();
+    }
+}
+
+fn tool(name: &str, arguments: &[&str]) -> String {
+    run(Command::new(jdk().join("bin").join(name)).args(arguments)).expect_success().stdout
+}
+
+#[track_caller]
+fn assert_has(text: &str, expected: &str) {
+    assert!(text.contains(expected), "no {expected} in {text}");
+}
+
+#[test]
+fn jps_jstat_jstack_jmap_and_jcmd() {
+    let (classes, folder) =
+        (compile("launcher", &[source("tests/fixtures/launcher/Echo.java")], &[]), tempfile::tempdir().unwrap());
+    let mut java = rjava();
+    java.args(["-Xms60m", "-Xmx60m", "-Xmn10m", "-XX:NativeMemoryTracking=detail", "-cp"])
+        .arg(classes)
+        .args(["Echo", "wait"]);
+    let mut running = Running(java.current_dir(&folder).stdout(Stdio::piped()).spawn().unwrap());
+    assert!(BufReader::new(running.0.stdout.as_mut().unwrap()).lines().any(|line| line.unwrap() == "ready"));
+    let id = &running.0.id().to_string();
+    let jcmd = |line: &str| tool("jcmd", &[id, line]);
+
+    assert_has(&tool("jps", &["-mv"]), &format!("{id} Echo wait -Xms60m"));
+    assert_has(&tool("jstack", &[id]), "java.lang.Thread.State: TIMED_WAITING (sleeping)");
+    let socket = format!("/tmp/.java_pid{id}");
+    assert_eq!(Path::new(&socket).metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    assert_has(&jcmd("Thread.print"), "at Echo.main(Echo.java:");
+    assert_has(&jcmd("VM.flags"), "-XX:MaxHeapSize=62914560");
+    assert_has(&jcmd("GC.heap_info"), "8192K");
+    assert_has(&jcmd("VM.native_memory detail"), "Java Heap (reserved=61440KB, committed=61440KB)");
+    assert_has(&jcmd("VM.system_properties"), "sun.java.command=Echo wait");
+    jcmd("GC.run");
+
+    let table = tool("jstat", &["-gc", id]);
+    let [names, values] = [0, 1].map(|row| table.lines().nth(row).unwrap().split_whitespace());
+    let columns: std::collections::HashMap<_, _> = names.zip(values).collect();
+    assert_eq!(
+        [columns["EC"], columns["S0C"], columns["OC"], columns["FGC"]],
+        ["8192.0", "1024.0", "51200.0", "1"],
+        "{table}"
+    );
+
+    let count_of_threads = |histogram: String| {
+        let row = histogram.lines().find(|row| row.contains(" java.lang.ThreadGroup (java.base@")).unwrap();
+        row.split_whitespace().skip(1).take(2).map(|number| number.parse().unwrap()).collect::<Vec<u64>>()
+    };
+    assert_eq!(count_of_threads(tool("jmap", &["-histo:live", id])), count_of_threads(jcmd("GC.class_histogram")));
+    let [first, second] = ["a b.hprof", "c.hprof"].map(|name| folder.path().join(name).display().to_string());
+    assert_has(&jcmd(&format!("GC.heap_dump \"{first}\"")), "Heap dump file created");
+    assert_has(&tool("jmap", &[&format!("-dump:format=b,file={second}"), id]), "Heap dump file created");
+    for dump in [first, second] {
+        run(Command::new(rjvm_tests::program("rjvm-analyze")).args([&dump, "--fail-on-leak"])).expect_success();
+    }
+    drop(running);
+    assert!(!Path::new(&socket).exists() && !tool("jps", &[]).contains(&format!("{id} ")));
+}
+
+#[test]
+fn flags_and_native_memory_are_printed() {
+    let options = [
+        "-Xmx48m",
+        "-XX:+PrintFlagsFinal",
+        "-XX:NativeMemoryTracking=summary",
+        "-XX:+UnlockDiagnosticVMOptions",
+        "-XX:+PrintNMTStatistics",
+        "-version",
+    ];
+    let [ours, theirs] = [rjava(), hotspot()].map(|mut java| {
+        let output = run(java.args(options)).expect_success().stdout;
+        let chosen = output.lines().filter(|line| line.contains(" MaxHeapSize ") || line.contains("Java Heap ("));
+        chosen
+            .map(|line| line.split(',').next().unwrap().split_whitespace().collect::<Vec<_>>().join(" "))
+            .collect::<Vec<_>>()
+    });
+    assert_eq!((ours.len(), &ours), (2, &theirs));
+    assert_has(&run(rjava().args(["-XX:+PrintNMTStatistics", "-version"])).stderr, "UnlockDiagnosticVMOptions");
+}
