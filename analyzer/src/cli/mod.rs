@@ -50,14 +50,22 @@ impl Arguments {
     fn report(&self, files: &[PathBuf], appendix: bool) -> Result<(Option<Heap>, Report)> {
         self.output.check(files.iter().map(PathBuf::as_path))?;
         let (mut dumps, mut logs) = (Vec::new(), Vec::new());
+        let is_empty = |file: &PathBuf| file.metadata().is_ok_and(|facts| facts.is_file() && facts.len() == 0);
         for file in files {
             match () {
+                // A log that was just rotated is empty, and must not spoil `gc.log*`.
+                () if is_empty(file) && !files.iter().all(is_empty) => {
+                    eprintln!("rjvm-analyze: warning: {} is empty", visible(&file.display().to_string()))
+                }
                 () if file.as_os_str() != "-" && dump::is_dump(file)? => dumps.push(file),
                 () if gclog::is_log(file) => logs.push(file),
                 () if file.is_dir() => {
                     bail!("the folder {} holds no GC log; name a heap dump by its file", file.display())
                 }
-                () => bail!("{} is neither an HPROF heap dump nor a GC log", file.display()),
+                () => bail!(
+                    "{} is neither an HPROF heap dump nor a GC log (a dump in a zip or tar archive must be unpacked)",
+                    file.display()
+                ),
             }
         }
         let gc = if logs.is_empty() { Vec::new() } else { gclog::analyze(&logs, &self.logs)? };
@@ -135,9 +143,7 @@ impl Arguments {
                 out.to_file(|file| match command {
                     Command::Export { .. } => sql::export(&heap, file.path()),
                     _ if path.extension().is_some_and(|extension| extension == "gz") => {
-                        let mut gzip = flate2::write::GzEncoder::new(file, flate2::Compression::fast());
-                        redact::redact(&heap, &self.settings, &mut gzip)?;
-                        Ok(gzip.try_finish()?)
+                        redact::redact(&heap, &self.settings, dump::gzip::Members(file))
                     }
                     _ => redact::redact(&heap, &self.settings, file),
                 })

@@ -316,3 +316,19 @@ impl Seekable {
         data
     }
 }
+
+/// Compresses each write as members of their own, as HotSpot does, so that they can be read in parallel.
+pub struct Members<W>(pub W);
+
+impl<W: Write> Write for Members<W> {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        let block = &bytes[..bytes.len().min(BLOCK + BLOCK / 2)];
+        let mut member = flate2::write::GzEncoder::new(&mut self.0, flate2::Compression::new(2));
+        member.write_all(block)?;
+        member.finish().map(|_| block.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        self.0.flush()
+    }
+}

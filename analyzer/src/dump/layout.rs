@@ -28,7 +28,7 @@ enum Release {
 
 /// Fields that HotSpot adds to a class and leaves out of dumps, by descriptor, with `P` for a native pointer.
 /// The first row for a class that the release has reached applies.
-const INJECTED: [(&str, Release, &str); 15] = [
+const INJECTED: [(&str, Release, &str); 16] = [
     ("java.lang.InternalError", Release::Jdk15, "Z"),
     ("java.lang.StackFrameInfo", Release::Jdk9, "S"),
     ("java.lang.Class", Release::Jdk24, "PPIILL"),
@@ -41,18 +41,24 @@ const INJECTED: [(&str, Release, &str); 15] = [
     ("java.lang.VirtualThread", Release::Jdk24, "P"),
     ("java.lang.invoke.MemberName", Release::Jdk9, "P"),
     ("java.lang.invoke.MemberName", Release::Jdk8, "PPL"),
-    ("java.lang.invoke.ResolvedMethodName", Release::Jdk9, "P"),
+    ("java.lang.invoke.ResolvedMethodName", Release::Jdk24, "P"),
+    ("java.lang.invoke.ResolvedMethodName", Release::Jdk9, "PL"),
     ("java.lang.invoke.MethodHandleNatives$CallSiteContext", Release::Jdk9, "PJ"),
     ("java.lang.invoke.CallSite", Release::Jdk24, "PJ"),
 ];
 
 /// `@Contended` classes, and classes with a group of such fields. The padding is the same for both.
-const CONTENDED: [(&str, Release, &[&str]); 8] = [
+const CONTENDED: [(&str, Release, &[&str]); 9] = [
     ("java.util.concurrent.Exchanger$Slot", Release::Jdk24, &[]),
     ("java.util.concurrent.ConcurrentHashMap$CounterCell", Release::Jdk8, &["value"]),
     ("java.util.concurrent.atomic.Striped64$Cell", Release::Jdk8, &["value"]),
     ("java.util.concurrent.Exchanger$Node", Release::Jdk8, &[]),
     ("java.util.concurrent.ForkJoinPool", Release::Jdk8, &["ctl", "parallelism"]),
+    (
+        "java.util.concurrent.ForkJoinPool$WorkQueue",
+        Release::Jdk24,
+        &["top", "phase", "stackPred", "source", "nsteals", "parking"],
+    ),
     ("java.util.concurrent.ForkJoinPool$WorkQueue", Release::Jdk8, &["top", "source", "nsteals"]),
     ("java.util.concurrent.SubmissionPublisher$BufferedSubscription", Release::Jdk9, &["demand", "waiting"]),
     (

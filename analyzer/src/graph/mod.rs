@@ -93,7 +93,7 @@ pub fn build(input: Input, path: &Path, writer: &Writer, settings: &Settings, pr
     let ((mut far, (shared, referrers)), (order, owners)) = rayon::join(
         || {
             let referrers = Referrers::new(&memory, &edges, &tree);
-            (dominators::solve(&memory, edges, &tree, &referrers, &roots), referrers.store(writer))
+            rayon::join(|| dominators::solve(&memory, edges, &tree, &referrers, &roots), || referrers.store(writer))
         },
         || {
             let order = search::top_down(&memory, &tree.parent);

@@ -67,9 +67,9 @@ pub fn resolve(census: &Census, classes: &Classes, map: &AddressMap) -> (Vec<Roo
         let frame = frame.filter(|&frame| frame != u32::MAX && thread.is_some());
         Some(Root { object: ObjectId(map.object(root.object)).some()?, kind, thread, frame })
     });
+    let kind = if census.roots.is_empty() { RootKind::Assumed } else { RootKind::SystemClass };
     let permanent = classes.dumped().filter(|(_, class)| class.permanent);
-    let mut roots: Vec<Root> =
-        dumped.chain(permanent.map(|(id, _)| Root::plain(id.0, RootKind::SystemClass))).collect();
+    let mut roots: Vec<Root> = dumped.chain(permanent.map(|(id, _)| Root::plain(id.0, kind))).collect();
     roots.sort_unstable();
     roots.dedup();
     (roots, threads)

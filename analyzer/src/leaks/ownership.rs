@@ -2,11 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use rayon::prelude::*;
+
 use super::piles::{Form, MANY, Pile, Survey};
 use crate::graph::bits::Bits;
 use crate::graph::model::{ObjectId, Reachability, Slot};
 use crate::heap::Heap;
 use crate::heap::owner_tree::NodeId;
+use crate::store::CHUNK;
 
 const SAMPLE: usize = 24;
 
@@ -74,27 +77,36 @@ pub fn retained(survey: &Survey, tops: &[NodeId], members: &[bool]) -> u64 {
         }
     }
     // Otherwise take away whatever something outside also holds.
-    let (on_stack, mut escaped, mut pending, mut lost) =
-        (on_stack(survey), Bits::new(heap.facts.objects), Vec::new(), 0);
-    let may_escape = |object: ObjectId| members[heap.owner(object)] && !tops.contains(&heap.owner(object));
-    let outside = |source: ObjectId| !members[heap.owner(source)] && !on_stack[heap.owner(source)];
-    for rank in 0..heap.columns.shared.count() {
-        let object = ObjectId(heap.columns.shared.get(rank) as u32);
-        if may_escape(object)
-            && heap.referrers_of_shared(rank).any(|source| outside(source) && holds(heap, source, object))
-        {
-            pending.push(object);
-        }
-        while let Some(object) = pending.pop() {
-            if escaped.insert(object.index()) {
-                lost += heap.shallow(object);
-                pending.extend(
-                    heap.edges(object)
-                        .filter(|&(target, slot)| slot < Slot::LOCAL && may_escape(target))
-                        .map(|edge| edge.0),
-                );
-            }
-        }
+    let (on_stack, shared) = (on_stack(survey), &heap.columns.shared);
+    let may_escape = |object: ObjectId| {
+        let node = heap.owner(object);
+        members[node] && !tops.contains(&node)
+    };
+    let outside = |source: ObjectId| {
+        let node = heap.owner(source);
+        !members[node] && !on_stack[node]
+    };
+    let held_outside = (0..shared.count()).into_par_iter().with_min_len(CHUNK).filter_map(|rank| {
+        let object = Some(ObjectId(shared.get(rank) as u32)).filter(|&object| may_escape(object))?;
+        heap.referrers_of_shared(rank).any(|source| outside(source) && holds(heap, source, object)).then_some(object)
+    });
+    let (mut reached, mut escaped, mut lost): (Vec<_>, _, _) =
+        (held_outside.collect(), Bits::new(heap.facts.objects), 0);
+    while !reached.is_empty() {
+        reached.retain(|object| escaped.insert(object.index()));
+        lost += reached.iter().map(|&object| heap.shallow(object)).sum::<u64>();
+        let onward = |&object: &ObjectId| {
+            let fresh = |&(target, slot): &(ObjectId, Slot)| {
+                slot < Slot::LOCAL && !escaped.has(target.index()) && may_escape(target)
+            };
+            heap.edges(object).filter(fresh).map(|edge| edge.0)
+        };
+        // Along a chain there is one object at a time, and waking another thread would be all of the cost.
+        reached = if reached.len() < 1024 {
+            reached.iter().flat_map(onward).collect()
+        } else {
+            reached.par_iter().flat_map_iter(onward).collect()
+        };
     }
     owned - lost
 }

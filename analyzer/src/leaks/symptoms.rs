@@ -238,12 +238,14 @@ fn unclosed_resources(survey: &Survey) -> Option<Finding> {
         "sun.nio.ch.FileChannelImpl",
         "sun.nio.ch.SocketChannelImpl",
     ];
-    let (heap, tree) = (survey.heap, survey.tree);
+    let heap = survey.heap;
     let mut open = strong_instances(heap, &NATIVE, MANY_RESOURCES);
     // The class path's jars stay open by design, each with a file and a few inflaters.
-    let of_jars = |node: NodeId| survey.class_name(node).starts_with("java.util.zip.ZipFile$");
-    let of_jars = tree.under(&(1..tree.nodes.len()).filter(|&node| of_jars(node)).collect::<Vec<_>>());
-    open.retain(|&resource| !of_jars[heap.owner(resource)] && is_open(heap, resource));
+    let is_jar = |object| {
+        heap.class(object).name.starts_with("java.util.zip.ZipFile$") || heap.is_a(object, "java.util.zip.ZipFile")
+    };
+    let of_jar = |resource| std::iter::successors(Some(resource), |&below| heap.parent(below)).take(6).any(is_jar);
+    open.retain(|&resource| !of_jar(resource) && is_open(heap, resource));
     let (members, pile) = commonest_holder(survey, &open, |_| 1)?;
     // A busy server has many connections, and its selectors hold them.
     let class = &heap.class(members[0]).name;

@@ -67,6 +67,13 @@ impl Report {
         });
         let mut report = Self { schema: 1, conclusion: String::new(), heap, suspects, gc, next: Vec::new(), appendix };
         report.conclusion = report.conclude();
+        if !report.suspects().is_empty() {
+            // The log's own advice is to take a dump.
+            for run in report.gc.iter_mut().filter(|run| run.old_gen.verdict == Verdict::Leak) {
+                run.advice =
+                    "A larger heap only delays the failure. The dump's suspects show what holds the memory.".into();
+            }
+        }
         report.next = newest
             .map(|heap| report.commands(&heap.path, older.map(|older| &*older.path), work_dir))
             .unwrap_or_default();

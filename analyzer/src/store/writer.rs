@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, SyncSender};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::JoinHandle;
 
 use anyhow::{Context, Result, anyhow};
@@ -23,6 +23,7 @@ const CANNOT_WRITE: &str = "cannot write the dump's database; --work-dir chooses
 pub struct Writer {
     jobs: SyncSender<Job>,
     thread: Mutex<Option<JoinHandle<rusqlite::Result<Connection>>>>,
+    failure: OnceLock<String>,
     partial: tempfile::TempPath,
     path: PathBuf,
 }
@@ -50,14 +51,17 @@ impl Writer {
         let (jobs, queue) = mpsc::sync_channel::<Job>(24);
         let thread =
             std::thread::spawn(move || queue.into_iter().try_for_each(|job| job(&connection)).map(|()| connection));
-        Ok(Self { jobs, thread: Mutex::new(Some(thread)), partial, path: path.into() })
+        Ok(Self { jobs, thread: Mutex::new(Some(thread)), failure: OnceLock::new(), partial, path: path.into() })
     }
 
     pub fn run(&self, job: impl FnOnce(&Connection) -> rusqlite::Result<()> + Send + 'static) {
         if self.jobs.send(Box::new(job)).is_err() {
-            let thread = self.thread.lock().unwrap().take();
-            let cause = thread.and_then(|thread| thread.join().ok()?.err());
-            Err(cause.map_or_else(|| anyhow!("a write failed"), Into::into)).or_abandon(CANNOT_WRITE)
+            // Several threads may get here, and only one can ask the writer why it stopped.
+            let cause = self.failure.get_or_init(|| {
+                let thread = self.thread.lock().unwrap().take();
+                thread.and_then(|thread| thread.join().ok()?.err()).map(|error| error.to_string()).unwrap_or_default()
+            });
+            Err(anyhow!("{cause}")).or_abandon(CANNOT_WRITE)
         }
     }
 

@@ -45,7 +45,7 @@ fn public_dumps_give_their_counts_and_no_suspects() {
             !row[7].contains("allocation traces"),
             "{name}"
         );
-        text(folder, &["redact", name, "-o", "redacted"]);
-        assert_eq!(json(folder, &["redacted"])["heap"]["reachability"], report["heap"]["reachability"], "{name}");
+        text(folder, &["redact", name, "-o", "redacted.gz"]);
+        assert_eq!(json(folder, &["redacted.gz"])["heap"]["reachability"], report["heap"]["reachability"], "{name}");
     }
 }

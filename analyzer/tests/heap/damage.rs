@@ -83,6 +83,11 @@ fn every_way_of_saving_gives_the_same_result() {
     let (folder, starts) = (folder.path(), segments(&whole));
     let mut unpatched = whole.clone();
     unpatched[starts[2] + 5..][..4].fill(0);
+    // As JDK 5 would write it: one record for the whole heap, and no end.
+    let ends = starts[1..].iter().copied().chain([whole.len() - 9]);
+    let heap: Vec<u8> = starts.iter().zip(ends).flat_map(|(start, end)| &whole[start + 9..end]).copied().collect();
+    let single = [&whole[..starts[0]], &[0x0c, 0, 0, 0, 0], &(heap.len() as u32).to_be_bytes(), &heap].concat();
+    fs::write(folder.join("single"), single).unwrap();
     let blocks: Vec<u8> = whole.chunks(1 << 20).flat_map(gzip).collect();
     let parts =
         [("parts", &whole[..starts[1]]), ("parts.p0", &whole[starts[1]..starts[4]]), ("parts.p1", &whole[starts[4]..])];
@@ -99,7 +104,7 @@ fn every_way_of_saving_gives_the_same_result() {
     };
     let expected = answers("plain");
     assert_eq!((list(&expected.0).len(), list(&expected.1["rows"]).len()), (1, 13));
-    for name in ["gzip", "blocks", "unpatched", "parts"] {
+    for name in ["gzip", "blocks", "unpatched", "parts", "single"] {
         assert_eq!(answers(name), expected, "{name}");
     }
 }
@@ -123,6 +128,8 @@ fn unusable_files_get_one_clear_line() {
     }
     assert!(refusal(folder.path(), &["missing"]).contains("cannot open missing"));
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 5);
+    fs::write(folder.path().join("good"), leak(1)).unwrap();
+    assert_eq!(json(folder.path(), &["good", "empty"])["heap"]["file"], "good");
 }
 
 #[test]
