@@ -304,7 +304,9 @@ fn describe(survey: &Survey, finding: &Finding, co_owners: &[Pile], convincing: 
     let summary = if nodes.is_empty() {
         finding.detail.clone()
     } else {
-        let subject = finding.holder.clone().or(stack_holder).or(holder.clone()).unwrap_or_else(|| "A GC root".into());
+        let subject = finding.holder.clone().or(stack_holder).or(holder.clone()).unwrap_or_else(|| {
+            if heap.facts.roots_assumed { "Something that the dump has lost" } else { "A GC root" }.into()
+        });
         let also = match holders.get(1..) {
             Some(others @ [_, ..]) if finding.holder.is_none() => {
                 format!(" They are also held by {}, which must let go too.", others.join(" and "))
@@ -337,6 +339,10 @@ fn describe(survey: &Survey, finding: &Finding, co_owners: &[Pile], convincing: 
 
 fn what_piles_up(survey: &Survey, pile: &Pile) -> String {
     let (class, objects) = (survey.class_name(pile.node), survey.tree[pile.node].own.objects);
+    // The JDK's own nodes say little, so what they lead to is named too.
+    let own =
+        survey.descent(pile).into_iter().find(|&held| survey.is_application(held) && !survey.is_application(pile.node));
+    let own = own.map_or(String::new(), |held| format!(", which lead to {}", survey.class_name(held)));
     match pile.form {
         Form::Container => {
             let containers =
@@ -347,9 +353,9 @@ fn what_piles_up(survey: &Survey, pile: &Pile) -> String {
                 .map_or(String::new(), |&held| format!(", mostly {}", survey.class_name(held)));
             format!("{containers} with {}{mostly}", count(pile.count, "entry"))
         }
-        Form::Chain => format!("a chain of {} of {class}", count(objects, "instance")),
+        Form::Chain => format!("a chain of {} of {class}{own}", count(objects, "instance")),
         Form::Crowd | Form::Lump if objects == 1 => format!("one {class}"),
-        Form::Crowd | Form::Lump => format!("{} of {class}", count(objects, "instance")),
+        Form::Crowd | Form::Lump => format!("{} of {class}{own}", count(objects, "instance")),
     }
 }
 

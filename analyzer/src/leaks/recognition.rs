@@ -129,6 +129,7 @@ impl Scene<'_> {
                 "The executor has {}, {same} of them {state} in {frame}.",
                 count(workers.len() as u64, "worker")
             ),
+            None if heap.facts.roots_assumed => String::new(),
             None => "The executor has no running worker.".into(),
         };
         self.finding(Kind::ExecutorBacklog, detail)
