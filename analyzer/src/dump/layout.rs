@@ -28,10 +28,11 @@ enum Release {
 
 /// Fields that HotSpot adds to a class and leaves out of dumps, by descriptor, with `P` for a native pointer.
 /// The first row for a class that the release has reached applies.
-const INJECTED: [(&str, Release, &str); 16] = [
+const INJECTED: [(&str, Release, &str); 18] = [
     ("java.lang.InternalError", Release::Jdk15, "Z"),
     ("java.lang.StackFrameInfo", Release::Jdk9, "S"),
     ("java.lang.Class", Release::Jdk24, "PPIILL"),
+    ("java.lang.Class", Release::Jdk19, "PPIILLLL"),
     ("java.lang.Class", Release::Jdk8, "PPIILLL"),
     ("java.lang.Class", Release::Jdk7, "LLLII"),
     ("java.lang.Class", Release::Jdk5, "LLL"),
@@ -43,7 +44,8 @@ const INJECTED: [(&str, Release, &str); 16] = [
     ("java.lang.invoke.MemberName", Release::Jdk8, "PPL"),
     ("java.lang.invoke.ResolvedMethodName", Release::Jdk24, "P"),
     ("java.lang.invoke.ResolvedMethodName", Release::Jdk9, "PL"),
-    ("java.lang.invoke.MethodHandleNatives$CallSiteContext", Release::Jdk9, "PJ"),
+    ("java.lang.invoke.MethodHandleNatives$CallSiteContext", Release::Jdk15, "PJ"),
+    ("java.lang.invoke.MethodHandleNatives$CallSiteContext", Release::Jdk9, "P"),
     ("java.lang.invoke.CallSite", Release::Jdk24, "PJ"),
 ];
 
@@ -176,9 +178,14 @@ impl Layout {
         let in_group = |name: &str| group.is_some_and(|group| group.is_empty() || group.contains(&name));
         let own =
             |wanted: bool| class.fields.iter().filter(move |f| in_group(&f.name) == wanted).map(|field| field.kind);
+        // The JVM knew the offsets in these, so their references came first.
+        let fixed = release < Release::Jdk15 && ["java.lang.Class", "java.lang.ClassLoader"].contains(&&*class.name);
         let add_all = |placement: &mut Placement, mut kinds: Vec<BasicType>| {
-            kinds.sort_by_key(|&kind| (kind == BasicType::Object, std::cmp::Reverse(self.value_size(kind))));
-            kinds.into_iter().for_each(|kind| placement.add(self.value_size(kind)));
+            kinds.sort_by_key(|&kind| ((kind == BasicType::Object) != fixed, std::cmp::Reverse(self.value_size(kind))));
+            for kind in kinds {
+                placement.add(self.value_size(kind));
+                placement.holes.retain(|_| !fixed);
+            }
         };
         add_all(&mut placement, own(false).chain(injected).collect());
         if group.is_some() {

@@ -1,8 +1,10 @@
 //! Leak suspects: what piles up, who holds it, and what kind of leak that is.
 //!
 //! `piles` finds the places and `recognition` their kinds, `symptoms` adds leaks that take little heap, and
-//! `ownership` finds second owners and exact sizes. This module chooses among them, words them and ranks them.
+//! `ownership` finds second owners and exact sizes. This module chooses among them and ranks them, and
+//! `description` words them.
 
+mod description;
 mod kind;
 mod ownership;
 mod piles;
@@ -13,15 +15,16 @@ use std::cmp::Reverse;
 
 use serde::{Deserialize, Serialize};
 
-use crate::analysis::sites::{Site, sites};
-use crate::analysis::{ClassAmount, by_class, compare, threads};
-use crate::dump::classes::is_platform_name;
-use crate::graph::model::{Frame, ObjectId, Reachability, RootKind};
+use crate::analysis::sites::Site;
+use crate::analysis::{ClassAmount, compare, threads};
+
+use crate::graph::model::{Frame, ObjectId, Reachability};
 use crate::heap::Heap;
 use crate::heap::owner_tree::NodeId;
 use crate::heap::paths::Path;
-use crate::heap::values::Value;
-use crate::report::units::{bytes, count, percent};
+
+use crate::report::units::bytes;
+use description::{describe, values};
 pub use kind::Kind;
 use piles::{Form, Pile, Survey};
 
@@ -138,26 +141,6 @@ pub fn suspects(heap: &Heap, older: Option<&Heap>, show_values: bool) -> Vec<Sus
     suspects
 }
 
-fn values(heap: &Heap, collection: ObjectId) -> Vec<String> {
-    let show = |object: ObjectId| {
-        heap.literal(object, 60).unwrap_or_else(|| {
-            let fields =
-                heap.fields(object).into_iter().filter_map(|(_, field, bits)| match heap.value(field.kind, bits) {
-                    Value::Object(held) => Some(format!("{}={}", field.name, heap.literal(held, 40)?)),
-                    value => Some(format!("{}={value}", field.name)),
-                });
-            format!("{}{{{}}}", heap.class(object).stable_name(), fields.take(6).collect::<Vec<_>>().join(", "))
-        })
-    };
-    match heap.entries(collection, 3) {
-        Some(entries) => entries
-            .into_iter()
-            .map(|entry| entry.key.into_iter().chain(entry.value).map(show).collect::<Vec<_>>().join(" = "))
-            .collect(),
-        None => vec![show(collection)],
-    }
-}
-
 fn candidates(heap: &Heap, least: u64) -> Vec<Candidate> {
     let survey =
         Survey { heap, tree: heap.owners(), least: least.max(1), out_of_memory: threads::failing(heap).is_some() };
@@ -240,133 +223,4 @@ fn is_convincing(survey: &Survey, finding: &Finding) -> bool {
     let store = heap.delegate(sample).unwrap_or(sample);
     let evicts = !heap.class(store).platform && heap.integer(store, "java.util.LinkedHashMap.accessOrder") == Some(1);
     pile.bytes >= (8 * (strong - pile.bytes.min(strong))).clamp(16 << 10, floor) && (survey.out_of_memory || !evicts)
-}
-
-/// The paths that say most: from a lasting root through the application's field, one for each such field.
-fn telling_paths(heap: &Heap, object: ObjectId) -> Vec<Path> {
-    let mut paths = heap.other_paths(object, 12);
-    let rank = |path: &Path| {
-        (
-            path.strength,
-            !path.root.is_durable() && path.root != RootKind::Assumed,
-            !path.holder().is_some_and(|step| step.application),
-        )
-    };
-    paths.sort_by_key(rank);
-    let (best, mut holders) = (paths.first().map(rank), Vec::new());
-    paths.retain(|path| {
-        let holder = path.holder().filter(|step| step.application).and_then(|step| step.qualified_field());
-        let is_new = Some(rank(path)) == best && !holders.contains(&holder);
-        holders.push(holder);
-        is_new
-    });
-    paths.truncate(2);
-    paths
-}
-
-fn describe(survey: &Survey, finding: &Finding, co_owners: &[Pile], convincing: bool) -> Candidate {
-    let (heap, tree, pile) = (survey.heap, survey.tree, &finding.pile);
-    let object = if finding.contents.is_some() { finding.shown } else { tree[pile.node].sample };
-    let mut paths = telling_paths(heap, object);
-    let holder_of = |path: &Path| path.holder()?.qualified_field();
-    let mut holders: Vec<String> = paths.iter().filter_map(holder_of).collect();
-    let stack_holder = paths.first().and_then(|path| local_in_words(heap, object, path));
-    if let Some(shown) = finding.shown.some().filter(|_| finding.contents.is_none()) {
-        paths = heap.path(shown).into_iter().collect();
-    }
-    for owner in co_owners.iter().take(3) {
-        let path = telling_paths(heap, tree[owner.node].sample).into_iter().next();
-        holders.extend(path.as_ref().and_then(holder_of));
-        paths.extend(path);
-    }
-    paths.extend(finding.more_paths.iter().cloned());
-    holders.dedup();
-
-    let nodes: Vec<NodeId> = if finding.contents.is_some() {
-        Vec::new()
-    } else {
-        std::iter::once(pile).chain(co_owners).map(|pile| pile.node).collect()
-    };
-    let (mut members, elsewhere) = (tree.under(&nodes), tree.under(&pile.inner));
-    members.iter_mut().zip(elsewhere).for_each(|(member, elsewhere)| *member &= !elsewhere);
-    let retained_bytes = if nodes.is_empty() { pile.bytes } else { ownership::retained(survey, &nodes, &members) };
-    let contents = finding.contents.clone().unwrap_or_else(|| {
-        let inside = (1..members.len()).filter(|&node| members[node]);
-        by_class(
-            inside.map(|node| {
-                (if tree[node].statics { "java.lang.Class" } else { survey.class_name(node) }, tree[node].own)
-            }),
-            8,
-        )
-    });
-
-    let holder = finding.holder.clone().or_else(|| holders.first().cloned().filter(|_| stack_holder.is_none()));
-    let summary = if nodes.is_empty() {
-        finding.detail.clone()
-    } else {
-        let subject = finding.holder.clone().or(stack_holder).or(holder.clone()).unwrap_or_else(|| {
-            if heap.facts.roots_assumed { "Something that the dump has lost" } else { "A GC root" }.into()
-        });
-        let also = match holders.get(1..) {
-            Some(others @ [_, ..]) if finding.holder.is_none() => {
-                format!(" They are also held by {}, which must let go too.", others.join(" and "))
-            }
-            _ => String::new(),
-        };
-        let size = format!("{}, {} of the live heap", bytes(retained_bytes), percent(retained_bytes, tree[0].total));
-        let lead = finding.lead.clone().unwrap_or_else(|| format!("{subject} holds {}", what_piles_up(survey, pile)));
-        format!("{lead}. That retains {size}.{also} {}", finding.detail).trim_end().into()
-    };
-    let suspect = Suspect {
-        kind: finding.kind,
-        summary,
-        advice: finding.kind.advice().into(),
-        holder,
-        address: format!("0x{:x}", heap.address(object)),
-        count: pile.count,
-        retained_bytes,
-        native_bytes: finding.native_bytes,
-        growth_bytes: None,
-        paths,
-        contents,
-        stack: finding.stack.clone(),
-        allocated_at: sites(heap, 5, |object| members[heap.owner(object)]),
-        births: Vec::new(),
-        values: Vec::new(),
-    };
-    Candidate { suspect, nodes, convincing }
-}
-
-fn what_piles_up(survey: &Survey, pile: &Pile) -> String {
-    let (class, objects) = (survey.class_name(pile.node), survey.tree[pile.node].own.objects);
-    // The JDK's own nodes say little, so what they lead to is named too.
-    let own =
-        survey.descent(pile).into_iter().find(|&held| survey.is_application(held) && !survey.is_application(pile.node));
-    let own = own.map_or(String::new(), |held| format!(", which lead to {}", survey.class_name(held)));
-    match pile.form {
-        Form::Container => {
-            let containers =
-                if objects == 1 { format!("a {class}") } else { format!("{} of {class}", count(objects, "instance")) };
-            let mostly = survey
-                .descent(pile)
-                .first()
-                .map_or(String::new(), |&held| format!(", mostly {}", survey.class_name(held)));
-            format!("{containers} with {}{mostly}", count(pile.count, "entry"))
-        }
-        Form::Chain => format!("a chain of {} of {class}{own}", count(objects, "instance")),
-        Form::Crowd | Form::Lump if objects == 1 => format!("one {class}"),
-        Form::Crowd | Form::Lump => format!("{} of {class}{own}", count(objects, "instance")),
-    }
-}
-
-/// For an object that a stack holds with no field of the application's on the way.
-fn local_in_words(heap: &Heap, object: ObjectId, path: &Path) -> Option<String> {
-    let frame = path.frame.as_ref().filter(|_| !path.holder().is_some_and(|step| step.application))?;
-    let root = *heap.chain(object).first()?;
-    let thread = heap.facts.threads.iter().find(|thread| thread.object == root);
-    let mut callers =
-        thread.into_iter().flat_map(|thread| heap.stacks().trace(thread.trace)).skip_while(|&inner| inner != frame);
-    let own = callers.find(|outer| !is_platform_name(&outer.class)).filter(|&own| own != frame);
-    let own = own.map_or(String::new(), |own| format!(", called from {own},"));
-    Some(format!("In thread \"{}\", a local of {frame}{own}", path.thread.as_ref()?))
 }
