@@ -78,6 +78,28 @@ pub fn apply(given: &[OsString], options: &mut Options) -> Result<(), String> {
         }
         options.input_arguments.push(text.into_owned());
     }
+    choose_gc_log(options)?;
+    Ok(())
+}
+
+/// JDK 8's options ask for JDK 8's format. `-verbose:gc` goes with either.
+fn choose_gc_log(options: &mut Options) -> Result<(), String> {
+    let (flags, given) = (&options.flags, &options.input_arguments);
+    let path = given.iter().rev().find_map(|option| option.strip_prefix("-Xloggc:"));
+    if path.is_some() && *flags.print_gc_time_stamps.origin.lock() == Origin::Default {
+        flags.print_gc_time_stamps.set(1, Origin::Ergonomic);
+    }
+    let is_verbose = given.iter().any(|option| matches!(&**option, "-verbose:gc" | "-verbosegc"));
+    let any_on = |flags: &[&Flag]| flags.iter().any(|flag| flag.is_on());
+    if path.is_some()
+        || any_on(&[&flags.print_gc, &flags.print_gc_details, &flags.print_tenuring_distribution])
+        || (is_verbose && any_on(&[&flags.print_gc_date_stamps, &flags.print_gc_time_stamps]))
+    {
+        let size = if flags.use_gc_log_file_rotation.is_on() { flags.gc_log_file_size.get() } else { 0 };
+        options.logs.push(OutputSpec::legacy(path, flags.number_of_gc_log_files.get() as u64, size as u64));
+    } else if is_verbose {
+        options.logs.push(OutputSpec::parse("gc")?);
+    }
     Ok(())
 }
 
@@ -128,8 +150,7 @@ fn apply_one(option: &OsStr, text: &str, options: &mut Options) -> Result<bool, 
             OutputSpec::parse(tail.unwrap_or_default())
                 .map_err(|why| format!("Invalid -Xlog option '{text}': {why}"))?,
         ),
-        ("-Xloggc", Some(path)) => options.logs.push(OutputSpec::parse(&format!("gc:file=\"{path}\""))?),
-        ("-verbose", Some("gc")) | ("-verbosegc", None) => options.logs.push(OutputSpec::parse("gc")?),
+        ("-Xloggc", Some(_)) | ("-verbose", Some("gc")) | ("-verbosegc", None) => {}
         ("-verbose", None | Some("class")) => options.logs.push(OutputSpec::parse("class+load")?),
         ("-Xbootclasspath/a", Some(_)) => options
             .boot_class_path
@@ -160,11 +181,8 @@ fn apply_flag(text: &str, options: &mut Options) -> Result<bool, String> {
         .map_or((switch.map_or(text, |switch| switch.0), None), |(name, value)| (name, Some(value)));
     let Some(flag) = options.flags.find(name) else {
         let is_known = HOTSPOT_FLAGS.split_whitespace().any(|known| known == name);
-        match text {
-            "+PrintGC" => options.logs.push(OutputSpec::parse("gc")?),
-            "+PrintGCDetails" => options.logs.push(OutputSpec::parse("gc*")?),
-            _ if is_known => ignore(&format!("-XX:{text}")),
-            _ => {}
+        if is_known {
+            ignore(&format!("-XX:{text}"));
         }
         return Ok(is_known);
     };

@@ -36,6 +36,11 @@ pub fn mark_range(range: Range<usize>) {
     (range.start & !(SIZE - 1)..range.end).step_by(SIZE).for_each(mark);
 }
 
+/// `range` is whole cards.
+pub(crate) fn clean(range: Range<usize>) {
+    range.step_by(SIZE).for_each(|address| card(address).store(0, Relaxed));
+}
+
 pub(crate) fn is_dirty(address: usize) -> bool {
     card(address).load(Relaxed) == DIRTY
 }

@@ -1,14 +1,37 @@
 //! The full collection: mark, then slide every live object toward the start of the heap.
+//!
+//! Workers take regions in address order. Each updates its region's references in place, which
+//! needs only the bitmap, and then moves the objects once the regions in their way have moved.
 
 use std::ops::Range;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
-use crate::heap::{Heap, Host, Observer, State};
+use crate::heap::{Heap, Host, Observer};
 use crate::mark_bitmap::MarkBitmap;
 use crate::object::{self, ObjectRef, Slot};
-use crate::old::BlockOffsets;
+use crate::old::Old;
 use crate::space::Space;
 use crate::{cards, mark};
+
+/// Small enough to stay in the cache between being updated and being moved.
+pub(crate) const REGION: usize = 128 << 10;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Phase {
+    Mark,
+    Summarize,
+    AdjustRoots,
+    Compact,
+    Finish,
+}
+
+/// Neighbouring objects that stay together.
+struct Move {
+    from: usize,
+    to: usize,
+    size: usize,
+}
 
 /// Where live objects go. They fill the old generation, and what doesn't fit stays young.
 struct Forwarding<'a> {
@@ -20,14 +43,13 @@ struct Forwarding<'a> {
     live: usize,
 }
 
-pub(crate) fn collect(heap: &Heap, state: &mut State, host: &mut dyn Host, observer: &mut dyn Observer) {
-    let spaces = heap.spaces();
-    let used = spaces.map(|space| space.start..space.top());
-    let State { bitmap, offsets, soft_cutoff, .. } = state;
+pub(crate) fn collect(heap: &Heap, soft_cutoff: i64, host: &mut dyn Host, observer: &mut dyn Observer) {
+    let (spaces, bitmap) = (heap.spaces(), &heap.bitmap);
+    let used = spaces.map(Space::occupied);
 
-    phase(observer, "Phase 1: Mark live objects", || mark::mark_live(heap, bitmap, *soft_cutoff, host));
-    let forwarding = phase(observer, "Phase 2: Compute new object addresses", || Forwarding::new(bitmap, spaces));
-    phase(observer, "Phase 3: Adjust pointers", || {
+    let straddlers = phase(observer, Phase::Mark, |observer| mark::mark_live(heap, soft_cutoff, host, observer));
+    let forwarding = phase(observer, Phase::Summarize, |_| Forwarding::new(bitmap, spaces));
+    phase(observer, Phase::AdjustRoots, |_| {
         host.strong_roots(&mut |slot| forwarding.update(slot));
         host.weak_roots(&mut |slot| forwarding.update(slot));
         forwarding.update(heap.pending());
@@ -35,27 +57,47 @@ pub(crate) fn collect(heap: &Heap, state: &mut State, host: &mut dyn Host, obser
             shape.roots().for_each(|slot| forwarding.update(slot));
         }
     });
-    phase(observer, "Phase 4: Move objects", || {
+    phase(observer, Phase::Compact, |_| {
         cards::take_dirty(used[0].clone(), drop);
-        used.iter().for_each(|range| forwarding.slide(range.clone(), offsets));
+        forwarding.slide(heap, &regions(bitmap, &used, straddlers));
+    });
+    phase(observer, Phase::Finish, |_| {
         let ends = forwarding.destinations.iter().skip(1).map(|next| next.0).chain([forwarding.live]);
         for ((space, (first, _)), end) in spaces.iter().zip(forwarding.destinations).zip(ends) {
             space.set_top(space.start + end - first);
         }
+        used.into_iter().for_each(|range| bitmap.clear(range));
+        heap.old.forget_chunks();
+        heap.from_index.store(0, Relaxed);
     });
-    used.into_iter().for_each(|range| bitmap.clear(range));
-    heap.from_index.store(0, Relaxed);
 }
 
-fn phase<T>(observer: &mut dyn Observer, name: &'static str, work: impl FnOnce() -> T) -> T {
+/// Ranges in address order that hold every live object, and cut none.
+fn regions(bitmap: &MarkBitmap, used: &[Range<usize>], mut straddlers: Vec<Range<usize>>) -> Vec<Range<usize>> {
+    straddlers.sort_unstable_by_key(|object| object.start);
+    let mut regions = Vec::new();
+    for space in used {
+        let mut start = bitmap.find(true, space.clone());
+        while start < space.end {
+            let cut = (start + 1).next_multiple_of(REGION).min(space.end);
+            let last = straddlers[..straddlers.partition_point(|object| object.start < cut)].last();
+            let end = last.map_or(cut, |object| object.end.max(cut));
+            regions.push(start..end);
+            start = bitmap.find(true, end..space.end);
+        }
+    }
+    regions
+}
+
+fn phase<T>(observer: &mut dyn Observer, name: Phase, work: impl FnOnce(&mut dyn Observer) -> T) -> T {
     observer.phase_started(name);
-    let result = work();
+    let result = work(observer);
     observer.phase_ended(name);
     result
 }
 
 impl<'a> Forwarding<'a> {
-    fn new(bitmap: &'a mut MarkBitmap, spaces: [&Space; 4]) -> Forwarding<'a> {
+    fn new(bitmap: &'a MarkBitmap, spaces: [&Space; 4]) -> Forwarding<'a> {
         let live = spaces.iter().fold(0, |live, space| bitmap.summarize(space.start..space.top(), live));
         let mut destinations = spaces.map(|space| (live, space.start));
         destinations[0].0 = 0;
@@ -97,31 +139,83 @@ impl<'a> Forwarding<'a> {
         }
     }
 
-    /// Moves the live objects of `range`, and updates their references in the same pass.
-    fn slide(&self, range: Range<usize>, offsets: &mut BlockOffsets) {
-        let (young_start, some_stay_young) = (self.destinations[1].1, self.destinations[1].0 < self.live);
-        for_each_live(self.bitmap, range, |object, size| {
-            let address = self.new_address(object);
-            if address != object.address() {
-                object::copy(object.address(), address, size);
-                if address < young_start {
-                    offsets.record(address, size);
+    fn slide(&self, heap: &Heap, regions: &[Range<usize>]) {
+        let (next, has_moved) = (AtomicUsize::new(0), Vec::from_iter(regions.iter().map(|_| AtomicBool::new(false))));
+        heap.full_workers.run(regions.len() / 2, || {
+            let mut moves = Vec::new();
+            loop {
+                let index = next.fetch_add(1, Relaxed);
+                let Some(region) = regions.get(index) else { return };
+                self.update_region(region.clone(), &heap.old, &mut moves);
+                if let (Some(first), Some(last)) = (moves.first(), moves.last()) {
+                    let in_the_way = (regions.partition_point(|other| other.end <= first.to)..index)
+                        .take_while(|&other| regions[other].start < last.to + last.size);
+                    in_the_way.for_each(|other| wait_for(&has_moved[other]));
                 }
+                moves.drain(..).for_each(|Move { from, to, size }| object::copy(from, to, size));
+                has_moved[index].store(true, Release);
             }
-            ObjectRef::at(address).for_each_slot(
-                #[inline(always)]
-                |slot| {
-                    self.update(slot);
-                    if some_stay_young && slot.get().is_some_and(|target| target.address() >= young_start) {
-                        cards::mark(slot.address());
-                    }
-                },
-            );
         });
+    }
+
+    /// Updates the references of the live objects in `region`, and lists how the objects must move.
+    fn update_region(&self, region: Range<usize>, old: &Old, moves: &mut Vec<Move>) {
+        #[cfg(target_arch = "x86_64")]
+        if is_x86_feature_detected!("popcnt") {
+            #[target_feature(enable = "popcnt")]
+            fn counting_fast(forwarding: &Forwarding, region: Range<usize>, old: &Old, moves: &mut Vec<Move>) {
+                forwarding.update_objects(region, old, moves);
+            }
+            // SAFETY: the processor has the instruction.
+            return unsafe { counting_fast(self, region, old, moves) };
+        }
+        self.update_objects(region, old, moves);
+    }
+
+    #[inline(always)]
+    fn update_objects(&self, region: Range<usize>, old: &Old, moves: &mut Vec<Move>) {
+        let (young_start, some_stay_young) = (self.destinations[1].1, self.destinations[1].0 < self.live);
+        for_each_live(
+            self.bitmap,
+            region,
+            #[inline(always)]
+            |object, size| {
+                let (from, to) = (object.address(), self.new_address(object));
+                if to != from {
+                    match moves.last_mut() {
+                        Some(run) if run.from + run.size == from && run.to + run.size == to => run.size += size,
+                        _ => moves.push(Move { from, to, size }),
+                    }
+                    if to < young_start {
+                        old.record(to, size);
+                    }
+                }
+                object.for_each_slot(
+                    #[inline(always)]
+                    |slot| {
+                        self.update(slot);
+                        if some_stay_young && slot.get().is_some_and(|target| target.address() >= young_start) {
+                            cards::mark(slot.address() - from + to);
+                        }
+                    },
+                );
+            },
+        );
     }
 }
 
-/// Visits each live object with its size. The visitor may move it.
+/// The wait is for a worker that is about to finish, unless it has lost its processor.
+fn wait_for(flag: &AtomicBool) {
+    for attempt in (0u64..).take_while(|_| !flag.load(Acquire)) {
+        match attempt {
+            ..2000 => std::hint::spin_loop(),
+            2000..2050 => std::thread::yield_now(),
+            _ => std::thread::sleep(std::time::Duration::from_micros(50)),
+        }
+    }
+}
+
+/// Visits each live object with its size.
 #[inline(always)]
 fn for_each_live(bitmap: &MarkBitmap, range: Range<usize>, mut visit: impl FnMut(ObjectRef, usize)) {
     let mut address = bitmap.find(true, range.clone());

@@ -3,16 +3,21 @@
 use std::cell::Cell;
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU32, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
+use std::time::Instant;
 
 use parking_lot::Mutex;
 
+use crate::buffer::{self, Destination};
+use crate::compact::Phase;
+use crate::concurrent::Cycle;
 use crate::mark_bitmap::MarkBitmap;
 use crate::object::{self, ObjectRef, Slot};
-use crate::old::{BlockOffsets, Contiguous, OldAllocator};
-use crate::policy::{Config, Sizes};
+use crate::old::Old;
+use crate::policy::{AgeTable, Config, Overhead, Sizes};
 use crate::shape::Shape;
-use crate::space::Space;
+use crate::space::{self, Space};
+use crate::workers::Workers;
 use crate::{cards, compact, memory, scavenge, verify};
 
 /// Small enough to stay in the cache between being zeroed and being used.
@@ -33,12 +38,24 @@ pub enum Collection {
     Full,
 }
 
+/// Why an allocation fails.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exhausted {
+    HeapSpace,
+    OverheadLimit,
+}
+
 /// Hears of collections as they happen.
 pub trait Observer {
     fn started(&mut self, _collection: Collection, _usage: &Usage) {}
-    fn phase_started(&mut self, _name: &'static str) {}
-    fn phase_ended(&mut self, _name: &'static str) {}
+    fn phase_started(&mut self, _phase: Phase) {}
+    fn phase_ended(&mut self, _phase: Phase) {}
+    /// How many references were discovered, by [`Strength`](crate::Strength).
+    fn references_processed(&mut self, _counts: [usize; 4]) {}
+    fn aged(&mut self, _desired_bytes: usize, _new_threshold: usize, _survivors: &AgeTable) {}
     fn promotion_failed(&mut self) {}
+    /// This full collection cuts a concurrent cycle short.
+    fn cycle_abandoned(&mut self) {}
     fn ended(&mut self, _collection: Collection, _usage: &Usage) {}
 }
 
@@ -106,32 +123,43 @@ impl Tlab {
 }
 
 /// What only a collection, or an allocation in the old generation, touches.
+#[derive(Default)]
 pub(crate) struct State {
-    pub bitmap: MarkBitmap,
-    pub offsets: BlockOffsets,
     pub tenuring_threshold: usize,
     pub soft_cutoff: i64,
     /// A generous estimate of what the next scavenge promotes.
-    expected_promotion: usize,
-    used_after_last: usize,
+    pub expected_promotion: usize,
+    pub used_after_last: usize,
+    pub old_after_last_cycle: usize,
+    pub cycle: Cycle,
     /// The young generation holds forwarded objects, until the full collection that follows.
     promotion_failed: bool,
+    surpluses: usize,
+    overhead: Overhead,
 }
 
 pub struct Heap {
     pub(crate) config: Config,
-    pub(crate) old: Space,
+    pub(crate) old: Old,
     pub(crate) eden: Space,
     survivors: [Space; 2],
     pub(crate) from_index: AtomicUsize,
+    /// The last full collection couldn't empty the young generation, so a scavenge is pointless.
+    is_overflowing: AtomicBool,
+    pub(crate) bitmap: MarkBitmap,
+    pub(crate) cycle_bitmap: MarkBitmap,
+    /// The bounds of what a concurrent cycle has yet to sweep.
+    pub(crate) unswept: [AtomicUsize; 2],
+    pub(crate) young_workers: Workers,
+    pub(crate) full_workers: Workers,
     pub(crate) shapes: Mutex<Vec<&'static Shape>>,
     pending: AtomicU32,
-    state: Mutex<State>,
+    pub(crate) state: Mutex<State>,
 }
 
 impl Heap {
     pub fn new(config: Config) -> io::Result<Heap> {
-        let max = config.split(config.max_size);
+        let max = config.max_sizes();
         let size = max.old + max.eden + 2 * max.survivor;
         let end = |shift: u8| (1 << (32 + shift)) - memory::HEAP_BASE / 64;
         let shift = (3..=6).find(|&shift| memory::HEAP_BASE + size <= end(shift)).ok_or(io::ErrorKind::OutOfMemory)?;
@@ -142,34 +170,30 @@ impl Heap {
             next += size;
             Space::new(next - size..next)
         });
-        let state = State {
-            bitmap: MarkBitmap::new(&range)?,
-            offsets: BlockOffsets::new(&old)?,
-            tenuring_threshold: config.max_tenuring_threshold,
-            soft_cutoff: 0,
-            expected_promotion: 0,
-            used_after_last: 0,
-            promotion_failed: false,
-        };
-        let initial = config.split(config.initial_size);
         let heap = Heap {
-            config,
-            old,
+            bitmap: MarkBitmap::new(&range)?,
+            cycle_bitmap: MarkBitmap::new(&(old.start..config.initiating_percent.map_or(old.start, |_| old.limit)))?,
+            old: Old::new(old)?,
             eden,
             survivors: [first, second],
             from_index: 0.into(),
+            is_overflowing: false.into(),
+            unswept: Default::default(),
+            young_workers: Workers::new(config.young_workers),
+            full_workers: Workers::new(config.full_workers),
             shapes: Mutex::default(),
             pending: 0.into(),
-            state: Mutex::new(state),
+            state: Mutex::new(State { tenuring_threshold: config.max_tenuring_threshold, ..State::default() }),
+            config,
         };
-        heap.grow_to(&initial);
+        heap.resize(&heap.config.initial_sizes());
         Ok(heap)
     }
 
-    fn grow_to(&self, sizes: &Sizes) {
-        self.old.grow_to(sizes.old);
-        self.eden.grow_to(sizes.eden);
-        self.survivors.iter().for_each(|space| space.grow_to(sizes.survivor));
+    fn resize(&self, sizes: &Sizes) {
+        self.old.space.resize(sizes.old);
+        self.eden.resize(sizes.eden);
+        self.survivors.iter().for_each(|space| space.resize(sizes.survivor));
     }
 
     pub fn config(&self) -> &Config {
@@ -192,7 +216,7 @@ impl Heap {
     }
 
     pub(crate) fn spaces(&self) -> [&Space; 4] {
-        [&self.old, &self.eden, &self.survivors[0], &self.survivors[1]]
+        [&self.old.space, &self.eden, &self.survivors[0], &self.survivors[1]]
     }
 
     /// The from-space and the to-space.
@@ -210,7 +234,7 @@ impl Heap {
     }
 
     pub fn contains(&self, address: usize) -> bool {
-        (self.old.start..self.survivors[1].limit).contains(&address)
+        (self.old.space.start..self.survivors[1].limit).contains(&address)
     }
 
     pub fn usage(&self) -> Usage {
@@ -218,12 +242,23 @@ impl Heap {
         Usage { eden: self.eden.usage(), from: from.usage(), to: to.usage(), old: self.old.usage() }
     }
 
+    /// The spaces' first sizes.
+    pub fn initial_usage(&self) -> Usage {
+        let Sizes { old, eden, survivor } = self.config.initial_sizes();
+        let [old, eden, from] = [old, eden, survivor].map(|capacity| SpaceUsage { capacity, ..SpaceUsage::default() });
+        Usage { eden, from, to: from, old }
+    }
+
     /// Every object in address order, dead ones included.
     ///
     /// # Safety
     /// No other thread uses the heap meanwhile.
     pub unsafe fn objects(&self) -> impl Iterator<Item = ObjectRef> {
-        self.spaces().into_iter().flat_map(Space::objects)
+        self.spaces()
+            .into_iter()
+            .map(Space::occupied)
+            .flat_map(space::walk)
+            .filter(|&object| !self.awaits_sweep(object))
     }
 
     /// Zeroed memory for an object of `size` aligned bytes, if there is any without collecting.
@@ -233,13 +268,12 @@ impl Heap {
             return Some(address);
         }
         if size > self.eden.capacity() {
-            return self.allocate_old(size, self.old.end());
+            return self.allocate_old(size, self.config.initiating_percent.is_some());
         }
         let refill = (2 * tlab.last_size.get()).clamp(2 << 10, MAX_TLAB_SIZE);
         // A large object goes beside the buffer, so as not to waste what is left of that.
         let refills = size <= refill / 16 || (size <= refill && tlab.end.get() - tlab.top.get() <= refill / 16);
-        let range = self.eden.allocate(size, if refills { refill } else { size })?;
-        zero(range.start, range.len());
+        let range = self.allocate_young(size, if refills { refill } else { size })?;
         if refills {
             tlab.top.set(range.start + size);
             tlab.end.set(range.end);
@@ -248,17 +282,26 @@ impl Heap {
         Some(range.start)
     }
 
-    fn allocate_old(&self, size: usize, bound: usize) -> Option<usize> {
-        let mut state = self.state.lock();
-        let address = Contiguous { space: &self.old, offsets: &mut state.offsets, bound }.allocate(size)?;
-        self.old.grow_to(self.old.used());
+    /// A heap that is nearly full uses the from-space too.
+    fn allocate_young(&self, needed: usize, desired: usize) -> Option<std::ops::Range<usize>> {
+        let take = |space: &Space| space.take(needed, desired).inspect(|range| space.erase(range.clone()));
+        take(&self.eden).or_else(|| self.is_overflowing.load(Relaxed).then(|| take(self.survivors().0))?)
+    }
+
+    fn allocate_old(&self, size: usize, may_grow: bool) -> Option<usize> {
+        let (mut state, space) = (self.state.lock(), &self.old.space);
+        // A sweep that is under way may make growth needless.
+        while !self.old.has_chunk(size) && space.top() + size > space.end() && state.cycle.sweep_some(self) {}
+        let address = if may_grow { buffer::take_exactly(&self.old, size)? } else { space.take(size, size)?.start };
+        self.old.record(address, size);
+        space.grow_to(space.used());
+        state.cycle.note_allocated(self, address..address + size);
         drop(state);
-        zero(address, size);
+        space.erase(address..address + size);
         Some(address)
     }
 
-    /// Collects, ever more thoroughly, until an object of `size` bytes fits. `None` means that the
-    /// heap is out of memory.
+    /// Collects, ever more thoroughly, until an object of `size` bytes fits.
     ///
     /// # Safety
     /// As for [`Heap::collect`].
@@ -267,26 +310,32 @@ impl Heap {
         size: usize,
         host: &mut dyn Host,
         observer: &mut dyn Observer,
-    ) -> Option<usize> {
+    ) -> Result<usize, Exhausted> {
         let in_young = || {
-            let grown = size > self.eden.capacity();
-            if grown {
+            if size > self.eden.capacity() {
                 self.eden.grow_to(self.eden.used() + size);
             }
-            self.eden.allocate(size, size).map(|range| range.start).inspect(|&address| zero(address, size))
+            self.allocate_young(size, size).map(|range| range.start)
         };
         let anywhere = || match size > self.eden.capacity() {
-            true => self.allocate_old(size, self.old.limit).or_else(in_young),
-            false => in_young().or_else(|| self.allocate_old(size, self.old.limit)),
+            true => self.allocate_old(size, true).or_else(in_young),
+            false => in_young().or_else(|| self.allocate_old(size, true)),
         };
         let first = if size > self.eden.capacity() { Collection::Full } else { Collection::Young };
+        let started = Instant::now();
         // SAFETY: the caller's promise.
         unsafe { self.collect(first, host, observer) };
-        anywhere().or_else(|| {
-            self.run(Collection::Full, true, host, observer);
-            self.eden.grow_to(self.eden.used() + size);
-            anywhere()
-        })
+        let is_futile = self.state.lock().overhead.is_exceeded(&self.config, started.elapsed(), &self.usage());
+        if !is_futile && let Some(address) = anywhere() {
+            return Ok(address);
+        }
+        let used = self.usage().total().used;
+        self.run(Collection::Full, true, host, observer);
+        if is_futile && used.saturating_sub(self.usage().total().used) < used / 100 {
+            return Err(Exhausted::OverheadLimit);
+        }
+        self.eden.grow_to(self.eden.used() + size);
+        anywhere().ok_or(Exhausted::HeapSpace)
     }
 
     /// A young collection becomes a full one where the old generation lacks room.
@@ -295,39 +344,66 @@ impl Heap {
     /// No other thread uses the heap meanwhile, every [`Tlab`] is retired, and afterwards no
     /// reference is used that `host` didn't show.
     pub unsafe fn collect(&self, collection: Collection, host: &mut dyn Host, observer: &mut dyn Observer) {
-        let capacity = self.old.capacity();
-        let expected = self.state.lock().expected_promotion.min(self.usage().young().used);
-        let can_scavenge = self.survivors().1.used() == 0 && expected < self.old.limit - self.old.top();
+        let capacity = self.old.space.capacity();
+        // Unless concurrent cycles collect it, the old generation is collected when it has had to grow.
         let sufficed = collection == Collection::Young
-            && can_scavenge
+            && self.prepare_scavenge()
             && self.run(Collection::Young, false, host, observer)
-            && self.old.capacity() == capacity;
+            && (self.old.space.capacity() == capacity || self.config.initiating_percent.is_some());
         if !sufficed {
             self.run(Collection::Full, false, host, observer);
         }
     }
 
+    /// Says whether a scavenge is likely to succeed.
+    fn prepare_scavenge(&self) -> bool {
+        let (mut state, young) = (self.state.lock(), self.usage().young().used);
+        while self.old.available() < young && state.cycle.sweep_some(self) {}
+        !self.is_overflowing.load(Relaxed) && state.expected_promotion.min(young) < self.old.available()
+    }
+
+    /// Soft references that were last used before this time are cleared.
+    pub(crate) fn soft_cutoff(&self, state: &State, host: &dyn Host) -> i64 {
+        let free_mib = self.usage().total().max.saturating_sub(state.used_after_last) >> 20;
+        host.soft_clock() - (self.config.soft_millis_per_mib * free_mib) as i64
+    }
+
+    pub(crate) fn verify(&self, host: &mut dyn Host) {
+        if self.config.verify {
+            verify::verify(self, host);
+        }
+    }
+
     fn run(&self, collection: Collection, clear_soft: bool, host: &mut dyn Host, observer: &mut dyn Observer) -> bool {
         let state = &mut *self.state.lock();
-        let before = self.usage();
-        if self.config.verify && !state.promotion_failed {
-            verify::verify(self, &mut state.bitmap, host);
+        let (before, follows_failure) = (self.usage(), std::mem::take(&mut state.promotion_failed));
+        if !follows_failure {
+            self.verify(host);
         }
-        // An unused soft reference lasts a second for each free mebibyte.
-        let free_mib = (before.total().max.saturating_sub(state.used_after_last) >> 20) as i64;
-        state.soft_cutoff = if clear_soft { i64::MAX } else { host.soft_clock() - 1000 * free_mib };
+        state.soft_cutoff = if clear_soft { i64::MAX } else { self.soft_cutoff(state, host) };
         observer.started(collection, &before);
-        state.promotion_failed = false;
         match collection {
             Collection::Young => {
-                state.promotion_failed = !scavenge::collect(self, state, host);
-                let promoted = self.old.used() - before.old.used;
+                state.promotion_failed = !scavenge::collect(self, state, host, observer);
+                state.cycle.adopt_allocated();
+                let promoted = match state.promotion_failed {
+                    true => before.young().used,
+                    false => self.old.usage().used.saturating_sub(before.old.used),
+                };
                 state.expected_promotion = (state.expected_promotion / 2).max(promoted + promoted / 4);
             }
             Collection::Full => {
-                compact::collect(self, state, host, observer);
-                state.expected_promotion -= state.expected_promotion / 4;
-                self.grow_to(&self.config.sizes_for(self.old.used()));
+                if state.cycle.abandon(self) {
+                    observer.cycle_abandoned();
+                }
+                compact::collect(self, state.soft_cutoff, host, observer);
+                let after = self.usage();
+                // What this collection added to the old generation, a scavenge would have had to.
+                let growth = after.old.used.saturating_sub(before.old.used);
+                state.expected_promotion = (state.expected_promotion - state.expected_promotion / 4).max(growth);
+                state.old_after_last_cycle = after.old.used;
+                self.is_overflowing.store(after.young().used + after.to.used > 0, Relaxed);
+                self.resize(&self.config.sizes_for(after.total().used, after.old.capacity, &mut state.surpluses));
             }
         }
         if state.promotion_failed {
@@ -335,14 +411,9 @@ impl Heap {
         }
         state.used_after_last = self.usage().total().used;
         observer.ended(collection, &self.usage());
-        if self.config.verify && !state.promotion_failed {
-            verify::verify(self, &mut state.bitmap, host);
+        if !state.promotion_failed {
+            self.verify(host);
         }
         !state.promotion_failed
     }
-}
-
-fn zero(address: usize, size: usize) {
-    // SAFETY: callers pass memory that they have just taken from a space.
-    unsafe { std::ptr::write_bytes(address as *mut u8, 0, size) }
 }

@@ -8,8 +8,10 @@
 //! The old generation lies lowest, so that one comparison tells a young object, and a full
 //! collection slides every survivor down into it.
 
+mod buffer;
 pub mod cards;
 mod compact;
+mod concurrent;
 mod heap;
 mod mark;
 mod mark_bitmap;
@@ -23,8 +25,10 @@ mod scavenge;
 pub mod shape;
 mod space;
 mod verify;
+mod workers;
 
-pub use heap::{Collection, Heap, Host, Observer, SpaceUsage, Tlab, Usage};
+pub use compact::Phase;
+pub use heap::{Collection, Exhausted, Heap, Host, Observer, SpaceUsage, Tlab, Usage};
 pub use object::{ObjectRef, Slot};
-pub use policy::Config;
+pub use policy::{AgeTable, Config};
 pub use shape::{ClassRoot, Shape, ShapeKind, Strength};

@@ -3,26 +3,42 @@
 //! needs no forwarding pointers.
 
 use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use crate::object::{self, ObjectRef};
 
 pub(crate) struct MarkBitmap {
     /// The reference that bit 0 stands for.
     base: u32,
-    words: &'static mut [Word],
+    words: &'static [Word],
 }
 
 /// 64 bits beside their running total, so that forwarding takes one cache miss.
-#[derive(Clone, Copy, Default)]
-#[repr(C, packed(4))]
+#[repr(C)]
 struct Word {
-    bits: u64,
-    live_before: u32,
+    bits: AtomicU64,
+    live_before: AtomicU32,
+}
+
+impl Word {
+    /// Sets bits, and returns those that were set before.
+    #[inline(always)]
+    fn set(&self, bits: u64, is_alone: bool) -> u64 {
+        if !is_alone {
+            return self.bits.fetch_or(bits, Relaxed);
+        }
+        let before = self.bits.load(Relaxed);
+        self.bits.store(before | bits, Relaxed);
+        before
+    }
 }
 
 impl MarkBitmap {
     pub fn new(heap: &Range<usize>) -> std::io::Result<MarkBitmap> {
-        let words = crate::memory::table((heap.len() >> object::shift()) / 64 + 1)?;
+        let table = crate::memory::table::<[u64; 2]>((heap.len() >> object::shift()) / 64 + 1)?;
+        // SAFETY: a word has the size and alignment of an entry, and nothing else refers to the table.
+        let words = unsafe { std::slice::from_raw_parts(table.as_mut_ptr().cast(), table.len()) };
         Ok(MarkBitmap { base: ObjectRef::at(heap.start).bits(), words })
     }
 
@@ -31,44 +47,42 @@ impl MarkBitmap {
         (object.bits() - self.base) as usize
     }
 
-    fn words_of(&mut self, range: Range<usize>) -> &mut [Word] {
+    fn words_of(&self, range: Range<usize>) -> &[Word] {
         let (start, end) = (self.index(ObjectRef::at(range.start)), self.index(ObjectRef::at(range.end)));
-        &mut self.words[start / 64..end.div_ceil(64)]
+        &self.words[start / 64..end.div_ceil(64)]
     }
 
     #[inline(always)]
     pub fn is_marked(&self, object: ObjectRef) -> bool {
         let index = self.index(object);
-        self.words[index / 64].bits >> (index % 64) & 1 != 0
+        self.words[index / 64].bits.load(Relaxed) >> (index % 64) & 1 != 0
     }
 
     /// Sets the object's first bit, and says whether it was clear.
     #[inline(always)]
-    pub fn claim(&mut self, object: ObjectRef) -> bool {
+    pub fn claim(&self, object: ObjectRef, is_alone: bool) -> bool {
         let index = self.index(object);
-        let word = &mut self.words[index / 64];
-        let before = word.bits;
-        word.bits = before | 1 << (index % 64);
-        before >> (index % 64) & 1 == 0
+        let bit = 1 << (index % 64);
+        !self.is_marked(object) && self.words[index / 64].set(bit, is_alone) & bit == 0
     }
 
     #[inline(always)]
-    pub fn mark_whole(&mut self, object: ObjectRef, size: usize) {
-        let mut index = self.index(object);
-        let end = index + (size >> object::shift());
+    pub fn mark(&self, range: Range<usize>, is_alone: bool) {
+        let mut index = self.index(ObjectRef::at(range.start));
+        let end = index + (range.len() >> object::shift());
         while index < end {
             let count = (end - index).min(64 - index % 64);
-            self.words[index / 64].bits |= u64::MAX >> (64 - count) << (index % 64);
+            self.words[index / 64].set(u64::MAX >> (64 - count) << (index % 64), is_alone);
             index += count;
         }
     }
 
     /// Totals the words of `range`, given the live bytes before it. Returns those up to its end.
-    pub fn summarize(&mut self, range: Range<usize>, live_before: usize) -> usize {
+    pub fn summarize(&self, range: Range<usize>, live_before: usize) -> usize {
         let mut live = (live_before >> object::shift()) as u32;
         for word in self.words_of(range) {
-            word.live_before = live;
-            live += { word.bits }.count_ones();
+            word.live_before.store(live, Relaxed);
+            live += word.bits.load(Relaxed).count_ones();
         }
         (live as usize) << object::shift()
     }
@@ -77,8 +91,9 @@ impl MarkBitmap {
     #[inline(always)]
     pub fn live_before(&self, object: ObjectRef) -> usize {
         let index = self.index(object);
-        let word = self.words[index / 64];
-        ((word.live_before + (word.bits & ((1 << (index % 64)) - 1)).count_ones()) as usize) << object::shift()
+        let word = &self.words[index / 64];
+        let within = (word.bits.load(Relaxed) & ((1 << (index % 64)) - 1)).count_ones();
+        ((word.live_before.load(Relaxed) + within) as usize) << object::shift()
     }
 
     /// The first address in `range` whose bit is `marked`, or the end of the range.
@@ -86,7 +101,7 @@ impl MarkBitmap {
     pub fn find(&self, marked: bool, range: Range<usize>) -> usize {
         let (mut index, end) = (self.index(ObjectRef::at(range.start)), self.index(ObjectRef::at(range.end)));
         while index < end {
-            let bits = self.words[index / 64].bits;
+            let bits = self.words[index / 64].bits.load(Relaxed);
             let rest = (if marked { bits } else { !bits }) >> (index % 64);
             if rest != 0 {
                 index += rest.trailing_zeros() as usize;
@@ -97,7 +112,7 @@ impl MarkBitmap {
         (self.base as usize + index.min(end)) << object::shift()
     }
 
-    pub fn clear(&mut self, range: Range<usize>) {
-        self.words_of(range).fill(Word::default());
+    pub fn clear(&self, range: Range<usize>) {
+        self.words_of(range).iter().for_each(|word| word.bits.store(0, Relaxed));
     }
 }

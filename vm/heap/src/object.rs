@@ -273,7 +273,13 @@ pub(crate) fn prefetch(object: ObjectRef) {
     }
 }
 
-/// Moves an object down, or to memory that it doesn't overlap.
+/// Copies all but the mark word, which other workers may be reading.
+#[inline(always)]
+pub(crate) fn copy_body(from: usize, to: usize, size: usize) {
+    copy(from + CLASS_OFFSET, to + CLASS_OFFSET, size - CLASS_OFFSET);
+}
+
+/// Moves at least 8 bytes down, or to memory that they don't overlap.
 #[inline(always)]
 pub(crate) fn copy(from: usize, to: usize, size: usize) {
     // SAFETY: collectors pass an object and room for it. Small objects are read whole before they
@@ -289,7 +295,8 @@ pub(crate) fn copy(from: usize, to: usize, size: usize) {
             }
         }
         match size {
-            ..=32 => halves::<u128>(from, to, size),
+            ..16 => halves::<u64>(from, to, size),
+            16..=32 => halves::<u128>(from, to, size),
             33..=64 => halves::<[u128; 2]>(from, to, size),
             _ => std::ptr::copy(from as *const u8, to as *mut u8, size),
         }

@@ -1,12 +1,14 @@
 //! Soft, weak, final and phantom references, for every collector.
 
+use std::ops::Range;
+
 use crate::heap::{Heap, Host};
 use crate::object::reference::{DISCOVERED, NEXT, REFERENT, TIMESTAMP};
 use crate::object::{ObjectRef, Slot};
-use crate::shape::Strength;
+use crate::shape::{ShapeKind, Strength};
 
 /// A collector in the middle of tracing.
-pub(crate) trait Tracer {
+pub(crate) trait Tracer: Sized {
     /// Whether the object has been reached, or is outside what is being collected.
     fn is_live(&self, object: ObjectRef) -> bool;
     /// Treats the slot as a strong reference.
@@ -14,18 +16,41 @@ pub(crate) trait Tracer {
     /// Traces from all that has been kept.
     fn drain(&mut self);
     fn discovered(&mut self) -> &mut Discovered;
+
+    /// Traces from the part of an object that lies in `range`.
+    fn scan_part(&mut self, object: ObjectRef, range: &Range<usize>) {
+        object
+            .for_each_run(|run| Slot::each(run.start.max(range.start)..run.end.min(range.end), |slot| self.keep(slot)));
+        if let ShapeKind::Reference(strength) = object.shape().kind
+            && range.contains(&object.field(REFERENT).address())
+        {
+            trace_referent(self, object, strength);
+        }
+    }
 }
 
 /// The `Reference` objects whose referents were not yet reached when they were traced.
 pub(crate) struct Discovered {
     /// Soft references last used before this time are cleared.
-    soft_cutoff: i64,
+    pub soft_cutoff: i64,
     lists: [Vec<ObjectRef>; 4],
 }
 
 impl Discovered {
     pub fn new(soft_cutoff: i64) -> Discovered {
         Discovered { soft_cutoff, lists: Default::default() }
+    }
+
+    pub fn absorb(&mut self, other: Discovered) {
+        self.lists.iter_mut().zip(other.lists).for_each(|(list, more)| list.extend(more));
+    }
+
+    /// For a tracer that scans some objects twice.
+    pub fn remove_duplicates(&mut self) {
+        for list in &mut self.lists {
+            list.sort_unstable();
+            list.dedup();
+        }
     }
 }
 
@@ -50,8 +75,10 @@ pub(crate) fn trace_referent(tracer: &mut impl Tracer, reference: ObjectRef, str
 }
 
 /// Clears or revives what only references and weak roots reach, and adds them to the pending list.
-pub(crate) fn process(tracer: &mut impl Tracer, heap: &Heap, host: &mut dyn Host) {
+/// Returns how many references of each strength were discovered.
+pub(crate) fn process(tracer: &mut impl Tracer, heap: &Heap, host: &mut dyn Host) -> [usize; 4] {
     use Strength::*;
+    let mut counts = [0; 4];
     // What finalization revives may hold soft and weak references of its own, hence the second round.
     for strength in [Soft, Weak, Final, Soft, Weak, Phantom] {
         loop {
@@ -59,6 +86,7 @@ pub(crate) fn process(tracer: &mut impl Tracer, heap: &Heap, host: &mut dyn Host
             if list.is_empty() {
                 break;
             }
+            counts[strength as usize] += list.len();
             list.retain(|reference| {
                 let slot = reference.field(REFERENT);
                 let is_dead = slot.get().is_some_and(|referent| !tracer.is_live(referent));
@@ -84,4 +112,5 @@ pub(crate) fn process(tracer: &mut impl Tracer, heap: &Heap, host: &mut dyn Host
         Some(object) if !tracer.is_live(object) => slot.set(None),
         _ => tracer.keep(slot),
     });
+    counts
 }

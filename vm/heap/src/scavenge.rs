@@ -1,52 +1,53 @@
-//! The copying collection of the young generation, with ageing and promotion.
+//! The copying collection of the young generation, with ageing and promotion, by 1 to N workers.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
+use crate::buffer::Buffer;
 use crate::cards;
-use crate::heap::{Heap, Host, State};
-use crate::object::{self, ObjectRef, Slot, mark, reference};
-use crate::old::{Contiguous, OldAllocator};
+use crate::heap::{Heap, Host, Observer, State};
+use crate::object::{self, ObjectRef, Slot, mark};
+use crate::old::Old;
 use crate::policy::AgeTable;
 use crate::references::{self, Discovered, Tracer};
 use crate::shape::ShapeKind;
 use crate::space::Space;
+use crate::workers::{Task, Worker};
 
-struct Scavenge<'a, Old> {
+const BUFFER_SIZE: usize = 32 << 10;
+/// The most bytes of dirty cards in one task.
+const CARDS_TASK: usize = 8 * cards::SIZE;
+
+struct Scavenge<'a> {
+    heap: &'a Heap,
     young_start: usize,
-    to: &'a Space,
-    to_end: usize,
-    old: Old,
+    to_space: Range<usize>,
+    to: Buffer<'a, Space>,
+    old: Buffer<'a, Old>,
     tenuring_threshold: u64,
+    /// Objects of this size are known not to fit in the to-space.
+    too_large_to_survive: usize,
+    is_alone: bool,
     bytes_by_age: AgeTable,
-    /// Copies whose fields are still to be scanned.
-    work: Vec<ObjectRef>,
+    /// Copies whose fields are still to be scanned, and dirty cards.
+    work: Vec<Task>,
     /// Objects for which there was no room anywhere.
     stuck: Vec<ObjectRef>,
     discovered: Discovered,
 }
 
 /// Returns false on a promotion failure, after which only a full collection may follow.
-pub(crate) fn collect(heap: &Heap, state: &mut State, host: &mut dyn Host) -> bool {
+pub(crate) fn collect(heap: &Heap, state: &mut State, host: &mut dyn Host, observer: &mut dyn Observer) -> bool {
     let (from, to) = heap.survivors();
-    let old_used = heap.old.start..heap.old.top();
-    let mut scavenge = Scavenge {
-        young_start: heap.eden.start,
-        to,
-        to_end: to.end(),
-        old: Contiguous { space: &heap.old, offsets: &mut state.offsets, bound: heap.old.limit },
-        tenuring_threshold: state.tenuring_threshold as u64,
-        bytes_by_age: AgeTable::default(),
-        work: Vec::new(),
-        stuck: Vec::new(),
-        discovered: Discovered::new(state.soft_cutoff),
-    };
+    let to_buffer = object::align(BUFFER_SIZE.min(to.capacity() / (8 * heap.config.young_workers)));
+    let buffers = (Buffer::new(to, to_buffer), Buffer::new(&heap.old, BUFFER_SIZE));
+    let mut scavenge = Scavenge::new(heap, buffers, state.tenuring_threshold as u64, state.soft_cutoff);
 
-    // Cards come first: scanning a promoted object dirties cards that must not be cleaned again.
-    cards::take_dirty(old_used, |dirty| {
-        for object in scavenge.old.offsets.objects_in(dirty.clone()) {
-            scavenge.scan_part(object, &dirty);
-        }
+    // Cards are cleaned first: scanning a promoted object dirties cards that must stay so.
+    cards::take_dirty(heap.old.space.occupied(), |dirty| {
+        let task = |start| Task::Cards(ObjectRef::at(start), CARDS_TASK.min(dirty.end - start) as u16);
+        scavenge.work.extend(dirty.clone().step_by(CARDS_TASK).map(task));
+        state.cycle.note_modified(dirty);
     });
     host.strong_roots(&mut |slot| scavenge.keep(slot));
     scavenge.keep(heap.pending());
@@ -55,14 +56,19 @@ pub(crate) fn collect(heap: &Heap, state: &mut State, host: &mut dyn Host) -> bo
         shape.has_young_roots.store(shape.roots().filter_map(Slot::get).any(|root| heap.is_young(root)), Relaxed);
     }
     scavenge.drain();
-    references::process(&mut scavenge, heap, host);
+    observer.references_processed(references::process(&mut scavenge, heap, host));
+    scavenge.to.retire();
+    scavenge.old.retire();
+    scavenge.old.filled.drain(..).for_each(|promoted| state.cycle.note_allocated(heap, promoted));
 
     for object in &scavenge.stuck {
         object.mark().fetch_and(!mark::FORWARDED, Relaxed);
     }
     let succeeded = scavenge.stuck.is_empty();
-    state.tenuring_threshold = heap.config.tenuring_threshold(&scavenge.bytes_by_age, to.capacity());
-    heap.old.grow_to(heap.old.used());
+    let desired = to.capacity() * heap.config.target_survivor_percent / 100;
+    state.tenuring_threshold = heap.config.tenuring_threshold(&scavenge.bytes_by_age, desired);
+    observer.aged(desired, state.tenuring_threshold, &scavenge.bytes_by_age);
+    heap.old.space.grow_to(heap.old.space.used());
     if succeeded {
         heap.eden.set_top(heap.eden.start);
         from.set_top(from.start);
@@ -71,60 +77,155 @@ pub(crate) fn collect(heap: &Heap, state: &mut State, host: &mut dyn Host) -> bo
     succeeded
 }
 
-impl<Old: OldAllocator> Scavenge<'_, Old> {
+/// Where an object with this forwarded mark word is now.
+#[inline(always)]
+fn forwardee(object: ObjectRef, header: u64) -> ObjectRef {
+    // SAFETY: a forwarded mark word with no lock state holds the copy.
+    let copy = unsafe { ObjectRef::from_bits((header >> 32) as u32) };
+    copy.filter(|_| header & mark::LOCK_MASK == 0).unwrap_or(object)
+}
+
+impl<'a> Scavenge<'a> {
+    fn new(heap: &'a Heap, (to, old): (Buffer<'a, Space>, Buffer<'a, Old>), threshold: u64, soft_cutoff: i64) -> Self {
+        Scavenge {
+            heap,
+            young_start: heap.eden.start,
+            to_space: to.destination.start..to.destination.end(),
+            to,
+            old,
+            tenuring_threshold: threshold,
+            too_large_to_survive: usize::MAX,
+            is_alone: true,
+            bytes_by_age: AgeTable::default(),
+            work: Vec::new(),
+            stuck: Vec::new(),
+            discovered: Discovered::new(soft_cutoff),
+        }
+    }
+
     #[inline(always)]
     fn is_condemned(&self, object: ObjectRef) -> bool {
         let address = object.address();
-        address >= self.young_start && !(self.to.start..self.to_end).contains(&address)
+        address >= self.young_start && !self.to_space.contains(&address)
     }
 
+    /// Replaces the mark word, or returns the one that another worker put there first.
+    #[inline(always)]
+    fn claim(&self, object: ObjectRef, header: u64, forwarded: u64) -> Result<u64, u64> {
+        if self.is_alone {
+            object.mark().store(forwarded, Relaxed);
+            return Ok(header);
+        }
+        object.mark().compare_exchange(header, forwarded, Relaxed, Relaxed)
+    }
+
+    /// The address is published before the copy is made: only the worker that makes it reads it.
     #[inline(always)]
     fn evacuate(&mut self, object: ObjectRef) -> ObjectRef {
         let header = object.mark().load(Relaxed);
         if header & mark::FORWARDED != 0 {
-            // SAFETY: a forwarded mark word with no lock state holds the copy.
-            let copy = unsafe { ObjectRef::from_bits((header >> 32) as u32) };
-            return copy.filter(|_| header & mark::LOCK_MASK == 0).unwrap_or(object);
+            return forwardee(object, header);
         }
-        let size = object.size();
+        let (size, kind) = (object.size(), object.shape().kind);
         let age = header >> mark::AGE_SHIFT & mark::MAX_AGE;
-        let survivor = if age < self.tenuring_threshold { self.to.bump(size, self.to_end) } else { None };
-        let Some(address) = survivor.or_else(|| self.old.allocate(size)) else { return self.leave_in_place(object) };
-        object::copy(object.address(), address, size);
+        let mut survivor = None;
+        if age < self.tenuring_threshold && size < self.too_large_to_survive {
+            survivor = self.to.allocate(size);
+            if survivor.is_none() {
+                self.too_large_to_survive = size;
+            }
+        }
+        let Some(address) = survivor.or_else(|| self.old.allocate(size)) else {
+            return self.leave_in_place(object, header);
+        };
         let copy = ObjectRef::at(address);
+        if let Err(winner) = self.claim(object, header, u64::from(copy.bits()) << 32 | mark::FORWARDED) {
+            if survivor.is_some() {
+                self.to.undo(address, size)
+            } else {
+                self.old.undo(address, size)
+            }
+            return forwardee(object, winner);
+        }
+        object::copy_body(object.address(), address, size);
         if survivor.is_some() {
             let new_age = (age + 1).min(mark::MAX_AGE);
             copy.mark().store(header + ((new_age - age) << mark::AGE_SHIFT), Relaxed);
             self.bytes_by_age[new_age as usize] += size;
+        } else {
+            copy.mark().store(header, Relaxed);
+            self.old.destination.record(address, size);
         }
-        object.mark().store(u64::from(copy.bits()) << 32 | mark::FORWARDED, Relaxed);
-        if copy.shape().kind != ShapeKind::PrimitiveArray {
-            self.work.push(copy);
+        if kind != ShapeKind::PrimitiveArray {
+            self.work.push(Task::Object(copy));
         }
         copy
     }
 
     #[cold]
-    fn leave_in_place(&mut self, object: ObjectRef) -> ObjectRef {
-        object.mark().fetch_or(mark::FORWARDED, Relaxed);
+    fn leave_in_place(&mut self, object: ObjectRef, header: u64) -> ObjectRef {
+        if let Err(winner) = self.claim(object, header, header | mark::FORWARDED) {
+            return forwardee(object, winner);
+        }
         self.stuck.push(object);
-        self.work.push(object);
+        self.work.push(Task::Object(object));
         object
     }
 
-    /// Scans the part of an old object that lies in dirty cards.
-    fn scan_part(&mut self, object: ObjectRef, dirty: &Range<usize>) {
-        object
-            .for_each_run(|run| Slot::each(run.start.max(dirty.start)..run.end.min(dirty.end), |slot| self.keep(slot)));
-        if let ShapeKind::Reference(strength) = object.shape().kind
-            && dirty.contains(&object.field(reference::REFERENT).address())
-        {
+    #[inline(always)]
+    fn scan(&mut self, object: ObjectRef) {
+        let kind = object.shape().kind;
+        if kind == ShapeKind::ObjectArray && Task::split(object, &mut self.work) {
+            return;
+        }
+        object.for_each_strong_slot(
+            #[inline(always)]
+            |slot| self.keep(slot),
+        );
+        if let ShapeKind::Reference(strength) = kind {
             references::trace_referent(self, object, strength);
         }
     }
+
+    #[inline(never)]
+    fn scan_cards(&mut self, dirty: Range<usize>) {
+        self.heap.old.objects_in(dirty.clone()).for_each(|object| self.scan_part(object, &dirty));
+    }
 }
 
-impl<Old: OldAllocator> Tracer for Scavenge<'_, Old> {
+impl Worker for Scavenge<'_> {
+    fn stack(&mut self) -> &mut Vec<Task> {
+        &mut self.work
+    }
+
+    fn work(&mut self, budget: usize, is_alone: bool) {
+        self.is_alone = is_alone;
+        for _ in 0..budget {
+            match self.work.pop() {
+                Some(Task::Object(object)) => self.scan(object),
+                Some(Task::Elements(array, chunk)) => self.scan_part(array, &Task::elements(array, chunk)),
+                Some(Task::Cards(start, size)) => self.scan_cards(start.address()..start.address() + usize::from(size)),
+                None => break,
+            }
+        }
+    }
+
+    fn helper(&self) -> Self {
+        let buffers = (self.to.another(), self.old.another());
+        Scavenge::new(self.heap, buffers, self.tenuring_threshold, self.discovered.soft_cutoff)
+    }
+
+    fn absorb(&mut self, mut helper: Self) {
+        helper.to.retire();
+        helper.old.retire();
+        self.old.filled.append(&mut helper.old.filled);
+        self.bytes_by_age.iter_mut().zip(helper.bytes_by_age).for_each(|(total, bytes)| *total += bytes);
+        self.stuck.append(&mut helper.stuck);
+        self.discovered.absorb(helper.discovered);
+    }
+}
+
+impl Tracer for Scavenge<'_> {
     fn is_live(&self, object: ObjectRef) -> bool {
         !self.is_condemned(object) || object.mark().load(Relaxed) & mark::FORWARDED != 0
     }
@@ -142,15 +243,7 @@ impl<Old: OldAllocator> Tracer for Scavenge<'_, Old> {
     }
 
     fn drain(&mut self) {
-        while let Some(object) = self.work.pop() {
-            object.for_each_strong_slot(
-                #[inline(always)]
-                |slot| self.keep(slot),
-            );
-            if let ShapeKind::Reference(strength) = object.shape().kind {
-                references::trace_referent(self, object, strength);
-            }
-        }
+        self.heap.young_workers.drain(self);
     }
 
     fn discovered(&mut self) -> &mut Discovered {

@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 
+use crate::buffer::Destination;
 use crate::heap::SpaceUsage;
 use crate::object::{self, ObjectRef};
 
@@ -38,6 +39,10 @@ impl Space {
         self.top() - self.start
     }
 
+    pub fn occupied(&self) -> Range<usize> {
+        self.start..self.top()
+    }
+
     pub fn capacity(&self) -> usize {
         self.end() - self.start
     }
@@ -50,37 +55,59 @@ impl Space {
         self.end.fetch_max((self.start + capacity.next_multiple_of(crate::policy::GRAIN)).min(self.limit), Relaxed);
     }
 
-    /// Takes `desired` bytes, or what is left if that is at least `needed`. Safe from any thread.
-    pub fn allocate(&self, needed: usize, desired: usize) -> Option<Range<usize>> {
-        let end = self.end();
-        let next = |top: usize| (top + desired).min(end);
-        let top = self.top.fetch_update(Relaxed, Relaxed, |top| (top + needed <= end).then(|| next(top))).ok()?;
+    /// Grows or shrinks, though not below what is in use. The world must be stopped.
+    pub fn resize(&self, capacity: usize) {
+        let old_end = self.end.swap(self.start, Relaxed);
+        self.grow_to(capacity.max(self.used()));
+        if self.end() < old_end {
+            // SAFETY: the pages are the heap's, and hold no objects.
+            unsafe { libc::madvise(self.end() as _, old_end - self.end(), libc::MADV_DONTNEED) };
+        }
+    }
+
+    /// Takes `desired` bytes, or what is left below `bound` if that is at least `needed`. Safe from any thread.
+    pub fn allocate_below(&self, needed: usize, desired: usize, bound: usize) -> Option<Range<usize>> {
+        let next = |top: usize| (top + desired).min(bound);
+        let top = self.top.fetch_update(AcqRel, Relaxed, |top| (top + needed <= bound).then(|| next(top))).ok()?;
         Some(top..next(top))
     }
 
-    /// Takes `size` bytes below `bound`, for a caller that has the space to itself.
-    #[inline(always)]
-    pub fn bump(&self, size: usize, bound: usize) -> Option<usize> {
-        let top = self.top();
-        (top + size <= bound).then(|| {
-            self.top.store(top + size, Relaxed);
-            top
-        })
+    /// Frees `range` if nothing was taken after it.
+    pub fn retract(&self, range: &Range<usize>) -> bool {
+        self.top.compare_exchange(range.end, range.start, AcqRel, Relaxed).is_ok()
+    }
+}
+
+impl Destination for Space {
+    fn take(&self, needed: usize, desired: usize) -> Option<Range<usize>> {
+        self.allocate_below(needed, desired, self.end())
     }
 
-    /// The objects in address order, dead ones included. The world must be stopped.
-    pub fn objects(&self) -> impl Iterator<Item = ObjectRef> {
-        let (mut address, top) = (self.start, self.top());
-        std::iter::from_fn(move || {
-            while address < top {
-                let object = ObjectRef::at(address);
-                if object.mark().load(Relaxed) != 0 {
-                    address += object.size();
-                    return Some(object);
-                }
-                address += object::align(1);
-            }
-            None
-        })
+    fn erase(&self, range: Range<usize>) {
+        assert!(self.start <= range.start && range.end <= self.limit);
+        // SAFETY: callers pass memory of this space that holds no live object.
+        unsafe { std::ptr::write_bytes(range.start as *mut u8, 0, range.len()) }
     }
+
+    fn give_back(&self, range: Range<usize>) {
+        if !self.retract(&range) {
+            self.erase(range);
+        }
+    }
+}
+
+/// The objects that start in `range`, dead ones included. It starts at an object or in a hole.
+pub(crate) fn walk(range: Range<usize>) -> impl Iterator<Item = ObjectRef> {
+    let mut address = range.start;
+    std::iter::from_fn(move || {
+        while address < range.end {
+            let object = ObjectRef::at(address);
+            if object.mark().load(Relaxed) != 0 {
+                address += object.size();
+                return Some(object);
+            }
+            address += object::align(1);
+        }
+        None
+    })
 }

@@ -4,20 +4,20 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::cards;
 use crate::heap::{Heap, Host};
-use crate::mark_bitmap::MarkBitmap;
 use crate::object::{ObjectRef, Slot, mark};
 
 /// Panics unless every reference leads to the start of an object, and every reference from the old
 /// generation to the young one lies in a dirty card.
-pub(crate) fn verify(heap: &Heap, starts: &mut MarkBitmap, host: &mut dyn Host) {
-    let objects = || heap.spaces().into_iter().flat_map(|space| space.objects());
+pub(crate) fn verify(heap: &Heap, host: &mut dyn Host) {
+    // SAFETY: the world is stopped.
+    let (objects, starts) = (|| unsafe { heap.objects() }, &heap.bitmap);
     for object in objects() {
         let header = object.mark().load(Relaxed);
         assert!(
             header & mark::FORWARDED == 0 && header & mark::LOCK_MASK != 0,
             "{object:x?} has mark word {header:#x}"
         );
-        starts.claim(object);
+        starts.claim(object, true);
     }
     let check = |slot: Slot, holder: Option<ObjectRef>| {
         let Some(target) = slot.get() else { return };
@@ -31,5 +31,5 @@ pub(crate) fn verify(heap: &Heap, starts: &mut MarkBitmap, host: &mut dyn Host) 
     host.weak_roots(&mut |slot| check(slot, None));
     heap.shapes.lock().iter().flat_map(|shape| shape.roots()).for_each(|slot| check(slot, None));
     objects().for_each(|object| object.for_each_slot(|slot| check(slot, Some(object))));
-    heap.spaces().iter().for_each(|space| starts.clear(space.start..space.top()));
+    heap.spaces().iter().for_each(|space| starts.clear(space.occupied()));
 }

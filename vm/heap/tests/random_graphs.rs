@@ -9,8 +9,22 @@ use rjvm_heap::*;
 
 const ROOTS: usize = 64;
 
+/// Serial, Parallel, ParNew, and the concurrent collector under each young one.
+fn collectors() -> [Config; 5] {
+    [(1, 1, None), (3, 3, None), (3, 1, None), (3, 1, Some(50)), (1, 1, Some(50))].map(
+        |(young_workers, full_workers, initiating_percent)| Config {
+            young_workers,
+            full_workers,
+            initiating_percent,
+            ..Config::default()
+        },
+    )
+}
+
 #[derive(Default)]
 struct Counts {
+    cycles: usize,
+    abandoned_cycles: usize,
     young: usize,
     full: usize,
     promotion_failures: usize,
@@ -19,6 +33,10 @@ struct Counts {
 impl Observer for Counts {
     fn promotion_failed(&mut self) {
         self.promotion_failures += 1;
+    }
+
+    fn cycle_abandoned(&mut self) {
+        self.abandoned_cycles += 1;
     }
 
     fn ended(&mut self, collection: Collection, _: &Usage) {
@@ -48,15 +66,14 @@ struct MockVm {
 }
 
 impl MockVm {
-    fn new(max_size: usize, max_tenuring_threshold: usize) -> MockVm {
+    fn new(max_size: usize, max_tenuring_threshold: usize, collector: Config) -> MockVm {
         let config = Config {
             initial_size: max_size / 2,
             max_size,
-            young_size: None,
-            new_ratio: 2,
             survivor_ratio: 4,
             max_tenuring_threshold,
             verify: true,
+            ..collector
         };
         let cells = Vec::leak(vec![0u32; ROOTS + 1]);
         let roots =
@@ -79,7 +96,7 @@ impl MockVm {
         let size = if length > 0 { shape.array_size(length) } else { shape.size as usize };
         let address = self.heap.allocate(&self.tlab, size).or_else(|| {
             self.tlab.retire();
-            unsafe { self.heap.collect_and_allocate(size, &mut self.roots, &mut self.counts) }
+            unsafe { self.heap.collect_and_allocate(size, &mut self.roots, &mut self.counts) }.ok()
         })?;
         self.roots.0[root].set(Some(unsafe { ObjectRef::initialize(address, shape, length) }));
         self.root(root)
@@ -88,6 +105,20 @@ impl MockVm {
     fn collect(&mut self, collection: Collection) {
         self.tlab.retire();
         unsafe { self.heap.collect(collection, &mut self.roots, &mut self.counts) }
+    }
+
+    /// One step of a concurrent cycle, if the collector has them.
+    fn step(&mut self) {
+        if self.heap.is_marking() {
+            if !self.heap.mark_some() {
+                self.tlab.retire();
+                unsafe { self.heap.remark(&mut self.roots, &mut self.counts) };
+                self.counts.cycles += 1;
+            }
+        } else if !self.heap.sweep_some() && self.heap.config().initiating_percent.is_some() {
+            self.tlab.retire();
+            unsafe { self.heap.initial_mark(&mut self.roots) };
+        }
     }
 
     fn root(&self, index: usize) -> Option<ObjectRef> {
@@ -127,10 +158,10 @@ fn check(vm: &MockVm, model: &HashMap<u64, Vec<Option<u64>>>) -> usize {
 
 #[test]
 fn random_graphs_survive_collections() {
-    let (mut failures, mut exhaustions) = (0, 0);
-    for seed in 0..8 {
+    let (mut failures, mut exhaustions, mut cycles, mut abandoned) = (0, 0, 0, 0);
+    for (seed, collector) in (0..20).zip(collectors().into_iter().cycle()) {
         let mut random = fastrand::Rng::with_seed(seed);
-        let mut vm = MockVm::new(1 << 20, [0, 1, 3, 15][seed as usize % 4]);
+        let mut vm = MockVm::new(1 << 20, [0, 1, 3, 15][seed as usize % 4], collector);
         let pair = vm.shape(ShapeKind::Instance, 24, Some(16..24));
         let array = vm.shape(ShapeKind::ObjectArray, 4, None);
         let mut model = HashMap::new();
@@ -158,6 +189,9 @@ fn random_graphs_survive_collections() {
             if random.u32(..4) == 0 {
                 vm.roots.0[random.usize(..ROOTS)].set(Some(node));
             }
+            if random.u32(..100) == 0 {
+                vm.step();
+            }
             if next % 500 == 0 {
                 check(&vm, &model);
             }
@@ -166,13 +200,76 @@ fn random_graphs_survive_collections() {
         assert_eq!(check(&vm, &model), vm.heap.usage().total().used, "a full collection leaves only what is live");
         assert!(vm.counts.young > 5 && vm.counts.full > 1);
         failures += vm.counts.promotion_failures;
+        (cycles, abandoned) = (cycles + vm.counts.cycles, abandoned + vm.counts.abandoned_cycles);
     }
+    assert!(cycles > 100 && abandoned > 0, "{cycles} cycles, {abandoned} abandoned");
     assert!(failures > 0 && exhaustions > 0, "the hard paths ran: {failures} failures, {exhaustions} exhaustions");
+}
+
+/// Large enough that workers share the work, and race for the same objects.
+#[test]
+fn wide_graphs_survive_collections() {
+    const WIDTH: usize = 40_000;
+    for (seed, collector) in (0..).zip(collectors()) {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut vm = MockVm::new(24 << 20, 2, collector);
+        let array = vm.shape(ShapeKind::ObjectArray, 4, None);
+        let mut model = HashMap::from([(0, vec![None; WIDTH])]);
+        vm.allocate(0, array, WIDTH);
+        for next in 1..300_000 {
+            let length = if random.u32(..500) == 0 { random.usize(1..3000) } else { random.usize(1..12) };
+            let node = vm.allocate(1, array, length).unwrap();
+            node.mark().fetch_or(next << object::mark::HASH_SHIFT, std::sync::atomic::Ordering::Relaxed);
+            model.insert(next, vec![None; length]);
+            let table = vm.root(0).unwrap();
+            let [other, third] = [(); 2].map(|()| edge(table, random.usize(..WIDTH)).get());
+            let links =
+                [(Some(table), Some(node)), (Some(table), Some(node)), (other, third.filter(|_| next % 2 == 0))];
+            for (source, target) in links.into_iter().filter_map(|(source, target)| Some((source?, target))) {
+                let index = random.usize(..source.length());
+                model.get_mut(&id(source)).unwrap()[index] = target.map(id);
+                edge(source, index).write(target);
+            }
+            if next % 100 == 0 {
+                vm.step();
+            }
+            if next % 30_000 == 0 {
+                vm.collect(if next % 120_000 == 0 { Collection::Full } else { Collection::Young });
+                check(&vm, &model);
+            }
+        }
+        vm.collect(Collection::Full);
+        assert_eq!(check(&vm, &model), vm.heap.usage().total().used);
+    }
+}
+
+#[test]
+fn a_cycle_frees_old_objects_for_reuse() {
+    let mut vm = MockVm::new(1 << 20, 0, collectors()[4].clone());
+    let bytes = vm.shape(ShapeKind::PrimitiveArray, 1, None);
+    for round in 0..50 {
+        vm.allocate(round % 2, bytes, 100_000);
+        vm.collect(Collection::Young);
+        (0..20).for_each(|_| vm.step());
+        assert!(vm.heap.usage().old.used < 250_000);
+    }
+    assert_eq!(vm.counts.full, 0);
+}
+
+#[test]
+fn the_heap_shrinks_back_to_its_first_size() {
+    let mut vm = MockVm::new(16 << 20, 15, Config::default());
+    let (bytes, first) = (vm.shape(ShapeKind::PrimitiveArray, 1, None), vm.heap.usage().total().capacity);
+    (0..ROOTS).for_each(|root| _ = vm.allocate(root, bytes, 200_000).unwrap());
+    assert!(vm.heap.usage().total().capacity > first);
+    vm.roots.0.iter().for_each(|root| root.set(None));
+    (0..4).for_each(|_| vm.collect(Collection::Full));
+    assert_eq!(vm.heap.usage().total().capacity, first);
 }
 
 #[test]
 fn objects_are_promoted_at_the_tenuring_threshold() {
-    let mut vm = MockVm::new(1 << 20, 3);
+    let mut vm = MockVm::new(1 << 20, 3, Config::default());
     let shape = vm.shape(ShapeKind::Instance, 16, None);
     vm.allocate(0, shape, 0);
     for expected in [true, true, true, false] {
@@ -184,7 +281,7 @@ fn objects_are_promoted_at_the_tenuring_threshold() {
 #[test]
 fn references_are_cleared_by_strength() {
     for collection in [Collection::Young, Collection::Full] {
-        let mut vm = MockVm::new(1 << 20, 15);
+        let mut vm = MockVm::new(1 << 20, 15, Config::default());
         let plain = vm.shape(ShapeKind::Instance, 16, None);
         let strengths = [Strength::Soft, Strength::Weak, Strength::Final, Strength::Phantom];
         // The soft reference has a referent of its own; the other three share one.

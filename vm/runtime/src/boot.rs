@@ -162,6 +162,7 @@ fn run_phases(thread: &Thread) -> Result<()> {
     }
     STAGE.store(Stage::HasModules as u8, Relaxed);
     known::INIT_PHASE_3.call(args![])?;
+    memory::concurrent::start()?;
     crate::tools::counters::publish();
     signals::start_dispatcher(pipe)
 }

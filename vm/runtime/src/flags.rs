@@ -70,12 +70,33 @@ flags! {
     initial_heap_size "InitialHeapSize" size(), "The heap's first size (-Xms). By default 1/64 of memory.";
     max_heap_size "MaxHeapSize" size(), "The heap's largest size (-Xmx). By default MaxRAMPercentage of memory.";
     max_ram_percentage "MaxRAMPercentage" text(), "The default heap limit, as a share of the machine's or container's memory. By default 25.";
-    new_size "NewSize" size(), "A fixed size for the young generation (-Xmn).";
-    max_new_size "MaxNewSize" size(), "The same as NewSize; the larger of the two counts.";
+    new_size "NewSize" size(), "The young generation's first and least size. -Xmn sets both this and MaxNewSize.";
+    max_new_size "MaxNewSize" size(), "The young generation's largest size.";
     new_ratio "NewRatio" number(2, 1..=1 << 20), "The old generation's size over the young one's.";
     survivor_ratio "SurvivorRatio" number(8, 1..=1 << 20), "Eden's size over one survivor space's.";
     max_tenuring_threshold "MaxTenuringThreshold" number(15, 0..=16), "The most collections that an object survives before it is promoted.";
-    use_serial_gc "UseSerialGC" switch(true), "Use the serial generational collector.";
+    target_survivor_ratio "TargetSurvivorRatio" number(50, 0..=100), "The tenuring threshold falls when survivors fill more than this percentage of their space.";
+    min_heap_free_ratio "MinHeapFreeRatio" number(40, 0..=100), "After a full collection, the old generation grows until this percentage of it is free.";
+    max_heap_free_ratio "MaxHeapFreeRatio" number(70, 0..=100), "After full collections, the old generation shrinks until at most this percentage of it is free.";
+    soft_ref_lru_policy "SoftRefLRUPolicyMSPerMB" number(1000, 0..=1 << 32), "The milliseconds that an unused soft reference lasts for each free MiB.";
+    use_gc_overhead_limit "UseGCOverheadLimit" switch(true), "Throw OutOfMemoryError when the program does little but collect. Not with the Serial old generation.";
+    gc_time_limit "GCTimeLimit" number(98, 0..=100), "That is: when collections take more than this percentage of the time,";
+    gc_heap_free_limit "GCHeapFreeLimit" number(2, 0..=100), "and leave less than this percentage of the heap free.";
+    use_serial_gc "UseSerialGC" switch(false), "Collect with one thread. The default on one processor.";
+    use_parallel_gc "UseParallelGC" switch(false), "Collect both generations with several threads. The default on more processors.";
+    use_parallel_old_gc "UseParallelOldGC" switch(false), "The same. Turned off, it makes that collector's full collections serial.";
+    use_par_new_gc "UseParNewGC" switch(false), "Collect the young generation with several threads.";
+    use_conc_mark_sweep_gc "UseConcMarkSweepGC" switch(false), "Collect the old generation while the program runs. It implies UseParNewGC.";
+    cms_initiating_occupancy "CMSInitiatingOccupancyFraction" number(75, 0..=100), "How full the old generation is, in percent, when a concurrent cycle begins.";
+    parallel_gc_threads "ParallelGCThreads" number(0, 0..=1024), "The threads of a parallel collection. By default one a processor, and 5 for each 8 beyond 8.";
+    print_gc "PrintGC" switch(false), "Log collections in the format of JDK 8, to standard output or to the file of -Xloggc.";
+    print_gc_details "PrintGCDetails" switch(false), "The same, with each generation.";
+    print_gc_date_stamps "PrintGCDateStamps" switch(false), "Start that log's lines with the date.";
+    print_gc_time_stamps "PrintGCTimeStamps" switch(false), "Start that log's lines with the uptime. -Xloggc turns this on.";
+    print_tenuring_distribution "PrintTenuringDistribution" switch(false), "Add the survivors' ages to that log.";
+    use_gc_log_file_rotation "UseGCLogFileRotation" switch(false), "Start a new -Xloggc file when one is full.";
+    number_of_gc_log_files "NumberOfGCLogFiles" number(5, 0..=1000), "How many earlier -Xloggc files are kept.";
+    gc_log_file_size "GCLogFileSize" number(8 << 20, 0..=u64::MAX >> 8), "The size at which one is full.";
     disable_explicit_gc "DisableExplicitGC" switch(false), "Ignore System.gc().";
     max_direct_memory_size "MaxDirectMemorySize" size(), "The limit on direct buffers. By default the heap's limit.";
     heap_dump_on_out_of_memory_error "HeapDumpOnOutOfMemoryError" switch(false), "Write a heap dump at the first OutOfMemoryError.";
@@ -141,6 +162,14 @@ impl Flag {
             FlagValue::Text(text) => text.lock().clone(),
             FlagValue::Switch(_) => self.is_on().to_string(),
             FlagValue::Number(..) => self.get().to_string(),
+        }
+    }
+
+    /// As it would be written on a command line.
+    pub fn as_option(&self) -> String {
+        match self.value {
+            FlagValue::Switch(_) => format!("-XX:{}{}", if self.is_on() { '+' } else { '-' }, self.name),
+            _ => format!("-XX:{}={}", self.name, self.text()),
         }
     }
 

@@ -1,17 +1,25 @@
-//! Unified logging: `-Xlog:SELECTORS:OUTPUT:DECORATORS:OPTIONS`.
+//! Unified logging: `-Xlog:SELECTORS:OUTPUT:DECORATORS:OPTIONS`, and the output of the legacy GC log.
 
 use std::fmt::{Arguments, Write as _};
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::time::UNIX_EPOCH;
+use std::time::{Duration, UNIX_EPOCH};
 
 use parking_lot::Mutex;
 
 use crate::vm::vm;
 
 const LEVELS: [&str; 6] = ["trace", "debug", "info", "warning", "error", "off"];
-const INFO: usize = 2;
+const TIME: &str = "%Y-%m-%dT%H:%M:%S%.3f%z";
+
+/// Indexes `LEVELS`.
+#[derive(Clone, Copy)]
+pub enum Level {
+    Trace,
+    Debug,
+    Info,
+}
 
 /// With their short names, in the order in which they are printed.
 const DECORATORS: [(&str, &str); 12] = [
@@ -45,6 +53,7 @@ pub struct OutputSpec {
     decorators: Vec<&'static str>,
     file_count: u64,
     file_size: u64,
+    is_legacy: bool,
 }
 
 /// A number of bytes with an optional K, M, G or T.
@@ -97,6 +106,7 @@ impl OutputSpec {
                 .collect(),
             file_count: 5,
             file_size: 20 << 20,
+            is_legacy: false,
         };
         for option in options.split(',').filter(|option| !option.is_empty()) {
             match option.split_once('=').map(|(name, value)| (name, parse_size(value))) {
@@ -108,12 +118,18 @@ impl OutputSpec {
         Ok(spec)
     }
 
-    fn wants(&self, tags: &str) -> bool {
+    /// The legacy GC log, which has no tags. A `file_size` of 0 is no limit.
+    pub fn legacy(path: Option<&str>, file_count: u64, file_size: u64) -> OutputSpec {
+        let target = path.unwrap_or("stdout").to_owned();
+        OutputSpec { selectors: Vec::new(), target, decorators: Vec::new(), file_count, file_size, is_legacy: true }
+    }
+
+    fn wants(&self, level: Level, tags: &str) -> bool {
         let matches = |selector: &&Selector| {
             selector.tags.iter().all(|tag| tags.split(',').any(|has| has == tag))
                 && (selector.is_wildcard || selector.tags.len() == tags.split(',').count())
         };
-        self.selectors.iter().rfind(matches).is_some_and(|selector| selector.level <= INFO)
+        self.selectors.iter().rfind(matches).is_some_and(|selector| selector.level <= level as usize)
     }
 }
 
@@ -143,10 +159,10 @@ impl Output {
         Ok(())
     }
 
-    fn write(&mut self, tags: &str, text: Arguments) -> io::Result<()> {
+    fn write(&mut self, level: Level, tags: &str, text: Arguments) -> io::Result<()> {
         let mut line = String::new();
         for (name, width) in self.spec.decorators.iter().zip(&mut self.widths) {
-            let decoration = decoration(name, tags);
+            let decoration = decoration(name, level, tags);
             *width = decoration.len().max(*width);
             _ = write!(line, "[{decoration:width$}]");
         }
@@ -158,11 +174,15 @@ impl Output {
     }
 }
 
-fn decoration(name: &str, tags: &str) -> String {
-    const TIME: &str = "%Y-%m-%dT%H:%M:%S%.3f%z";
+/// The date and time so long `ago`.
+pub(crate) fn local_time(ago: Duration) -> String {
+    (&jiff::ZonedDateTime::now() - ago).strftime(TIME).to_string()
+}
+
+fn decoration(name: &str, level: Level, tags: &str) -> String {
     let uptime = vm().uptime();
     match name {
-        "time" => jiff::ZonedDateTime::now().strftime(TIME).to_string(),
+        "time" => local_time(Duration::ZERO),
         "utctime" => jiff::Timestamp::now().strftime(TIME).to_string(),
         "uptime" => format!("{:.3}s", uptime.as_secs_f64()),
         "timemillis" => format!("{}ms", UNIX_EPOCH.elapsed().unwrap_or_default().as_millis()),
@@ -173,7 +193,7 @@ fn decoration(name: &str, tags: &str) -> String {
         "pid" => std::process::id().to_string(),
         // SAFETY: `gettid` has no preconditions.
         "tid" => unsafe { libc::gettid() }.to_string(),
-        "level" => LEVELS[INFO].to_owned(),
+        "level" => LEVELS[level as usize].to_owned(),
         _ => tags.to_owned(),
     }
 }
@@ -186,7 +206,8 @@ impl Log {
     pub fn open(specs: Vec<OutputSpec>) -> Result<Log, String> {
         let mut outputs: Vec<Output> = Vec::new();
         for mut spec in [OutputSpec::parse("all=off")?].into_iter().chain(specs) {
-            if let Some(output) = outputs.iter_mut().find(|output| output.spec.target == spec.target) {
+            if let Some(output) = outputs.iter_mut().find(|output| output.spec.target == spec.target && !spec.is_legacy)
+            {
                 output.spec.selectors.append(&mut spec.selectors);
                 output.spec.decorators = spec.decorators;
                 continue;
@@ -210,7 +231,7 @@ impl Log {
 
     /// Whether standard output gets these tags.
     pub fn is_on(&self, tags: &str) -> bool {
-        self.0[0].lock().spec.wants(tags)
+        self.0[0].lock().spec.wants(Level::Info, tags)
     }
 
     pub fn switch(&self, selector: &str, is_on: bool) {
@@ -218,10 +239,31 @@ impl Log {
         self.0[0].lock().spec.selectors.extend(spec.into_iter().flat_map(|spec| spec.selectors));
     }
 
-    /// A log that can't be written must not stop the program.
     pub fn info(&self, tags: &'static str, text: Arguments) {
-        for mut output in self.0.iter().map(Mutex::lock).filter(|output| output.spec.wants(tags)) {
-            _ = output.write(tags, text);
+        self.write(Level::Info, tags, text);
+    }
+
+    pub fn wants(&self, level: Level, tags: &str) -> bool {
+        self.0.iter().any(|output| output.lock().spec.wants(level, tags))
+    }
+
+    pub fn write(&self, level: Level, tags: &'static str, text: Arguments) {
+        self.write_where(|output| output.spec.wants(level, tags), level, tags, text);
+    }
+
+    pub fn legacy(&self, text: Arguments) {
+        self.write_where(|output| output.spec.is_legacy, Level::Info, "", text);
+    }
+
+    /// Only a file has one.
+    pub fn legacy_header(&self, text: Arguments) {
+        self.write_where(|output| output.spec.is_legacy && output.path.is_some(), Level::Info, "", text);
+    }
+
+    /// A log that can't be written must not stop the program.
+    fn write_where(&self, is_wanted: impl Fn(&Output) -> bool, level: Level, tags: &str, text: Arguments) {
+        for mut output in self.0.iter().map(Mutex::lock).filter(|output| is_wanted(output)) {
+            _ = output.write(level, tags, text);
         }
     }
 }

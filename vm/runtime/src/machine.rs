@@ -1,11 +1,16 @@
 //! What the machine or its container offers.
 
+use std::path::Path;
 use std::time::Duration;
 
 use crate::vm::vm;
 
 pub fn processors() -> usize {
-    match vm().options.flags.active_processor_count.get() {
+    processors_under(&vm().options.flags)
+}
+
+pub fn processors_under(flags: &crate::flags::Flags) -> usize {
+    match flags.active_processor_count.get() {
         0 => std::thread::available_parallelism().map_or(1, Into::into),
         given => given,
     }
@@ -23,9 +28,23 @@ pub fn physical_memory() -> usize {
 
 /// Physical memory, or the limit of the container's control group if that is lower.
 pub fn available_memory() -> usize {
-    let limits = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"];
-    let limit = limits.iter().find_map(|path| std::fs::read_to_string(path).ok()?.trim().parse().ok());
-    physical_memory().min(limit.unwrap_or(usize::MAX))
+    let groups = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    physical_memory().min(group_limit(Path::new("/sys/fs/cgroup"), &groups).unwrap_or(usize::MAX))
+}
+
+/// The lowest limit of the process's memory `groups` and their ancestors. In a container only the
+/// upper end of a group's path may exist.
+fn group_limit(mount: &Path, groups: &str) -> Option<usize> {
+    let places = groups.lines().filter_map(|line| match line.split_once(':')?.1.split_once(':')? {
+        ("", path) => Some(("", path, "memory.max")),
+        (controllers, path) => {
+            controllers.split(',').any(|name| name == "memory").then_some(("memory", path, "memory.limit_in_bytes"))
+        }
+    });
+    let files = places.flat_map(|(folder, path, file)| {
+        Path::new(path.trim_start_matches('/')).ancestors().map(move |group| mount.join(folder).join(group).join(file))
+    });
+    files.filter_map(|file| std::fs::read_to_string(file).ok()?.trim().parse().ok()).min()
 }
 
 pub fn clock(id: libc::clockid_t) -> Option<Duration> {
@@ -48,4 +67,26 @@ pub fn cpu_times() -> [Duration; 2] {
 /// `System.nanoTime`.
 pub fn nano_time() -> i64 {
     clock(libc::CLOCK_MONOTONIC).unwrap_or_default().as_nanos() as i64
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_lowest_limit_of_nested_groups_counts() {
+        let mount = tempfile::tempdir().unwrap();
+        for (file, limit) in [
+            ("pod/memory.max", "1000\n"),
+            ("pod/app/memory.max", "max\n"),
+            ("pod/app/job/memory.max", "2000\n"),
+            ("memory/memory.limit_in_bytes", "3000\n"),
+        ] {
+            let path = mount.path().join(file);
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+            std::fs::write(path, limit).unwrap();
+        }
+        let limit = |groups| super::group_limit(mount.path(), groups);
+        assert_eq!(limit("0::/pod/app/job\n"), Some(1000));
+        assert_eq!(limit("5:cpu:/pod\n4:memory:/docker/1f\n0::/\n"), Some(3000));
+        assert_eq!(limit("0::/other\n"), None);
+    }
 }

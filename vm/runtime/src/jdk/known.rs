@@ -315,7 +315,7 @@ known! {
     "java/nio/DirectByteBuffer" {
         method NEW_DIRECT_BUFFER = "<init>" "(JI)V";
     }
-    "java/lang/management/MemoryUsage" {
+    "java/lang/management/MemoryUsage" as MEMORY_USAGE {
         method NEW_MEMORY_USAGE = "<init>" "(JJJJ)V";
     }
     "java/lang/management/MemoryPoolMXBean" as MEMORY_POOL_BEAN {}
@@ -325,9 +325,24 @@ known! {
             "(Ljava/lang/Thread;ILjava/lang/Object;Ljava/lang/Thread;JJJJ[Ljava/lang/StackTraceElement;[Ljava/lang/Object;[I[Ljava/lang/Object;)V";
     }
     "sun/management/ManagementFactoryHelper" {
+        method NEW_MEMORY_MANAGER = "createMemoryManager" "(Ljava/lang/String;)Ljava/lang/management/MemoryManagerMXBean;";
         method NEW_MEMORY_POOL = "createMemoryPool" "(Ljava/lang/String;ZJJ)Ljava/lang/management/MemoryPoolMXBean;";
     }
+    "sun/management/Sensor" {
+        method TRIGGER_SENSOR = "trigger" "(ILjava/lang/management/MemoryUsage;)V";
+        method CLEAR_SENSOR = "clear" "(I)V";
+    }
+    "java/lang/Integer" {
+        method BOX_INT = "valueOf" "(I)Ljava/lang/Integer;";
+    }
+    "com/sun/management/GcInfo" {
+        method NEW_GC_INFO = "<init>"
+            "(Lcom/sun/management/internal/GcInfoBuilder;JJJ[Ljava/lang/management/MemoryUsage;[Ljava/lang/management/MemoryUsage;[Ljava/lang/Object;)V";
+    }
     "com/sun/management/internal/GarbageCollectorExtImpl" {
+        method GC_INFO_BUILDER = "getGcInfoBuilder" "()Lcom/sun/management/internal/GcInfoBuilder;";
+        method ANNOUNCE_COLLECTION = "createGCNotification"
+            "(JLjava/lang/String;Ljava/lang/String;Ljava/lang/String;Lcom/sun/management/GcInfo;)V";
         method NEW_COLLECTOR = "createGarbageCollector"
             "(Ljava/lang/String;Ljava/lang/String;)Ljava/lang/management/GarbageCollectorMXBean;";
     }

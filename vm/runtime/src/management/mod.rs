@@ -1,6 +1,7 @@
 //! The table through which `libmanagement` serves the MXBeans (`jmm.h`).
 
 mod flags;
+mod notifications;
 mod pools;
 mod threads;
 
@@ -13,6 +14,7 @@ use crate::native::boundary::{Buffer, Object};
 use crate::prelude::*;
 use crate::thread::lifecycle;
 
+pub use notifications::collection_ended;
 pub use pools::note_peaks;
 
 const VERSION: i32 = 0x2003_0000;
@@ -22,7 +24,7 @@ pub static CLASSES_LOADED: AtomicU64 = AtomicU64::new(0);
 /// Zero for a version that the VM doesn't speak.
 pub fn function_table(version: i32) -> usize {
     static TABLE: LazyLock<Vec<usize>> = LazyLock::new(|| {
-        use {flags::*, pools::*, threads::*};
+        use {flags::*, notifications::*, pools::*, threads::*};
         [
             &[0; 2][..],
             &addresses![get_version, get_optional_support, get_thread_info, get_pools, get_managers, get_pool_usage],
@@ -45,8 +47,8 @@ pub fn function_table(version: i32) -> usize {
             &addresses![
                 unsupported,
                 reset_statistic,
-                unsupported,
-                unsupported,
+                set_sensor,
+                set_threshold,
                 get_collection_usage,
                 get_gc_attributes
             ],
@@ -54,7 +56,7 @@ pub fn function_table(version: i32) -> usize {
             &addresses![
                 unsupported,
                 dump_threads,
-                unsupported,
+                set_notifications,
                 unsupported,
                 unsupported,
                 unsupported,
@@ -77,9 +79,9 @@ natives!(
         Ok(VERSION)
     }
 
-    /// Contention, the CPU times of threads, and the monitors and synchronizers that they hold.
+    /// Low memory, contention, the CPU times of threads, and the monitors and synchronizers that they hold.
     fn get_optional_support(bits: Buffer<u32>) -> Result<i32> {
-        bits.put(0b111_1100);
+        bits.put(0b111_1101);
         Ok(0)
     }
 

@@ -3,13 +3,14 @@
 use std::sync::atomic::{AtomicI64, AtomicUsize};
 
 use parking_lot::{Condvar, Mutex};
-use rjvm_heap::{Collection, Host, Observer};
+use rjvm_heap::{Collection, Exhausted, Host, Observer};
 
+use super::collector::{Collector, Family};
 use super::log::Recorder;
 use super::out_of_memory;
 use super::roots::Roots;
 use crate::prelude::*;
-use crate::thread::safepoint::{World, stop_the_world};
+use crate::thread::safepoint::{World, stop_the_world_for};
 use crate::thread::{blocking, monitor};
 
 /// The uptime in milliseconds at the last collection, which soft references record when used.
@@ -17,11 +18,14 @@ pub static SOFT_CLOCK: AtomicI64 = AtomicI64::new(0);
 static HAS_PENDING: Mutex<bool> = Mutex::new(false);
 static PENDING_CHANGED: Condvar = Condvar::new();
 
-fn run<T>(world: &World, cause: &'static str, collect: impl FnOnce(&mut dyn Host, &mut dyn Observer) -> T) -> T {
+pub(super) fn run<T>(
+    world: &World,
+    recorder: &mut Recorder,
+    collect: impl FnOnce(&mut dyn Host, &mut dyn Observer) -> T,
+) -> T {
     world.threads.iter().for_each(|thread| thread.context.tlab.retire());
     monitor::deflate_idle(world);
-    let mut recorder = Recorder::new(cause);
-    let result = collect(&mut Roots(world), &mut recorder);
+    let result = collect(&mut Roots(world), recorder);
     monitor::rehash(world);
     if recorder.ran_full {
         crate::class::loader::forget_unloaded();
@@ -36,16 +40,22 @@ fn run<T>(world: &World, cause: &'static str, collect: impl FnOnce(&mut dyn Host
         *HAS_PENDING.lock() = true;
         PENDING_CHANGED.notify_all();
     }
+    super::concurrent::call();
     result
+}
+
+/// HotSpot's name for the safepoint.
+fn operation(parallel: &'static str, other: &'static str) -> &'static str {
+    if Collector::current().family == Family::Parallel { parallel } else { other }
 }
 
 pub fn collect_in(world: &World, collection: Collection, cause: &'static str) {
     // SAFETY: the world is stopped, and `run` retires the buffers and shows every root.
-    run(world, cause, |host, observer| unsafe { vm().heap.collect(collection, host, observer) });
+    run(world, &mut Recorder::new(cause), |host, observer| unsafe { vm().heap.collect(collection, host, observer) });
 }
 
 pub fn collect(collection: Collection, cause: &'static str) {
-    stop_the_world(|world| collect_in(world, collection, cause));
+    stop_the_world_for(operation("ParallelGCSystemGC", "GenCollectFull"), |world| collect_in(world, collection, cause));
 }
 
 /// Memory for an object that doesn't fit in the thread's buffer.
@@ -68,21 +78,29 @@ pub fn allocate_slowly(size: usize) -> Result<usize> {
         let unkept = rjvm_heap::Tlab::default();
         heap.allocate(if stress_interval > 0 { &unkept } else { &thread.context.tlab }, size)
     };
-    let collect_and_attempt = || {
-        stop_the_world(|world| {
-            // Another thread may have collected while this one waited for its turn.
-            let address = attempt().or_else(|| {
-                // SAFETY: as in `collect_in`.
-                run(world, "Allocation Failure", |host, observer| unsafe {
-                    heap.collect_and_allocate(size, host, observer)
-                })
-            });
-            address.ok_or_else(|| out_of_memory::report(world, out_of_memory::HEAP_SPACE)).ok()
-        })
+    let collect_and_attempt = |world: &World| {
+        // SAFETY: as in `collect_in`.
+        let collect = |host: &mut dyn Host, observer: &mut dyn Observer| unsafe {
+            heap.collect_and_allocate(size, host, observer)
+        };
+        // Another thread may have collected while this one waited for its turn.
+        let outcome = attempt().map_or_else(|| run(world, &mut Recorder::new("Allocation Failure"), collect), Ok);
+        if outcome == Err(Exhausted::HeapSpace) {
+            out_of_memory::report(world, out_of_memory::HEAP_SPACE);
+        }
+        outcome
     };
-    attempt()
-        .or_else(|| if thread.must_not_collect.get() { None } else { collect_and_attempt() })
-        .ok_or_else(out_of_memory::heap_exhausted)
+    let outcome = match attempt() {
+        Some(address) => Ok(address),
+        None if thread.must_not_collect.get() => Err(Exhausted::HeapSpace),
+        None => {
+            stop_the_world_for(operation("ParallelGCFailedAllocation", "GenCollectForAllocation"), collect_and_attempt)
+        }
+    };
+    outcome.map_err(|why| match why {
+        Exhausted::HeapSpace => out_of_memory::heap_exhausted(),
+        Exhausted::OverheadLimit => out_of_memory::limit_reached("GC overhead limit exceeded"),
+    })
 }
 
 pub fn take_pending_references() -> Option<Handle> {

@@ -1,4 +1,4 @@
-//! The `gc` lines of the log, worded as HotSpot's Serial collector words them, and the totals that
+//! The `gc` lines of the log, worded as HotSpot's collectors word them, and the totals that
 //! the management interface reports.
 
 use std::sync::atomic::AtomicUsize;
@@ -6,8 +6,11 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rjvm_heap::memory::{CLASS_SPACE, METASPACE};
-use rjvm_heap::{Collection, Observer, SpaceUsage, Usage};
+use rjvm_heap::{AgeTable, Collection, Observer, Phase, SpaceUsage, Usage};
 
+use super::collector::{Collector, Family};
+use super::legacy_log;
+use crate::log::Level;
 use crate::machine;
 use crate::prelude::*;
 
@@ -23,33 +26,183 @@ pub struct Totals {
 /// By [`Collection`].
 pub static TOTALS: Mutex<[Option<Totals>; 2]> = Mutex::new([None; 2]);
 
-pub struct Recorder {
+pub(super) struct Stopwatch(Instant, [Duration; 2]);
+
+impl Stopwatch {
+    fn start() -> Stopwatch {
+        Stopwatch(Instant::now(), machine::cpu_times())
+    }
+
+    pub fn elapsed(&self) -> Duration {
+        self.0.elapsed()
+    }
+
+    /// User, system and real time.
+    pub fn seconds(&self) -> [f64; 3] {
+        let [user, system] = machine::cpu_times();
+        [user.saturating_sub(self.1[0]), system.saturating_sub(self.1[1]), self.elapsed()]
+            .map(|time| time.as_secs_f64())
+    }
+}
+
+pub(super) struct Tenuring {
+    desired_bytes: usize,
+    threshold: usize,
+    survivors: AgeTable,
+}
+
+impl Tenuring {
+    pub fn summary(&self, max_label: &str) -> String {
+        let (desired, threshold, max) = (self.desired_bytes, self.threshold, vm().heap.config().max_tenuring_threshold);
+        format!("Desired survivor size {desired} bytes, new threshold {threshold} ({max_label} {max})")
+    }
+
+    pub fn table(&self) -> impl Iterator<Item = String> {
+        self.survivors.iter().enumerate().filter(|(_, bytes)| **bytes > 0).scan(0, |total, (age, bytes)| {
+            *total += bytes;
+            Some(format!("- age {age:3}: {bytes:10} bytes, {total:10} total"))
+        })
+    }
+}
+
+/// What is known of a collection or a cycle that is under way.
+pub(super) struct Event {
+    pub before: Usage,
+    pub metaspace: [SpaceUsage; 2],
+    pub watch: Stopwatch,
+    pub tenuring: Option<Tenuring>,
+    /// A promotion has failed, or a concurrent cycle has.
+    pub has_failed: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum CyclePause {
+    InitialMark,
+    Remark,
+}
+
+pub(super) struct Recorder {
     cause: &'static str,
     pub ran_full: bool,
     id: usize,
-    before: Usage,
-    started: Instant,
+    event: Event,
     phase_started: Instant,
-    cpu_before: [Duration; 2],
+    /// The pauses of a concurrent cycle so far.
+    paused: Duration,
+}
+
+impl Event {
+    fn new(before: Usage) -> Event {
+        Event { before, metaspace: metaspace(), watch: Stopwatch::start(), tenuring: None, has_failed: false }
+    }
 }
 
 impl Recorder {
     pub fn new(cause: &'static str) -> Recorder {
-        let now = Instant::now();
-        Recorder {
-            cause,
-            ran_full: false,
-            id: 0,
-            before: Usage::default(),
-            started: now,
-            phase_started: now,
-            cpu_before: Default::default(),
-        }
+        let event = Event::new(Usage::default());
+        Recorder { cause, ran_full: false, id: 0, event, phase_started: Instant::now(), paused: Duration::ZERO }
+    }
+
+    fn begin(&mut self, usage: &Usage) {
+        static NEXT_ID: AtomicUsize = AtomicUsize::new(0);
+        (self.id, self.event) = (NEXT_ID.fetch_add(1, Relaxed), Event::new(*usage));
+        crate::management::note_peaks(usage);
     }
 
     fn line(&self, tags: &'static str, text: std::fmt::Arguments) {
-        vm().log.info(tags, format_args!("GC({}) {text}", self.id));
+        self.detail(Level::Info, tags, text);
     }
+
+    fn detail(&self, level: Level, tags: &'static str, text: std::fmt::Arguments) {
+        vm().log.write(level, tags, format_args!("GC({}) {text}", self.id));
+    }
+
+    fn whole_heap(&self, when: &str) {
+        if vm().log.wants(Level::Debug, "gc,heap") {
+            let [young, full] = TOTALS.lock().map(|totals| totals.unwrap_or_default().count);
+            let heading = format!("Heap {when} GC invocations={} (full {full}):", young + full);
+            for line in [heading].iter().chain(&describe_heap()[1..]) {
+                self.detail(Level::Debug, "gc,heap", format_args!("{line}"));
+            }
+        }
+    }
+
+    fn pause_summary(&self, name: std::fmt::Arguments, [before, after]: [&Usage; 2], watch: &Stopwatch) {
+        let (from, to, capacity) = (before.total().used >> 20, after.total().used >> 20, after.total().capacity >> 20);
+        self.line(
+            "gc",
+            format_args!("Pause {name} {from}M->{to}M({capacity}M) {:.3}ms", milliseconds(watch.elapsed())),
+        );
+        self.cpu_times(watch);
+    }
+
+    fn cpu_times(&self, watch: &Stopwatch) {
+        let [user, system, real] = watch.seconds();
+        self.line("gc,cpu", format_args!("User={user:.2}s Sys={system:.2}s Real={real:.2}s"));
+    }
+
+    fn count(&self, collection: Collection, paused: Duration, after: &Usage) {
+        let (now, mut totals) = (vm().uptime(), TOTALS.lock());
+        let totals = totals[collection as usize].get_or_insert_default();
+        let last = [(now.saturating_sub(self.event.watch.elapsed()), self.event.before), (now, *after)];
+        *totals = Totals { count: totals.count + 1, time: totals.time + paused, last };
+        crate::management::collection_ended(collection, self.cause, *totals);
+    }
+
+    pub fn for_cycle() -> Recorder {
+        let mut recorder = Recorder::new("No GC");
+        recorder.begin(&vm().heap.usage());
+        recorder
+    }
+
+    pub fn pause(&mut self, pause: CyclePause, work: impl FnOnce(&mut Recorder)) {
+        let (name, watch) = (["Initial Mark", "Remark"][pause as usize], Stopwatch::start());
+        self.line("gc,start", format_args!("Pause {name}"));
+        work(self);
+        self.paused += watch.elapsed();
+        let usage = vm().heap.usage();
+        self.pause_summary(format_args!("{name}"), [&usage; 2], &watch);
+        legacy_log::pause(pause, &watch, &usage);
+    }
+
+    pub fn concurrently(&self, name: &str, work: impl FnOnce()) {
+        let watch = Stopwatch::start();
+        self.line("gc", format_args!("Concurrent {name}"));
+        legacy_log::concurrent_phase(name, None);
+        work();
+        self.line("gc", format_args!("Concurrent {name} {:.3}ms", milliseconds(watch.elapsed())));
+        self.cpu_times(&watch);
+        legacy_log::concurrent_phase(name, Some(&watch));
+    }
+
+    pub fn cycle_ended(&self) {
+        // The sweep leaves nothing to reset, but readers of logs take this phase for the end.
+        self.concurrently("Reset", || ());
+        let (before, after) = (self.event.before.old.used >> 10, vm().heap.usage());
+        self.line("gc,heap", format_args!("Old: {before}K->{}K({}K)", after.old.used >> 10, after.old.capacity >> 10));
+        self.count(Collection::Full, self.paused, &after);
+    }
+}
+
+/// Why a full collection with this cause has cut a concurrent cycle short.
+pub(super) fn abandonment(cause: &str) -> &'static str {
+    match cause {
+        "Allocation Failure" | "CMS Final Remark" => "concurrent mode failure",
+        _ => "concurrent mode interrupted",
+    }
+}
+
+/// `None` for a phase that the collector doesn't show.
+fn phase_name(phase: Phase) -> Option<&'static str> {
+    const PARALLEL: &[&str] = &["Marking Phase", "Summary Phase", "Adjust Roots", "Compaction Phase", "Post Compact"];
+    const SERIAL: &[&str] = &[
+        "Phase 1: Mark live objects",
+        "Phase 2: Compute new object addresses",
+        "Phase 3: Adjust pointers",
+        "Phase 4: Move objects",
+    ];
+    let Collector { family, old, .. } = Collector::current();
+    if family == Family::Parallel && old.is_parallel { PARALLEL } else { SERIAL }.get(phase as usize).copied()
 }
 
 fn milliseconds(duration: Duration) -> f64 {
@@ -79,64 +232,78 @@ pub fn metaspace() -> [SpaceUsage; 2] {
 
 impl Observer for Recorder {
     fn started(&mut self, collection: Collection, usage: &Usage) {
-        static NEXT_ID: AtomicUsize = AtomicUsize::new(0);
-        (self.id, self.before) = (NEXT_ID.fetch_add(1, Relaxed), *usage);
-        (self.started, self.cpu_before) = (Instant::now(), machine::cpu_times());
-        crate::management::note_peaks(usage);
+        self.begin(usage);
         self.ran_full |= collection == Collection::Full;
+        self.whole_heap("before");
         self.line("gc,start", format_args!("Pause {collection:?} ({})", self.cause));
     }
 
-    fn phase_started(&mut self, name: &'static str) {
+    fn phase_started(&mut self, phase: Phase) {
         self.phase_started = Instant::now();
-        self.line("gc,phases,start", format_args!("{name}"));
+        if let Some(name) = phase_name(phase) {
+            self.line("gc,phases,start", format_args!("{name}"));
+        }
     }
 
-    fn phase_ended(&mut self, name: &'static str) {
-        self.line("gc,phases", format_args!("{name} {:.3}ms", milliseconds(self.phase_started.elapsed())));
+    fn phase_ended(&mut self, phase: Phase) {
+        if let Some(name) = phase_name(phase) {
+            self.line("gc,phases", format_args!("{name} {:.3}ms", milliseconds(self.phase_started.elapsed())));
+        }
+    }
+
+    fn references_processed(&mut self, [soft, weak, r#final, phantom]: [usize; 4]) {
+        let counts = format_args!("Ref Counts: Soft: {soft} Weak: {weak} Final: {} Phantom: {phantom}", r#final);
+        self.detail(Level::Debug, "gc,ref", counts);
+    }
+
+    fn aged(&mut self, desired_bytes: usize, threshold: usize, survivors: &AgeTable) {
+        let tenuring = Tenuring { desired_bytes, threshold, survivors: *survivors };
+        if vm().log.wants(Level::Debug, "gc,age") {
+            self.detail(Level::Debug, "gc,age", format_args!("{}", tenuring.summary("max threshold")));
+            let max = vm().heap.config().max_tenuring_threshold;
+            let heading = format!("Age table with threshold {threshold} (max threshold {max})");
+            for line in [heading].into_iter().chain(tenuring.table()) {
+                self.detail(Level::Trace, "gc,age", format_args!("{line}"));
+            }
+        }
+        self.event.tenuring = Some(tenuring);
     }
 
     fn promotion_failed(&mut self) {
+        self.event.has_failed = true;
         self.line("gc,promotion", format_args!("Promotion failed"));
     }
 
+    fn cycle_abandoned(&mut self) {
+        self.event.has_failed = true;
+        self.detail(Level::Debug, "gc", format_args!("C{}", &abandonment(self.cause)[1..]));
+    }
+
     fn ended(&mut self, collection: Collection, after: &Usage) {
-        let (before, elapsed, now) = (self.before, self.started.elapsed(), vm().uptime());
-        let mut totals = TOTALS.lock();
-        let totals = totals[collection as usize].get_or_insert_default();
-        *totals = Totals {
-            count: totals.count + 1,
-            time: totals.time + elapsed,
-            last: [(now - elapsed, before), (now, *after)],
-        };
+        self.count(collection, self.event.watch.elapsed(), after);
         if !vm().log.has_outputs() {
             return;
         }
+        let (before, collector) = (&self.event.before, Collector::current());
+        let changes = |parts: &[(&str, SpaceUsage, SpaceUsage)]| {
+            Vec::from_iter(parts.iter().map(|&(name, before, after)| change(name, before, after))).join(" ")
+        };
         let young = [
-            ("DefNew", before.young(), after.young()),
+            (collector.young.name, before.young(), after.young()),
             ("Eden", before.eden, after.eden),
             ("From", before.from, after.from),
         ];
-        self.line(
-            "gc,heap",
-            format_args!("{}", young.map(|(name, before, after)| change(name, before, after)).join(" ")),
-        );
-        self.line("gc,heap", format_args!("{}", change("Tenured", before.old, after.old)));
-        let [all, class] = metaspace();
-        let other = SpaceUsage { used: all.used - class.used, capacity: all.capacity - class.capacity, ..all };
-        let parts = [("Metaspace", all), ("NonClass", other), ("Class", class)];
-        self.line("gc,metaspace", format_args!("{}", parts.map(|(name, usage)| change(name, usage, usage)).join(" ")));
-        let (from, to, capacity) = (before.total().used >> 20, after.total().used >> 20, after.total().capacity >> 20);
-        self.line(
-            "gc",
-            format_args!(
-                "Pause {collection:?} ({}) {from}M->{to}M({capacity}M) {:.3}ms",
-                self.cause,
-                milliseconds(elapsed)
-            ),
-        );
-        let [user, system] = [0, 1].map(|index| (machine::cpu_times()[index] - self.cpu_before[index]).as_secs_f64());
-        self.line("gc,cpu", format_args!("User={user:.2}s Sys={system:.2}s Real={:.2}s", elapsed.as_secs_f64()));
+        self.line("gc,heap", format_args!("{}", changes(&young)));
+        self.line("gc,heap", format_args!("{}", change(collector.old.name, before.old, after.old)));
+        let [was, is] = [self.event.metaspace, metaspace()].map(|[all, class]| {
+            let (used, capacity) = (all.used.saturating_sub(class.used), all.capacity.saturating_sub(class.capacity));
+            [all, SpaceUsage { used, capacity, ..all }, class]
+        });
+        let parts = [("Metaspace", was[0], is[0]), ("NonClass", was[1], is[1]), ("Class", was[2], is[2])];
+        self.line("gc,metaspace", format_args!("{}", changes(&parts)));
+        self.pause_summary(format_args!("{collection:?} ({})", self.cause), [before, after], &self.event.watch);
+        legacy_log::collection(&self.event, collection, self.cause, after);
+        self.whole_heap("after");
     }
 }
 
@@ -151,7 +318,8 @@ pub fn configuration() {
     if !log.has_outputs() {
         return;
     }
-    log.info("gc", format_args!("Using Serial"));
+    log.info("gc", format_args!("Using {}", Collector::current().name()));
+    legacy_log::header();
     let init = |text: std::fmt::Arguments| log.info("gc,init", text);
     init(format_args!("Version: {} (rjava {})", vm().jdk.version, env!("CARGO_PKG_VERSION")));
     init(format_args!("CPUs: {0} total, {0} available", machine::processors()));
@@ -160,16 +328,20 @@ pub fn configuration() {
     init(format_args!("Heap Min Capacity: {}", exact_size(config.initial_size)));
     init(format_args!("Heap Initial Capacity: {}", exact_size(config.initial_size)));
     init(format_args!("Heap Max Capacity: {}", exact_size(config.max_size)));
+    if !vm().options.flags.use_serial_gc.is_on() {
+        init(format_args!("Parallel Workers: {}", config.young_workers.max(config.full_workers)));
+    }
 }
 
 pub fn describe_heap() -> Vec<String> {
-    let usage = vm().heap.usage();
+    let (usage, collector) = (vm().heap.usage(), Collector::current());
+    let (width, old_space) = if collector.family == Family::Parallel { (15, "object") } else { (20, " the") };
     let bounds = |space: SpaceUsage, middle: usize, end: usize| {
         format!("[{:#018x}, {:#018x}, {:#018x})", space.start, space.start + middle, space.start + end)
     };
     let generation = |name: &str, space: SpaceUsage| {
         format!(
-            " {name:<20} total {}K, used {}K {}",
+            " {name:<width$} total {}K, used {}K {}",
             space.capacity >> 10,
             space.used >> 10,
             bounds(space, space.capacity, space.max)
@@ -194,12 +366,12 @@ pub fn describe_heap() -> Vec<String> {
     let [all, class] = metaspace();
     vec![
         "Heap".into(),
-        generation("def new generation", usage.young()),
+        generation(collector.young.title, usage.young()),
         space("eden", usage.eden),
         space("from", usage.from),
         space("to  ", usage.to),
-        generation("tenured generation", usage.old),
-        space(" the", usage.old),
+        generation(collector.old.title, usage.old),
+        space(old_space, usage.old),
         metadata("Metaspace", all),
         metadata(" class space", class),
     ]
@@ -208,5 +380,8 @@ pub fn describe_heap() -> Vec<String> {
 pub fn heap_at_exit() {
     if vm().log.has_outputs() {
         describe_heap().iter().for_each(|line| vm().log.info("gc,heap,exit", format_args!("{line}")));
+    }
+    if vm().options.flags.print_gc_details.is_on() {
+        vm().log.legacy(format_args!("{}", describe_heap().join("\n")));
     }
 }

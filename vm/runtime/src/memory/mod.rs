@@ -1,9 +1,12 @@
 //! The VM's use of the heap: allocation, collection, roots, logs and dumps.
 
 pub mod collect;
+pub mod collector;
+pub mod concurrent;
 pub mod copy;
 pub mod dump;
 pub mod dump_file;
+mod legacy_log;
 pub mod log;
 pub mod metaspace;
 pub mod out_of_memory;

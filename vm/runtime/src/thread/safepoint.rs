@@ -5,13 +5,15 @@
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
 use crate::exception;
 use crate::prelude::*;
 
-static OPERATION: Mutex<()> = Mutex::new(());
+/// Holds the uptime at the end of the last one.
+static OPERATION: Mutex<Duration> = Mutex::new(Duration::ZERO);
 static REQUESTED: AtomicBool = AtomicBool::new(false);
 static GATE: Mutex<()> = Mutex::new(());
 static RELEASED: Condvar = Condvar::new();
@@ -83,7 +85,13 @@ pub fn blocking<T>(block: impl FnOnce() -> T) -> T {
 }
 
 pub fn stop_the_world<T>(operation: impl FnOnce(&World) -> T) -> T {
-    let _exclusive = blocking(|| OPERATION.lock());
+    stop_the_world_for("VMOperation", operation)
+}
+
+/// `name` is for the log.
+pub fn stop_the_world_for<T>(name: &str, operation: impl FnOnce(&World) -> T) -> T {
+    let mut last_ended = blocking(|| OPERATION.lock());
+    let asked = vm().uptime();
     REQUESTED.store(true, SeqCst);
     let mut others = Thread::all();
     others.retain(|thread| thread.address() != Thread::current().address());
@@ -93,16 +101,29 @@ pub fn stop_the_world<T>(operation: impl FnOnce(&World) -> T) -> T {
             match attempt {
                 ..200 => std::hint::spin_loop(),
                 200..400 => std::thread::yield_now(),
-                _ => std::thread::sleep(std::time::Duration::from_micros(50)),
+                _ => std::thread::sleep(Duration::from_micros(50)),
             }
         }
     }
+    let reached = vm().uptime();
     ENDED.lock().clear();
+    let cleaned = vm().uptime();
     // A thread may have started another meanwhile, which waits before it runs.
     let result = operation(&World { threads: Thread::all() });
     let gate = GATE.lock();
     REQUESTED.store(false, SeqCst);
     drop(gate);
     RELEASED.notify_all();
+    let ended = vm().uptime();
+    let since = asked - std::mem::replace(&mut *last_ended, ended);
+    let [since, reaching, cleanup, at, total] =
+        [since, reached - asked, cleaned - reached, ended - cleaned, ended - asked].map(|time| time.as_nanos());
+    vm().log.info(
+        "safepoint",
+        format_args!(
+            "Safepoint \"{name}\", Time since last: {since} ns, Reaching safepoint: {reaching} ns, \
+             Cleanup: {cleanup} ns, At safepoint: {at} ns, Total: {total} ns"
+        ),
+    );
     result
 }

@@ -126,10 +126,7 @@ fn sorted_flags() -> impl Iterator<Item = &'static Flag> {
 }
 
 fn changed_flags() -> String {
-    let spell = |flag: &Flag| match flag.value {
-        FlagValue::Switch(_) => format!("-XX:{}{} ", if flag.is_on() { '+' } else { '-' }, flag.name),
-        _ => format!("-XX:{}={} ", flag.name, flag.text()),
-    };
+    let spell = |flag: &Flag| flag.as_option() + " ";
     sorted_flags().filter(|flag| *flag.origin.lock() != Origin::Default).map(spell).collect::<String>() + "\n"
 }
 

@@ -1,0 +1,80 @@
+//! The thread that takes the concurrent collector through its cycles. It counts as running while it
+//! works, and polls between steps, so that every safepoint finds the heap still.
+
+use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex};
+use rjvm_heap::{Collection, Heap};
+
+use super::collect;
+use super::collector::{Collector, Family};
+use super::log::{CyclePause, Recorder};
+use crate::prelude::*;
+use crate::thread::blocking;
+use crate::thread::safepoint::stop_the_world_for;
+
+/// Large objects enter the old generation with no collection to announce them.
+const CHECK_INTERVAL: Duration = Duration::from_millis(500);
+
+static IS_CALLED: Mutex<bool> = Mutex::new(false);
+static CALLED: Condvar = Condvar::new();
+
+pub fn start() -> Result<()> {
+    if Collector::current().family != Family::Concurrent {
+        return Ok(());
+    }
+    Thread::start_service("CMS Main Thread", || {
+        loop {
+            blocking(|| {
+                let mut is_called = IS_CALLED.lock();
+                CALLED.wait_while_for(&mut is_called, |is_called| !*is_called, CHECK_INTERVAL);
+                *is_called = false;
+            });
+            if vm().heap.wants_cycle() {
+                cycle(&vm().heap);
+            }
+        }
+    })
+}
+
+/// Has the thread look at the old generation.
+pub fn call() {
+    *IS_CALLED.lock() = true;
+    CALLED.notify_one();
+}
+
+fn cycle(heap: &Heap) {
+    let steps = |step: fn(&Heap) -> bool| {
+        while step(heap) {
+            // A cycle that has begun must end, so this thread can't be stopped.
+            if Thread::current().poll().is_err() {
+                crate::exception::take();
+            }
+        }
+    };
+    let mut recorder = stop_the_world_for("CMS_Initial_Mark", |world| {
+        let mut recorder = Recorder::for_cycle();
+        recorder.pause(CyclePause::InitialMark, |recorder| {
+            // SAFETY: the world is stopped, and `run` retires the buffers and shows every root.
+            collect::run(world, recorder, |host, _| unsafe { heap.initial_mark(host) })
+        });
+        recorder
+    });
+    recorder.concurrently("Mark", || steps(Heap::mark_some));
+    let is_marked = heap.is_marking()
+        && stop_the_world_for("CMS_Final_Remark", |world| {
+            // All of Eden would be a root of the remark, and most of it is dead.
+            if heap.is_marking() && heap.usage().eden.used > heap.usage().eden.capacity / 16 {
+                collect::collect_in(world, Collection::Young, "CMS Final Remark");
+            }
+            let remark = |recorder: &mut Recorder| {
+                // SAFETY: as above.
+                collect::run(world, recorder, |host, observer| unsafe { heap.remark(host, observer) })
+            };
+            heap.is_marking().then(|| recorder.pause(CyclePause::Remark, remark)).is_some()
+        });
+    if is_marked {
+        recorder.concurrently("Sweep", || steps(Heap::sweep_some));
+        recorder.cycle_ended();
+    }
+}
