@@ -204,10 +204,10 @@ impl ObjectRef {
 
     #[inline(always)]
     pub fn for_each_slot(self, mut visit: impl FnMut(Slot)) {
-        self.for_each_strong_slot(&mut visit);
         if let ShapeKind::Reference(_) = self.shape().kind {
             visit(self.field(reference::REFERENT));
         }
+        self.for_each_strong_slot(visit);
     }
 }
 
@@ -229,7 +229,7 @@ impl Slot {
     }
 
     #[inline(always)]
-    pub(crate) fn each(run: Range<usize>, mut visit: impl FnMut(Slot)) {
+    pub(crate) fn each(run: Range<usize>, visit: &mut impl FnMut(Slot)) {
         let mut address = run.start;
         while address < run.end {
             visit(Slot(address));

@@ -19,8 +19,15 @@ pub(crate) trait Tracer: Sized {
 
     /// Traces from the part of an object that lies in `range`.
     fn scan_part(&mut self, object: ObjectRef, range: &Range<usize>) {
-        object
-            .for_each_run(|run| Slot::each(run.start.max(range.start)..run.end.min(range.end), |slot| self.keep(slot)));
+        object.for_each_run(
+            #[inline(always)]
+            |run| {
+                let slots = (run.start.max(range.start)..run.end.min(range.end)).step_by(4);
+                for address in slots {
+                    self.keep(object.field(address - object.address()));
+                }
+            },
+        );
         if let ShapeKind::Reference(strength) = object.shape().kind
             && range.contains(&object.field(REFERENT).address())
         {

@@ -50,7 +50,7 @@ impl Task {
 /// One thread's part in tracing.
 pub(crate) trait Worker: Send + Sized {
     fn stack(&mut self) -> &mut Vec<Task>;
-    /// Does up to `budget` tasks. If `is_alone`, no other worker runs meanwhile.
+    /// Does up to `budget` tasks, and fewer if they are long. If `is_alone`, no other worker runs meanwhile.
     fn work(&mut self, budget: usize, is_alone: bool);
     fn helper(&self) -> Self;
     fn absorb(&mut self, helper: Self);
@@ -88,7 +88,12 @@ impl Workers {
         if worker.stack().is_empty() {
             return;
         }
-        let Some(pool) = self.pool() else { return worker.work(usize::MAX, true) };
+        let Some(pool) = self.pool() else {
+            while !worker.stack().is_empty() {
+                worker.work(STEP * STEPS_BEFORE_HELP, true);
+            }
+            return;
+        };
         let others = self.count - 1;
         let exchange = &Exchange { others, hungry: others.into(), offered: Mutex::default(), changed: Condvar::new() };
         let finished = &Mutex::new(Vec::new());

@@ -244,6 +244,26 @@ fn wide_graphs_survive_collections() {
 }
 
 #[test]
+fn every_element_of_a_huge_array_is_traced() {
+    const LENGTH: usize = 6 << 20;
+    for collector in collectors() {
+        let mut vm = MockVm::new(128 << 20, 1, collector);
+        let (array, leaf) = (vm.shape(ShapeKind::ObjectArray, 4, None), vm.shape(ShapeKind::Instance, 16, None));
+        vm.allocate(0, array, LENGTH);
+        for index in (0..LENGTH).step_by(1024) {
+            let element = vm.allocate(1, leaf, 0);
+            edge(vm.root(0).unwrap(), index).write(element);
+        }
+        for collection in [Collection::Young, Collection::Full] {
+            vm.collect(collection);
+            (0..300).for_each(|_| vm.step());
+        }
+        vm.collect(Collection::Full);
+        assert_eq!(vm.heap.usage().total().used, array.array_size(LENGTH) + LENGTH / 1024 * 16);
+    }
+}
+
+#[test]
 fn a_cycle_frees_old_objects_for_reuse() {
     let mut vm = MockVm::new(1 << 20, 0, collectors()[4].clone());
     let bytes = vm.shape(ShapeKind::PrimitiveArray, 1, None);
