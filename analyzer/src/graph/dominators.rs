@@ -87,10 +87,12 @@ fn find_core(tree: &SearchTree, referrers: &Referrers, tops: &Bits) -> Bits {
         if referrers.owners(rank).all(|source| source == tree.parent[object] as usize) {
             continue;
         }
-        for mut climber in referrers.owners(rank).chain([object]) {
-            while core.insert(climber) && !tops.has(climber) {
-                climber = tree.parent[climber] as usize;
-            }
+        referrers.owners(rank).chain([object]).for_each(|member| core.set(member));
+    }
+    // In the order of the objects, so that most parents are read in sequence and are members already.
+    for mut climber in core.clone().iter() {
+        while !tops.has(climber) && core.insert(tree.parent[climber] as usize) {
+            climber = tree.parent[climber] as usize;
         }
     }
     core
@@ -121,10 +123,10 @@ fn number(memory: &Memory, edges: &Edges, tree: &SearchTree, tops: &Bits, core: 
     let starts: Vec<usize> = tops.iter().filter(|&top| core.has(top)).collect();
     let mut unvisited = core;
     starts.iter().for_each(|&top| unvisited.unset(top));
-    let mut count = 0;
+    let (mut count, landmarks) = (0, edges.landmarks());
     for top in starts {
         count += 1;
-        (number[top], object[count]) = (count as u32, top as u32);
+        object[count] = top as u32;
         let mut current = count;
         while current != 0 {
             let source = object[current] as usize;
@@ -134,7 +136,10 @@ fn number(memory: &Memory, edges: &Edges, tree: &SearchTree, tops: &Bits, core: 
             }
             let (targets, slots) = edges.of(source);
             if resume[current] == 0 {
-                targets.iter().take(8).for_each(|&target| edges.prefetch(target as usize));
+                targets.iter().take(4).for_each(|&target| edges.prefetch(target as usize, &landmarks));
+            } else {
+                // On the way back up a deep path, the ancestors have the numbers just before.
+                edges.prefetch(object[current.saturating_sub(6)] as usize, &landmarks);
             }
             let fresh = |&at: &usize| {
                 unvisited.has(targets[at] as usize) && tree.owns(source, targets[at] as usize, Slot(slots[at]))
@@ -146,11 +151,15 @@ fn number(memory: &Memory, edges: &Edges, tree: &SearchTree, tops: &Bits, core: 
             resume[current] = if at + 1 == targets.len() { FINISHED } else { at as u32 + 1 };
             count += 1;
             unvisited.unset(targets[at] as usize);
-            (number[targets[at] as usize], object[count], parent[count]) = (count as u32, targets[at], current as u32);
+            (object[count], parent[count]) = (targets[at], current as u32);
             current = count;
         }
     }
     debug_assert_eq!(count + 1, size);
+    for at in 1..size {
+        prefetch(number, object.get(at + 32).map_or(0, |&later| later as usize));
+        number[object[at] as usize] = at as u32;
+    }
     result
 }
 

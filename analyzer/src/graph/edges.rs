@@ -18,6 +18,7 @@ use crate::store::packed::Packed;
 use crate::store::writer::Writer;
 use crate::store::{CHUNK, ColumnId};
 
+const LANDMARK: usize = 32;
 const CHANGED: &str = "the dump changed while it was being read";
 
 /// The references, in compressed sparse rows. Offsets count from the start of an object's chunk, so that they
@@ -42,10 +43,24 @@ impl Edges {
         (&self.targets[range.clone()], &self.slots[range])
     }
 
-    /// For `of`, a little later.
+    /// Every so many of the offsets: few enough to stay in the cache.
+    pub fn landmarks(&self) -> Vec<u32> {
+        self.ends.iter().step_by(LANDMARK).copied().collect()
+    }
+
+    /// Prepares for `of`. That would miss the cache twice in a row, first for the offset and then for the
+    /// references, so this guesses the offset from the landmarks around it.
     #[inline(always)]
-    pub fn prefetch(&self, object: usize) {
+    pub fn prefetch(&self, object: usize, landmarks: &[u32]) {
         prefetch(&self.ends, object);
+        let before = object.saturating_sub(1);
+        if let Some(&[low, high, ..]) = landmarks.get(before / LANDMARK..) {
+            let guess = self.starts[object / CHUNK]
+                + low as usize
+                + high.saturating_sub(low) as usize * (before % LANDMARK) / LANDMARK;
+            prefetch(&self.targets, guess);
+            prefetch(&self.slots, guess);
+        }
     }
 
     pub fn counts_by_chunk(&self) -> Vec<u32> {

@@ -90,10 +90,15 @@ pub fn build(input: Input, path: &Path, writer: &Writer, settings: &Settings, pr
     let edges_by_chunk = edges.counts_by_chunk();
 
     progress.phase(60, "finding dominators");
-    let ((mut far, (shared, referrers)), (order, owners)) = rayon::join(
+    let ((mut far, ((shared, referrers), tallies)), (order, owners)) = rayon::join(
         || {
             let referrers = Referrers::new(&memory, &edges, &tree);
-            rayon::join(|| dominators::solve(&memory, edges, &tree, &referrers, &roots), || referrers.store(writer))
+            let store_and_count = || {
+                writer.column(ColumnId::Level, &tree.level);
+                writer.column(ColumnId::Parent, &tree.parent);
+                (referrers.store(writer), retained::tally(classes.count(), &class, &shallow, &tree.level))
+            };
+            rayon::join(|| dominators::solve(&memory, edges, &tree, &referrers, &roots), store_and_count)
         },
         || {
             let order = search::top_down(&memory, &tree.parent);
@@ -105,21 +110,15 @@ pub fn build(input: Input, path: &Path, writer: &Writer, settings: &Settings, pr
     progress.phase(85, "adding up sizes");
     let (mut dominator, level, far) = (tree.parent, tree.level, far.pairs());
     drop(tree.slot);
-    let (tallies, ()) = rayon::join(
-        || retained::tally(classes.count(), &class, &shallow, &level),
-        || {
-            writer.column(ColumnId::Level, &level);
-            writer.column(ColumnId::Parent, &dominator);
-            let mut differences = memory.zeroed::<u32>(objects);
-            for &pair in far.iter() {
-                let (above, object) = ((pair >> 32) as u32, pair as u32 as usize);
-                differences[object] = std::mem::replace(&mut dominator[object], above) ^ above;
-            }
-            writer.column(ColumnId::Dominator, &differences);
-            far.par_sort_unstable();
-            writer.column(ColumnId::Far, far);
-        },
-    );
+    far.par_sort_unstable();
+    let mut differences = memory.zeroed::<u32>(objects);
+    for &pair in far.iter() {
+        let (above, object) = ((pair >> 32) as u32, pair as u32 as usize);
+        differences[object] = std::mem::replace(&mut dominator[object], above) ^ above;
+    }
+    writer.column(ColumnId::Far, far);
+    writer.column(ColumnId::Dominator, &differences);
+    drop(differences);
     let runs = far.chunk_by(|a, b| a >> 32 == b >> 32);
     wide.extend(runs.filter(|run| run.len() > retained::WIDE).map(|run| ObjectId((run[0] >> 32) as u32)));
     wide.sort_unstable();
