@@ -1,11 +1,12 @@
 import com.sun.management.HotSpotDiagnosticMXBean;
 import java.lang.management.GarbageCollectorMXBean;
 import java.lang.management.ManagementFactory;
+import java.util.Comparator;
 import java.util.HashMap;
 import java.util.Map;
 import java.util.Random;
 
-/** Builds a heap of a named shape, and prints the nanoseconds of young collections, a full one and a dump. */
+/** Builds a heap of a named shape, and prints the nanoseconds of young collections, a full one and, if asked, a dump. */
 public final class Pauses {
     static final class Node {
         Node first;
@@ -44,13 +45,17 @@ public final class Pauses {
     public static void main(String[] args) throws Exception {
         Object early = build(args[0], 100_000);
         live = build(args[0], Integer.parseInt(args[1]));
-        GarbageCollectorMXBean young = ManagementFactory.getGarbageCollectorMXBeans().get(0);
+        GarbageCollectorMXBean young = ManagementFactory.getGarbageCollectorMXBeans().stream()
+                .min(Comparator.comparingInt(collector -> collector.getMemoryPoolNames().length)).orElseThrow();
         System.out.println("young-pauses 0 " + young.getCollectionTime() * 1_000_000);
         sink = early;
         System.gc();
         // Everything must slide over what this frees.
         sink = early = null;
         time("full-collection", System::gc);
+        if (args.length < 3) {
+            return;
+        }
         HotSpotDiagnosticMXBean diagnostics = ManagementFactory.getPlatformMXBean(HotSpotDiagnosticMXBean.class);
         time("dump", () -> {
             try {

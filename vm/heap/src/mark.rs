@@ -1,7 +1,6 @@
 //! Marking, by 1 to N workers: of the whole heap for a full collection, which also finds the classes
 //! that are dead, and of the old generation for a concurrent cycle.
 
-use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -73,9 +72,11 @@ impl<'a, const WHOLE: bool> Marker<'a, WHOLE> {
     }
 
     #[inline(always)]
-    fn scan(&mut self, object: ObjectRef) {
+    fn scan(&mut self, object: ObjectRef, is_claimed: bool) {
         let (shape, extent) = (object.shape(), object.address()..object.address() + object.size());
-        self.bitmap.mark(extent.clone(), self.is_alone);
+        if !self.bitmap.mark(extent.clone(), self.is_alone) && !is_claimed {
+            return;
+        }
         if WHOLE && extent.start / REGION != (extent.end - 1) / REGION {
             self.straddlers.push(extent);
         }
@@ -112,17 +113,18 @@ impl<const WHOLE: bool> Worker for Marker<'_, WHOLE> {
 
     fn work(&mut self, mut budget: usize, is_alone: bool) {
         self.is_alone = is_alone;
-        let mut fetching = VecDeque::with_capacity(PREFETCH_DISTANCE);
+        let (mut fetching, mut added, mut scanned) = ([None; PREFETCH_DISTANCE], 0, 0);
         loop {
             while budget > 0
-                && fetching.len() < PREFETCH_DISTANCE
+                && added - scanned < PREFETCH_DISTANCE
                 && let Some(task) = self.work.pop()
             {
                 budget -= 1;
                 match task {
-                    Task::Object(object) => {
+                    Task::Object(object) | Task::Unclaimed(object) => {
                         object::prefetch(object);
-                        fetching.push_back(object);
+                        fetching[added % PREFETCH_DISTANCE] = Some((object, matches!(task, Task::Object(_))));
+                        added += 1;
                     }
                     Task::Elements(array, chunk) => {
                         budget /= 2;
@@ -131,8 +133,9 @@ impl<const WHOLE: bool> Worker for Marker<'_, WHOLE> {
                     Task::Cards(start, size) => self.rescan(start.address()..start.address() + usize::from(size)),
                 }
             }
-            let Some(object) = fetching.pop_front() else { return };
-            self.scan(object);
+            let Some((object, is_claimed)) = fetching[scanned % PREFETCH_DISTANCE].take() else { return };
+            scanned += 1;
+            self.scan(object, is_claimed);
         }
     }
 
@@ -147,18 +150,18 @@ impl<const WHOLE: bool> Worker for Marker<'_, WHOLE> {
 }
 
 impl<const WHOLE: bool> Tracer for Marker<'_, WHOLE> {
+    #[inline(always)]
     fn is_live(&self, object: ObjectRef) -> bool {
         (!WHOLE && self.heap.is_young(object)) || self.bitmap.is_marked(object)
     }
 
     #[inline(always)]
     fn keep(&mut self, slot: Slot) {
-        if let Some(object) = slot.get()
-            && (WHOLE || !self.heap.is_young(object))
-            && self.bitmap.claim(object, self.is_alone)
-        {
-            self.work.push(Task::Object(object));
-        }
+        let Some(object) = slot.get().filter(|&object| !self.is_live(object)) else { return };
+        // Beside other workers, one atomic instruction both claims and marks an object, when it is scanned.
+        let task =
+            if self.is_alone && self.bitmap.claim(object) { Task::Object(object) } else { Task::Unclaimed(object) };
+        self.work.push(task);
     }
 
     fn drain(&mut self) {

@@ -58,23 +58,30 @@ impl MarkBitmap {
         self.words[index / 64].bits.load(Relaxed) >> (index % 64) & 1 != 0
     }
 
-    /// Sets the object's first bit, and says whether it was clear.
+    /// Sets the object's first bit, and says whether it was clear. No other thread may be marking.
     #[inline(always)]
-    pub fn claim(&self, object: ObjectRef, is_alone: bool) -> bool {
+    pub fn claim(&self, object: ObjectRef) -> bool {
         let index = self.index(object);
         let bit = 1 << (index % 64);
-        !self.is_marked(object) && self.words[index / 64].set(bit, is_alone) & bit == 0
+        self.words[index / 64].set(bit, true) & bit == 0
     }
 
+    /// Sets the bits of a range that isn't empty, and says whether the first was clear.
     #[inline(always)]
-    pub fn mark(&self, range: Range<usize>, is_alone: bool) {
-        let mut index = self.index(ObjectRef::at(range.start));
-        let end = index + (range.len() >> object::shift());
-        while index < end {
+    pub fn mark(&self, range: Range<usize>, is_alone: bool) -> bool {
+        let first = self.index(ObjectRef::at(range.start));
+        let end = first + (range.len() >> object::shift());
+        let set_from = |index: usize| {
             let count = (end - index).min(64 - index % 64);
-            self.words[index / 64].set(u64::MAX >> (64 - count) << (index % 64), is_alone);
-            index += count;
+            self.words[index / 64].set(u64::MAX >> (64 - count) << (index % 64), is_alone)
+        };
+        let was_clear = set_from(first) >> (first % 64) & 1 == 0;
+        let mut index = (first | 63) + 1;
+        while index < end {
+            set_from(index);
+            index += 64;
         }
+        was_clear
     }
 
     /// Totals the words of `range`, given the live bytes before it. Returns those up to its end.

@@ -205,6 +205,7 @@ impl Worker for Scavenge<'_> {
                 Some(Task::Object(object)) => self.scan(object),
                 Some(Task::Elements(array, chunk)) => self.scan_part(array, &Task::elements(array, chunk)),
                 Some(Task::Cards(start, size)) => self.scan_cards(start.address()..start.address() + usize::from(size)),
+                Some(Task::Unclaimed(_)) => unreachable!("copying claims an object"),
                 None => break,
             }
         }

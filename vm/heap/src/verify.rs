@@ -17,7 +17,7 @@ pub(crate) fn verify(heap: &Heap, host: &mut dyn Host) {
             header & mark::FORWARDED == 0 && header & mark::LOCK_MASK != 0,
             "{object:x?} has mark word {header:#x}"
         );
-        starts.claim(object, true);
+        starts.claim(object);
     }
     let check = |slot: Slot, holder: Option<ObjectRef>| {
         let Some(target) = slot.get() else { return };

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
-use rjvm_heap::{Collection, Heap};
+use rjvm_heap::{Collection, Heap, Usage};
 
 use super::collect;
 use super::collector::{Collector, Family};
@@ -63,8 +63,9 @@ fn cycle(heap: &Heap) {
     recorder.concurrently("Mark", || steps(Heap::mark_some));
     let is_marked = heap.is_marking()
         && stop_the_world_for("CMS_Final_Remark", |world| {
-            // All of Eden would be a root of the remark, and most of it is dead.
-            if heap.is_marking() && heap.usage().eden.used > heap.usage().eden.capacity / 16 {
+            // All of Eden is a root of the remark. A scavenge pays if little of it tends to survive.
+            let Usage { eden, from, .. } = heap.usage();
+            if heap.is_marking() && eden.used > eden.capacity / 16 && from.used < from.capacity / 2 {
                 collect::collect_in(world, Collection::Young, "CMS Final Remark");
             }
             let remark = |recorder: &mut Recorder| {
