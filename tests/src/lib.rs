@@ -2,6 +2,7 @@
 //! compiling Java, and running a command to its end.
 
 pub mod bench;
+pub mod random_program;
 
 use std::ffi::OsStr;
 use std::io::{Read, Seek};
@@ -89,7 +90,7 @@ pub struct Usage {
 }
 
 pub fn run(command: &mut Command) -> Output {
-    measure(command, Duration::from_secs(300)).0
+    measure(command, Duration::from_secs(150)).0
 }
 
 /// Runs a command with no input. It and its children are killed at the time limit.

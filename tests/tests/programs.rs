@@ -2,13 +2,14 @@
 
 use rjvm_tests::{compile, files, same_as_hotspot, source};
 
-const MODES: [&[&str]; 5] = [
+const MODES: [&[&str]; 6] = [
     &[],
     &["-Xint"],
     &["-Xcomp"],
     // Compiles after each method's constants are resolved, so that calls are bound and inlined.
     &["-XX:CompileThreshold=2", "-Xmn256k", "-XX:MaxTenuringThreshold=1", "-Xverify:all"],
-    &["-XX:CompileThreshold=20", "-XX:ScavengeALotInterval=197", "-XX:+VerifyAfterGC"],
+    &["-XX:CompileThreshold=20", "-XX:Tier4CompileThreshold=100", "-Xbatch", "-XX:+DeoptimizeALot", "-Xmn256k"],
+    &["-XX:CompileThreshold=20", "-XX:Tier4CompileThreshold=100", "-XX:ScavengeALotInterval=197", "-XX:+VerifyAfterGC"],
 ];
 
 fn check(class: &str, status: i32) {

@@ -6,7 +6,7 @@ use std::process::Command;
 use rjvm_tests::{compile, files, hotspot, jdk, rjava, run, same_as_hotspot, source};
 
 /// The defaults, and a young generation small enough to be collected all the time.
-const MODES: [&[&str]; 2] = [&[], &["-Xmn2m", "-XX:CompileThreshold=5"]];
+const MODES: [&[&str]; 2] = [&[], &["-Xmn2m", "-XX:CompileThreshold=5", "-XX:Tier4CompileThreshold=500"]];
 
 /// The class path of the jars whose names start with one of `prefixes`.
 fn jars(prefixes: &[&str]) -> String {

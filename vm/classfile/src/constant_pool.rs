@@ -44,6 +44,19 @@ pub enum Constant<'a> {
     },
 }
 
+impl Constant<'_> {
+    /// A number, as a slot holds it.
+    pub fn bits(&self) -> Option<u64> {
+        match *self {
+            Constant::Integer(value) => Some((value as u32).into()),
+            Constant::Float(bits) => Some(bits.into()),
+            Constant::Long(value) => Some(value as u64),
+            Constant::Double(bits) => Some(bits),
+            _ => None,
+        }
+    }
+}
+
 /// A symbolic reference to a field or a method.
 #[derive(Clone, Copy, Debug)]
 pub struct MemberRef<'a> {

@@ -52,7 +52,7 @@ pub(crate) fn reserve_heap(size: usize, limit: usize) -> io::Result<Range<usize>
 }
 
 /// A zeroed side table that lives as long as the process.
-pub(crate) fn table<T: Copy>(length: usize) -> io::Result<&'static mut [T]> {
+pub fn table<T: Copy>(length: usize) -> io::Result<&'static mut [T]> {
     let start = map(0, length.max(1) * size_of::<T>(), 0)?;
     SIDE_TABLES.lock().push(start..start + length * size_of::<T>());
     // SAFETY: the mapping is new and never unmapped, and tables hold integers.
@@ -195,7 +195,7 @@ impl Arena {
     }
 
     pub fn capacity(&self) -> usize {
-        self.usage().reserved
+        self.capacity
     }
 }
 

@@ -105,8 +105,8 @@ impl Metadata {
     }
 
     /// `None` when the code cache is full.
-    pub fn allocate_code(&self, size: usize) -> Option<usize> {
-        self.code.lock().allocate(size, 32)
+    pub fn allocate_code(&self, size: usize, alignment: usize) -> Option<usize> {
+        self.code.lock().allocate(size, alignment)
     }
 
     /// Zeroed memory below 2 GiB.

@@ -22,6 +22,10 @@ pub struct ThreadContext {
     pub(crate) thread_object: Cell<u32>,
     pub locks: LockStack,
     pub(crate) resume: Cell<Resume>,
+    /// Where `image` lies, and how many of its words go onto the stack when code resumes.
+    pub(crate) image_place: Cell<[usize; 2]>,
+    /// Frames that were unpacked, or the slots of one that enters optimized code.
+    pub(crate) image: Cell<Vec<u64>>,
 }
 
 fn slot(cell: &Cell<u32>) -> Slot {
@@ -58,6 +62,12 @@ impl ThreadContext {
     /// The `java.lang.Thread`.
     pub fn thread_object(&self) -> Slot {
         slot(&self.thread_object)
+    }
+
+    pub(crate) fn resume_with_image(&self, resume: Resume, image: Vec<u64>, goes_on_stack: bool) {
+        self.image_place.set([image.as_ptr() as usize, if goes_on_stack { image.len() } else { 0 }]);
+        self.image.set(image);
+        self.resume_at(resume);
     }
 
     pub fn resume_at(&self, resume: Resume) {

@@ -25,6 +25,8 @@ pub struct MemberOffsets {
 #[derive(Clone, Copy)]
 pub enum Body {
     Ordinary,
+    /// Ordinary, but its arguments must stay in a frame of its own.
+    Framed,
     Intrinsic(Intrinsic),
     Leaf(Leaf),
     /// Runs the receiver's lambda form.
@@ -37,6 +39,7 @@ pub enum Body {
 pub(crate) struct Compiled {
     pub start: usize,
     pub size: usize,
+    pub profile: Option<crate::profile::Profile>,
     /// The offset after each call, with its bci, in order. Calls in the prologue have none.
     pub calls: Box<[(u32, u16)]>,
     /// The bci of each place where a running frame can enter, with its offset, in order.
@@ -58,8 +61,32 @@ impl Compiled {
 pub struct Engine {
     pub(crate) stubs: Stubs,
     pub(crate) interpreter: Interpreter,
-    /// `None` never compiles.
-    compile_threshold: Option<u32>,
+    pub(crate) tiers: Tiers,
+    pub(crate) queries: Queries,
+}
+
+/// After how many calls and loop iterations a method moves up. `None` is never.
+#[derive(Clone, Copy, Default)]
+pub struct Tiers {
+    pub baseline: Option<u32>,
+    pub optimized: Option<u32>,
+    /// For testing: optimized code often leaves its frame for no reason.
+    pub deoptimizes_a_lot: bool,
+}
+
+/// The runtime's answers, cached in the classes' tables. Any thread may ask.
+#[derive(Clone, Copy)]
+pub(crate) struct Queries {
+    pub is_subtype: extern "C" fn(&'static Dispatch, &'static Dispatch) -> bool,
+    pub select: extern "C" fn(&'static Dispatch, &'static MethodCode) -> &'static MethodCode,
+}
+
+extern "C" fn is_subtype<R: Runtime>(class: &'static Dispatch, target: &'static Dispatch) -> bool {
+    class.is_subtype_of(target, || R::is_subtype(class, target))
+}
+
+extern "C" fn select<R: Runtime>(class: &'static Dispatch, method: &'static MethodCode) -> &'static MethodCode {
+    class.interface_method(method, || R::select(class, method))
 }
 
 /// The primitive array classes, by `newarray`'s operand.
@@ -67,9 +94,14 @@ pub(crate) type ArrayClasses = [AtomicU32; Kind::Long as usize + 1];
 
 impl Engine {
     /// The heap must exist by now, since code depends on its reference shift.
-    pub fn new<R: Runtime>(compile_threshold: Option<u32>) -> Engine {
-        let stubs = Stubs::generate::<R>(PERMANENT.keep(ArrayClasses::default()));
-        Engine { interpreter: Interpreter::generate(&stubs), stubs, compile_threshold }
+    pub fn new<R: Runtime>(tiers: Tiers) -> Engine {
+        let queries = Queries { is_subtype: is_subtype::<R>, select: select::<R> };
+        let stubs = Stubs::generate(R::slow_path as *const (), queries, PERMANENT.keep(ArrayClasses::default()));
+        Engine { interpreter: Interpreter::generate(&stubs), stubs, tiers, queries }
+    }
+
+    pub(crate) fn optimize_threshold(&self) -> Option<i32> {
+        self.tiers.optimized.map(|threshold| threshold as i32)
     }
 
     pub fn set_array_class(&self, element: Kind, class: &'static Dispatch) {
@@ -79,11 +111,18 @@ impl Engine {
     /// Makes a new method callable.
     pub fn prepare(&self, method: &mut MethodCode, body: Body) {
         let ordinary = if method.source.is_some() { self.interpreter.entry } else { self.interpreter.native_entry };
-        *method.countdown.get_mut() = self.compile_threshold.map_or(i32::MAX, |threshold| threshold as i32);
+        *method.countdown.get_mut() = self.tiers.baseline.map_or(i32::MAX, |threshold| threshold as i32);
+        *method.optimize_countdown.get_mut() = self.optimize_threshold().unwrap_or(i32::MAX);
         *method.entry.get_mut() = match body {
             Body::Ordinary => ordinary,
+            Body::Framed => {
+                method.needs_own_frame = true;
+                ordinary
+            }
             Body::Intrinsic(intrinsic) => {
                 method.intrinsic = Some(intrinsic);
+                // Its bytecode lacks the registering, which only the lower tiers add.
+                method.needs_own_frame = intrinsic == Intrinsic::ObjectInit;
                 match (intrinsic, method.source) {
                     (Intrinsic::ObjectInit, _) => self.interpreter.object_init_entry,
                     (_, Some(_)) => ordinary,
@@ -104,13 +143,14 @@ impl Engine {
     pub fn compile(&self, method: &'static MethodCode) -> Option<(usize, usize)> {
         let mut made = None;
         let compiled = method.compiled.get_or_init(|| {
-            let compiled = self.compile_threshold.and_then(|_| x64::compile(&self.stubs, method))?;
+            let compiled =
+                self.tiers.baseline.and_then(|_| x64::compile(&self.stubs, method, self.tiers.optimized.is_some()))?;
             made = Some((compiled.start, compiled.size));
             Some(Box::new(compiled))
         });
-        match compiled {
-            Some(compiled) => self.install(method, compiled.start),
-            None => method.countdown.store(i32::MAX, Relaxed),
+        made.into_iter().for_each(|(start, _)| self.install(method, start));
+        if compiled.is_none() {
+            method.countdown.store(i32::MAX, Relaxed);
         }
         made
     }

@@ -18,6 +18,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use rjvm_classfile::descriptor::Kind;
 use rjvm_heap::{ObjectRef, Slot};
 
+use crate::optimized::{Inlined, Optimized};
 use crate::{Engine, MethodCode, ThreadContext};
 
 pub(crate) const LOCK: i32 = -4;
@@ -120,15 +121,28 @@ impl Engine {
         })
     }
 
+    /// One for each method that is running, inlined or not.
     pub fn frames(&self, context: &ThreadContext) -> impl Iterator<Item = Frame> + use<'_> {
-        self.anchors(context).map(|anchor| self.frame(anchor))
+        self.anchors(context).flat_map(|anchor| {
+            let optimized = Optimized::at(anchor.pc);
+            let inlined = optimized.into_iter().flat_map(move |(code, site)| {
+                site.scopes.iter().rev().map(move |scope| Frame {
+                    anchor,
+                    method: scope.method,
+                    is_interpreted: false,
+                    inlined: Some(Inlined { code, scope, fp: anchor.fp }),
+                })
+            });
+            inlined.chain(optimized.is_none().then(|| self.frame(anchor)))
+        })
     }
 
+    /// Of an anchor that is not in optimized code.
     pub fn frame(&self, anchor: Anchor) -> Frame {
         // SAFETY: a frame starts with its method.
         let method = unsafe { MethodCode::at(read(anchor.fp, METHOD)) }.expect("a frame has a method");
         let is_interpreted = self.interpreter.code.contains(&anchor.pc);
-        Frame { anchor, method, is_interpreted }
+        Frame { anchor, method, is_interpreted, inlined: None }
     }
 
     /// Continues a frame at `bci`, whose locals and `depth` operands are in place.
@@ -156,7 +170,7 @@ impl Engine {
         let header = anchor.fp.wrapping_add_signed(METHOD as isize) as *mut u64;
         // SAFETY: the caller's promise.
         unsafe { header.write(std::ptr::from_ref(method) as u64) };
-        Frame { anchor, method, is_interpreted: true }
+        Frame { anchor, method, is_interpreted: true, inlined: None }
     }
 }
 
@@ -165,11 +179,16 @@ pub struct Frame {
     pub anchor: Anchor,
     pub method: &'static MethodCode,
     pub is_interpreted: bool,
+    /// In optimized code, whose frames have another layout.
+    inlined: Option<Inlined>,
 }
 
 impl Frame {
     /// `None` in a native method, and before a method's first instruction.
     pub fn bci(self) -> Option<usize> {
+        if let Some(inlined) = self.inlined {
+            return inlined.scope.bci.map(usize::from);
+        }
         self.method.source?;
         if self.is_interpreted {
             return read::<usize>(self.anchor.fp, INSTRUCTION).checked_sub(self.method.bytecode);
@@ -178,10 +197,11 @@ impl Frame {
     }
 
     pub fn stack_pointer(self) -> usize {
-        self.anchor.fp - self.method.frame_size as usize
+        self.anchor.fp - self.inlined.map_or(self.method.frame_size as usize, |inlined| inlined.code.frame_size)
     }
 
     fn slot_address(self, index: usize) -> usize {
+        assert!(self.inlined.is_none(), "optimized code has no such slots");
         self.anchor.fp.wrapping_add_signed(SLOTS as isize) - 8 * index
     }
 
@@ -198,12 +218,24 @@ impl Frame {
 
     /// The object that a synchronized method has locked.
     pub fn lock(self) -> Slot {
+        static NONE: std::sync::atomic::AtomicU32 = std::sync::atomic::AtomicU32::new(0);
+        if let Some(inlined) = self.inlined {
+            let saved = inlined.references().find(|&(position, _)| position == 0);
+            // SAFETY: the cell stays null.
+            return saved.map_or(unsafe { Slot::at(NONE.as_ptr() as usize) }, |(_, slot)| slot);
+        }
         // SAFETY: the prologue clears this word, and only a reference is stored in it.
         unsafe { Slot::at(self.anchor.fp.wrapping_add_signed(LOCK as isize)) }
     }
 
     /// Visits exactly the slots that hold references, with their indexes.
     pub fn for_each_reference(self, mut visit: impl FnMut(usize, Slot)) {
+        if let Some(inlined) = self.inlined {
+            return inlined
+                .references()
+                .filter(|&(position, _)| position > 0)
+                .for_each(|(position, slot)| visit(position - 1, slot));
+        }
         // SAFETY: the descriptor or the reference map says that the slot holds a reference.
         let mut visit = |index: usize| visit(index, unsafe { Slot::at(self.slot_address(index)) });
         match (self.method.source, self.bci()) {

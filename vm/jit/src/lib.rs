@@ -1,5 +1,6 @@
 //! Turns bytecode into machine code. One set of templates yields both the interpreter and the
-//! baseline compiler, which share a [frame layout](frame). The rest of the VM is reached only
+//! baseline compiler, which share a [frame layout](frame). An optimizing compiler
+//! takes the hottest methods further. The rest of the VM is reached only
 //! through [`Runtime`].
 //!
 //! # The Java calling convention
@@ -25,15 +26,19 @@ pub mod frame;
 mod inlining;
 mod intrinsic;
 mod metadata;
+mod optimized;
+mod optimizer;
+mod profile;
 mod reference_map;
 mod runtime;
+mod tiering;
 mod x64;
 
 pub use context::{LockStack, ThreadContext};
-pub use engine::{Body, Engine, MemberOffsets};
+pub use engine::{Body, Engine, MemberOffsets, Tiers};
 pub use frame::Frame;
 pub use intrinsic::Intrinsic;
-pub use metadata::{CallKind, Dispatch, Leaf, LeafResult, Link, MethodCode, MethodSource, Supertype};
+pub use metadata::{CallKind, Dispatch, FinalValue, Leaf, LeafResult, Link, MethodCode, MethodSource, Supertype};
 pub use reference_map::effect;
 pub use runtime::{Runtime, SlowPath};
 pub use x64::has_room_for_code;

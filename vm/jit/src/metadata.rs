@@ -45,6 +45,8 @@ pub struct Dispatch {
     /// An array's component class.
     pub(crate) component: u32,
     pub needs_finalizer: bool,
+    /// Whether it can have no subtypes.
+    pub is_final: bool,
     /// What `bastore` keeps of a value.
     pub(crate) byte_mask: u8,
     depth: u16,
@@ -86,6 +88,7 @@ impl Dispatch {
             check_offset: (offset_of!(Dispatch, supertypes) + 4 * index) as u32,
             component: 0,
             needs_finalizer: false,
+            is_final: false,
             byte_mask: u8::MAX,
             depth,
             vtable_length: vtable_length as u32,
@@ -109,6 +112,7 @@ impl Dispatch {
 
     pub fn set_component(&mut self, component: &'static Dispatch, kind: Kind) {
         self.component = low_address(component);
+        self.is_final = component.is_final || kind != Kind::Reference;
         self.byte_mask = if kind == Kind::Boolean { 1 } else { u8::MAX };
     }
 
@@ -214,6 +218,8 @@ pub struct MethodCode {
     pub(crate) entry: AtomicUsize,
     /// Calls and loop iterations left until the method is hot.
     pub(crate) countdown: AtomicI32,
+    /// The same in baseline code, until it is optimized.
+    pub(crate) optimize_countdown: AtomicI32,
     pub(crate) frame_size: u32,
     pub(crate) max_locals: u32,
     /// With the receiver.
@@ -223,6 +229,8 @@ pub struct MethodCode {
     pub(crate) vtable_offset: u32,
     pub(crate) itable_offsets: [u32; 2],
     pub result: Kind,
+    /// Whether the optimizing compiler leaves its bytecode alone.
+    pub(crate) needs_own_frame: bool,
     pub(crate) intrinsic: Option<Intrinsic>,
     /// The addresses of the bytecode, the constants' links and the `invokedynamic` sites' links.
     pub(crate) bytecode: usize,
@@ -236,6 +244,7 @@ pub struct MethodCode {
     pub source: Option<MethodSource>,
     pub(crate) compiled: OnceLock<Option<Box<Compiled>>>,
     maps: OnceLock<Box<ReferenceMaps>>,
+    pub(crate) progress: crate::tiering::Progress,
 }
 
 impl MethodCode {
@@ -256,6 +265,9 @@ impl MethodCode {
         MethodCode {
             entry: 0.into(),
             countdown: 0.into(),
+            optimize_countdown: 0.into(),
+            needs_own_frame: false,
+            progress: Default::default(),
             frame_size: frame::size(max_locals, max_stack) as u32,
             max_locals: max_locals as u32,
             argument_slots: argument_slots as u16,
@@ -288,8 +300,9 @@ impl MethodCode {
         self.access & access::STATIC != 0
     }
 
-    pub fn is_compiled(&self) -> bool {
-        self.compiled.get().is_some_and(Option::is_some)
+    /// Whether it waits for the optimizing compiler.
+    pub fn is_queued(&self) -> bool {
+        self.progress.is_queued.load(Acquire)
     }
 
     pub fn vtable_index(&self) -> Option<usize> {
@@ -336,6 +349,13 @@ fn number_sites(code: &'static [u8], metadata: &Metadata) -> (&'static [u8], &'s
     (metadata.keep_all(copy.into_iter()), Link::table(count, metadata))
 }
 
+/// What a static final field of an initialized class holds.
+pub enum FinalValue {
+    /// A primitive, or null.
+    Bits(u64),
+    InstanceOf(&'static Dispatch),
+}
+
 /// How a call finds its target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
@@ -353,7 +373,7 @@ pub enum CallKind {
 ///
 /// | Constant | `first` | `second` | `third` |
 /// |---|---|---|---|
-/// | field | offset | a static's mirror slot | |
+/// | field | offset | a static's mirror slot | a static final's [`FinalValue`] |
 /// | method | target of `invokestatic` or `invokespecial` | target of the others | appendix slot |
 /// | class | class | mirror slot | array class |
 /// | other | | a reference's slot, or a number's low half | its high half |
@@ -401,6 +421,19 @@ impl Link {
         self.detail.store(is_volatile.into(), Relaxed);
         self.first.store(offset as u32, Relaxed);
         self.second.store(low_address(&holder.shape.mirror), Relaxed);
+    }
+
+    pub fn set_final_value(&self, value: &'static FinalValue) {
+        self.third.store(low_address(value), Release);
+    }
+
+    pub(crate) fn final_value(&self) -> Option<&'static FinalValue> {
+        // SAFETY: the link of a field holds zero or such a value here.
+        unsafe { from_low(self.third.load(Acquire)) }
+    }
+
+    pub(crate) fn number(&self) -> u64 {
+        u64::from(self.third.load(Relaxed)) << 32 | u64::from(self.second.load(Relaxed))
     }
 
     pub fn set_class(&self, class: &'static Dispatch) {

@@ -23,6 +23,10 @@ slow_paths! {
     Poll,
     /// The method's countdown ran out. Returns 1 to continue at [`ThreadContext::resume_at`].
     Hot,
+    /// Baseline code's countdown ran out. Returns as `Hot` does.
+    Optimize,
+    /// Optimized code leaves its frame to the interpreter. Always returns 1.
+    Deoptimize,
     /// Resolves the current instruction's [`Link`](crate::Link), which is the operand.
     Link,
     /// Operand: the class.

@@ -215,7 +215,7 @@ fn optimize(engine: &Engine, middle: &MethodCode, inner: &MethodCode) -> HashMap
     let mut context = Context::for_function(cranelift_reader::parse_functions(&text).unwrap().remove(0));
     let buffer = &context.compile(&*isa, &mut Default::default()).unwrap().buffer;
 
-    let start = PERMANENT.allocate_code(buffer.data().len()).unwrap();
+    let start = PERMANENT.allocate_code(buffer.data().len(), 16).unwrap();
     unsafe { std::ptr::copy_nonoverlapping(buffer.data().as_ptr(), start as *mut u8, buffer.data().len()) };
     engine.install(middle, start);
     let sites = buffer.call_sites().map(|call| {
@@ -234,7 +234,10 @@ fn optimize(engine: &Engine, middle: &MethodCode, inner: &MethodCode) -> HashMap
 #[test]
 fn baseline_and_cranelift_code_call_collect_throw_and_deoptimize() {
     let config = Config { initial_size: 4 << 20, max_size: 4 << 20, verify: true, ..Config::default() };
-    let (heap, engine) = (Heap::new(config).unwrap(), Engine::new::<Mock>(Some(u16::MAX.into())));
+    let (heap, engine) = (
+        Heap::new(config).unwrap(),
+        Engine::new::<Mock>(Tiers { baseline: Some(u16::MAX.into()), ..Tiers::default() }),
+    );
     let ints = Dispatch::new(Shape::new(ShapeKind::PrimitiveArray, 4, &[]), Supertype::Array, None, &[], 0, |_| {});
     engine.set_array_class(Kind::Int, ints);
 

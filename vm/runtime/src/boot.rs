@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU8;
 use std::time::{Instant, SystemTime};
 
 use rjvm_heap::Heap;
-use rjvm_jit::Engine;
+use rjvm_jit::{Engine, Tiers};
 
 use crate::class::mirror;
 use crate::execute::SlowPaths;
@@ -50,9 +50,12 @@ pub fn create(mut options: Options) -> Result<(), String> {
     let heap = Heap::new(config)
         .unwrap_or_else(|error| fail(&format!("Could not reserve enough space for {size}KB object heap: {error}")));
     rjvm_heap::memory::CODE_CACHE.set_limit(options.flags.reserved_code_cache_size.get());
-    let engine = Engine::new::<SlowPaths>(
-        options.flags.use_compiler.is_on().then(|| options.flags.compile_threshold.get() as u32),
-    );
+    let (flags, level) = (&options.flags, options.flags.tiered_stop_at_level.get());
+    let engine = Engine::new::<SlowPaths>(Tiers {
+        baseline: (flags.use_compiler.is_on() && level > 0).then(|| flags.compile_threshold.get() as u32),
+        optimized: (level == 4).then(|| flags.optimize_threshold.get() as u32),
+        deoptimizes_a_lot: flags.deoptimize_a_lot.is_on(),
+    });
     Vm { options, jdk, heap, engine, log, started, start_time }.install();
     memory::log::configuration();
     if vm().options.flags.print_flags_final.is_on() {
@@ -89,8 +92,7 @@ pub fn system_properties() -> Vec<(String, OsString)> {
         ("java.vm.compressedOopsMode", "Zero based".into()),
         ("jdk.debug", "release".into()),
     ];
-    properties
-        .extend(flags.use_compiler.is_on().then(|| ("sun.management.compiler", "rjava baseline compiler".into())));
+    properties.extend(flags.use_compiler.is_on().then(|| ("sun.management.compiler", "rjava tiered compilers".into())));
     let direct_limit = &flags.max_direct_memory_size;
     properties.extend(
         (*direct_limit.origin.lock() != Origin::Default)

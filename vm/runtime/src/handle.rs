@@ -301,8 +301,9 @@ impl GlobalHandles {
     }
 
     pub fn remove(&self, slot: Slot) {
+        let mut pool = self.0.lock();
         slot.set(None);
-        self.0.lock().free.push(slot);
+        pool.free.push(slot);
     }
 
     pub fn contains(&self, slot: Slot) -> bool {

@@ -44,11 +44,11 @@ pub fn immediate(kind: Kind, value: Value) -> Option<i32> {
     }
 }
 
-extern "C" fn float_remainder(left: f32, right: f32) -> f32 {
+pub extern "C" fn float_remainder(left: f32, right: f32) -> f32 {
     left % right
 }
 
-extern "C" fn double_remainder(left: f64, right: f64) -> f64 {
+pub extern "C" fn double_remainder(left: f64, right: f64) -> f64 {
     left % right
 }
 

@@ -11,6 +11,8 @@ use super::operands::{Value, local};
 use super::stubs::Stubs;
 use crate::engine::Compiled;
 use crate::frame::METHOD;
+use crate::optimizer::analysis::block_starts;
+use crate::profile::Profile;
 use crate::reference_map::Flow;
 use crate::{Intrinsic, MethodCode, SlowPath};
 
@@ -31,6 +33,7 @@ pub struct Baseline<'a> {
     /// For each bci that is jumped to.
     labels: Vec<Option<DynamicLabel>>,
     keeps_this: bool,
+    pub profile: Option<Profile>,
 }
 
 impl<'a> Baseline<'a> {
@@ -43,6 +46,7 @@ impl<'a> Baseline<'a> {
             instruction: None,
             inlined_arguments: None,
             calls: Vec::new(),
+            profile: None,
             labels: vec![None; code.len()],
             keeps_this: !method.is_static() && !instructions(code).any(stores_to_0),
         }
@@ -61,7 +65,7 @@ pub fn has_room_for_code() -> bool {
 }
 
 /// `None` for a method with subroutines, and when the code cache is full.
-pub fn compile(stubs: &Stubs, method: &'static MethodCode) -> Option<Compiled> {
+pub fn compile(stubs: &Stubs, method: &'static MethodCode, profiles: bool) -> Option<Compiled> {
     let source = method.source?;
     let code = source.code;
     if !has_room_for_code() {
@@ -81,12 +85,17 @@ pub fn compile(stubs: &Stubs, method: &'static MethodCode) -> Option<Compiled> {
             polls[target] |= target <= instruction.bci;
         }
     }
+    let profile =
+        profiles.then(|| Profile(method.holder.shape.metadata.keep_all((0..code.bytes.len()).map(|_| 0.into()))));
+    let starts_block = block_starts(code);
+    baseline.profile = profile;
     let labels = baseline.labels.clone();
     let flow = Flow::solve(method, source);
 
     let mut e = Emitter::new(a, stubs, Tier::Baseline(baseline));
     e.prologue(method);
     e.poll();
+    profile.into_iter().for_each(|_| e.count_toward_optimizing(method));
     if method.access & access::SYNCHRONIZED != 0 {
         e.lock_method();
     }
@@ -106,7 +115,14 @@ pub fn compile(stubs: &Stubs, method: &'static MethodCode) -> Option<Compiled> {
             }
             if is_reached && polls[bci] {
                 e.poll();
+                // Optimized code is entered only with an empty operand stack.
+                if profile.is_some() && e.stack.is_empty() {
+                    e.count_toward_optimizing(method);
+                }
             }
+        }
+        if let Some(profile) = profile.filter(|_| is_reached && starts_block[bci]) {
+            x64!(e.a; inc DWORD [profile.address(bci)]);
         }
         if is_reached {
             if bci == 0 && method.intrinsic == Some(Intrinsic::ObjectInit) {
@@ -125,6 +141,7 @@ pub fn compile(stubs: &Stubs, method: &'static MethodCode) -> Option<Compiled> {
     Some(Compiled {
         start: e.a.try_install(method.holder.shape.metadata)?,
         size,
+        profile,
         calls: baseline.calls.into(),
         entries: entries.into(),
     })
@@ -156,6 +173,34 @@ impl Emitter<'_> {
             });
             self.a.store_slot(local(slot), register);
         }
+    }
+
+    fn count_toward_optimizing(&mut self, method: &MethodCode) {
+        let (hot, back) = self.detour(|e| e.slow_path(SlowPath::Optimize));
+        let counter = rjvm_heap::memory::low_address(method) as i32 + OPTIMIZE_COUNTDOWN;
+        x64!(self.a; sub DWORD [counter], 1; js =>hot; =>back);
+    }
+
+    /// Records the class in `eax` as a receiver of the current call. Spoils `r10` and `r11`.
+    pub fn profile_receiver(&mut self) {
+        let Some(words) = self
+            .baseline()
+            .and_then(|baseline| baseline.profile)
+            .zip(self.bci)
+            .map(|(profile, bci)| profile.address(bci + 1))
+        else {
+            return;
+        };
+        let (new, back) = self.detour(move |e| {
+            x64!(e.a; mov r10d, words);
+            e.a.call(e.stubs.record_receiver);
+        });
+        x64!(self.a
+            ; cmp eax, [words]; je =>back
+            ; cmp eax, [words + 4]; je =>back
+            ; cmp DWORD [words + 4], crate::profile::MANY as i32; jne =>new
+            ; =>back
+        );
     }
 
     pub fn compile_instruction(&mut self, instruction: Instruction<'static>) {

@@ -44,6 +44,7 @@ impl Emitter<'_> {
             ; movzx eax, BYTE [rbx + RESULT_SLOTS]; or rax, rsi; mov [rbp + SAVED_TOP], rax
         );
         self.call_linked();
+        self.after_call = self.a.offset();
         x64!(self.a
             ; mov r14, [rbp + INSTRUCTION]; mov r13, [rbp + SAVED_TOP]
             ; mov ecx, r13d; and ecx, 7; sub r13, rcx
@@ -56,6 +57,11 @@ impl Emitter<'_> {
         if self.has_receiver() {
             let null = self.throwing(SlowPath::NullPointer);
             x64!(self.a; cmp DWORD [rsi], 0; je =>null);
+            if self.opcode != op::INVOKESPECIAL && !self.is_interpreter() {
+                x64!(self.a; mov eax, [rsi]);
+                self.a.load_class(RAX, RAX);
+                self.profile_receiver();
+            }
         }
         if matches!(self.opcode, op::INVOKESTATIC | op::INVOKESPECIAL) {
             self.a.load_arguments();
@@ -108,6 +114,7 @@ impl Emitter<'_> {
                     e.call_known(kind, target, base, Kind::Void);
                 });
                 self.a.load_class(RAX, RAX);
+                self.profile_receiver();
                 x64!(self.a; cmp DWORD [rax + target.vtable_offset as i32], low_address(target) as i32; jne =>overridden);
                 inlined.into_iter().for_each(|inlined| self.inline(target, inlined, base));
                 self.stack.get(base).copied().into_iter().for_each(|value| self.load_into(RAX, value));
@@ -133,6 +140,7 @@ impl Emitter<'_> {
             CallKind::Direct | CallKind::Appendix => x64!(self.a; mov edi, method),
             CallKind::Virtual => {
                 self.a.load_class(RAX, RDX);
+                self.profile_receiver();
                 x64!(self.a; mov edi, [rax + target.vtable_offset as i32]);
             }
             CallKind::Interface => {
@@ -141,6 +149,7 @@ impl Emitter<'_> {
                     e.a.call(e.stubs.select);
                 });
                 self.a.load_class(RAX, RDX);
+                self.profile_receiver();
                 x64!(self.a; mov rdi, [rax + target.itable_offsets[0] as i32]; cmp edi, method; jne =>miss; shr rdi, 32; =>found);
             }
         }

@@ -48,6 +48,8 @@ pub struct Emitter<'a> {
     pub stack: Vec<Value>,
     /// The registers that the current template uses.
     pub reserved: Vec<Value>,
+    /// Where the last call of the interpreter returns to.
+    pub after_call: usize,
     cold_paths: Vec<(DynamicLabel, Option<usize>, ColdPath<'a>)>,
 }
 
@@ -61,6 +63,7 @@ impl<'a> Emitter<'a> {
             bci: None,
             stack: Vec::new(),
             reserved: Vec::new(),
+            after_call: 0,
             cold_paths: Vec::new(),
         }
     }

@@ -29,6 +29,12 @@ pub struct Interpreter {
     pub object_init_entry: usize,
     /// Goes on at the instruction in `r14`.
     pub resume: usize,
+    /// The same without a poll.
+    pub dispatch: usize,
+    /// Throws the pending exception from that instruction.
+    pub rethrow: usize,
+    /// Where a call returns to, for an instruction of three bytes and of five.
+    pub after_call: [usize; 2],
 }
 
 impl Interpreter {
@@ -55,12 +61,16 @@ impl Interpreter {
         let resume = e.a.offset();
         e.poll();
         e.count_down();
+        let dispatch = e.a.offset();
         e.dispatch(0);
+        let rethrow = e.a.offset();
+        x64!(e.a; mov eax, [r15 + EXCEPTION]);
+        e.slow_path(SlowPath::Throw);
 
         let widened = (op::ILOAD..=op::ALOAD).chain(op::ISTORE..=op::ASTORE).chain([op::IINC, op::RET]);
         let opcodes =
             (0..op::TABLE.len() as u8).map(|opcode| (opcode, false)).chain(widened.map(|opcode| (opcode, true)));
-        let mut offsets = Vec::new();
+        let (mut offsets, mut after_call) = (Vec::new(), [0; 2]);
         for (opcode, is_wide) in opcodes {
             x64!(e.a; .align 16);
             offsets.push((usize::from(opcode) + usize::from(is_wide) * WIDE, e.a.offset()));
@@ -71,6 +81,9 @@ impl Interpreter {
             e.tier = Tier::Interpreter { depth: MODELLED_DEPTH, is_wide, table, branch };
             e.reset_stack(MODELLED_DEPTH);
             e.template(opcode);
+            if matches!(opcode, op::INVOKEVIRTUAL | op::INVOKEINTERFACE) {
+                after_call[usize::from(opcode == op::INVOKEINTERFACE)] = e.after_call;
+            }
             e.dispatch_next();
             e.emit_cold_paths();
         }
@@ -84,6 +97,9 @@ impl Interpreter {
             native_entry: start + native_entry,
             object_init_entry: start + object_init_entry,
             resume: start + resume,
+            dispatch: start + dispatch,
+            rethrow: start + rethrow,
+            after_call: after_call.map(|offset| start + offset),
         }
     }
 }

@@ -31,10 +31,11 @@ mod interpreter;
 mod intrinsics;
 pub mod native;
 mod objects;
-mod offsets;
+pub(crate) mod offsets;
 mod operands;
 mod stubs;
 
+pub(crate) use arithmetic::{double_remainder, float_remainder};
 pub use baseline::has_room_for_code;
 pub(crate) use baseline::{compile, compile_intrinsic};
 pub(crate) use interpreter::Interpreter;

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use dynasmrt::DynamicLabel;
 use rjvm_classfile::descriptor::Kind;
-use rjvm_classfile::{Constant, op};
+use rjvm_classfile::op;
 use rjvm_heap::object::{self, mark};
 
 use super::assembler::*;
@@ -53,13 +53,7 @@ impl Emitter<'_> {
         let kind = self.pushed_kind();
         let source = self.baseline().and_then(|baseline| baseline.reading.source);
         let number =
-            source.zip(self.instruction()).and_then(|(source, ldc)| match *source.constants.get(ldc.constant()) {
-                Constant::Integer(value) => Some((value as u32).into()),
-                Constant::Float(bits) => Some(bits.into()),
-                Constant::Long(value) => Some(value as u64),
-                Constant::Double(bits) => Some(bits),
-                _ => None,
-            });
+            source.zip(self.instruction()).and_then(|(source, ldc)| source.constants.get(ldc.constant()).bits());
         if let Some((kind, bits)) = kind.zip(number) {
             return self.push(kind, Value::Constant(bits));
         }
@@ -70,10 +64,7 @@ impl Emitter<'_> {
             match (kind, site) {
                 (Kind::Reference, _) => e.load_root(site, SECOND, register),
                 (_, Site::Dynamic) => e.a.load_slot(register, Address(RBX, SECOND)),
-                (_, Site::Known(link)) => e.a.constant(
-                    register,
-                    u64::from(link.third.load(Relaxed)) << 32 | u64::from(link.second.load(Relaxed)),
-                ),
+                (_, Site::Known(link)) => e.a.constant(register, link.number()),
             }
             e.push(kind, Value::Register(register));
         });

@@ -24,10 +24,12 @@ offsets! {
         LOCK_TOP = locks.top,
         LOCKS = locks.entries,
         RESUME = resume,
+        IMAGE = image_place,
     }
     MethodCode {
         ENTRY = entry,
         COUNTDOWN = countdown,
+        OPTIMIZE_COUNTDOWN = optimize_countdown,
         FRAME_SIZE = frame_size,
         MAX_LOCALS = max_locals,
         ARGUMENT_SLOTS = argument_slots,
@@ -46,6 +48,8 @@ offsets! {
         INSTANCE_SIZE = shape.size,
         ELEMENT_SHIFT = shape.element_shift,
         MIRROR = shape.mirror,
+        PINNED = shape.pinned,
+        METADATA = shape.metadata,
         CHECK_OFFSET = check_offset,
         COMPONENT = component,
         NEEDS_FINALIZER = needs_finalizer,

@@ -4,9 +4,9 @@ use rjvm_heap::object::mark;
 
 use super::assembler::*;
 use super::offsets::*;
-use crate::engine::ArrayClasses;
+use crate::engine::{ArrayClasses, Queries};
 use crate::frame::{Operands, SAVED_ANCHOR};
-use crate::{CallKind, Dispatch, LockStack, MemberOffsets, MethodCode, Runtime, SlowPath};
+use crate::{CallKind, LockStack, MemberOffsets, SlowPath};
 
 #[derive(Default)]
 pub struct Stubs {
@@ -16,6 +16,10 @@ pub struct Stubs {
     pub entry_return: usize,
     /// By [`SlowPath`], with operands in `rax` and `rcx`.
     pub slow_paths: Vec<usize>,
+    /// The same for optimized code, with operands in `rdi` and `rsi`. Those for monitors try the lock stack first.
+    pub shims: Vec<usize>,
+    /// Records class `eax` in the two profile words at `r10`. Preserves the arguments.
+    pub record_receiver: usize,
     pub resume: usize,
     /// These two take the object in `eax`, and may go on to a slow path.
     pub lock: usize,
@@ -36,23 +40,36 @@ fn stub(emit: impl FnOnce(&mut Assembler)) -> usize {
     assembler.install()
 }
 
-extern "C" fn is_subtype<R: Runtime>(class: &'static Dispatch, target: &'static Dispatch) -> bool {
-    class.is_subtype_of(target, || R::is_subtype(class, target))
-}
-
-extern "C" fn select<R: Runtime>(class: &'static Dispatch, method: &'static MethodCode) -> &'static MethodCode {
-    class.interface_method(method, || R::select(class, method))
-}
-
 impl Stubs {
-    pub fn generate<R: Runtime>(array_classes: &'static ArrayClasses) -> Stubs {
+    pub fn generate(slow_path: *const (), queries: Queries, array_classes: &'static ArrayClasses) -> Stubs {
         let mut stubs = Stubs { array_classes, ..Stubs::default() };
         stubs.generate_call_java();
-        stubs.generate_slow_paths(R::slow_path as *const ());
+        stubs.generate_slow_paths(slow_path);
         stubs.generate_locking();
+        let shim = |&path: &SlowPath| {
+            stub(|a| {
+                x64!(a; mov rax, rdi; mov rcx, rsi);
+                a.jump(match path {
+                    SlowPath::MonitorEnter => stubs.lock,
+                    SlowPath::MonitorExit => stubs.unlock,
+                    _ => stubs.slow_paths[path as usize],
+                });
+            })
+        };
+        stubs.shims = SlowPath::ALL.iter().map(shim).collect();
+        stubs.record_receiver = stub(|a| {
+            x64!(a
+                ; cmp BYTE [rax + PINNED], 0; jne >lasting
+                ; mov r11d, [rbp + crate::frame::METHOD]; mov r11, [r11 + HOLDER]; mov r11, [r11 + METADATA]
+                ; cmp r11, [rax + METADATA]; jne >many
+                ; lasting:; cmp DWORD [r10], 0; jne >second; mov [r10], eax; ret
+                ; second:; cmp DWORD [r10 + 4], 0; jne >many; mov [r10 + 4], eax; ret
+                ; many:; mov DWORD [r10 + 4], crate::profile::MANY as i32; ret
+            );
+        });
         stubs.is_subtype = stub(|a| {
             x64!(a; mov rdx, [rcx + FILTER_BITS]; test [rax + FILTER], rdx; jnz >search; cmp eax, 0; ret; search:);
-            call_preserving(a, is_subtype::<R> as *const (), RCX);
+            call_preserving(a, queries.is_subtype as *const (), RCX);
             x64!(a; cmp al, 1; ret);
         });
         stubs.select = stub(|a| {
@@ -64,7 +81,7 @@ impl Stubs {
                     ; miss:
                 );
             }
-            call_preserving(a, select::<R> as *const (), RDI);
+            call_preserving(a, queries.select as *const (), RDI);
             x64!(a; mov rdi, rax; ret);
         });
         stubs.call_linked = stub(|a| {
@@ -120,7 +137,9 @@ impl Stubs {
             x64!(a
                 ; mov rbp, [r15 + RESUME + 8]; mov rsp, [r15 + RESUME + 16]
                 ; mov r14, [r15 + RESUME + 24]; mov r13, [r15 + RESUME + 32]
-                ; jmp QWORD [r15 + RESUME]
+                ; mov rcx, [r15 + IMAGE + 8]; test rcx, rcx; jz >ready
+                ; mov rsi, [r15 + IMAGE]; mov rdi, rsp; rep movsq; mov [r15 + IMAGE + 8], rcx
+                ; ready:; jmp QWORD [r15 + RESUME]
             );
         });
         let unwind = stub(|a| {
@@ -136,7 +155,7 @@ impl Stubs {
                 );
                 call(a, path);
                 x64!(a; cmp DWORD [r15 + EXCEPTION], 0; jne >thrown);
-                if path == SlowPath::Hot {
+                if matches!(path, SlowPath::Hot | SlowPath::Optimize | SlowPath::Deoptimize) {
                     x64!(a; test eax, eax; jz >stay);
                     a.jump(self.resume);
                     x64!(a; stay:);

@@ -155,6 +155,7 @@ impl Definition<'_> {
             &interfaces.iter().map(|interface| interface.dispatch).collect::<Vec<_>>(),
             vtable.length,
             |dispatch| {
+                dispatch.is_final = file.access & access::FINAL != 0;
                 dispatch.needs_finalizer = match finalize.filter(|method| method.access & access::STATIC == 0) {
                     Some(method) => method.code.as_ref().is_none_or(|code| code.bytes.len() > 1),
                     None => superclass.is_some_and(|superclass| superclass.dispatch.needs_finalizer),

@@ -2,6 +2,7 @@
 
 pub mod backtrace;
 pub mod boxing;
+pub mod compilation;
 pub mod null_message;
 mod slow_paths;
 mod unwind;

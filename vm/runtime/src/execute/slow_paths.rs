@@ -1,13 +1,9 @@
 //! The runtime's side of [`rjvm_jit::Runtime`].
 
-use std::io::Write;
-use std::sync::LazyLock;
-use std::sync::atomic::AtomicUsize;
-
 use rjvm_classfile::bytecode::Instruction;
 use rjvm_jit::{Dispatch, Frame, Link, MethodCode, Runtime, SlowPath, ThreadContext};
 
-use super::{stack_overflow, unwind};
+use super::{compilation, stack_overflow, unwind};
 use crate::class::{access_control, selection};
 use crate::handle::Scope;
 use crate::prelude::*;
@@ -58,7 +54,16 @@ unsafe fn take(path: SlowPath, first: u64, second: u64) -> Result<Value> {
             return unsafe { native::call::invoke(Method::of(&*(first as *const MethodCode)), second as usize) };
         }
         SlowPath::Poll => poll()?,
-        SlowPath::Hot => return Ok(compile_and_enter().into()),
+        SlowPath::Hot | SlowPath::Optimize => {
+            let (method, frame) = top_frame();
+            let is_hot =
+                if path == SlowPath::Hot { compilation::interpreted_is_hot } else { compilation::baseline_is_hot };
+            return Ok(is_hot(method, frame).into());
+        }
+        SlowPath::Deoptimize => {
+            vm().engine.deoptimize(&Thread::current().context);
+            return Ok(true.into());
+        }
         SlowPath::Link => {
             let (method, instruction) = current_instruction();
             // SAFETY: the caller's promise.
@@ -110,45 +115,5 @@ fn poll() -> Result<()> {
         Err(stack_overflow())
     } else {
         Ok(())
-    }
-}
-
-/// Compiles the running method, and says whether its frame can continue in that code.
-fn compile_and_enter() -> bool {
-    let (method, frame) = top_frame();
-    if let Some((start, size)) = vm().engine.compile(&method.code) {
-        announce(method, start, size);
-    } else if !rjvm_jit::has_room_for_code() {
-        static WARNING: std::sync::Once = std::sync::Once::new();
-        WARNING.call_once(|| {
-            eprintln!("rjava: CodeCache is full, so further methods are interpreted. Raise -XX:ReservedCodeCacheSize.")
-        });
-    }
-    frame
-        .bci()
-        .and_then(|bci| frame.resume_compiled(bci))
-        .map(|resume| Thread::current().context.resume_at(resume))
-        .is_some()
-}
-
-fn announce(method: &Method, start: usize, size: usize) {
-    static COUNT: AtomicUsize = AtomicUsize::new(1);
-    static PERF_MAP: LazyLock<Option<std::fs::File>> =
-        LazyLock::new(|| std::fs::File::create_new(format!("/tmp/perf-{}.map", std::process::id())).ok());
-    let flags = &vm().options.flags;
-    if flags.print_compilation.is_on() {
-        let (time, number) = (vm().uptime().as_millis(), COUNT.fetch_add(1, Relaxed));
-        let length = method.code.source.map_or(0, |source| source.code.bytes.len());
-        _ = writeln!(
-            std::io::stdout(),
-            "{time:7} {number:4}       1       {}::{} ({length} bytes)",
-            method.class(),
-            method.name
-        );
-    }
-    if flags.dump_perf_map.is_on()
-        && let Some(mut map) = PERF_MAP.as_ref()
-    {
-        _ = map.write_all(format!("{start:x} {size:x} {method}\n").as_bytes());
     }
 }

@@ -12,6 +12,17 @@ pub fn unwind() {
     let mut anchor = context.anchor();
     while !anchor.is_entry(engine) {
         context.unwind_to(anchor);
+        match engine.unpack_to_catch(context, anchor) {
+            Some(true) => {
+                exception::rethrow(thrown);
+                return;
+            }
+            Some(false) => {
+                anchor = anchor.caller();
+                continue;
+            }
+            None => {}
+        }
         let frame = engine.frame(anchor);
         if let Some(handler) = frame.bci().and_then(|bci| find_handler(Method::of(frame.method), bci, &mut thrown)) {
             // SAFETY: the exception goes straight into the frame.

@@ -7,10 +7,10 @@ pub mod members;
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use rjvm_classfile::bytecode::Instruction;
+use rjvm_classfile::bytecode::{Instruction, instructions};
 use rjvm_classfile::{Constant, op};
 use rjvm_heap::ClassRoot;
-use rjvm_jit::{CallKind, Link};
+use rjvm_jit::{CallKind, FinalValue, Link};
 
 use crate::exception;
 use crate::prelude::*;
@@ -84,6 +84,18 @@ impl Class {
         found
     }
 
+    fn stores_after_initializer(&self, field: &Field) -> bool {
+        let sources =
+            self.methods.iter().filter(|method| method.name != "<clinit>").filter_map(|method| method.code.source);
+        let mut stores = sources
+            .filter(|source| source.code.bytes.contains(&op::PUTSTATIC))
+            .flat_map(|source| instructions(source.code.bytes));
+        stores.any(|store| {
+            store.opcode() == op::PUTSTATIC
+                && self.constants().name_and_type(store.constant()) == Some((field.name, field.descriptor))
+        })
+    }
+
     fn check_earlier_failure(&self, link: &Link) -> Result<()> {
         let earlier = self.resolutions.0.lock().get(&(std::ptr::from_ref(link) as usize)).copied();
         earlier.transpose().map(drop).map_err(fail_again)
@@ -105,6 +117,10 @@ pub fn link_instruction(method: &'static Method, instruction: Instruction, link:
         op::GETSTATIC..=op::PUTFIELD => {
             let field = members::field_for_instruction(method, opcode, index)?;
             link.set_field(field.kind, field.offset, field.access & access::VOLATILE != 0, field.holder);
+            if opcode == op::GETSTATIC {
+                field.class().initialize()?;
+                final_value(field).into_iter().for_each(|value| link.set_final_value(class.metadata().keep(value)));
+            }
             field.is_static().then(|| field.class())
         }
         op::INVOKEVIRTUAL..=op::INVOKEDYNAMIC => link_call(class, opcode, index, link)?,
@@ -123,6 +139,19 @@ pub fn link_instruction(method: &'static Method, instruction: Instruction, link:
         link.publish(opcode);
     }
     Ok(())
+}
+
+/// What a static field will always hold. `System.setOut` and its kin change final fields.
+fn final_value(field: &Field) -> Option<FinalValue> {
+    let holder = field.class();
+    // Before Java 9, any method of the class could store to one.
+    let is_fixed = field.access & access::FINAL != 0
+        && holder.file.is_some_and(|file| file.major_version >= 53 || !holder.stores_after_initializer(field));
+    (is_fixed && holder.is_initialized() && !known::SYSTEM.is(holder)).then(|| {
+        // SAFETY: the field is static.
+        let value = unsafe { field.get(None) };
+        value.object().map_or(FinalValue::Bits(value.bits()), |object| FinalValue::InstanceOf(object.class().dispatch))
+    })
 }
 
 fn link_constant(class: &'static Class, index: u16, link: &Link) -> Result<()> {

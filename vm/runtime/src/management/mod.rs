@@ -79,9 +79,9 @@ natives!(
         Ok(VERSION)
     }
 
-    /// Low memory, contention, the CPU times of threads, and the monitors and synchronizers that they hold.
+    /// Low memory, compilation time, contention, threads' CPU times, and the monitors and synchronizers they hold.
     fn get_optional_support(bits: Buffer<u32>) -> Result<i32> {
-        bits.put(0b111_1101);
+        bits.put(0b111_1111);
         Ok(0)
     }
 
@@ -97,6 +97,7 @@ natives!(
             5 => lifecycle::PEAK.load(Relaxed) as u64,
             6 => Thread::all().iter().filter(|thread| thread.is_daemon.load(Relaxed)).count() as u64,
             7 => vm().start_time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64,
+            8 => crate::execute::compilation::NANOSECONDS.load(Relaxed) / 1_000_000,
             9 => totals().time.as_millis() as u64,
             10 => totals().count,
             11 => vm().uptime().as_millis() as u64,

@@ -12,6 +12,12 @@ use crate::prelude::*;
 
 /// How a method of the boot loader runs.
 pub fn body(class: &str, name: &str, descriptor: &str) -> Body {
+    if matches!(
+        (class, name),
+        ("java/security/AccessController", "executePrivileged") | ("java/lang/ref/Reference", "reachabilityFence")
+    ) {
+        return Body::Framed;
+    }
     let intrinsic = Intrinsic::find(class, name, descriptor).map(Body::Intrinsic);
     intrinsic.or_else(|| leaves::find(class, name, descriptor).map(Body::Leaf)).unwrap_or(Body::Ordinary)
 }

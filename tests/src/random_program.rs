@@ -1,0 +1,221 @@
+//! Seeded random Java programs, to compare the tiers with HotSpot.
+//!
+//! Each has a few methods that mix arithmetic on edge values, loops, arrays, fields, calls, type
+//! checks, allocation, locks and exceptions. It runs them many times, on inputs that change late, so
+//! that compiled code meets what its profile never saw, and prints a running checksum.
+
+use std::fmt::Write;
+
+use fastrand::Rng;
+
+const METHODS: usize = 6;
+const TYPES: [(&str, char); 4] = [("int", 'i'), ("long", 'l'), ("float", 'f'), ("double", 'd')];
+
+const SUPPORT: &str = r#"
+    interface Op { int apply(int x); default long wide(long a, double b, int c, long d) { return a ^ (long) b + c - d; } }
+    static class A implements Op { int i; long l; float f; double d; byte b; char c; volatile int v; A next;
+        A(int x) { i = x; l = x * 3L; } public int apply(int x) { return x + i; } synchronized int locked(int x) { return i / x; } }
+    static class B extends A { B(int x) { super(x ^ 5); } public int apply(int x) { return x * 31 - super.apply(x); } }
+    static final class C extends B { C(int x) { super(-x); } public int apply(int x) { if (x % 97 == 0) throw new IllegalStateException(); return x >>> 3; } }
+    static long sum; static int si; static A kept = new A(1);
+    static void mix(long x) { sum = (sum ^ x) * 0x9e3779b97f4a7c15L + 7; }
+    static void mix(double x) { mix(Double.doubleToLongBits(x)); }
+    static A make(int kind, int x) { return kind == 0 ? new A(x) : kind == 1 ? new B(x) : kind == 2 ? new C(x) : null; }
+"#;
+
+struct Generator {
+    random: Rng,
+    /// The methods before this one may be called.
+    method: usize,
+    names: usize,
+}
+
+impl Generator {
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.random.usize(..choices.len())]
+    }
+
+    fn variable(&mut self, letter: char) -> String {
+        format!("{letter}{}", self.random.u8(..2))
+    }
+
+    fn object(&mut self, depth: u32) -> String {
+        match self.random.u8(..if depth == 0 { 5 } else { 9 }) {
+            0..4 => self.variable('o'),
+            4 => "kept".into(),
+            5 => format!("new {}({})", self.pick(&["A", "B", "C"]), self.number(0, depth - 1)),
+            6 => format!("objects[{} & 3]", self.number(0, depth - 1)),
+            7 => format!("({} ? {} : {})", self.condition(depth - 1), self.object(depth - 1), self.object(depth - 1)),
+            _ => format!("make({} & 1, i0)", self.number(0, depth - 1)),
+        }
+    }
+
+    fn condition(&mut self, depth: u32) -> String {
+        let kind = self.random.usize(..4);
+        match self.random.u8(..if depth == 0 { 5 } else { 8 }) {
+            0..3 => format!(
+                "{} {} {}",
+                self.number(kind, depth),
+                self.pick(&["<", "<=", ">", ">=", "==", "!="]),
+                self.number(kind, depth)
+            ),
+            3 => format!("{} instanceof {}", self.object(depth), self.pick(&["B", "C", "Op", "Runnable"])),
+            4 => format!("{}.next {} null", self.object(depth), self.pick(&["==", "!="])),
+            5 => format!("!({})", self.condition(depth - 1)),
+            _ => format!("({} {} {})", self.condition(depth - 1), self.pick(&["&&", "||"]), self.condition(depth - 1)),
+        }
+    }
+
+    /// An expression of the type at this index of [`TYPES`].
+    fn number(&mut self, kind: usize, depth: u32) -> String {
+        let ((name, letter), is_integer) = (TYPES[kind], kind < 2);
+        let Some(below) = depth.checked_sub(1) else {
+            let edges = [
+                "0",
+                "1",
+                "-1",
+                "7",
+                "-64",
+                "1000003",
+                "Integer.MIN_VALUE",
+                "Long.MAX_VALUE",
+                "0.5",
+                "-0.0",
+                "1e30",
+                "Double.NaN",
+            ];
+            return if self.random.u8(..3) == 0 {
+                format!("(({name}) {})", self.pick(&edges))
+            } else {
+                self.variable(letter)
+            };
+        };
+        let other = self.random.usize(..4);
+        match self.random.u8(..16) {
+            0..4 => {
+                format!("({} {} {})", self.number(kind, below), self.pick(&["+", "-", "*"]), self.number(kind, below))
+            }
+            4 if is_integer => format!(
+                "({} {} ({} | {}))",
+                self.number(kind, below),
+                self.pick(&["/", "%"]),
+                self.number(kind, below),
+                self.pick(&[0, 1, 1, 1, 1])
+            ),
+            4 => format!("({} {} {})", self.number(kind, below), self.pick(&["/", "%"]), self.number(kind, below)),
+            5 | 6 if is_integer => format!(
+                "({} {} {})",
+                self.number(kind, below),
+                self.pick(&["&", "|", "^", "<<", ">>", ">>>"]),
+                self.number(0, below)
+            ),
+            7 => format!("(({name}) {})", self.number(other, below)),
+            8 => format!("(({name}) ({}) {})", self.pick(&["byte", "char", "short"]), self.number(0, below)),
+            9 => format!("{}.{letter}", self.object(below)),
+            10 => format!("{letter}s[{} & {}]", self.number(0, below), self.pick(&[7, 7, 7, 7, 7, 7, 8])),
+            11 => format!("({} ? {} : {})", self.condition(below), self.number(kind, below), self.number(kind, below)),
+            12 => format!(
+                "(({name}) (({}) {}).apply({}))",
+                self.pick(&["A", "Op", "A", "Op", "B"]),
+                self.object(below),
+                self.number(0, below)
+            ),
+            13 => format!(
+                "(({name}) {}.wide({}, {}, i1, l0))",
+                self.object(below),
+                self.number(1, below),
+                self.number(3, below)
+            ),
+            14 => format!(
+                "Math.{}({}, {})",
+                self.pick(&["min", "max"]),
+                self.number(kind, below),
+                self.number(kind, below)
+            ),
+            _ => format!("({}{})", self.variable(letter), self.pick(&["++", "--", " *= 3"])),
+        }
+    }
+
+    fn block(&mut self, depth: u32) -> String {
+        let statements: Vec<_> = (0..self.random.usize(1..4)).map(|_| self.statement(depth)).collect();
+        format!("{{\n{}\n}}", statements.join("\n"))
+    }
+
+    fn statement(&mut self, depth: u32) -> String {
+        let kind = self.random.usize(..4);
+        let letter = TYPES[kind].1;
+        self.names += 1;
+        let (name, below) = (format!("n{}", self.names), depth.saturating_sub(1));
+        match self.random.u8(..if depth == 0 { 10 } else { 18 }) {
+            0..3 => format!("{} {} {};", self.variable(letter), self.pick(&["=", "+=", "-="]), self.number(kind, 3)),
+            3 => format!("{letter}s[{} & 7] += {};", self.number(0, 1), self.number(kind, 2)),
+            4 => format!(
+                "{}.{} += {};",
+                self.object(1),
+                self.pick(&["i", "l", "f", "d", "b", "c", "v"]),
+                self.number(kind, 2)
+            ),
+            5 => format!("{} = {};", self.variable('o'), self.object(2)),
+            6 => format!("{} = {};", self.pick(&["o0.next", "objects[i0 & 3]", "objects[i1 & 3]"]), self.object(2)),
+            7 => format!("mix({});", self.number(kind, 3)),
+            8 if self.method > 0 => format!(
+                "l0 += m{}({}, l1, f0, {}, {}, objects);",
+                self.random.usize(..self.method),
+                self.number(0, 1),
+                self.number(3, 1),
+                self.object(1)
+            ),
+            8 | 9 => format!("si += {}.locked({} | 1) + new byte[i0 & 31].length;", self.object(1), self.number(0, 1)),
+            10 | 11 => format!("if ({}) {} else {}", self.condition(1), self.block(below), self.block(below)),
+            12 | 13 => format!(
+                "for (int {name} = 0; {name} < (i1 & 3) + 1 && {name} < 4; {name}++) {{ if ({}) {}; {} }}",
+                self.condition(0),
+                self.pick(&["break", "continue"]),
+                self.block(below)
+            ),
+            14 => format!(
+                "try {} catch ({} {name}) {}",
+                self.block(below),
+                self.pick(&["RuntimeException", "ArithmeticException", "ClassCastException"]),
+                self.block(below)
+            ),
+            15 => format!("try {} finally {{ mix(i0 + l0); }}", self.block(below)),
+            16 => format!("synchronized ({}) {}", self.object(0), self.block(below)),
+            _ => format!(
+                "switch ({} % 5) {{ case 0: {} case 1: case -2: {} break; case 3: case 4: break; default: {} }}",
+                self.number(0, 1),
+                self.block(below),
+                self.block(0),
+                self.block(0)
+            ),
+        }
+    }
+}
+
+/// The source of a class with a `main` method.
+pub fn generate(class: &str, seed: u64) -> String {
+    let mut generator = Generator { random: Rng::with_seed(seed), method: 0, names: 0 };
+    let mut text =
+        format!("@SuppressWarnings({{\"cast\", \"fallthrough\", \"divzero\"}})\npublic class {class} {{{SUPPORT}");
+    TYPES.iter().for_each(|(name, letter)| _ = writeln!(text, "static final {name}[] {letter}s = new {name}[8];"));
+    for method in 0..METHODS {
+        generator.method = method;
+        _ = writeln!(text, "static long m{method}(int i0, long l0, float f0, double d0, A o0, A[] objects) {{");
+        text += "int i1 = i0 >> 2; long l1 = l0 * i0; float f1 = i1; double d1 = d0 / 3; A o1 = objects[i0 & 3];\n";
+        (0..generator.random.usize(1..4)).for_each(|_| text += &generator.statement(method as u32 % 3 + 1));
+        text += "mix(f0 + f1 + d0 + d1); return i0 + i1 + l0 + l1 + o1.i; }\n";
+    }
+    text += "public static void main(String[] args) { for (int n = 0; n < 3000; n++) {
+        int kinds = 1 + n / 750, x = n < 1500 ? n : n * 0x9e3779b9;
+        A[] objects = n > 2700 && n % 5 == 0 ? new B[4] : new A[4];
+        for (int k = 0; k < 4; k++) objects[k] = n > 2700 ? new B(k) : make((n + k) % Math.min(kinds, 3), x + k);
+        kept = make(n % 2, n); java.util.Arrays.fill(fs, n); java.util.Arrays.fill(ds, -n);\n";
+    for method in 0..METHODS {
+        let call = format!("m{method}(x, sum, x / 8f, n - 900.5, make(n % kinds, n), objects)");
+        _ = writeln!(
+            text,
+            "try {{ mix({call}); }} catch (RuntimeException e) {{ mix(e.getClass().getName().hashCode() + e.getStackTrace()[0].getLineNumber()); }}"
+        );
+    }
+    text + "if (n % 300 == 299) System.out.println(sum + \" \" + si); } } }\n"
+}

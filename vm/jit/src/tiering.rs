@@ -1,0 +1,111 @@
+//! When baseline code gives way to optimized code, and when that is dropped again.
+
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32};
+
+use crate::frame::{Frame, Resume};
+use crate::optimized::Optimized;
+use crate::profile::Profile;
+use crate::{Engine, MethodCode, ThreadContext};
+
+/// After so many failed guesses a method is compiled without guessing that code is never reached;
+/// after three times as many it stays in baseline code.
+const PATIENCE: u32 = 8;
+/// How soon a loop that waits for its code looks again.
+const RETRY: i32 = 2000;
+
+/// A method's progress through the top tier.
+#[derive(Default)]
+pub(crate) struct Progress {
+    /// For the method's start and for its loops.
+    code: Mutex<Vec<&'static Optimized>>,
+    pub is_queued: AtomicBool,
+    failures: AtomicU32,
+}
+
+impl Progress {
+    pub fn may_prune(&self) -> bool {
+        self.failures.load(Relaxed) < PATIENCE
+    }
+
+    fn with_code<T>(&self, access: impl FnOnce(&mut Vec<&'static Optimized>) -> T) -> T {
+        access(&mut self.code.lock().expect("a panic ends the process"))
+    }
+
+    fn find(&self, loop_head: Option<usize>) -> Option<&'static Optimized> {
+        self.with_code(|all| all.iter().copied().find(|code| code.loop_head == loop_head))
+    }
+}
+
+impl Engine {
+    fn look_again_soon(&self, method: &MethodCode) {
+        method
+            .optimize_countdown
+            .store(self.optimize_threshold().map_or(i32::MAX, |threshold| threshold.min(RETRY)), Relaxed);
+    }
+
+    /// Keeps new calls and loops out of the code. Frames that are in it go on.
+    pub(crate) fn discard(&self, code: &Optimized) {
+        let method = code.method;
+        method.progress.with_code(|all| {
+            let Some(index) = all.iter().position(|&current| std::ptr::eq(current, code)) else { return };
+            all.swap_remove(index);
+            method.progress.failures.fetch_add(1, Relaxed);
+            method.optimize_countdown.store(self.optimize_threshold().unwrap_or(i32::MAX), Relaxed);
+            if let Some(Some(baseline)) = method.compiled.get().filter(|_| code.loop_head.is_none()) {
+                self.install(method, baseline.start);
+            }
+        });
+    }
+
+    /// Moves a baseline frame at the head of a loop into optimized code, if there is some for that loop.
+    pub fn enter_loop(&self, context: &ThreadContext, frame: Frame) -> bool {
+        let Some(code) = frame.bci().and_then(|bci| frame.method.progress.find(Some(bci))) else { return false };
+        self.look_again_soon(frame.method);
+        let mut values = context.image.take();
+        values.clear();
+        values.push(frame.lock().get().map_or(0, |object| object.bits().into()));
+        values.extend((0..frame.method.max_locals as usize).map(|index| frame.slot(index)));
+        // The code builds its frame as if the method's caller had called it.
+        let resume =
+            Resume { pc: code.code.start, fp: frame.anchor.caller().fp, sp: frame.anchor.fp + 8, ..Resume::default() };
+        context.resume_with_image(resume, values, false);
+        true
+    }
+
+    /// What to compile for a baseline frame whose countdown ran out: the method, or one of its loops.
+    /// The caller must then call [`Engine::optimize`].
+    pub fn plan(&self, frame: Frame) -> Option<Option<usize>> {
+        let (method, progress) = (frame.method, &frame.method.progress);
+        if progress.failures.load(Relaxed) >= 3 * PATIENCE {
+            method.optimize_countdown.store(i32::MAX, Relaxed);
+            return None;
+        }
+        self.look_again_soon(method);
+        let has_code = progress.find(None).is_some();
+        let is_called_again = Profile::of(method).is_some_and(|profile| profile.count(0) > 1);
+        let loop_head = frame.bci().filter(|_| has_code || !is_called_again);
+        ((loop_head.is_some() || !has_code) && !progress.is_queued.swap(true, Acquire)).then_some(loop_head)
+    }
+
+    /// Compiles what was planned, on any thread; the method's class must be kept alive meanwhile.
+    /// Returns the code's address and size.
+    pub fn optimize(&self, method: &'static MethodCode, loop_head: Option<usize>) -> Option<(usize, usize)> {
+        let progress = &method.progress;
+        let code =
+            crate::optimizer::compile(self, method, loop_head).map(|code| method.holder.shape.metadata.keep(code));
+        match code {
+            Some(code) => progress.with_code(|all| {
+                code.register();
+                all.push(code);
+                if loop_head.is_none() {
+                    self.install(method, code.code.start);
+                }
+            }),
+            None => _ = progress.failures.fetch_add(PATIENCE, Relaxed),
+        }
+        progress.is_queued.store(false, Release);
+        code.map(|code| (code.code.start, code.code.len()))
+    }
+}

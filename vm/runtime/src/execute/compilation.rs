@@ -1,0 +1,90 @@
+//! Moving hot methods up the tiers. The baseline compiler runs on the thread that asks, and the
+//! optimizing compiler on a thread of its own.
+
+use std::io::Write;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::{LazyLock, mpsc};
+use std::time::Instant;
+
+use rjvm_jit::Frame;
+
+use crate::prelude::*;
+
+/// Spent in both compilers.
+pub static NANOSECONDS: AtomicU64 = AtomicU64::new(0);
+
+/// A method, the loop to enter it at, and its mirror, which keeps all that it refers to loaded.
+struct Request(&'static Method, Option<usize>, Global);
+
+impl Request {
+    fn run(self) {
+        let Request(method, loop_head, _mirror) = self;
+        compile(method, 4, loop_head, || vm().engine.optimize(&method.code, loop_head));
+    }
+}
+
+/// `None` if the thread can't be started.
+static QUEUE: LazyLock<Option<mpsc::Sender<Request>>> = LazyLock::new(|| {
+    let (queue, requests) = mpsc::channel();
+    let thread = std::thread::Builder::new().name("optimizer".into()).stack_size(16 << 20);
+    thread.spawn(|| requests.into_iter().for_each(Request::run)).ok().map(|_| queue)
+});
+
+/// Compiles an interpreted frame's method, and says whether the frame can continue in that code.
+pub fn interpreted_is_hot(method: &'static Method, frame: Frame) -> bool {
+    compile(method, 3, None, || vm().engine.compile(&method.code));
+    frame
+        .bci()
+        .and_then(|bci| frame.resume_compiled(bci))
+        .map(|resume| Thread::current().context.resume_at(resume))
+        .is_some()
+}
+
+/// Has a baseline frame's method optimized, and says whether the frame can continue in such code.
+pub fn baseline_is_hot(method: &'static Method, frame: Frame) -> bool {
+    if vm().engine.enter_loop(&Thread::current().context, frame) {
+        return true;
+    }
+    if let Some(loop_head) = vm().engine.plan(frame) {
+        let request = Request(method, loop_head, Global::strong(method.class().mirror()));
+        // The compiler needs more stack than a Java thread has to spare.
+        if let Some(queue) = &*QUEUE {
+            _ = queue.send(request);
+            while !vm().options.flags.background_compilation.is_on() && method.code.is_queued() {
+                crate::thread::blocking(|| std::thread::sleep(std::time::Duration::from_micros(100)));
+            }
+        }
+    }
+    false
+}
+
+/// Runs a compiler, which gives the new code's address and size, and reports it as the flags ask.
+fn compile(method: &Method, level: u8, loop_head: Option<usize>, compiler: impl FnOnce() -> Option<(usize, usize)>) {
+    static COUNT: AtomicUsize = AtomicUsize::new(1);
+    static PERF_MAP: LazyLock<Option<std::fs::File>> =
+        LazyLock::new(|| std::fs::File::create_new(format!("/tmp/perf-{}.map", std::process::id())).ok());
+    let started = Instant::now();
+    let Some((start, size)) = compiler() else {
+        static WARNING: std::sync::Once = std::sync::Once::new();
+        if !rjvm_jit::has_room_for_code() {
+            WARNING.call_once(|| {
+                eprintln!("rjava: CodeCache is full, so no more methods are compiled. Raise -XX:ReservedCodeCacheSize.")
+            });
+        }
+        return;
+    };
+    NANOSECONDS.fetch_add(started.elapsed().as_nanos() as u64, Relaxed);
+    let flags = &vm().options.flags;
+    if flags.print_compilation.is_on() {
+        let (time, number) = (vm().uptime().as_millis(), COUNT.fetch_add(1, Relaxed));
+        let length = method.code.source.map_or(0, |source| source.code.bytes.len());
+        let (mark, place) = loop_head.map_or((' ', String::new()), |bci| ('%', format!(" @ {bci}")));
+        let name = format!("{}::{}{place}", method.class(), method.name);
+        _ = writeln!(std::io::stdout(), "{time:7} {number:4} {mark}     {level}       {name} ({length} bytes)");
+    }
+    if flags.dump_perf_map.is_on()
+        && let Some(mut map) = PERF_MAP.as_ref()
+    {
+        _ = map.write_all(format!("{start:x} {size:x} {method} [{level}]\n").as_bytes());
+    }
+}
