@@ -67,6 +67,17 @@ pub fn compile(name: &str, sources: &[PathBuf], options: &[&str]) -> PathBuf {
     classes
 }
 
+/// Runs javac on sources in `java.base/` of the current folder.
+pub const COMPILE_JAVA_BASE: [&str; 5] =
+    ["-m", "jdk.compiler/com.sun.tools.javac.Main", "-nowarn", "--patch-module", "java.base=java.base"];
+
+/// Unpacks `java.util` from the JDK's source into `folder`.
+pub fn java_util_sources(folder: &Path) -> Vec<PathBuf> {
+    let mut jar = Command::new(jdk().join("bin/jar"));
+    run(jar.arg("xf").arg(jdk().join("lib/src.zip")).arg("java.base/java/util").current_dir(folder)).expect_success();
+    files(folder, "java")
+}
+
 #[derive(Debug, PartialEq, Eq)]
 pub struct Output {
     /// `None` if it was killed, by a signal or for taking too long.

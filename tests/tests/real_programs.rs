@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use rjvm_tests::{compile, files, hotspot, jdk, rjava, run, same_as_hotspot, source};
+use rjvm_tests::{compile, files, hotspot, rjava, run, same_as_hotspot, source};
 
 /// The defaults, and a young generation small enough to be collected all the time.
 const MODES: [&[&str]; 2] = [&[], &["-Xmn2m", "-XX:CompileThreshold=5", "-XX:Tier4CompileThreshold=500"]];
@@ -46,12 +46,9 @@ fn same_class_files(arguments: impl Fn(&mut Command)) -> usize {
 #[test]
 fn javac_compiles_java_util() {
     let folder = tempfile::tempdir().unwrap();
-    let mut jar = Command::new(jdk().join("bin/jar"));
-    run(jar.arg("xf").arg(jdk().join("lib/src.zip")).arg("java.base/java/util").current_dir(&folder)).expect_success();
-    let count = same_class_files(|java| {
-        java.args(["-m", "jdk.compiler/com.sun.tools.javac.Main", "-nowarn", "--patch-module", "java.base=java.base"]);
-        java.args(files(folder.path(), "java")).current_dir(&folder);
-    });
+    let sources = rjvm_tests::java_util_sources(folder.path());
+    let count =
+        same_class_files(|java| _ = java.args(rjvm_tests::COMPILE_JAVA_BASE).args(&sources).current_dir(&folder));
     assert!(count > 1000);
 }
 

@@ -8,7 +8,8 @@ use std::time::Duration;
 use crate::{Output, Usage, measure};
 
 /// A part of the benchmark, by the name that selects it.
-pub const PARTS: &[(&str, fn())] = &[("code", vm::warm_code), ("start-up", vm::start_up), ("memory", vm::memory)];
+pub const PARTS: &[(&str, fn())] =
+    &[("code", vm::warm_code), ("start-up", vm::start_up), ("programs", vm::whole_runs), ("memory", vm::memory)];
 
 /// Runs a command that must succeed, just after touching `warm_mib` of memory: on virtual machines,
 /// memory that has lain free is many times slower to touch.

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use super::{heading, median, timed};
-use crate::{compile, files, hotspot, rjava, source};
+use crate::{Usage, compile, files, hotspot, rjava, source};
 
 /// Those that both VMs have.
 const COLLECTORS: [&str; 2] = ["Serial", "Parallel"];
@@ -63,6 +63,25 @@ pub fn start_up() {
         let [ours, unshared, shared] = [0, 1, 2].map(|vm| median(rounds.iter().map(|round| round[vm]).collect()));
         println!("| {name} | {ours:.0} | {unshared:.0} | {shared:.0} |");
     }
+}
+
+/// From launch to exit.
+pub fn whole_runs() {
+    let folder = tempfile::tempdir().expect("a folder");
+    let sources = crate::java_util_sources(folder.path());
+    let mut vms = [rjava(), hotspot()];
+    for java in &mut vms {
+        java.args(["-XX:+UseSerialGC", "-Xms384m", "-Xmx1g"])
+            .args(crate::COMPILE_JAVA_BASE)
+            .args(["-d", "out"])
+            .args(&sources)
+            .current_dir(&folder);
+    }
+    let rounds: Vec<_> = (0..3).map(|_| vms.each_mut().map(|vm| timed(vm, 800).1)).collect();
+    let [times, peaks] = [|usage: &Usage| usage.time.as_secs_f64(), |usage: &Usage| (usage.peak_bytes >> 20) as f64]
+        .map(|figure| [0, 1].map(|vm| median(rounds.iter().map(|round| figure(&round[vm])).collect())));
+    heading("Whole runs", &["Program", "rjava, s", "java, s", "rjava, MiB", "java, MiB"]);
+    println!("| javac compiling `java.util` | {:.1} | {:.1} | {} | {} |", times[0], times[1], peaks[0], peaks[1]);
 }
 
 pub fn memory() {

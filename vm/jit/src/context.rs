@@ -22,6 +22,8 @@ pub struct ThreadContext {
     pub(crate) thread_object: Cell<u32>,
     pub locks: LockStack,
     pub(crate) resume: Cell<Resume>,
+    /// What a slow path returned to optimized code.
+    pub(crate) shim_result: Cell<u64>,
     /// Where `image` lies, and how many of its words go onto the stack when code resumes.
     pub(crate) image_place: Cell<[usize; 2]>,
     /// Frames that were unpacked, or the slots of one that enters optimized code.

@@ -333,7 +333,9 @@ impl Builder<'_> {
     }
 
     pub fn monitor(&mut self, enters: bool, object: Value) {
-        self.slow_path(if enters { SlowPath::MonitorEnter } else { SlowPath::MonitorExit }, &[object]);
+        let path = if enters { SlowPath::MonitorEnter } else { SlowPath::MonitorExit };
+        let stub = self.word(self.engine.stubs.shims[path as usize]);
+        self.safepoint(stub, &[object]);
     }
 
     pub fn lock_method(&mut self) {

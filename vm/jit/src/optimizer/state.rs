@@ -10,7 +10,7 @@ use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{
     self, Block, BlockArg, InstBuilder, MemFlagsData, StackSlot, StackSlotData, StackSlotKind, Value, types,
 };
-use cranelift_codegen::isa::TargetIsa;
+use cranelift_codegen::isa::{CallConv, TargetIsa};
 use cranelift_frontend::FunctionBuilder;
 use rjvm_classfile::descriptor::Kind;
 
@@ -138,8 +138,7 @@ impl<'a> Builder<'a> {
     pub fn finish(mut self, isa: &dyn TargetIsa) -> (StackSlot, Vec<Option<Site>>) {
         for (block, state, purpose) in std::mem::take(&mut self.exits) {
             self.enter(Edge(block, state));
-            let stub = self.word(self.engine.stubs.slow_paths[SlowPath::Deoptimize as usize]);
-            self.call_at_site(purpose, stub, &[]);
+            self.call_shim(purpose, SlowPath::Deoptimize, &[]);
             self.unreachable();
         }
         self.b.seal_all_blocks();
@@ -429,7 +428,13 @@ impl<'a> Builder<'a> {
     }
 
     /// Saves what the site must be able to give, and makes the call.
-    fn call_at_site(&mut self, purpose: Purpose, target: Value, arguments: &[Value]) -> Value {
+    fn call_at_site(
+        &mut self,
+        purpose: Purpose,
+        signature: ir::Signature,
+        target: Value,
+        arguments: &[Value],
+    ) -> ir::Inst {
         self.prune_locals();
         let is_call = matches!(purpose, Purpose::Call { .. });
         let is_handled =
@@ -470,20 +475,30 @@ impl<'a> Builder<'a> {
             purpose: if is_call { Purpose::Call { catches } } else { purpose },
             scopes: scopes.collect(),
         }));
-        let signature = self.b.import_signature(signature(arguments.len()));
+        let signature = self.b.import_signature(signature);
         let call = self.b.ins().call_indirect(signature, target, arguments);
         self.b.set_srcloc(Default::default());
-        self.b.inst_results(call)[0]
+        call
     }
 
     /// A call during which the stack may be walked. Values popped before it must not be used after.
     pub fn safepoint(&mut self, target: Value, arguments: &[Value]) -> Value {
-        self.call_at_site(Purpose::Call { catches: false }, target, arguments)
+        let call = self.call_at_site(Purpose::Call { catches: false }, signature(arguments.len()), target, arguments);
+        self.b.inst_results(call)[0]
+    }
+
+    /// A call that spoiled registers would have the values of a loop kept in memory for its sake.
+    fn call_shim(&mut self, purpose: Purpose, path: SlowPath, operands: &[Value]) {
+        let preserving =
+            ir::Signature { returns: Vec::new(), call_conv: CallConv::PreserveAll, ..signature(operands.len()) };
+        let stub = self.word(self.engine.stubs.shims[path as usize]);
+        self.call_at_site(purpose, preserving, stub, operands);
     }
 
     pub fn slow_path(&mut self, path: SlowPath, operands: &[Value]) -> Value {
-        let stub = self.word(self.engine.stubs.shims[path as usize]);
-        self.safepoint(stub, operands)
+        self.call_shim(Purpose::Call { catches: false }, path, operands);
+        let thread = self.b.ins().get_pinned_reg(types::I64);
+        self.b.ins().load(types::I64, self.own_memory, thread, crate::x64::offsets::SHIM_RESULT)
     }
 
     /// A block that hands the current instruction to the interpreter. Its operands must not have been popped.

@@ -24,6 +24,7 @@ offsets! {
         LOCK_TOP = locks.top,
         LOCKS = locks.entries,
         RESUME = resume,
+        SHIM_RESULT = shim_result,
         IMAGE = image_place,
     }
     MethodCode {

@@ -16,7 +16,8 @@ pub struct Stubs {
     pub entry_return: usize,
     /// By [`SlowPath`], with operands in `rax` and `rcx`.
     pub slow_paths: Vec<usize>,
-    /// The same for optimized code, with operands in `rdi` and `rsi`. Those for monitors try the lock stack first.
+    /// The same for optimized code, with operands in `rdi` and `rsi`. Those for monitors try the lock stack
+    /// first. The others preserve every register, and leave their result in the thread.
     pub shims: Vec<usize>,
     /// Records class `eax` in the two profile words at `r10`. Preserves the arguments.
     pub record_receiver: usize,
@@ -46,17 +47,12 @@ impl Stubs {
         stubs.generate_call_java();
         stubs.generate_slow_paths(slow_path);
         stubs.generate_locking();
-        let shim = |&path: &SlowPath| {
-            stub(|a| {
-                x64!(a; mov rax, rdi; mov rcx, rsi);
-                a.jump(match path {
-                    SlowPath::MonitorEnter => stubs.lock,
-                    SlowPath::MonitorExit => stubs.unlock,
-                    _ => stubs.slow_paths[path as usize],
-                });
-            })
-        };
-        stubs.shims = SlowPath::ALL.iter().map(shim).collect();
+        for (path, target) in [(SlowPath::MonitorEnter, stubs.lock), (SlowPath::MonitorExit, stubs.unlock)] {
+            stubs.shims[path as usize] = stub(|a| {
+                a.copy(RAX, RDI);
+                a.jump(target);
+            });
+        }
         stubs.record_receiver = stub(|a| {
             x64!(a
                 ; cmp BYTE [rax + PINNED], 0; jne >lasting
@@ -146,11 +142,17 @@ impl Stubs {
             call(a, SlowPath::Unwind);
             a.jump(self.resume);
         });
-        let generate = |&path: &SlowPath| {
+        let generate = |path: SlowPath, is_shim: bool| {
             stub(|a| {
                 let operands = if path.discards_operands() { Operands::Dead } else { Operands::Live };
+                let room = if is_shim { SAVE_AREA + 8 } else { 8 };
+                x64!(a; sub rsp, room);
+                if is_shim {
+                    transfer_registers(a, true);
+                    x64!(a; mov rax, rdi; mov rcx, rsi);
+                }
                 x64!(a
-                    ; mov rdx, [rsp]; sub rsp, 8
+                    ; mov rdx, [rsp + room]
                     ; mov [r15 + ANCHOR], rbp; mov [r15 + ANCHOR + 8], rdx; mov QWORD [r15 + ANCHOR + 16], operands as i32
                 );
                 call(a, path);
@@ -160,11 +162,16 @@ impl Stubs {
                     a.jump(self.resume);
                     x64!(a; stay:);
                 }
-                x64!(a; add rsp, 8; ret; thrown:);
+                if is_shim {
+                    x64!(a; mov [r15 + SHIM_RESULT], rax);
+                    transfer_registers(a, false);
+                }
+                x64!(a; add rsp, room; ret; thrown:);
                 a.jump(unwind);
             })
         };
-        self.slow_paths = SlowPath::ALL.iter().map(generate).collect();
+        (self.slow_paths, self.shims) =
+            SlowPath::ALL.iter().map(|&path| (generate(path, false), generate(path, true))).unzip();
     }
 
     fn generate_locking(&mut self) {
@@ -215,20 +222,33 @@ impl Stubs {
     }
 }
 
+/// The registers that a C function may spoil.
+const VOLATILE: [Register; 9] = [RAX, RCX, RDX, RSI, RDI, R8, R9, 10, 11];
+/// Room for those, and for the low halves of the vector registers, which are all that Java code uses.
+const SAVE_AREA: i32 = 208;
+
+/// Saves them at the stack pointer, or restores them.
+fn transfer_registers(a: &mut Assembler, saves: bool) {
+    for (register, offset) in VOLATILE.into_iter().zip((0i32..).step_by(8)) {
+        if saves { x64!(a; mov [rsp + offset], Rq(register)) } else { x64!(a; mov Rq(register), [rsp + offset]) }
+    }
+    for (vector, offset) in (0u8..16).zip((8 * VOLATILE.len() as i32..).step_by(8)) {
+        if saves {
+            x64!(a; movq QWORD [rsp + offset], Rx(vector))
+        } else {
+            x64!(a; movq Rx(vector), QWORD [rsp + offset])
+        }
+    }
+}
+
 /// Calls `function(rax, second)`, and preserves every register but `rax`.
 fn call_preserving(a: &mut Assembler, function: *const (), second: Register) {
-    const SAVED: [Register; 8] = [RCX, RDX, RSI, RDI, R8, R9, 10, 11];
-    x64!(a; push rbp; mov rbp, rsp; sub rsp, 128; and rsp, -16);
-    for (register, index) in SAVED.into_iter().zip(0u8..) {
-        let offset = 16 * i32::from(index);
-        x64!(a; mov [rsp + offset], Rq(register); movq QWORD [rsp + offset + 8], Rx(index));
-    }
+    x64!(a; push rbp; mov rbp, rsp; sub rsp, SAVE_AREA; and rsp, -16);
+    transfer_registers(a, true);
     x64!(a; mov rsi, Rq(second); mov rdi, rax);
     a.call_rust(function);
-    for (register, index) in SAVED.into_iter().zip(0u8..) {
-        let offset = 16 * i32::from(index);
-        x64!(a; mov Rq(register), [rsp + offset]; movq Rx(index), QWORD [rsp + offset + 8]);
-    }
+    x64!(a; mov [rsp], rax);
+    transfer_registers(a, false);
     x64!(a; leave);
 }
 
