@@ -25,8 +25,11 @@ impl Output {
     /// Fails now, not after the long work, if the output can't be written or would replace an input.
     pub fn check<'a>(&self, mut inputs: impl Iterator<Item = &'a Path>) -> Result<()> {
         let Some(file) = &self.file else { return Ok(()) };
-        let is_same =
-            |input: &Path| input.canonicalize().is_ok_and(|input| file.canonicalize().is_ok_and(|file| file == input));
+        let is_read =
+            |file: &Path, input: &Path| file == input || (file.starts_with(input) && crate::gclog::is_log(file));
+        let is_same = |input: &Path| {
+            input.canonicalize().is_ok_and(|input| file.canonicalize().is_ok_and(|file| is_read(&file, &input)))
+        };
         ensure!(!inputs.any(is_same), "{} is an input, and is never overwritten", file.display());
         ensure!(!file.is_dir(), "{} is a folder", file.display());
         if is_special(file) { Ok(()) } else { temporary(file).map(drop) }

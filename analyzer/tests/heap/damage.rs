@@ -159,3 +159,12 @@ fn the_database_is_private_derived_and_never_someone_elses() {
     assert!(refusal(folder, &["a.hprof", "--work-dir", "a.hprof/below"]).contains("--work-dir"));
     assert!(refusal(folder, &["redact", "a.hprof", "-o", "./a.hprof"]).contains("never overwritten"));
 }
+
+#[test]
+fn a_log_in_an_input_folder_is_never_overwritten() {
+    let folder = tempfile::tempdir().unwrap();
+    let log = "[0.003s][info][gc] Using Serial\n[0.1s][info][gc] GC(0) Pause Young (Allocation Failure) 4M->3M(15M) 8.321ms\n";
+    fs::write(folder.path().join("gc.log"), log).unwrap();
+    assert!(refusal(folder.path(), &[".", "-o", "gc.log"]).contains("never overwritten"));
+    assert_eq!(fs::read_to_string(folder.path().join("gc.log")).unwrap(), log);
+}

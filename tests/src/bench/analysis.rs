@@ -63,10 +63,7 @@ impl Dump<'_> {
     fn row(&self, work: &str, from_nothing: bool, arguments: &[&str], peer: Option<&str>) {
         let peer = peer.filter(|peer| Command::new(peer).arg("--version").output().is_ok());
         let cost = |command: &mut Command| {
-            drop(std::hint::black_box(vec![1_u8; if from_nothing { self.warm_mib } else { 200 } << 20]));
-            // A child starts with its parent's peak memory, which the warming has just raised.
-            std::fs::write("/proc/self/clear_refs", "5").expect("the peak can be reset");
-            let (_, usage) = timed(command.current_dir(self.folder), 0);
+            let (_, usage) = timed(command.current_dir(self.folder), if from_nothing { self.warm_mib } else { 200 });
             [usage.time.as_secs_f64(), (usage.peak_bytes >> 20) as f64]
         };
         let (mut ours, mut its) = (Vec::new(), Vec::new());

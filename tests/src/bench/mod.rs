@@ -1,5 +1,6 @@
 //! The benchmark: our figures beside the peers', on the same input in the same run.
 
+pub mod analysis;
 pub mod vm;
 
 use std::process::Command;
@@ -8,13 +9,20 @@ use std::time::Duration;
 use crate::{Output, Usage, measure};
 
 /// A part of the benchmark, by the name that selects it.
-pub const PARTS: &[(&str, fn())] =
-    &[("code", vm::warm_code), ("start-up", vm::start_up), ("programs", vm::whole_runs), ("memory", vm::memory)];
+pub const PARTS: &[(&str, fn())] = &[
+    ("code", vm::warm_code),
+    ("start-up", vm::start_up),
+    ("programs", vm::whole_runs),
+    ("memory", vm::memory),
+    ("analysis", analysis::heap_dumps),
+];
 
 /// Runs a command that must succeed, just after touching `warm_mib` of memory: on virtual machines,
 /// memory that has lain free is many times slower to touch.
 pub fn timed(command: &mut Command, warm_mib: usize) -> (Output, Usage) {
     drop(std::hint::black_box(vec![1u8; warm_mib << 20]));
+    // Otherwise the child would inherit that as its peak.
+    std::fs::write("/proc/self/clear_refs", "5").expect("the peak can be reset");
     let (output, usage) = measure(command, Duration::from_secs(1800));
     (output.expect_success(), usage)
 }

@@ -33,6 +33,7 @@ pub struct Loader {
     description: String,
     /// The classes that it has defined or been asked for.
     classes: RwLock<HashMap<&'static str, &'static Class>>,
+    pub(super) modules: Mutex<Vec<&'static Module>>,
     /// The packages of its named modules.
     pub(super) packages: RwLock<HashMap<String, Package>>,
 }
@@ -55,7 +56,15 @@ impl fmt::Display for Loader {
 impl Loader {
     fn new(role: Role, object: Option<Global>, description: String) -> Loader {
         let metadata = if role <= Role::Application { &PERMANENT } else { Metadata::create() };
-        Loader { role, object, metadata, description, classes: RwLock::default(), packages: RwLock::default() }
+        Loader {
+            role,
+            object,
+            metadata,
+            description,
+            classes: RwLock::default(),
+            modules: Mutex::default(),
+            packages: RwLock::default(),
+        }
     }
 
     pub fn boot() -> &'static Loader {
@@ -232,6 +241,9 @@ pub fn forget_unloaded() {
     loaders.iter().for_each(|loader| loader.classes.write().retain(|_, class| !class.is_unloaded()));
     constraints::forget_unloaded();
     super::unloading::release_hidden();
+    let (dead, live): (Vec<_>, Vec<_>) =
+        loaders.iter().copied().chain([Loader::boot()]).partition(|loader| loader.is_dead());
+    module::release(&dead, &live);
     for dead in loaders.extract_if(.., |loader| loader.is_dead() && !loader.is_permanent()) {
         // SAFETY: each class's mirror refers to the loader, so all are dead, and forgotten above.
         unsafe {

@@ -98,6 +98,21 @@ pub fn boot_packages() -> HashMap<&'static str, String> {
     packages
 }
 
+/// Frees the modules of dead loaders, once the others have forgotten them.
+pub(super) fn release(dead: &[&Loader], live: &[&Loader]) {
+    let modules = dead.iter().flat_map(|loader| std::mem::take(&mut *loader.modules.lock()));
+    let gone: foldhash::HashSet<_> = modules.map(std::ptr::from_ref).collect();
+    let forget = |audience: &Mutex<Audience>| {
+        audience.lock().named.retain(|&module| !gone.contains(&std::ptr::from_ref(module)))
+    };
+    for loader in live.iter().filter(|_| !gone.is_empty()) {
+        loader.modules.lock().iter().for_each(|module| forget(&module.reads));
+        loader.packages.read().values().for_each(|package| forget(&package.exported_to));
+    }
+    // SAFETY: a module's object and its classes refer to its loader, so all are dead.
+    gone.into_iter().for_each(|module| drop(unsafe { Box::from_raw(module.cast_mut()) }));
+}
+
 impl Module {
     fn new(name: String) -> Module {
         Module { name, definition: OnceLock::new(), reads: Mutex::default() }
@@ -132,6 +147,7 @@ impl Module {
             );
         }
         let module = if is_base { java_base() } else { Box::leak(Box::new(Module::new(name))) };
+        loader.modules.lock().push(module);
         object.set(&known::MODULE_RECORD, std::ptr::from_ref(module) as i64);
         loader
             .packages
