@@ -41,7 +41,9 @@ pub fn deadlocked(world: &World, with_synchronizers: bool) -> Vec<&Arc<Thread>> 
         } else {
             with_synchronizers
         };
-        obstacle(world, thread).filter(|_| is_stuck)?.1
+        // A thread that has just won a monitor is not waiting for itself.
+        let is_other = |owner: &&Arc<Thread>| thread.contended.lock().is_none() || !Arc::ptr_eq(owner, thread);
+        obstacle(world, thread).filter(|_| is_stuck)?.1.filter(is_other)
     };
     let is_in_cycle = |start: &&Arc<Thread>| {
         std::iter::successors(waits_for(start), waits_for)
