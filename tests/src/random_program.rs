@@ -20,6 +20,9 @@ const SUPPORT: &str = r#"
     static long sum; static int si; static A kept = new A(1);
     static void mix(long x) { sum = (sum ^ x) * 0x9e3779b97f4a7c15L + 7; }
     static void mix(double x) { mix(Double.doubleToLongBits(x)); }
+    static int fragile(int x) { if (x % 5 == 0) throw new IllegalStateException(); return x + 1; }
+    static int caught(int x, long y) { try { return fragile(x); } catch (IllegalStateException e) { return x - (int) y; } }
+    static synchronized double nested(double x, A a) { try { return x + caught(a.i, a.l) + a.apply(a.i); } finally { si++; } }
     static A make(int kind, int x) { return kind == 0 ? new A(x) : kind == 1 ? new B(x) : kind == 2 ? new C(x) : null; }
 "#;
 
@@ -91,7 +94,7 @@ impl Generator {
             };
         };
         let other = self.random.usize(..4);
-        match self.random.u8(..16) {
+        match self.random.u8(..18) {
             0..4 => {
                 format!("({} {} {})", self.number(kind, below), self.pick(&["+", "-", "*"]), self.number(kind, below))
             }
@@ -126,6 +129,8 @@ impl Generator {
                 self.number(1, below),
                 self.number(3, below)
             ),
+            15 => format!("(({name}) caught({}, {}))", self.number(0, below), self.number(1, below)),
+            16 => format!("(({name}) nested({}, {}))", self.number(3, below), self.object(below)),
             14 => format!(
                 "Math.{}({}, {})",
                 self.pick(&["min", "max"]),

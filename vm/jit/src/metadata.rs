@@ -353,6 +353,7 @@ fn number_sites(code: &'static [u8], metadata: &Metadata) -> (&'static [u8], &'s
 pub enum FinalValue {
     /// A primitive, or null.
     Bits(u64),
+    /// Only a guess, since programs replace such objects through `Unsafe`.
     InstanceOf(&'static Dispatch),
 }
 

@@ -144,13 +144,13 @@ impl Builder<'_> {
         let field = method.source.and_then(|source| source.constants.member(instruction.constant())).expect("a field");
         let (link, kind) = (method.link(instruction), Kind::of(field.descriptor));
         let (offset, is_volatile) = (link.first.load(Relaxed) as i32, link.detail.load(Relaxed) != 0);
-        let facts = match link.final_value().filter(|_| opcode == op::GETSTATIC) {
+        let guess = match link.final_value().filter(|_| opcode == op::GETSTATIC) {
             Some(&FinalValue::Bits(bits)) => {
                 let value = self.number(kind, bits);
                 return self.push(kind, value);
             }
-            Some(&FinalValue::InstanceOf(class)) => Facts::exactly(class),
-            None => Facts::default(),
+            Some(&FinalValue::InstanceOf(class)) => Some(class).filter(|_| self.prunes),
+            None => None,
         };
         let (is_static, value_slots) =
             (opcode <= op::PUTSTATIC, if matches!(opcode, op::PUTSTATIC | op::PUTFIELD) { kind.slots() } else { 0 });
@@ -161,7 +161,13 @@ impl Builder<'_> {
             Some(value) => self.store(kind, base, offset, value, is_volatile),
             None => {
                 let value = self.load(kind, base, offset, is_volatile);
-                self.push_known(kind, value, facts);
+                if let Some(guess) = guess {
+                    self.guard(value, Purpose::WrongGuess);
+                    let class = self.class_of(value);
+                    let is_right = self.is(IntCC::Equal, class, low_address(guess).into());
+                    self.guard(is_right, Purpose::WrongGuess);
+                }
+                self.push_known(kind, value, guess.map_or(Facts::default(), Facts::exactly));
             }
         }
     }

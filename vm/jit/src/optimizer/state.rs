@@ -439,10 +439,13 @@ impl<'a> Builder<'a> {
         let is_call = matches!(purpose, Purpose::Call { .. });
         let is_handled =
             |activation: &Activation| activation.bci.is_some_and(|bci| activation.analysis.is_handled(bci));
+        let catcher = self.state.iter().rposition(is_handled);
         let mut places = vec![Vec::new(); self.state.len()];
         for (depth, position) in self.positions() {
             let (activation, Some(operand)) = (&self.state[depth], self.state[depth].slots[position]) else { continue };
-            let is_for_handler = position <= activation.method.max_locals as usize && is_handled(activation);
+            // A method that catches needs its locals, and then returns to callers that need everything.
+            let is_local = position <= activation.method.max_locals as usize;
+            let is_for_handler = catcher.is_some_and(|catcher| depth < catcher || (depth == catcher && is_local));
             if operand.kind != Kind::Reference && is_call && !is_for_handler {
                 continue;
             }
@@ -469,7 +472,7 @@ impl<'a> Builder<'a> {
             length: activation.slots.len() as u32,
             places: places.into(),
         });
-        let catches = self.state.iter().any(|activation| is_handled(activation) || activation.slots[LOCK].is_some());
+        let catches = catcher.is_some() || self.state.iter().any(|activation| activation.slots[LOCK].is_some());
         self.b.set_srcloc(ir::SourceLoc::new(self.sites.len() as u32));
         self.sites.push(Some(Site {
             purpose: if is_call { Purpose::Call { catches } } else { purpose },

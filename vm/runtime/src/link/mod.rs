@@ -150,7 +150,8 @@ fn final_value(field: &Field) -> Option<FinalValue> {
     (is_fixed && holder.is_initialized() && !known::SYSTEM.is(holder)).then(|| {
         // SAFETY: the field is static.
         let value = unsafe { field.get(None) };
-        value.object().map_or(FinalValue::Bits(value.bits()), |object| FinalValue::InstanceOf(object.class().dispatch))
+        let class = value.object().map(Handle::class).inspect(|class| holder.keep_alive(class));
+        class.map_or(FinalValue::Bits(value.bits()), |class| FinalValue::InstanceOf(class.dispatch))
     })
 }
 
