@@ -1,5 +1,7 @@
 //! The constant pool. Look-ups give `None` for an index of the wrong kind.
 
+use crate::descriptor::Kind;
+
 #[derive(Clone, Debug)]
 pub enum Constant<'a> {
     /// Index 0, and the index after a long or a double.
@@ -45,13 +47,13 @@ pub enum Constant<'a> {
 }
 
 impl Constant<'_> {
-    /// A number, as a slot holds it.
-    pub fn bits(&self) -> Option<u64> {
+    /// A number's kind, and its bits as a slot holds them.
+    pub fn number(&self) -> Option<(Kind, u64)> {
         match *self {
-            Constant::Integer(value) => Some((value as u32).into()),
-            Constant::Float(bits) => Some(bits.into()),
-            Constant::Long(value) => Some(value as u64),
-            Constant::Double(bits) => Some(bits),
+            Constant::Integer(value) => Some((Kind::Int, (value as u32).into())),
+            Constant::Float(bits) => Some((Kind::Float, bits.into())),
+            Constant::Long(value) => Some((Kind::Long, value as u64)),
+            Constant::Double(bits) => Some((Kind::Double, bits)),
             _ => None,
         }
     }

@@ -164,11 +164,6 @@ impl Arena {
         state.adopted = state.adopted.wrapping_add_signed(adopted);
     }
 
-    /// Zeroed memory that is never given back, aligned to its size or a page.
-    pub fn allocate(&self, size: usize, alignment: usize) -> usize {
-        self.take_chunk(size.max(alignment)).expect("room below 2 GiB").start
-    }
-
     pub fn contains(&self, address: usize) -> bool {
         self.range.get().and_then(Option::as_ref).is_some_and(|range| range.contains(&address))
     }
@@ -188,10 +183,6 @@ impl Arena {
             reserved: state.limit + state.adopted,
             start,
         }
-    }
-
-    pub fn used(&self) -> usize {
-        self.usage().used
     }
 
     pub fn capacity(&self) -> usize {

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use rjvm_heap::memory::CLASS_SPACE;
+use rjvm_heap::metadata::PERMANENT;
 use rjvm_heap::object::{ELEMENTS_OFFSET, reference};
 use rjvm_heap::*;
 
@@ -82,7 +82,7 @@ impl MockVm {
     }
 
     fn shape(&self, kind: ShapeKind, size: usize, references: Option<Range<u32>>) -> &'static Shape {
-        let place = CLASS_SPACE.allocate(size_of::<Shape>(), Shape::ALIGNMENT) as *mut Shape;
+        let place = PERMANENT.allocate_shape(size_of::<Shape>()) as *mut Shape;
         let shape = unsafe {
             place.write(Shape::new(kind, size, Vec::leak(references.into_iter().collect())));
             &*place

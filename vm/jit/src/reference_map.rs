@@ -219,12 +219,8 @@ pub fn effect(instruction: Instruction, constants: &ConstantPool) -> (usize, Kin
     let descriptor = || constants.name_and_type(instruction.constant()).map_or("V", |(_, descriptor)| descriptor);
     match opcode {
         op::LDC..=op::LDC2_W => match constants.get(instruction.constant()) {
-            Constant::Integer(_) => (0, Kind::Int),
-            Constant::Float(_) => (0, Kind::Float),
-            Constant::Long(_) => (0, Kind::Long),
-            Constant::Double(_) => (0, Kind::Double),
             Constant::Dynamic { .. } => (0, Kind::of(descriptor())),
-            _ => (0, Kind::Reference),
+            other => (0, other.number().map_or(Kind::Reference, |(kind, _)| kind)),
         },
         op::GETSTATIC | op::GETFIELD => (usize::from(opcode == op::GETFIELD), Kind::of(descriptor())),
         op::PUTSTATIC | op::PUTFIELD => {

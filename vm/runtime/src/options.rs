@@ -47,12 +47,6 @@ pub struct Options {
     pub arguments: Vec<OsString>,
 }
 
-impl Options {
-    pub fn has_property(&self, name: &str) -> bool {
-        self.properties.iter().any(|(key, _)| key == name)
-    }
-}
-
 impl Assertions {
     /// Whether assertions are on for a class, whose name has dots.
     pub fn enabled_for(&self, class: &str, is_system: bool) -> bool {

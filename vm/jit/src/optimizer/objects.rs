@@ -125,8 +125,8 @@ impl Builder<'_> {
         let method = self.top().method;
         let (constants, link) = (method.source.expect("a method with code").constants, method.link(instruction));
         let (kind, constant) = (effect(instruction, constants).1, constants.get(instruction.constant()));
-        let value = match constant.bits() {
-            Some(bits) => self.number(kind, bits),
+        let value = match constant.number() {
+            Some((_, bits)) => self.number(kind, bits),
             None if !link.is_ready(instruction.opcode()) => return self.leave_unresolved(),
             None if kind == Kind::Reference => self.load_root(link.second.load(Relaxed)),
             None => self.number(kind, link.number()),

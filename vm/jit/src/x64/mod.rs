@@ -1,4 +1,4 @@
-//! All that is particular to x86-64.
+//! The machine code of the interpreter, the baseline compiler and the stubs, for x86-64.
 //!
 //! | Registers | Use |
 //! |---|---|

@@ -53,8 +53,8 @@ impl Emitter<'_> {
         let kind = self.pushed_kind();
         let source = self.baseline().and_then(|baseline| baseline.reading.source);
         let number =
-            source.zip(self.instruction()).and_then(|(source, ldc)| source.constants.get(ldc.constant()).bits());
-        if let Some((kind, bits)) = kind.zip(number) {
+            source.zip(self.instruction()).and_then(|(source, ldc)| source.constants.get(ldc.constant()).number());
+        if let Some((kind, bits)) = number {
             return self.push(kind, Value::Constant(bits));
         }
         let site = self.site();

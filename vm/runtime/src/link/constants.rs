@@ -25,13 +25,7 @@ pub fn class(referrer: &'static Class, index: u16) -> Result<&'static Class> {
 }
 
 fn number(constant: &Constant) -> Option<(Kind, Value)> {
-    Some(match *constant {
-        Constant::Integer(value) => (Kind::Int, value.into()),
-        Constant::Float(bits) => (Kind::Float, Value::Bits(bits.into())),
-        Constant::Long(value) => (Kind::Long, value.into()),
-        Constant::Double(bits) => (Kind::Double, Value::Bits(bits)),
-        _ => return None,
-    })
+    constant.number().map(|(kind, bits)| (kind, Value::Bits(bits)))
 }
 
 /// A number or a string.

@@ -3,8 +3,8 @@
 use std::fmt::Write as _;
 use std::sync::Arc;
 
-use super::monitor;
 use super::safepoint::{World, stop_the_world};
+use super::{Status, monitor};
 use crate::execute::backtrace::Location;
 use crate::prelude::*;
 
@@ -37,7 +37,7 @@ pub fn status(thread: &Thread) -> i32 {
 pub fn deadlocked(world: &World, with_synchronizers: bool) -> Vec<&Arc<Thread>> {
     let waits_for = |thread: &&Arc<Thread>| {
         let is_stuck = if thread.contended.lock().is_some() {
-            status(thread) == super::Status::Blocked as i32
+            status(thread) == Status::Blocked as i32
         } else {
             with_synchronizers
         };
@@ -96,12 +96,18 @@ fn identify(object: Handle) -> String {
 fn describe(world: &World, thread: &Thread, out: &mut String) -> Option<()> {
     let object = thread.object()?;
     let (state, activity, waiting) = match status(thread) {
-        0xe1 => ("TIMED_WAITING (sleeping)", "waiting on condition", ""),
-        0x191 => ("WAITING (on object monitor)", "in Object.wait()", "waiting on"),
-        0x1a1 => ("TIMED_WAITING (on object monitor)", "in Object.wait()", "waiting on"),
-        0x291 => ("WAITING (parking)", "waiting on condition", "parking to wait for "),
-        0x2a1 => ("TIMED_WAITING (parking)", "waiting on condition", "parking to wait for "),
-        0x401 => ("BLOCKED (on object monitor)", "waiting for monitor entry", "waiting to lock"),
+        code if code == Status::Sleeping as i32 => ("TIMED_WAITING (sleeping)", "waiting on condition", ""),
+        code if code == Status::Waiting as i32 => ("WAITING (on object monitor)", "in Object.wait()", "waiting on"),
+        code if code == Status::TimedWaiting as i32 => {
+            ("TIMED_WAITING (on object monitor)", "in Object.wait()", "waiting on")
+        }
+        code if code == Status::Parked as i32 => ("WAITING (parking)", "waiting on condition", "parking to wait for "),
+        code if code == Status::TimedParked as i32 => {
+            ("TIMED_WAITING (parking)", "waiting on condition", "parking to wait for ")
+        }
+        code if code == Status::Blocked as i32 => {
+            ("BLOCKED (on object monitor)", "waiting for monitor entry", "waiting to lock")
+        }
         _ => ("RUNNABLE", "runnable", ""),
     };
     let (id, priority) = (object.get(&known::THREAD_ID), object.get(&known::THREAD_PRIORITY));
