@@ -127,3 +127,26 @@ fn signals() {
         }
     }
 }
+
+fn probe(line: &str) -> rjvm_tests::Output {
+    let classes = compile("probe", &[source("tests/fixtures/launcher/Probe.java")], &[]);
+    run(rjava().arg("-cp").arg(classes).args(line.split(' ')))
+}
+
+#[test]
+fn xss_sets_the_depth_of_the_stack() {
+    let [small, large] = ["512k", "4m"]
+        .map(|size| probe(&format!("-Xint -Xss{size} Probe")).expect_success().stdout.trim().parse::<u32>().unwrap());
+    assert!((7 * small..9 * small).contains(&large), "{small} and {large} frames");
+}
+
+#[test]
+fn jfr_and_foreign_functions_are_refused_by_name() {
+    let errors =
+        probe("--add-modules=jdk.incubator.foreign --enable-native-access=ALL-UNNAMED Probe unsupported").stderr;
+    assert!(
+        errors.contains("Flight Recorder is not supported")
+            && errors.contains("rjava does not support the foreign function API"),
+        "{errors}"
+    );
+}

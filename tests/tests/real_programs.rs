@@ -176,3 +176,17 @@ fn ant() {
         .expect_success();
     assert!((output.stdout + &output.stderr).contains("1cb251ec0d568de6a929b520c4aed8d1"));
 }
+
+#[test]
+fn old_class_files_with_subroutines() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut ecj = hotspot();
+    ecj.args(["-cp", &jars(&["eclipse-jdt-core.jar"]), "org.eclipse.jdt.internal.compiler.batch.Main"]);
+    ecj.args(["-source", "1.4", "-target", "1.4", "-d"]).arg(folder.path());
+    run(ecj.arg(source("tests/fixtures/real/Subroutines.java"))).expect_success();
+    let listing =
+        run(Command::new(rjvm_tests::jdk().join("bin/javap")).args(["-c", "Subroutines.class"]).current_dir(&folder));
+    assert!(listing.stdout.contains(": jsr "), "{listing:?}");
+    let arguments = ["-cp".as_ref(), folder.path().as_os_str(), "Subroutines".as_ref()];
+    same_as_hotspot(&arguments, &[&[], &["-Xmn1m", "-XX:+VerifyAfterGC"]]).expect_success();
+}

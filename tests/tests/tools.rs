@@ -49,14 +49,19 @@ fn jps_jstat_jstack_jmap_and_jcmd() {
     assert_has(&jcmd("VM.system_properties"), "sun.java.command=Echo wait");
     jcmd("GC.run");
 
-    let table = tool("jstat", &["-gc", id]);
-    let [names, values] = [0, 1].map(|row| table.lines().nth(row).unwrap().split_whitespace());
+    // The counters are written ten times a second, so this takes the last of several samples.
+    let table = tool("jstat", &["-gc", id, "250", "5"]);
+    let [names, values] = [0, 5].map(|row| table.lines().nth(row).unwrap().split_whitespace());
     let columns: std::collections::HashMap<_, _> = names.zip(values).collect();
     assert_eq!(
         [columns["EC"], columns["S0C"], columns["OC"], columns["FGC"]],
         ["8192.0", "1024.0", "51200.0", "1"],
         "{table}"
     );
+
+    let shares = tool("jstat", &["-gcutil", id]);
+    let old_share: f64 = shares.lines().nth(1).unwrap().split_whitespace().nth(3).unwrap().parse().unwrap();
+    assert!((old_share - columns["OU"].parse::<f64>().unwrap() / 512.0).abs() < 0.1, "{shares}");
 
     let count_of_threads = |histogram: String| {
         let row = histogram.lines().find(|row| row.contains(" java.lang.ThreadGroup (java.base@")).unwrap();
