@@ -17,7 +17,7 @@ fn redeploy(mut java: Command, line: &str) -> (Output, tempfile::TempDir) {
 #[test]
 fn redeploying_keeps_memory_flat() {
     let expected = redeploy(hotspot(), "Redeploy 6000").0.stdout;
-    let ours = redeploy(rjava(), "-XX:MaxMetaspaceSize=12m -XX:ReservedCodeCacheSize=8m Redeploy 6000").0;
+    let ours = redeploy(rjava(), "-XX:MaxMetaspaceSize=16m -XX:ReservedCodeCacheSize=8m Redeploy 6000").0;
     assert_eq!(ours.stdout.lines().next(), expected.lines().next());
     assert!(ours.stdout.ends_with("unloaded: true\nflat: true\n") && ours.stderr.is_empty(), "{ours:?}");
 }

@@ -7,6 +7,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
+use crate::birth::Births;
 use crate::heap::{Heap, Host, Observer};
 use crate::mark_bitmap::MarkBitmap;
 use crate::object::{self, ObjectRef, Slot};
@@ -36,6 +37,7 @@ struct Move {
 /// Where live objects go. They fill the old generation, and what doesn't fit stays young.
 struct Forwarding<'a> {
     bitmap: &'a MarkBitmap,
+    births: Option<&'a Births>,
     /// Objects below this address don't move.
     dense_end: usize,
     /// For each space: the live bytes before what it receives, and its start.
@@ -48,7 +50,7 @@ pub(crate) fn collect(heap: &Heap, soft_cutoff: i64, host: &mut dyn Host, observ
     let used = spaces.map(Space::occupied);
 
     let straddlers = phase(observer, Phase::Mark, |observer| mark::mark_live(heap, soft_cutoff, host, observer));
-    let forwarding = phase(observer, Phase::Summarize, |_| Forwarding::new(bitmap, spaces));
+    let forwarding = phase(observer, Phase::Summarize, |_| Forwarding::new(heap));
     phase(observer, Phase::AdjustRoots, |_| {
         host.strong_roots(&mut |slot| forwarding.update(slot));
         host.weak_roots(&mut |slot| forwarding.update(slot));
@@ -97,7 +99,8 @@ fn phase<T>(observer: &mut dyn Observer, name: Phase, work: impl FnOnce(&mut dyn
 }
 
 impl<'a> Forwarding<'a> {
-    fn new(bitmap: &'a MarkBitmap, spaces: [&Space; 4]) -> Forwarding<'a> {
+    fn new(heap: &'a Heap) -> Forwarding<'a> {
+        let (bitmap, births, spaces) = (&heap.bitmap, heap.births.as_ref(), heap.spaces());
         let live = spaces.iter().fold(0, |live, space| bitmap.summarize(space.start..space.top(), live));
         let mut destinations = spaces.map(|space| (live, space.start));
         destinations[0].0 = 0;
@@ -114,7 +117,13 @@ impl<'a> Forwarding<'a> {
                 });
             }
         }
-        Forwarding { dense_end: bitmap.find(false, spaces[0].start..spaces[0].top()), bitmap, destinations, live }
+        Forwarding {
+            dense_end: bitmap.find(false, spaces[0].start..spaces[0].top()),
+            bitmap,
+            births,
+            destinations,
+            live,
+        }
     }
 
     #[inline(always)]
@@ -181,6 +190,9 @@ impl<'a> Forwarding<'a> {
             #[inline(always)]
             |object, size| {
                 let (from, to) = (object.address(), self.new_address(object));
+                if from >= young_start {
+                    self.births.iter().for_each(|births| births.stamp(object, object));
+                }
                 if to != from {
                     match moves.last_mut() {
                         Some(run) if run.from + run.size == from && run.to + run.size == to => run.size += size,

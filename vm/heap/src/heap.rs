@@ -1,6 +1,5 @@
 //! The generational heap: allocation, and the choice of which collection to run.
 
-use std::cell::Cell;
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
@@ -8,6 +7,7 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
+use crate::birth::{Birth, Births};
 use crate::buffer::{self, Destination};
 use crate::compact::Phase;
 use crate::concurrent::Cycle;
@@ -17,11 +17,9 @@ use crate::old::Old;
 use crate::policy::{AgeTable, Config, Overhead, Sizes};
 use crate::shape::Shape;
 use crate::space::{self, Space};
+use crate::tlab::Tlab;
 use crate::workers::Workers;
 use crate::{cards, compact, memory, scavenge, verify};
-
-/// Small enough to stay in the cache between being zeroed and being used.
-const MAX_TLAB_SIZE: usize = 64 << 10;
 
 /// The program whose objects the heap holds. Each call visits each root exactly once.
 pub trait Host {
@@ -97,31 +95,6 @@ impl SpaceUsage {
     }
 }
 
-/// A thread's own part of Eden, already zeroed.
-#[derive(Default)]
-#[repr(C)]
-pub struct Tlab {
-    pub top: Cell<usize>,
-    pub end: Cell<usize>,
-    /// Doubles with each refill, so that threads that allocate little waste little.
-    last_size: Cell<usize>,
-}
-
-impl Tlab {
-    #[inline]
-    pub fn allocate(&self, size: usize) -> Option<usize> {
-        let top = self.top.get();
-        (top + size <= self.end.get()).then(|| self.top.replace(top + size))
-    }
-
-    /// Gives up the rest, as every thread must before a collection.
-    pub fn retire(&self) {
-        self.top.set(0);
-        self.end.set(0);
-        self.last_size.set(self.last_size.get() / 4);
-    }
-}
-
 /// What only a collection, or an allocation in the old generation, touches.
 #[derive(Default)]
 pub(crate) struct State {
@@ -146,6 +119,7 @@ pub struct Heap {
     pub(crate) from_index: AtomicUsize,
     /// The last full collection couldn't empty the young generation, so a scavenge is pointless.
     is_overflowing: AtomicBool,
+    pub(crate) births: Option<Births>,
     pub(crate) bitmap: MarkBitmap,
     pub(crate) cycle_bitmap: MarkBitmap,
     /// The bounds of what a concurrent cycle has yet to sweep.
@@ -171,6 +145,7 @@ impl Heap {
             Space::new(next - size..next)
         });
         let heap = Heap {
+            births: config.births_since.map(|start| Births::new(start, eden.start..second.limit)).transpose()?,
             bitmap: MarkBitmap::new(&range)?,
             cycle_bitmap: MarkBitmap::new(&(old.start..config.initiating_percent.map_or(old.start, |_| old.limit)))?,
             old: Old::new(old)?,
@@ -261,6 +236,17 @@ impl Heap {
             .filter(|&object| !self.awaits_sweep(object))
     }
 
+    /// `None` unless births are recorded.
+    #[inline]
+    pub fn birth(&self, object: ObjectRef) -> Option<Birth> {
+        object.birth().or_else(|| Some(self.births.as_ref()?.by_address(object)))
+    }
+
+    /// Records the birth of a new object that may lie outside its thread's buffer.
+    pub fn note_born(&self, object: ObjectRef) {
+        self.births.iter().for_each(|births| object.set_birth(births.now()));
+    }
+
     /// Zeroed memory for an object of `size` aligned bytes, if there is any without collecting.
     /// The object must be initialized before the next collection.
     pub fn allocate(&self, tlab: &Tlab, size: usize) -> Option<usize> {
@@ -270,22 +256,19 @@ impl Heap {
         if size > self.eden.capacity() {
             return self.allocate_old(size, self.config.initiating_percent.is_some());
         }
-        let refill = (2 * tlab.last_size.get()).clamp(2 << 10, MAX_TLAB_SIZE);
-        // A large object goes beside the buffer, so as not to waste what is left of that.
-        let refills = size <= refill / 16 || (size <= refill && tlab.end.get() - tlab.top.get() <= refill / 16);
-        let range = self.allocate_young(size, if refills { refill } else { size })?;
-        if refills {
-            tlab.top.set(range.start + size);
-            tlab.end.set(range.end);
-            tlab.last_size.set(refill);
-        }
+        let refill = tlab.next_size(size);
+        let range = self.allocate_young(size, refill.unwrap_or(size))?;
+        refill.into_iter().for_each(|refill| tlab.refill(range.start + size..range.end, refill));
         Some(range.start)
     }
 
     /// A heap that is nearly full uses the from-space too.
     fn allocate_young(&self, needed: usize, desired: usize) -> Option<std::ops::Range<usize>> {
         let take = |space: &Space| space.take(needed, desired).inspect(|range| space.erase(range.clone()));
-        take(&self.eden).or_else(|| self.is_overflowing.load(Relaxed).then(|| take(self.survivors().0))?)
+        let range =
+            take(&self.eden).or_else(|| self.is_overflowing.load(Relaxed).then(|| take(self.survivors().0))?)?;
+        self.births.iter().for_each(|births| births.note_allocated(&range));
+        Some(range)
     }
 
     fn allocate_old(&self, size: usize, may_grow: bool) -> Option<usize> {

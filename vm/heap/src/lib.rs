@@ -8,6 +8,7 @@
 //! The old generation lies lowest, so that one comparison tells a young object, and a full
 //! collection slides every survivor down into it.
 
+mod birth;
 mod buffer;
 pub mod cards;
 mod compact;
@@ -24,11 +25,14 @@ mod references;
 mod scavenge;
 pub mod shape;
 mod space;
+mod tlab;
 mod verify;
 mod workers;
 
+pub use birth::Birth;
 pub use compact::Phase;
-pub use heap::{Collection, Exhausted, Heap, Host, Observer, SpaceUsage, Tlab, Usage};
+pub use heap::{Collection, Exhausted, Heap, Host, Observer, SpaceUsage, Usage};
 pub use object::{ObjectRef, Slot};
 pub use policy::{AgeTable, Config};
 pub use shape::{ClassRoot, Shape, ShapeKind, Strength};
+pub use tlab::Tlab;

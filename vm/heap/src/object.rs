@@ -14,6 +14,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
+use crate::birth::Birth;
 use crate::cards;
 use crate::shape::{Shape, ShapeKind};
 
@@ -55,7 +56,13 @@ pub mod mark {
     pub const HASH_SHIFT: u32 = 7;
     pub const HASH_MASK: u64 = (1 << 31) - 1;
     pub const SITE_SHIFT: u32 = 38;
+    pub const MAX_SITE: u32 = (1 << 24) - 1;
     pub const BIRTH_SHIFT: u32 = 62;
+
+    /// The mark word of a new object.
+    pub const fn new(site: u32) -> u64 {
+        (site as u64) << SITE_SHIFT | UNLOCKED
+    }
 }
 
 static SHIFT: AtomicU8 = AtomicU8::new(3);
@@ -141,6 +148,34 @@ impl ObjectRef {
     pub fn shape(self) -> &'static Shape {
         // SAFETY: the class word holds the address of a shape, which outlives its instances.
         unsafe { &*((self.word(CLASS_OFFSET).load(Relaxed) as usize & !(Shape::ALIGNMENT - 1)) as *const Shape) }
+    }
+
+    /// Where it was made. The number is the host's.
+    #[inline(always)]
+    pub fn site(self) -> u32 {
+        (self.mark().load(Relaxed) >> mark::SITE_SHIFT) as u32 & mark::MAX_SITE
+    }
+
+    /// No other thread may know of the object yet.
+    #[inline(always)]
+    pub fn set_site(self, site: u32) {
+        let others = self.mark().load(Relaxed) & !(u64::from(mark::MAX_SITE) << mark::SITE_SHIFT);
+        self.mark().store(others | u64::from(site) << mark::SITE_SHIFT, Relaxed);
+    }
+
+    #[inline(always)]
+    pub(crate) fn birth(self) -> Option<Birth> {
+        let low = self.word(CLASS_OFFSET).load(Relaxed) as u16 % Shape::ALIGNMENT as u16;
+        let high = (self.mark().load(Relaxed) >> mark::BIRTH_SHIFT) as u16;
+        Some(Birth(high * Shape::ALIGNMENT as u16 + low)).filter(|birth| birth.0 != 0)
+    }
+
+    /// It has none yet, and no other thread is using it.
+    #[inline(always)]
+    pub(crate) fn set_birth(self, Birth(birth): Birth) {
+        let (class, high) = (self.word(CLASS_OFFSET), u64::from(birth / Shape::ALIGNMENT as u16));
+        class.store(class.load(Relaxed) | u32::from(birth % Shape::ALIGNMENT as u16), Relaxed);
+        self.mark().store(self.mark().load(Relaxed) | high << mark::BIRTH_SHIFT, Relaxed);
     }
 
     /// The shape that a mirror stands for, once that is set.

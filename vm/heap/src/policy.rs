@@ -33,6 +33,8 @@ pub struct Config {
     pub full_workers: usize,
     /// How full the old generation is when a concurrent cycle is due, if there are such cycles.
     pub initiating_percent: Option<usize>,
+    /// The start of the run, if objects' births are recorded.
+    pub births_since: Option<Instant>,
     /// Check the whole heap before and after each collection.
     pub verify: bool,
 }
@@ -55,6 +57,7 @@ impl Default for Config {
             young_workers: 1,
             full_workers: 1,
             initiating_percent: None,
+            births_since: None,
             verify: false,
         }
     }

@@ -156,6 +156,7 @@ impl<'a> Scavenge<'a> {
             copy.mark().store(header, Relaxed);
             self.old.destination.record(address, size);
         }
+        self.heap.births.iter().for_each(|births| births.stamp(copy, object));
         if kind != ShapeKind::PrimitiveArray {
             self.work.push(Task::Object(copy));
         }

@@ -79,6 +79,7 @@ pub struct Tiers {
 pub(crate) struct Queries {
     pub is_subtype: extern "C" fn(&'static Dispatch, &'static Dispatch) -> bool,
     pub select: extern "C" fn(&'static Dispatch, &'static MethodCode) -> &'static MethodCode,
+    pub allocation_mark: fn(&'static MethodCode, usize) -> u64,
 }
 
 extern "C" fn is_subtype<R: Runtime>(class: &'static Dispatch, target: &'static Dispatch) -> bool {
@@ -95,7 +96,7 @@ pub(crate) type ArrayClasses = [AtomicU32; Kind::Long as usize + 1];
 impl Engine {
     /// The heap must exist by now, since code depends on its reference shift.
     pub fn new<R: Runtime>(tiers: Tiers) -> Engine {
-        let queries = Queries { is_subtype: is_subtype::<R>, select: select::<R> };
+        let queries = Queries { is_subtype: is_subtype::<R>, select: select::<R>, allocation_mark: R::allocation_mark };
         let stubs = Stubs::generate(R::slow_path as *const (), queries, PERMANENT.keep(ArrayClasses::default()));
         Engine { interpreter: Interpreter::generate(&stubs), stubs, tiers, queries }
     }

@@ -20,6 +20,7 @@
 //! A typed signature per method lost to this one: it needs adapters between the tiers and for
 //! method handles, whereas here `linkToStatic` and its kin are a jump.
 
+mod allocation_sites;
 mod context;
 mod engine;
 pub mod frame;

@@ -236,6 +236,8 @@ pub struct MethodCode {
     pub(crate) bytecode: usize,
     pub(crate) links: usize,
     pub(crate) sites: usize,
+    /// See [`MethodCode::allocation_site`].
+    pub(crate) allocation_sites: AtomicU32,
     pub holder: &'static Dispatch,
     pub(crate) leaf: Option<Leaf>,
     /// Where a call goes when the leaf declines.
@@ -279,6 +281,7 @@ impl MethodCode {
             bytecode: bytecode.as_ptr() as usize,
             links: source.map_or(0, |source| source.links.as_ptr() as usize),
             sites: sites.as_ptr() as usize,
+            allocation_sites: 0.into(),
             holder,
             leaf: None,
             after_leaf: 0.into(),

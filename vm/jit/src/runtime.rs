@@ -73,4 +73,9 @@ pub trait Runtime {
     /// The method that `class` runs for an interface's `method`. Where selection fails, it is one
     /// that throws the error. Must not reach a safepoint.
     fn select(class: &'static Dispatch, method: &'static MethodCode) -> &'static MethodCode;
+
+    /// The mark word of the objects that an instruction makes. Any thread may ask, and reaches no safepoint.
+    fn allocation_mark(_method: &'static MethodCode, _bci: usize) -> u64 {
+        rjvm_heap::object::mark::UNLOCKED
+    }
 }

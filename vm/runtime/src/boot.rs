@@ -45,7 +45,7 @@ pub fn create(mut options: Options) -> Result<(), String> {
     let (started, start_time) = (Instant::now(), SystemTime::now());
     let jdk = Jdk::open()?;
     let log = Log::open(std::mem::take(&mut options.logs))?;
-    let config = memory::sizing::heap_config(&options.flags);
+    let config = memory::sizing::heap_config(&options.flags, started);
     let size = config.max_size >> 10;
     let heap = Heap::new(config)
         .unwrap_or_else(|error| fail(&format!("Could not reserve enough space for {size}KB object heap: {error}")));

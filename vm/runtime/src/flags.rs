@@ -101,6 +101,11 @@ flags! {
     max_direct_memory_size "MaxDirectMemorySize" size(), "The limit on direct buffers. By default the heap's limit.";
     heap_dump_on_out_of_memory_error "HeapDumpOnOutOfMemoryError" switch(false), "Write a heap dump at the first OutOfMemoryError.";
     heap_dump_path "HeapDumpPath" text(), "That dump's file or folder; %p is the process id. By default java_pid%p.hprof.";
+    heap_dump_gzip_level "HeapDumpGzipLevel" number(0, 0..=9), "Compress the dumps that flags ask for: 1 is fastest, 9 smallest, and 0 is off.";
+    heap_dump_before_full_gc "HeapDumpBeforeFullGC" switch(false), "Write a heap dump to HeapDumpPath before each full collection.";
+    heap_dump_after_full_gc "HeapDumpAfterFullGC" switch(false), "The same after each.";
+    heap_dump_from_snapshot "HeapDumpFromSnapshot" switch(true), "Let the program run on during a dump that a tool asks for, where memory allows.";
+    track_allocation_sites "TrackAllocationSites" switch(true), "Record where and when each object is made, for dumps and -Xlog:sites.";
     exit_on_out_of_memory_error "ExitOnOutOfMemoryError" switch(false), "Exit with status 3 at the first OutOfMemoryError.";
     on_out_of_memory_error "OnOutOfMemoryError" text(), "Shell commands to run at the first OutOfMemoryError; %p is the process id.";
     metaspace_size "MetaspaceSize" number(21 << 20, 0..=u64::MAX >> 8), "The size of class metadata that first sets off a collection.";
@@ -143,9 +148,16 @@ impl Flags {
 
     /// Whether the management interface may change the flag.
     pub fn is_manageable(&self, flag: &Flag) -> bool {
-        [&self.heap_dump_on_out_of_memory_error, &self.heap_dump_path, &self.show_code_details]
-            .iter()
-            .any(|manageable| manageable.name == flag.name)
+        [
+            &self.heap_dump_on_out_of_memory_error,
+            &self.heap_dump_path,
+            &self.heap_dump_gzip_level,
+            &self.heap_dump_before_full_gc,
+            &self.heap_dump_after_full_gc,
+            &self.show_code_details,
+        ]
+        .iter()
+        .any(|manageable| manageable.name == flag.name)
     }
 }
 

@@ -8,7 +8,7 @@ use rjvm_classfile::bytecode::Instruction;
 use rjvm_classfile::descriptor::Kind;
 use rjvm_classfile::{Constant, op};
 use rjvm_heap::memory::low_address;
-use rjvm_heap::object::{self, mark};
+use rjvm_heap::object;
 use rjvm_heap::{Shape, cards};
 
 use super::Built;
@@ -320,7 +320,7 @@ impl Builder<'_> {
         let fits = self.b.ins().icmp(IntCC::UnsignedLessThanOrEqual, new_top, end);
         let slow = self.fork(fits, true);
         self.b.ins().store(own, new_top, thread, TLAB_TOP);
-        let header = self.word(mark::UNLOCKED as usize);
+        let header = self.word((self.engine.queries.allocation_mark)(method, instruction.bci) as usize);
         self.b.ins().store(PLAIN, header, top, 0);
         self.b.ins().istore32(PLAIN, word, top, CLASS_WORD);
         length.into_iter().for_each(|length| _ = self.b.ins().istore32(PLAIN, length, top, LENGTH));

@@ -5,13 +5,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use dynasmrt::DynamicLabel;
 use rjvm_classfile::descriptor::Kind;
 use rjvm_classfile::op;
+use rjvm_heap::memory::low_address;
 use rjvm_heap::object::{self, mark};
 
 use super::assembler::*;
 use super::emitter::{Emitter, Site};
 use super::offsets::*;
 use super::operands::Value;
-use crate::{Dispatch, SlowPath};
+use crate::frame::METHOD;
+use crate::{Dispatch, MethodCode, SlowPath};
 
 /// Commonest first, since the interpreter tries them in turn.
 const FIELD_KINDS: [Kind; 9] = {
@@ -238,11 +240,29 @@ impl Emitter<'_> {
         self.push_from(Kind::Int, RAX);
     }
 
+    /// Puts a new object's mark word in `r9`. The interpreter leaves an instruction's first object to
+    /// the slow path, which numbers the site.
+    fn load_mark(&mut self, slow: DynamicLabel) {
+        if let Some((baseline, instruction)) = self.baseline().zip(self.instruction()) {
+            // SAFETY: a method that is being compiled lives in its class's metadata.
+            let method = unsafe { MethodCode::at(low_address(baseline.reading)) }.expect("a method");
+            let queries = self.stubs.queries.expect("the stubs are generated");
+            return self.a.constant(R9, (queries.allocation_mark)(method, instruction.bci));
+        }
+        x64!(self.a
+            ; mov eax, [rbp + METHOD]; mov r9, r14; sub r9, [rax + BYTECODE]
+            ; mov eax, [rax + ALLOCATION_SITES]; test eax, eax; jz =>slow
+            ; mov r9d, [rax + r9 * 4]; test r9d, r9d; jz =>slow
+            ; shl r9, mark::SITE_SHIFT as i8; or r9, mark::UNLOCKED as i32
+        );
+    }
+
     /// Takes `rdx` bytes from the thread's buffer, which is already zeroed. The new object is in `eax`.
     fn allocate(&mut self, class: Value, length: Option<Register>, slow: DynamicLabel) {
+        self.load_mark(slow);
         x64!(self.a
             ; mov rax, [r15 + TLAB_TOP]; add rdx, rax; cmp rdx, [r15 + TLAB_END]; ja =>slow
-            ; mov [r15 + TLAB_TOP], rdx; mov QWORD [rax], mark::UNLOCKED as i32
+            ; mov [r15 + TLAB_TOP], rdx; mov [rax], r9
         );
         let class = self.in_register_or(class, RDX);
         x64!(self.a; mov [rax + CLASS_WORD], Rd(class));

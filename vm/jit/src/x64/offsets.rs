@@ -41,6 +41,7 @@ offsets! {
         BYTECODE = bytecode,
         LINKS = links,
         SITES = sites,
+        ALLOCATION_SITES = allocation_sites,
         HOLDER = holder,
         LEAF = leaf,
         AFTER_LEAF = after_leaf,

@@ -32,6 +32,7 @@ pub struct Stubs {
     /// Calls through the link in `rbx`, with all arguments in memory at `rsi`.
     pub call_linked: usize,
     pub leaf_entry: usize,
+    pub queries: Option<Queries>,
     pub array_classes: &'static [std::sync::atomic::AtomicU32],
 }
 
@@ -43,7 +44,7 @@ fn stub(emit: impl FnOnce(&mut Assembler)) -> usize {
 
 impl Stubs {
     pub fn generate(slow_path: *const (), queries: Queries, array_classes: &'static ArrayClasses) -> Stubs {
-        let mut stubs = Stubs { array_classes, ..Stubs::default() };
+        let mut stubs = Stubs { array_classes, queries: Some(queries), ..Stubs::default() };
         stubs.generate_call_java();
         stubs.generate_slow_paths(slow_path);
         stubs.generate_locking();

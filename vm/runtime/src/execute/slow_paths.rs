@@ -26,6 +26,10 @@ impl Runtime for SlowPaths {
     fn select(class: &'static Dispatch, method: &'static MethodCode) -> &'static MethodCode {
         &selection::select_for_interface(Class::of(class), Method::of(method)).code
     }
+
+    fn allocation_mark(method: &'static MethodCode, bci: usize) -> u64 {
+        rjvm_heap::object::mark::new(memory::sites::at(super::backtrace::Location { method: Method::of(method), bci }))
+    }
 }
 
 fn top_frame() -> (&'static Method, Frame) {

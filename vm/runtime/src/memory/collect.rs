@@ -28,7 +28,11 @@ pub(super) fn run<T>(
     let result = collect(&mut Roots(world), recorder);
     monitor::rehash(world);
     if recorder.ran_full {
+        super::sites::keep_names_of_unloaded();
         crate::class::loader::forget_unloaded();
+        if super::sites::are_due_for_reclaiming() {
+            super::sites::reclaim(world);
+        }
     }
     SOFT_CLOCK.store(vm().uptime().as_millis() as i64, Relaxed);
     if let Some(class) = Loader::boot().loaded(known::SOFT_REFERENCE.0) {

@@ -11,6 +11,7 @@ pub mod log;
 pub mod metaspace;
 pub mod out_of_memory;
 mod roots;
+pub mod sites;
 pub mod sizing;
 
 use rjvm_heap::{ObjectRef, Shape, object};
@@ -22,12 +23,28 @@ use crate::prelude::*;
 const MAX_ARRAY_LENGTH: usize = i32::MAX as usize - 2;
 
 fn allocate(shape: &'static Shape, size: usize, length: usize) -> Result<Handle> {
-    let address = match Thread::current().context.tlab.allocate(size) {
-        Some(address) => address,
-        None => collect::allocate_slowly(size)?,
+    let thread = Thread::current();
+    let (tlab, is_tracked) = (&thread.context.tlab, sites::are_tracked());
+    let initialize = |address| {
+        // SAFETY: the memory is fresh from the heap.
+        let object = unsafe { ObjectRef::initialize(address, shape, length) };
+        object.set_site(sites::current(thread));
+        object
     };
-    // SAFETY: the memory is fresh from the heap.
-    Ok(Handle::new(unsafe { ObjectRef::initialize(address, shape, length) }))
+    if let Some(address) = tlab.allocate(size) {
+        return Ok(Handle::new(initialize(address)));
+    }
+    let to_sample = tlab.take_trip();
+    let object = initialize(collect::allocate_slowly(size)?);
+    if is_tracked {
+        vm().heap.note_born(object);
+        let left = to_sample.unwrap_or_else(sites::next_distance).checked_sub(size);
+        tlab.set_trip(left.unwrap_or_else(|| {
+            sites::sample(thread, object);
+            sites::next_distance()
+        }));
+    }
+    Ok(Handle::new(object))
 }
 
 /// Neither initializes the class nor runs a constructor.

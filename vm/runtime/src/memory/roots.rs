@@ -60,6 +60,7 @@ impl Host for Roots<'_> {
 
     fn weak_roots(&mut self, visit: &mut dyn FnMut(Slot)) {
         WEAK_ROOTS.for_each(&mut *visit);
+        super::sites::for_each_weak_root(visit);
         string::for_each_interned(visit);
     }
 

@@ -1,5 +1,7 @@
 //! From flags to the heap's configuration.
 
+use std::time::Instant;
+
 use rjvm_heap::Config;
 
 use super::collector::{self, Collector, Family};
@@ -11,7 +13,7 @@ const MIN_HEAP: usize = 2 << 20;
 /// Beyond this, objects need a larger alignment, which a default must not cost.
 const MAX_DEFAULT_HEAP: usize = 29 << 30;
 
-pub fn heap_config(flags: &Flags) -> Config {
+pub fn heap_config(flags: &Flags, started: Instant) -> Config {
     collector::choose(flags).unwrap_or_else(|why| fail(&why));
     let given = |flag: &crate::flags::Flag| Some(flag.get()).filter(|&size| size > 0);
     let memory = std::cell::LazyCell::new(machine::available_memory);
@@ -58,6 +60,7 @@ pub fn heap_config(flags: &Flags) -> Config {
         new_ratio: flags.new_ratio.get(),
         survivor_ratio: flags.survivor_ratio.get(),
         max_tenuring_threshold: flags.max_tenuring_threshold.get(),
+        births_since: flags.track_allocation_sites.is_on().then_some(started),
         verify: flags.verify_heap.is_on(),
     }
 }

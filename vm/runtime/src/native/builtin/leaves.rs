@@ -54,13 +54,24 @@ impl Arguments {
     }
 
     /// A new object, if the thread's buffer has room.
-    fn allocate(&self, class: &'static Class, size: usize, length: usize) -> Option<ObjectRef> {
+    fn allocate(&self, site: u32, class: &'static Class, size: usize, length: usize) -> Option<ObjectRef> {
         // SAFETY: the memory is fresh from the heap.
-        self.context
-            .tlab
-            .allocate(size)
-            .map(|address| unsafe { ObjectRef::initialize(address, &class.dispatch.shape, length) })
+        let object = unsafe { ObjectRef::initialize(self.context.tlab.allocate(size)?, &class.dispatch.shape, length) };
+        object.set_site(site);
+        Some(object)
     }
+}
+
+/// The allocation site of a leaf's own method, which is also what its slow path would record.
+macro_rules! site {
+    ($class:literal, $name:literal) => {{
+        static SITE: std::sync::LazyLock<u32> = std::sync::LazyLock::new(|| {
+            let mut methods = Loader::boot().loaded($class).expect("a running method's class").methods.iter();
+            let method = methods.find(|method| method.name == $name).expect("a running method");
+            memory::sites::at(crate::execute::backtrace::Location { method, bci: 0 })
+        });
+        *SITE
+    }};
 }
 
 fn class_of(object: ObjectRef) -> &'static Class {
@@ -76,7 +87,7 @@ fn clone(arguments: &Arguments) -> Option<u32> {
     let class = class_of(original);
     let is_plain = !matches!(class.dispatch.shape.kind, ShapeKind::Reference(_)) && !class.dispatch.needs_finalizer;
     (is_plain && class.is_subtype_of(known::CLONEABLE.get())).then_some(())?;
-    let clone = arguments.allocate(class, original.size(), 0)?;
+    let clone = arguments.allocate(site!("java/lang/Object", "clone"), class, original.size(), 0)?;
     copy::copy_contents(original, clone);
     Some(clone.bits())
 }
@@ -138,14 +149,14 @@ pub fn find(class: &str, name: &str, descriptor: &str) -> Option<Leaf> {
             "getLength" => |a| a.object(0).filter(|&array| class_of(array).is_array())?.length() as u32,
             "newArray" => |a| {
                 let (class, length) = (a.class(0)?.existing_array()?, usize::try_from(a.int(1)).ok()?);
-                a.allocate(class, class.dispatch.shape.array_size(length), length)?.bits()
+                a.allocate(site!("java/lang/reflect/Array", "newArray"), class, class.dispatch.shape.array_size(length), length)?.bits()
             },
         }
         "jdk/internal/misc/Unsafe" => {
             "allocateInstance" => |a| {
                 let is_plain = |class: &&Class| class.access & (access::ABSTRACT | access::INTERFACE) == 0 && class.dispatch.shape.kind == ShapeKind::Instance;
                 let class = a.class(1).filter(is_plain).filter(|class| class.is_initialized())?;
-                a.allocate(class, class.dispatch.shape.size as usize, 0)?.bits()
+                a.allocate(site!("jdk/internal/misc/Unsafe", "allocateInstance"), class, class.dispatch.shape.size as usize, 0)?.bits()
             },
         }
         "java/lang/ref/Reference" | "java/lang/ref/PhantomReference" => {

@@ -69,7 +69,7 @@ extern "C" fn JVM_TotalMemory() -> usize {
 #[unsafe(no_mangle)]
 extern "C" fn JVM_FreeMemory() -> usize {
     let (heap, tlab) = (heap(), &Thread::current().context.tlab);
-    heap.capacity.saturating_sub(heap.used) + tlab.end.get().saturating_sub(tlab.top.get())
+    heap.capacity.saturating_sub(heap.used) + tlab.unused()
 }
 
 #[unsafe(no_mangle)]
