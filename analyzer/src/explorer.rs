@@ -19,6 +19,7 @@ use crate::analysis::loaders::Loaders;
 use crate::analysis::object::Inspection;
 use crate::analysis::paths::Paths;
 use crate::analysis::reachability::Scopes;
+use crate::analysis::sites::Sites;
 use crate::analysis::strings::Matches;
 use crate::analysis::threads::Threads;
 use crate::analysis::waste::Waste;
@@ -28,10 +29,11 @@ use crate::report::{Report, View, html};
 
 const PAGE: usize = 100;
 const SQL_TIME: Duration = Duration::from_secs(10);
-const VIEWS: [&str; 10] = [
+const VIEWS: [&str; 11] = [
     "report",
     "dominators",
     "histogram",
+    "sites",
     "threads",
     "reachability",
     "loaders",
@@ -59,7 +61,9 @@ pub fn serve(heap: Option<Arc<Heap>>, report: Report, port: u16, ready: impl FnO
         // The slow answers are remembered, so they are worked out before anyone asks.
         if let Some(heap) = &explorer.heap {
             scope.spawn(|| {
-                crate::catch(|| Ok((Histogram::of(heap, &Default::default(), 0), Waste::of(heap, 0, false))))
+                crate::catch(|| {
+                    Ok((Histogram::of(heap, &Default::default(), 0), Sites::of(heap, 0), Waste::of(heap, 0, false)))
+                })
             });
         }
         for _ in 0..4 {
@@ -176,6 +180,7 @@ impl Explorer {
                 return Ok(found.contents.len().max(found.referrers.len()) == PAGE);
             }
             ("paths", Some(id), _) => Paths::to(heap, id, 10)?.show(page),
+            ("sites", ..) => paged!(Sites::of(heap, end), sites),
             ("threads", ..) => paged!(Threads::of(heap, end), threads),
             ("reachability", ..) => Scopes::of(heap, 15).show(page),
             ("loaders", ..) => paged!(Loaders::of(heap, end), loaders),

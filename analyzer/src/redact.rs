@@ -123,8 +123,11 @@ fn copy<W: Write, const ID: usize>(
     let field_names =
         dumps.iter().flat_map(|class| class.fields.iter().map(|f| f.name).chain(class.statics.iter().map(|s| s.name)));
     let frame_names = frames.iter().flat_map(|frame| [frame.method, frame.signature, frame.file]);
-    let names: std::collections::BTreeSet<u64> =
-        field_names.chain(frame_names).chain(outline.loaded.iter().map(|class| class.name)).collect();
+    let names: std::collections::BTreeSet<u64> = field_names
+        .chain(frame_names)
+        .chain(outline.run.map(|(id, _)| id))
+        .chain(outline.loaded.iter().map(|class| class.name))
+        .collect();
     names.into_iter().try_for_each(|id| outline.bytes(id).map_or(Ok(()), |text| writer.string(id, text)))?;
     outline.loaded.iter().try_for_each(|class| writer.load_class(class))?;
     frames.into_iter().try_for_each(|frame| writer.frame(frame))?;

@@ -5,6 +5,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use rjvm_analyze::gclog::{self, Collector, Error, MaxHeapSource, Options, RunReport, Verdict};
+use rjvm_analyze::report::document::Document;
 use tempfile::TempDir;
 
 const LEGACY: &str = "\
@@ -50,6 +51,12 @@ fn counts(runs: &[RunReport]) -> Vec<(u64, u64, u64, u64)> {
     runs.iter()
         .map(|run| (run.pauses, run.full_gcs, (run.total_pause_s * 1e6).round() as u64, run.unread.lines))
         .collect()
+}
+
+fn page(runs: &[RunReport]) -> Document {
+    let mut page = Document::default();
+    gclog::show(runs, &mut page, |_| Default::default());
+    page
 }
 
 fn gzip(bytes: &[u8]) -> Vec<u8> {
@@ -209,7 +216,7 @@ fn each_jvm_is_a_run() {
     write(&folder, "batch.log", unified(500, 7));
     let runs = gclog::analyze(&[folder.path()], &Options::default()).unwrap();
     assert_eq!(runs.iter().map(|run| run.pauses).collect::<Vec<_>>(), [5, 7]);
-    assert!(gclog::text(&runs).contains("GC logs of 2 JVM runs"));
+    assert!(page(&runs).text().contains("GC logs of 2 JVM runs"));
 }
 
 #[test]
@@ -218,14 +225,14 @@ fn lines_that_were_not_understood_are_shown_as_text() {
         unified(0, 2) + "[3.0s][info][gc] GC(2) Pause Young (Normal) 30M->1\n[4.0s][info][gc] GC(3) Novel \x1b[2J```\n",
     );
     assert_eq!(counts(&runs), [(2, 0, 4000, 2)]);
-    for report in [gclog::text(&runs), gclog::markdown(&runs)] {
+    for report in [page(&runs).text(), page(&runs).markdown()] {
         assert!(
             report.contains("2 GC lines")
                 && report.contains("[4.0s][info][gc] GC(3) Novel")
                 && !report.contains('\x1b')
         );
     }
-    assert!(gclog::markdown(&runs).contains("````text\n"));
+    assert!(page(&runs).markdown().contains("````text\n"));
     let whole = gzip(unified(0, 9000).as_bytes());
     let cut = analyze(&whole[..whole.len() / 2]);
     assert!(cut[0].pauses > 3000 && cut[0].unread.examples.iter().any(|line| line.contains("cut short")));
@@ -349,6 +356,6 @@ fn damaged_logs_give_a_report_or_an_error() {
             bytes.splice(at..at + random.usize(..4), patch.iter().copied());
         }
         let runs = analyze(bytes);
-        assert!(gclog::text(&runs).contains("Verdict") && gclog::markdown(&runs).contains("Verdict"));
+        assert!(page(&runs).text().contains("Verdict") && page(&runs).markdown().contains("Verdict"));
     }
 }

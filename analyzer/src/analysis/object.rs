@@ -27,6 +27,8 @@ pub struct Inspection {
     pub dominator: Option<Brief>,
     pub roots: Vec<RootFacts>,
     pub allocated_at: Vec<Frame>,
+    /// The uptimes between which it was made.
+    pub born_s: Option<[f64; 2]>,
     pub fields: Vec<Member>,
     pub contents: Vec<Content>,
     pub referrer_count: u64,
@@ -104,6 +106,7 @@ impl Inspection {
                 strength: slot.strength(),
             }
         });
+        let origin = heap.origin(object);
         Self {
             object: Brief::of(heap, object),
             reachability: heap.reachability(object),
@@ -111,7 +114,8 @@ impl Inspection {
             size: heap.size(object),
             dominator: heap.dominator(object).map(|dominator| Brief::of(heap, dominator)),
             roots: heap.roots_of(object).iter().take(page.end).map(|root| RootFacts::of(heap, root)).collect(),
-            allocated_at: heap.stacks().trace(heap.columns.trace.get(object.index()) as u32).cloned().collect(),
+            allocated_at: heap.stacks().stack(origin.stack).cloned().collect(),
+            born_s: origin.born.map(|(from, to)| [from, to].map(|ms| ms as f64 / 1e3)),
             fields: members.collect(),
             contents,
             referrer_count: heap.referrers(object).count() as u64,

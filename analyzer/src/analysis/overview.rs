@@ -15,6 +15,8 @@ use crate::heap::Heap;
 pub struct Overview {
     pub file: String,
     pub time: Option<String>,
+    /// Only rjava says it.
+    pub uptime_s: Option<f64>,
     pub java_version: Option<String>,
     pub truncated: bool,
     pub roots_assumed: bool,
@@ -69,6 +71,7 @@ impl Overview {
         Self {
             file: heap.path.display().to_string(),
             time: time.map(|time| time.to_string()),
+            uptime_s: facts.uptime_ms.map(|ms| ms as f64 / 1e3),
             java_version: version_string(heap).and_then(|version| heap.string(version, 60)),
             truncated: facts.truncated,
             roots_assumed: facts.roots_assumed,

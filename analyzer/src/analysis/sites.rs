@@ -1,15 +1,24 @@
-//! Where objects were allocated, in a dump that says so.
+//! Where and when objects were allocated, in a dump that says so.
+//!
+//! rjava gives every object its allocating frame, and a sample of them the whole stack. A frame such as
+//! `HashMap.newNode` tells nothing, so its exact total is shared among the application's lines that its sampled
+//! stacks pass. Only samples among the objects in question count: any others would name someone else's line.
 
+use std::collections::BTreeMap;
+
+use rayon::prelude::*;
+use rjvm_hprof::origin::Run;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::dump::classes::is_platform_name;
-use crate::graph::model::{Amount, Frame, ObjectId};
+use crate::graph::model::{Amount, Frame, Reachability};
+use crate::graph::stacks::Stacks;
 use crate::heap::Heap;
-use crate::store::CHUNK;
+use crate::heap::owner_tree::NodeId;
 
 #[derive(Serialize)]
 pub struct Sites {
+    pub count: usize,
     pub sites: Vec<Site>,
 }
 
@@ -17,38 +26,189 @@ pub struct Sites {
 pub struct Site {
     pub bytes: u64,
     pub objects: u64,
-    /// From the application's innermost frame outwards, where the trace reaches one.
+    /// The application's innermost line where a stack reaches one, and then the callers that most bytes came through.
     pub frames: Vec<Frame>,
+    /// The JDK's frame that allocated most of it on that line's behalf.
+    pub inside: Option<Frame>,
+    /// Some of it is a share worked out from samples.
+    pub estimated: bool,
+    /// Only the JDK's frame is known, since none of the objects was sampled.
+    pub caller_unknown: bool,
 }
 
-/// The sites of the objects that pass `test`, largest first.
-pub fn sites(heap: &Heap, top: usize, test: impl Fn(ObjectId) -> bool) -> Vec<Site> {
-    if !heap.facts.has_allocation_traces {
-        return Vec::new();
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Birth {
+    pub uptime_s: f64,
+    pub until_s: f64,
+    pub bytes: u64,
+}
+
+impl Sites {
+    pub fn of(heap: &Heap, top: usize) -> Self {
+        let mut sites: Vec<Site> = heap.store.remembered("sites", || Allocations::of(heap).sites(|_| true));
+        let count = sites.len();
+        sites.truncate(top);
+        Self { count, sites }
     }
-    let mut by_trace = FxHashMap::<u64, Amount>::default();
-    for chunk in 0..heap.columns.trace.chunk_count() {
-        heap.columns.trace.with_chunk(chunk, |traces| {
-            traces.for_each(|at, trace| {
-                let object = ObjectId((chunk * CHUNK + at) as u32);
-                if test(object) {
-                    *by_trace.entry(trace).or_default() += Amount::one(heap.shallow(object));
-                }
-            });
+}
+
+/// The reachable objects that have one trace, one place in the owner tree and one reachability.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Group {
+    pub node: NodeId,
+    pub reachability: Reachability,
+    trace: u32,
+}
+
+/// What a group's objects take, and the bytes that they would stand for as samples.
+#[derive(Clone, Copy, Default)]
+struct Mass {
+    amount: Amount,
+    weight: Amount,
+}
+
+impl std::ops::AddAssign for Mass {
+    fn add_assign(&mut self, other: Self) {
+        self.amount += other.amount;
+        self.weight += other.weight;
+    }
+}
+
+/// The heap summed by group, in one pass that serves any number of questions.
+pub struct Allocations<'a> {
+    heap: &'a Heap,
+    groups: Vec<(Group, Mass)>,
+}
+
+/// The objects of one line of the result.
+#[derive(Default)]
+struct Line<'a> {
+    bytes: f64,
+    objects: f64,
+    estimated: bool,
+    caller_known: bool,
+    /// Stacks from the line outwards, with their bytes.
+    stacks: Vec<(&'a [u32], f64)>,
+    inside: BTreeMap<u32, f64>,
+}
+
+impl<'a> Allocations<'a> {
+    pub fn of(heap: &'a Heap) -> Self {
+        let chunks = if heap.facts.has_allocation_traces { heap.columns.trace.chunk_count() } else { 0 };
+        let sums = (0..chunks).into_par_iter().fold(FxHashMap::default, |sums, chunk| add_chunk(heap, chunk, sums));
+        let sums = sums.reduce(FxHashMap::default, |mut all, some| {
+            some.into_iter().for_each(|(group, mass)| *all.entry(group).or_default() += mass);
+            all
         });
+        let mut groups: Vec<_> = sums.into_iter().collect();
+        groups.sort_unstable_by_key(|&(group, _)| group);
+        Self { heap, groups }
     }
-    let mut by_stack = FxHashMap::<Vec<&Frame>, Amount>::default();
-    for (trace, amount) in by_trace {
-        let mut frames: Vec<&Frame> = heap.stacks().trace(trace as u32).collect();
-        frames.drain(..frames.iter().position(|frame| !is_platform_name(&frame.class)).unwrap_or(0));
-        *by_stack.entry(frames).or_default() += amount;
+
+    /// The bytes of the chosen groups by epoch, oldest first.
+    pub fn births(&self, chosen: impl Fn(Group) -> bool) -> Vec<Birth> {
+        let mut by_epoch = BTreeMap::<(u64, u64), u64>::new();
+        for (group, mass) in self.groups.iter().filter(|(group, _)| chosen(*group)) {
+            if let Some(epoch) = self.heap.stacks().get(group.trace).born {
+                *by_epoch.entry(epoch).or_default() += mass.amount.bytes;
+            }
+        }
+        let birth = |((from, to), bytes)| Birth { uptime_s: from as f64 / 1e3, until_s: to as f64 / 1e3, bytes };
+        by_epoch.into_iter().map(birth).collect()
     }
-    let mut all: Vec<_> = by_stack.into_iter().filter(|(frames, _)| !frames.is_empty()).collect();
-    all.sort_by(|a, b| (b.1.bytes, &a.0).cmp(&(a.1.bytes, &b.0)));
-    let site = |(frames, Amount { objects, bytes }): (Vec<&Frame>, _)| Site {
-        bytes,
-        objects,
-        frames: frames.into_iter().cloned().collect(),
-    };
-    all.into_iter().take(top).map(site).collect()
+
+    /// The lines that allocated the chosen groups, largest first.
+    pub fn sites(&self, chosen: impl Fn(Group) -> bool) -> Vec<Site> {
+        if self.groups.is_empty() {
+            return Vec::new();
+        }
+        let stacks = self.heap.stacks();
+        // By allocating frame: its total, and its whole stacks with their weights.
+        let mut by_frame = BTreeMap::<u32, (Amount, BTreeMap<u32, Amount>)>::new();
+        for (group, mass) in self.groups.iter().filter(|(group, _)| chosen(*group)) {
+            let trace = stacks.get(group.trace);
+            let Some(&first) = stacks.stacks[trace.stack as usize].first() else { continue };
+            let (total, whole) = by_frame.entry(first).or_default();
+            *total += mass.amount;
+            if mass.weight.bytes > 0 {
+                *whole.entry(trace.stack).or_default() += mass.weight;
+            }
+        }
+        let mut lines = BTreeMap::<u32, Line>::new();
+        for (first, (total, whole)) in by_frame {
+            if whole.is_empty() {
+                let line = lines.entry(first).or_default();
+                (line.bytes, line.objects) = (line.bytes + total.bytes as f64, line.objects + total.objects as f64);
+            }
+            let weights: Amount = whole.values().copied().sum();
+            for (&stack, weight) in &whole {
+                let stack = &stacks.stacks[stack as usize];
+                let own = stack.iter().position(|&frame| stacks.frames[frame as usize].is_application()).unwrap_or(0);
+                let line = lines.entry(stack[own]).or_default();
+                let bytes = total.bytes as f64 * weight.bytes as f64 / weights.bytes as f64;
+                line.bytes += bytes;
+                line.objects += total.objects as f64 * weight.objects as f64 / weights.objects as f64;
+                line.caller_known = true;
+                line.stacks.push((&stack[own..], bytes));
+                if own > 0 {
+                    line.estimated |= weights != total;
+                    *line.inside.entry(first).or_default() += bytes;
+                }
+            }
+        }
+        let mut sites: Vec<Site> = lines.into_iter().map(|(frame, line)| line.site(frame, stacks)).collect();
+        sites.sort_by(|a, b| (b.bytes, &a.frames).cmp(&(a.bytes, &b.frames)));
+        sites
+    }
+}
+
+fn add_chunk(heap: &Heap, chunk: usize, mut sums: FxHashMap<Group, Mass>) -> FxHashMap<Group, Mass> {
+    let (columns, stacks) = (&heap.columns, heap.stacks());
+    let run = heap.facts.sampling_bytes.map(|sampling_bytes| Run { uptime_ms: 0, sampling_bytes });
+    let [traces, nodes, levels, sizes] =
+        [&columns.trace, &columns.owner, &columns.level, &columns.shallow].map(|column| column.chunk(chunk));
+    traces.for_each(|at, trace| {
+        let (reachability, size) = (Reachability::ALL[levels.get(at) as usize], sizes.get(at));
+        if reachability != Reachability::Unreachable {
+            let group = Group { node: nodes.get(at) as NodeId, reachability, trace: trace as u32 };
+            let mass = sums.entry(group).or_default();
+            mass.amount += Amount::one(size);
+            match run {
+                // Other JVMs that record sites give every object its whole stack.
+                None => mass.weight += Amount::one(size),
+                Some(run) if stacks.get(group.trace).is_sampled => {
+                    let bytes = (run.weight(size) as u64).min(1 << 36).max(size);
+                    mass.weight += Amount { objects: (bytes / size.max(1)).max(1), bytes };
+                }
+                Some(_) => {}
+            }
+        }
+    });
+    sums
+}
+
+fn heaviest(weights: BTreeMap<u32, f64>) -> Option<(u32, f64)> {
+    weights.into_iter().max_by(|a, b| a.1.total_cmp(&b.1))
+}
+
+impl Line<'_> {
+    fn site(mut self, frame: u32, stacks: &Stacks) -> Site {
+        let (mut frames, half) = (vec![frame], self.stacks.iter().map(|stack| stack.1).sum::<f64>() / 2.0);
+        loop {
+            let (depth, mut callers) = (frames.len(), BTreeMap::new());
+            self.stacks.retain(|(stack, _)| stack.len() > depth && stack[depth - 1] == frames[depth - 1]);
+            self.stacks.iter().for_each(|(stack, bytes)| *callers.entry(stack[depth]).or_default() += bytes);
+            let Some((caller, _)) = heaviest(callers).filter(|&(_, bytes)| bytes > half) else { break };
+            frames.push(caller);
+        }
+        let named = |frame: u32| stacks.frames[frame as usize].clone();
+        Site {
+            bytes: self.bytes.round() as u64,
+            objects: (self.objects.round() as u64).max(1),
+            inside: heaviest(self.inside).filter(|&(_, bytes)| 2.0 * bytes > self.bytes).map(|inside| named(inside.0)),
+            estimated: self.estimated,
+            caller_unknown: !self.caller_known && !named(frame).is_application(),
+            frames: frames.into_iter().map(named).collect(),
+        }
+    }
 }

@@ -121,7 +121,7 @@ pub fn primitive_arrays(heap: &Heap, chunk: usize, mut visit: impl FnMut(ObjectI
     if objects.is_empty() {
         return;
     }
-    let offset = heap.columns.offset.with_chunk(chunk, |offsets| offsets.get(objects.start % CHUNK));
+    let offset = heap.columns.offset.chunk(chunk).get(objects.start % CHUNK);
     let mut items = Items::new(&heap.source, heap.classes().ids(), &heap.facts.spans, offset);
     for object in objects {
         let Some(record) = items.next(&mut drop) else { return };

@@ -120,7 +120,7 @@ pub enum Command {
     /// What grew between two dumps, and under which owner
     #[command(after_help = "Example:\n  rjvm-analyze compare monday.hprof tuesday.hprof")]
     Compare { old: PathBuf, new: PathBuf },
-    /// Query the tables classes, objects, refs and roots
+    /// Query the tables classes, objects, refs, roots and sites
     #[command(after_help = "Example:\n  rjvm-analyze sql app.hprof 'SELECT kind, count(*) FROM roots GROUP BY kind'")]
     Sql { dump: PathBuf, query: String },
     /// Write the SQL tables as plain rows, for any SQLite client

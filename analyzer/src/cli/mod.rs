@@ -3,6 +3,7 @@
 mod arguments;
 mod output;
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -18,21 +19,26 @@ use crate::analysis::loaders::Loaders;
 use crate::analysis::object::Inspection;
 use crate::analysis::paths::Paths;
 use crate::analysis::reachability::Scopes;
-use crate::analysis::sites::{Sites, sites};
+use crate::analysis::sites::Sites;
 use crate::analysis::threads::Threads;
 use crate::analysis::waste::Waste;
 use crate::heap::{Heap, require_dump};
 use crate::report::document::visible;
 use crate::report::{Extent, Report, dot};
-use crate::{Reachability, dump, explorer, gclog, redact, sql};
+use crate::{dump, explorer, gclog, redact, sql};
 use arguments::{Arguments, Command, Format};
 
 pub fn main() -> ExitCode {
     let arguments = Arguments::parse();
     crate::catch(|| arguments.run()).unwrap_or_else(|error| {
-        eprintln!("rjvm-analyze: {}", visible(&format!("{error:#}")));
+        complain(&format!("{error:#}"));
         ExitCode::from(2)
     })
+}
+
+/// Unlike `eprintln!`, it doesn't panic on a closed pipe.
+fn complain(message: &str) {
+    let _ = writeln!(std::io::stderr(), "rjvm-analyze: {}", visible(message));
 }
 
 impl Arguments {
@@ -55,7 +61,7 @@ impl Arguments {
             match () {
                 // A log that was just rotated is empty, and must not spoil `gc.log*`.
                 () if is_empty(file) && !files.iter().all(is_empty) => {
-                    eprintln!("rjvm-analyze: warning: {} is empty", visible(&file.display().to_string()))
+                    complain(&format!("warning: {} is empty", file.display()))
                 }
                 () if file.as_os_str() != "-" && dump::is_dump(file)? => dumps.push(file),
                 () if gclog::is_log(file) => logs.push(file),
@@ -80,7 +86,7 @@ impl Arguments {
         self.output.check([dump].into_iter())?;
         let heap = Heap::open(dump, &self.settings)?;
         self.output.check([heap.store.path()].into_iter())?;
-        heap.facts.damage.iter().for_each(|damage| eprintln!("rjvm-analyze: warning: {damage}"));
+        heap.facts.damage.iter().for_each(|damage| complain(&format!("warning: {damage}")));
         Ok(Arc::new(heap))
     }
 
@@ -124,15 +130,7 @@ impl Arguments {
             Command::Threads { dump } => out.show("Threads", &Threads::of(&*self.open(dump)?, top)),
             Command::Loaders { dump } => out.show("Class loaders", &Loaders::of(&*self.open(dump)?, top)),
             Command::Waste { dump } => out.show("Waste", &Waste::of(&*self.open(dump)?, top, out.show_values)),
-            Command::Sites { dump } => {
-                let heap = self.open(dump)?;
-                out.show(
-                    "Allocation sites",
-                    &Sites {
-                        sites: sites(&heap, top, |object| heap.reachability(object) != Reachability::Unreachable),
-                    },
-                )
-            }
+            Command::Sites { dump } => out.show("Allocation sites", &Sites::of(&*self.open(dump)?, top)),
             Command::Compare { old, new } => {
                 out.show("Growth", &Comparison::of(&*self.open(old)?, &*self.open(new)?, top))
             }
@@ -155,9 +153,11 @@ impl Arguments {
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(*shell, &mut Self::command(), "rjvm-analyze", &mut script);
-                out.write(&String::from_utf8(script)?)
+                // clap_complete spells the program's hyphen in two ways for bash, and no command's options would complete.
+                out.write(&String::from_utf8(script)?.replace("rjvm__subcmd__analyze", "rjvm__analyze"))
             }
-            Command::Man { folder } => clap_mangen::generate_to(Self::command(), folder)
+            Command::Man { folder } => std::fs::create_dir_all(folder)
+                .and_then(|()| clap_mangen::generate_to(Self::command(), folder))
                 .with_context(|| format!("cannot write in {}", folder.display())),
         }
     }

@@ -1,6 +1,7 @@
 //! The first, quick look at a dump: its names and stacks, and where its heap is.
 
 use anyhow::{Result, anyhow, bail};
+use rjvm_hprof::origin::Run;
 use rjvm_hprof::read::{self, FileHeader, RecordHeader, RecordKind};
 use rjvm_hprof::{Frame, IdSize, LoadClass, Trace};
 use rustc_hash::FxHashMap;
@@ -21,6 +22,8 @@ pub struct Outline {
     pub loaded: Vec<LoadClass>,
     pub frames: FxHashMap<u64, Frame>,
     pub traces: Vec<Trace>,
+    /// What rjava says of its run, with the id of that string.
+    pub run: Option<(u64, Run)>,
     /// Of the chosen heap.
     pub spans: Vec<Span>,
     /// How many heaps the file holds.
@@ -46,6 +49,7 @@ impl Outline {
             loaded: Vec::new(),
             frames: FxHashMap::default(),
             traces: Vec::new(),
+            run: None,
             spans: Vec::new(),
             heaps: 0,
             truncated: false,
@@ -123,6 +127,7 @@ impl Outline {
         match kind {
             RecordKind::String => {
                 let (id, text) = read::string(body, ids)?;
+                self.run = self.run.or_else(|| Some((id, Run::parse(text).filter(|run| run.sampling_bytes > 0)?)));
                 self.strings.insert(id, (self.text.len(), text.len() as u32));
                 self.text.extend_from_slice(text);
             }

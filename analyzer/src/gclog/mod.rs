@@ -23,7 +23,7 @@ use std::path::Path;
 
 pub use event::Collector;
 pub use options::{Moment, Options};
-pub use render::{conclusion, markdown, text};
+pub use render::{conclusion, show};
 pub use report::*;
 
 #[derive(Debug, thiserror::Error)]

@@ -17,6 +17,9 @@ pub struct RunReport {
     pub to_s: Option<f64>,
     /// Whether the log ends with the JVM's own exit record.
     pub exited: bool,
+    /// `--until` left out the end.
+    #[serde(skip)]
+    pub cut_short: bool,
     pub verdict: Verdict,
     /// Why, in a sentence.
     pub evidence: String,
@@ -29,6 +32,8 @@ pub struct RunReport {
     /// The live set: what the heap holds just after old garbage was reclaimed.
     pub old_gen: Trend,
     pub metaspace: Option<Trend>,
+    /// From the last old collection after which rjava listed any, fastest first.
+    pub growing_sites: Vec<GrowingSite>,
     pub pauses: u64,
     pub full_gcs: u64,
     pub total_pause_s: f64,
@@ -102,6 +107,18 @@ pub struct FloorPoint {
     pub live_bytes: u64,
     /// From a full collection or a count of live objects. The other estimates include some garbage.
     pub exact: bool,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct GrowingSite {
+    /// As in a stack trace.
+    pub frame: String,
+    /// What its live bytes gained in the `over_s` seconds up to `uptime_s`.
+    pub growth_bytes: u64,
+    pub over_s: f64,
+    pub uptime_s: Option<f64>,
+    pub live_bytes: u64,
+    pub objects: u64,
 }
 
 #[derive(Clone, Debug, Serialize)]

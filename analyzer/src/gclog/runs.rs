@@ -7,8 +7,8 @@ use super::csv::EventFile;
 use super::event::{Event, Kind, Signs, Stamp, Usage};
 use super::figures::{Figures, Jvm};
 use super::parse::{Fact, Item, Writer};
-use super::report::{RunReport, Unread};
-use super::{Error, Options};
+use super::report::{GrowingSite, RunReport, Unread};
+use super::{Error, Moment, Options};
 
 /// More JVM runs than this in one report are refused: each costs memory, and nobody can read them.
 const MAX_RUNS: usize = 5000;
@@ -112,6 +112,7 @@ impl<'a> Runs<'a> {
             Item::Event(event) => return self.event(event),
             Item::Detail(id, detail) => self.stream.1.assembler.add(*id, *detail),
             Item::Fact(fact) => return self.fact(*fact),
+            Item::Site(stamp, rank, site) => self.growing_site(stamp, *rank, site),
             Item::Unread(line) => self.header().unread.add(line),
         }
         Ok(())
@@ -139,6 +140,24 @@ impl<'a> Runs<'a> {
 
     fn header(&mut self) -> &mut Header {
         self.stream.1.header.get_or_insert_default()
+    }
+
+    /// Each list replaces the one before.
+    fn growing_site(&mut self, stamp: &Stamp, rank: u64, site: &GrowingSite) {
+        const MOST: usize = 20;
+        let Some(index) = self.stream.1.run else { return };
+        let jvm = &mut self.runs[index].jvm;
+        let uptime_s = jvm.uptime(stamp);
+        let after = |moment: Option<Moment>| moment?.until(stamp, uptime_s);
+        if after(self.options.since).is_some_and(|after| after < 0.0) || after(self.options.until) > Some(0.0) {
+            return;
+        }
+        if rank == 1 {
+            jvm.growing_sites.clear();
+        }
+        if jvm.growing_sites.len() < MOST {
+            jvm.growing_sites.push(GrowingSite { uptime_s, ..site.clone() });
+        }
     }
 
     fn fact(&mut self, fact: Fact) -> Result<(), Error> {

@@ -13,6 +13,7 @@ mod referrers;
 mod retained;
 mod roots;
 mod search;
+pub mod stacks;
 
 use std::path::Path;
 
@@ -141,7 +142,7 @@ pub fn build(input: Input, path: &Path, writer: &Writer, settings: &Settings, pr
     for (object, largest) in wide.iter().zip(&largest) {
         writer.summary(format!("largest {}", object.0), largest);
     }
-    let stacks = roots::stacks(&outline);
+    let stacks = stacks::Stacks::new(&outline);
     writer.summary("owners", &owners);
     writer.summary("roots", &roots);
     writer.summary("stacks", &stacks);
@@ -160,6 +161,8 @@ pub fn build(input: Input, path: &Path, writer: &Writer, settings: &Settings, pr
         spans: outline.spans,
         compressed,
         has_allocation_traces,
+        uptime_ms: outline.run.map(|(_, run)| run.uptime_ms),
+        sampling_bytes: outline.run.map(|(_, run)| run.sampling_bytes),
         wide,
         objects,
         edges_by_chunk,

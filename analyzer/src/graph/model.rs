@@ -6,7 +6,7 @@ use std::ops::AddAssign;
 use serde::{Deserialize, Serialize};
 
 use crate::dump::census::Records;
-use crate::dump::classes::{ClassId, Classes};
+use crate::dump::classes::{ClassId, Classes, is_platform_name};
 use crate::dump::items::Span;
 
 /// Class objects are numbered from 1, and the other objects follow in the order of the file. 0 is no object:
@@ -128,6 +128,13 @@ pub struct Frame {
     pub native: bool,
 }
 
+impl Frame {
+    /// Whether it is the application's or a library's, and not the JDK's.
+    pub fn is_application(&self) -> bool {
+        !is_platform_name(&self.class)
+    }
+}
+
 impl fmt::Display for Frame {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}.{}(", self.class, self.method)?;
@@ -137,20 +144,6 @@ impl fmt::Display for Frame {
             (_, file, 0) => write!(f, "{file})"),
             (_, file, line) => write!(f, "{file}:{line})"),
         }
-    }
-}
-
-/// The dump's traces, by serial.
-#[derive(Default, Serialize, Deserialize)]
-pub struct Stacks {
-    pub frames: Vec<Frame>,
-    /// Indexes of frames, innermost first.
-    pub traces: rustc_hash::FxHashMap<u32, Vec<u32>>,
-}
-
-impl Stacks {
-    pub fn trace(&self, serial: u32) -> impl Iterator<Item = &Frame> {
-        self.traces.get(&serial).into_iter().flatten().map(|&frame| &self.frames[frame as usize])
     }
 }
 
@@ -220,6 +213,9 @@ pub struct Facts {
     pub spans: Vec<Span>,
     pub compressed: bool,
     pub has_allocation_traces: bool,
+    /// Of an rjava dump with sites: the JVM's uptime in milliseconds, and the mean bytes between samples.
+    pub uptime_ms: Option<u64>,
+    pub sampling_bytes: Option<u64>,
     /// The objects whose [`Largest`] is stored, in order.
     pub wide: Vec<ObjectId>,
     // The lengths of columns. Those by object also have an entry for object 0.

@@ -1,40 +1,12 @@
-//! The dump's roots, threads and stacks, in the graph's terms.
+//! The dump's roots and threads, in the graph's terms.
 
 use rjvm_hprof::RootKind as Dumped;
 use rustc_hash::FxHashMap;
 
 use super::addresses::AddressMap;
-use super::model::{Frame, ObjectId, Root, RootKind, Stacks, Thread};
+use super::model::{ObjectId, Root, RootKind, Thread};
 use crate::dump::census::Census;
-use crate::dump::classes::{Classes, source_name};
-use crate::dump::outline::Outline;
-
-pub fn stacks(outline: &Outline) -> Stacks {
-    let class_names: FxHashMap<u32, u64> = outline.loaded.iter().map(|class| (class.serial, class.name)).collect();
-    let (mut stacks, mut numbers, mut by_id) = (Stacks::default(), FxHashMap::default(), FxHashMap::default());
-    for trace in &outline.traces {
-        let frames = trace.frames.iter().map(|&id| {
-            *by_id.entry(id).or_insert_with(|| {
-                // HotSpot gives every frame of every thread an id of its own.
-                let dumped = outline.frames.get(&id).copied().unwrap_or_default();
-                *numbers.entry((dumped.class_serial, dumped.method, dumped.line)).or_insert_with(|| {
-                    let class = class_names.get(&dumped.class_serial).and_then(|&name| outline.string(name));
-                    stacks.frames.push(Frame {
-                        class: class.map_or_else(|| "?".into(), |name| source_name(&name)),
-                        method: outline.string(dumped.method).unwrap_or_else(|| "?".into()),
-                        file: outline.string(dumped.file).filter(|file| file != "Unknown Source").unwrap_or_default(),
-                        line: dumped.line.max(0) as u32,
-                        native: dumped.line == rjvm_hprof::Frame::NATIVE_LINE,
-                    });
-                    stacks.frames.len() as u32 - 1
-                })
-            })
-        });
-        let frames = frames.collect();
-        stacks.traces.insert(trace.serial, frames);
-    }
-    stacks
-}
+use crate::dump::classes::Classes;
 
 /// The roots, sorted and without repeats. Permanent classes are among them, whatever the dump says: nothing
 /// can free them, and a path that starts at a static field is the one that people look for.

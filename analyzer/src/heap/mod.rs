@@ -16,7 +16,8 @@ use crate::dump::outline::Outline;
 use crate::dump::source::{Files, Source};
 use crate::dump::{self, gzip};
 use crate::graph::edges::first_edge_key;
-use crate::graph::model::{Amount, Facts, Largest, ObjectId, Reachability, Root, Slot, Stacks};
+use crate::graph::model::{Amount, Facts, Largest, ObjectId, Reachability, Root, Slot};
+use crate::graph::stacks::{Stacks, Trace};
 use crate::graph::{self, Input};
 use crate::progress::Progress;
 use crate::store::writer::Writer;
@@ -393,6 +394,14 @@ impl Heap {
 
     pub fn stacks(&self) -> &Stacks {
         self.stacks.get_or_init(|| self.store.summary("stacks"))
+    }
+
+    /// Where and when the object was allocated.
+    pub fn origin(&self, object: ObjectId) -> Trace {
+        if !self.facts.has_allocation_traces {
+            return Trace::default();
+        }
+        self.stacks().get(self.columns.trace.get(object.index()) as u32)
     }
 
     pub fn owners(&self) -> &OwnerTree {

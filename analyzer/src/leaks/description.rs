@@ -1,11 +1,10 @@
 //! Words a finding: its paths, its holder, its size and its summary.
 
 use super::piles::{Form, Pile, Survey};
-use super::{Candidate, Finding, Suspect, ownership};
+use super::{Age, Candidate, Finding, Kind, Pattern, Suspect, ownership};
 use crate::analysis::by_class;
-use crate::analysis::sites::sites;
-use crate::dump::classes::is_platform_name;
-use crate::graph::model::{ObjectId, RootKind};
+use crate::analysis::sites::{Birth, Group, Site};
+use crate::graph::model::{ObjectId, Reachability, RootKind};
 use crate::heap::Heap;
 use crate::heap::owner_tree::NodeId;
 use crate::heap::paths::Path;
@@ -57,8 +56,7 @@ pub(super) fn describe(survey: &Survey, finding: &Finding, co_owners: &[Pile], c
     } else {
         std::iter::once(pile).chain(co_owners).map(|pile| pile.node).collect()
     };
-    let (mut members, elsewhere) = (tree.under(&nodes), tree.under(&pile.inner));
-    members.iter_mut().zip(elsewhere).for_each(|(member, elsewhere)| *member &= !elsewhere);
+    let members = survey.members(pile, &nodes);
     let retained_bytes = if nodes.is_empty() { pile.bytes } else { ownership::retained(survey, &nodes, &members) };
     let contents = finding.contents.clone().unwrap_or_else(|| {
         let inside = (1..members.len()).filter(|&node| members[node]);
@@ -69,6 +67,17 @@ pub(super) fn describe(survey: &Survey, finding: &Finding, co_owners: &[Pile], c
             8,
         )
     });
+
+    let (allocated_at, births) = origins(survey, finding, &members);
+    // One array that is replaced as it grows is only as old as its last copy.
+    let age = survey.timeline.filter(|_| pile.form != Form::Lump || nodes.is_empty()).and_then(|run| run.age(&births));
+    let (kind, detail) = match age {
+        Some(age) if finding.kind == Kind::Spike && age.outlasts_a_request() => (Kind::Collection, ""),
+        Some(Age { pattern: Pattern::Burst, .. }) if finding.kind.is_plain() && stack_holder.is_some() => {
+            (Kind::Spike, "Only a running method holds it, so it may be one huge request.")
+        }
+        _ => (finding.kind, &*finding.detail),
+    };
 
     let holder = finding.holder.clone().or_else(|| holders.first().cloned().filter(|_| stack_holder.is_none()));
     let summary = if nodes.is_empty() {
@@ -85,12 +94,23 @@ pub(super) fn describe(survey: &Survey, finding: &Finding, co_owners: &[Pile], c
         };
         let size = format!("{}, {} of the live heap", bytes(retained_bytes), percent(retained_bytes, tree[0].total));
         let lead = finding.lead.clone().unwrap_or_else(|| format!("{subject} holds {}", what_piles_up(survey, pile)));
-        format!("{lead}. That retains {size}.{also} {}", finding.detail).trim_end().into()
+        format!("{lead}. That retains {size}.{also} {detail}").trim_end().into()
+    };
+    let summary = age.into_iter().fold(summary, |summary, age| format!("{summary} {}", age.in_words()));
+    let advice = match age.map(|age| age.pattern).filter(|_| kind.is_plain()) {
+        Some(Pattern::FilledOnce) => {
+            "This is a cache or a table, not a leak. If it takes too much of the heap, load less of it or raise -Xmx."
+        }
+        Some(Pattern::Burst) => {
+            "It may be one huge request, entries that soon go again, or a leak that has just begun. Limit what one \
+             request can add; a later dump shows whether it stays."
+        }
+        _ => kind.advice(),
     };
     let suspect = Suspect {
-        kind: finding.kind,
+        kind,
         summary,
-        advice: finding.kind.advice().into(),
+        advice: advice.into(),
         holder,
         address: format!("0x{:x}", heap.address(object)),
         count: pile.count,
@@ -100,11 +120,29 @@ pub(super) fn describe(survey: &Survey, finding: &Finding, co_owners: &[Pile], c
         paths,
         contents,
         stack: finding.stack.clone(),
-        allocated_at: sites(heap, 5, |object| members[heap.owner(object)]),
-        births: Vec::new(),
+        allocated_at,
+        births,
+        age,
         values: Vec::new(),
     };
-    Candidate { suspect, nodes, convincing }
+    Candidate { suspect, nodes, convincing, weight: finding.weight }
+}
+
+/// Where and when a finding's objects were allocated. `members` marks their nodes, if they are those under its pile.
+fn origins(survey: &Survey, finding: &Finding, members: &[bool]) -> (Vec<Site>, Vec<Birth>) {
+    let (under, on_stack) = (survey.tree.under(&[finding.pile.node]), survey.on_stack());
+    let chosen = |group: Group| match finding.kind {
+        Kind::FinalizerBacklog => group.reachability == Reachability::Finalizer,
+        Kind::Threads => under[group.node] && !on_stack[group.node],
+        _ => members[group.node],
+    };
+    let mut sites = survey.allocations.sites(chosen);
+    // A frame of the JDK with no sample has little, and would only push aside the line that a user can act on.
+    let (known, unknown): (Vec<_>, Vec<_>) = sites.iter().partition(|site| !site.caller_unknown);
+    let [known, unknown] = [known, unknown].map(|sites| sites.iter().map(|site| site.bytes).sum::<u64>());
+    sites.retain(|site| !site.caller_unknown || 50 * known < unknown);
+    sites.truncate(5);
+    (sites, survey.allocations.births(chosen))
 }
 
 fn what_piles_up(survey: &Survey, pile: &Pile) -> String {
@@ -136,7 +174,7 @@ fn local_in_words(heap: &Heap, object: ObjectId, path: &Path) -> Option<String> 
     let thread = heap.facts.threads.iter().find(|thread| thread.object == root);
     let mut callers =
         thread.into_iter().flat_map(|thread| heap.stacks().trace(thread.trace)).skip_while(|&inner| inner != frame);
-    let own = callers.find(|outer| !is_platform_name(&outer.class)).filter(|&own| own != frame);
+    let own = callers.find(|outer| outer.is_application()).filter(|&own| own != frame);
     let own = own.map_or(String::new(), |own| format!(", called from {own},"));
     Some(format!("In thread \"{}\", a local of {frame}{own}", path.thread.as_ref()?))
 }

@@ -22,6 +22,13 @@ macro_rules! kinds {
     };
 }
 
+impl Kind {
+    /// Whether nothing but its size is wrong with it, so that a cache may look the same.
+    pub fn is_plain(self) -> bool {
+        matches!(self, Self::Collection | Self::LinkedChain)
+    }
+}
+
 kinds! {
     Collection: "a collection that only grows",
         "Find the code that adds to it, and remove each entry when its work is over, also on error paths. If it \

@@ -1,9 +1,10 @@
 //! Leak suspects: what piles up, who holds it, and what kind of leak that is.
 //!
 //! `piles` finds the places and `recognition` their kinds, `symptoms` adds leaks that take little heap, and
-//! `ownership` finds second owners and exact sizes. This module chooses among them and ranks them, and
+//! `ownership` finds second owners and exact sizes, and `age` reads the times of birth. This module chooses among them and ranks them, and
 //! `description` words them.
 
+mod age;
 mod description;
 mod kind;
 mod ownership;
@@ -15,7 +16,7 @@ use std::cmp::Reverse;
 
 use serde::{Deserialize, Serialize};
 
-use crate::analysis::sites::Site;
+use crate::analysis::sites::{Allocations, Birth, Site};
 use crate::analysis::{ClassAmount, compare, threads};
 
 use crate::graph::model::{Frame, ObjectId, Reachability};
@@ -24,6 +25,8 @@ use crate::heap::owner_tree::NodeId;
 use crate::heap::paths::Path;
 
 use crate::report::units::bytes;
+use age::Timeline;
+pub use age::{Age, Pattern};
 use description::{describe, values};
 pub use kind::Kind;
 use piles::{Form, Pile, Survey};
@@ -48,14 +51,33 @@ pub struct Suspect {
     pub stack: Vec<Frame>,
     pub allocated_at: Vec<Site>,
     pub births: Vec<Birth>,
+    pub age: Option<Age>,
     /// A few entries, if heap contents were asked for.
     pub values: Vec<String>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Birth {
-    pub uptime_s: f64,
-    pub bytes: u64,
+impl Suspect {
+    /// Whether it was seen to stand still, between two dumps or by its births. Only for a plain pile does that
+    /// clear it: dead loaders or cancelled timers are a fault even if no more come.
+    pub fn is_settled(&self) -> bool {
+        match self.growth_bytes {
+            Some(growth) => growth <= 0,
+            None => self.kind.is_plain() && self.age.is_some_and(|age| age.pattern == Pattern::FilledOnce),
+        }
+    }
+
+    pub fn title(&self) -> &'static str {
+        match self.age.map(|age| age.pattern) {
+            _ if self.kind.is_plain() && self.is_settled() => "data that is not growing",
+            Some(Pattern::Burst) if self.kind.is_plain() => "data that arrived all at once",
+            _ => self.kind.title(),
+        }
+    }
+
+    /// The application's line that allocated most of it.
+    pub fn allocating_line(&self) -> Option<&Frame> {
+        self.allocated_at.first()?.frames.first().filter(|frame| frame.is_application())
+    }
 }
 
 /// A pile whose kind is known.
@@ -104,17 +126,31 @@ struct Candidate {
     nodes: Vec<NodeId>,
     /// It is a suspect from one dump alone.
     convincing: bool,
+    weight: u64,
+}
+
+impl Candidate {
+    /// A leak comes before one huge request, and that before a cache. Among equals, what was born lately counts.
+    fn rank(&self) -> Option<(Pattern, Reverse<u64>)> {
+        let (kind, age) = (self.suspect.kind, self.suspect.age?);
+        let (pattern, share) = match kind {
+            Kind::Spike => (age.pattern.max(Pattern::Burst), 1.0),
+            _ if kind.is_plain() => (age.pattern, (2.0 * age.recent_share).clamp(0.001, 1.0)),
+            _ => (Pattern::Growing, 1.0),
+        };
+        Some((pattern, Reverse((self.weight as f64 * share) as u64)))
+    }
 }
 
 /// Likeliest first. `older` is an earlier dump of the same program.
 pub fn suspects(heap: &Heap, older: Option<&Heap>, show_values: bool) -> Vec<Suspect> {
     let strong = heap.total(Reachability::Strong).bytes;
     // Growth can convict a pile that is too small to stand out.
-    let least = if older.is_some() { (strong / 100).max(256 << 10).min(strong / 10) } else { strong / 10 };
+    let least = if older.is_some() { least_that_grows(strong) } else { strong / 10 };
     let mut candidates = heap.store.remembered(&format!("suspects above {least}"), || candidates(heap, least));
     if let Some(older) = older {
         let earlier = compare::earlier(older, heap);
-        for Candidate { suspect, nodes, convincing } in &mut candidates {
+        for Candidate { suspect, nodes, convincing, .. } in &mut candidates {
             let (now, before) = nodes
                 .iter()
                 .fold((0, 0), |sum, &node| (sum.0 + heap.owners()[node].total, sum.1 + earlier[node].bytes));
@@ -141,11 +177,27 @@ pub fn suspects(heap: &Heap, older: Option<&Heap>, show_values: bool) -> Vec<Sus
     suspects
 }
 
+fn least_that_grows(strong: u64) -> u64 {
+    (strong / 100).max(256 << 10).min(strong / 10)
+}
+
 fn candidates(heap: &Heap, least: u64) -> Vec<Candidate> {
-    let survey =
-        Survey { heap, tree: heap.owners(), least: least.max(1), out_of_memory: threads::failing(heap).is_some() };
+    let (tree, out_of_memory, allocations) = (heap.owners(), threads::failing(heap).is_some(), Allocations::of(heap));
+    let timeline = heap.facts.uptime_ms.and_then(|uptime| {
+        Timeline::new(&allocations.births(|group| group.node != 0), uptime as f64 / 1e3, out_of_memory)
+    });
+    let (allocations, timeline) = (&allocations, timeline.as_ref());
+    let survey = Survey { heap, tree, least: least.max(1), out_of_memory, allocations, timeline };
     let symptoms = symptoms::symptoms(&survey);
     let mut piles = survey.piles(0);
+    if timeline.is_some() {
+        let is_above = |upper: &Pile, lower: &Pile| tree.ancestors(lower.node).any(|node| node == upper.node);
+        let mut small = Survey { least: least_that_grows(tree[0].total).max(1), ..survey }.piles(0);
+        small.retain(|pile| {
+            !piles.iter().any(|large| is_above(large, pile) || is_above(pile, large)) && grows_evenly(&survey, pile)
+        });
+        piles.extend(small);
+    }
     piles.retain(|pile| !is_bookkeeping(&survey, pile, !symptoms.is_empty()));
     let recognised = piles.iter().map(|pile| recognition::recognise(&survey, pile)).filter(|finding| {
         let explains = |symptom: &Finding| match symptom.kind {
@@ -181,6 +233,9 @@ fn candidates(heap: &Heap, least: u64) -> Vec<Candidate> {
         owners.dedup_by_key(|owner| owner.node);
         candidates.push(describe(&survey, finding, &owners, *convincing));
     }
+    if timeline.is_some() {
+        candidates.sort_by_key(|candidate| candidate.rank().unwrap_or((Pattern::Growing, Reverse(candidate.weight))));
+    }
     candidates
 }
 
@@ -192,15 +247,21 @@ fn is_bookkeeping(survey: &Survey, pile: &Pile, has_symptoms: bool) -> bool {
         || (has_symptoms && is("java.lang.ref.PhantomReference"))
 }
 
+/// Whether its births convict a pile, however small a part of the heap it is.
+fn grows_evenly(survey: &Survey, pile: &Pile) -> bool {
+    survey.timeline.filter(|_| pile.bytes >= 1 << 20 && pile.form != Form::Lump).is_some_and(|timeline| {
+        let members = survey.members(pile, &[pile.node]);
+        timeline.grows_evenly(&survey.allocations.births(|group| members[group.node]))
+    })
+}
+
 /// Whether one dump is enough to call a pile a suspect.
 fn is_convincing(survey: &Survey, finding: &Finding) -> bool {
     let (heap, tree, pile) = (survey.heap, survey.tree, &finding.pile);
     let (strong, sample) = (tree[0].total, tree[pile.node].sample);
     // A bare array can't grow, so it has to stand out more.
     let is_array = pile.form == Form::Container && tree[pile.node].own.objects == 1 && heap.class(sample).is_array();
-    if pile.bytes < strong / if is_array { 3 } else { 10 } {
-        return false;
-    }
+    let stands_out = pile.bytes >= strong / if is_array { 3 } else { 10 };
     let generic = matches!(finding.kind, Kind::Collection | Kind::LinkedChain | Kind::Spike | Kind::ThreadLocal);
     let under = tree.under(&[pile.node]);
     let involves_application = tree
@@ -222,5 +283,6 @@ fn is_convincing(survey: &Survey, finding: &Finding) -> bool {
     // Only a subclass of LinkedHashMap can evict, and access order is how it does that.
     let store = heap.delegate(sample).unwrap_or(sample);
     let evicts = !heap.class(store).platform && heap.integer(store, "java.util.LinkedHashMap.accessOrder") == Some(1);
-    pile.bytes >= (8 * (strong - pile.bytes.min(strong))).clamp(16 << 10, floor) && (survey.out_of_memory || !evicts)
+    let is_large = stands_out && pile.bytes >= (8 * (strong - pile.bytes.min(strong))).clamp(16 << 10, floor);
+    (is_large && (survey.out_of_memory || !evicts)) || (involves_application && !evicts && grows_evenly(survey, pile))
 }

@@ -13,12 +13,6 @@ use crate::store::CHUNK;
 
 const SAMPLE: usize = 24;
 
-/// For each node, whether only stacks hold its objects.
-fn on_stack(survey: &Survey) -> Vec<bool> {
-    let locals: Vec<_> = (1..survey.tree.nodes.len()).filter(|&node| survey.tree[node].slot == Slot::LOCAL).collect();
-    survey.tree.under(&locals)
-}
-
 /// Whether `source` would keep `target` alive by itself.
 fn holds(heap: &Heap, source: ObjectId, target: ObjectId) -> bool {
     heap.reachability(source) == Reachability::Strong && heap.slot_between(source, target) < Slot::LOCAL
@@ -27,7 +21,7 @@ fn holds(heap: &Heap, source: ObjectId, target: ObjectId) -> bool {
 /// Other piles that hold much of the same contents. Emptying one alone would free little.
 pub fn co_owners(survey: &Survey, pile: &Pile) -> Vec<Pile> {
     let (heap, tree) = (survey.heap, survey.tree);
-    let (under, on_stack) = (tree.under(&[pile.node]), on_stack(survey));
+    let (under, on_stack) = (tree.under(&[pile.node]), survey.on_stack());
     let mut owners: Vec<Pile> = Vec::new();
     let itself = (pile.form == Form::Chain).then_some(pile.node);
     for node in itself
@@ -77,7 +71,7 @@ pub fn retained(survey: &Survey, tops: &[NodeId], members: &[bool]) -> u64 {
         }
     }
     // Otherwise take away whatever something outside also holds.
-    let (on_stack, shared) = (on_stack(survey), &heap.columns.shared);
+    let (on_stack, shared) = (survey.on_stack(), &heap.columns.shared);
     let may_escape = |object: ObjectId| {
         let node = heap.owner(object);
         members[node] && !tops.contains(&node)

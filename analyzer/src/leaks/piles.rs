@@ -1,5 +1,7 @@
 //! Where memory piles up: places in the owner tree at which a few objects hold many.
 
+use super::age::Timeline;
+use crate::analysis::sites::Allocations;
 use crate::graph::model::Slot;
 use crate::heap::Heap;
 use crate::heap::collections::Role;
@@ -44,6 +46,9 @@ pub struct Survey<'a> {
     /// Smaller piles are of no interest.
     pub least: u64,
     pub out_of_memory: bool,
+    pub allocations: &'a Allocations<'a>,
+    /// Where the dump has times of birth.
+    pub timeline: Option<&'a Timeline>,
 }
 
 impl Survey<'_> {
@@ -61,6 +66,18 @@ impl Survey<'_> {
 
     pub fn is_on_stack(&self, node: NodeId) -> bool {
         self.tree.ancestors(node).any(|above| self.tree[above].slot == Slot::LOCAL)
+    }
+
+    /// For each node, whether it is under one of `tops` and in none of the piles inside `pile`.
+    pub fn members(&self, pile: &Pile, tops: &[NodeId]) -> Vec<bool> {
+        let (under, elsewhere) = (self.tree.under(tops), self.tree.under(&pile.inner));
+        under.into_iter().zip(elsewhere).map(|(under, elsewhere)| under && !elsewhere).collect()
+    }
+
+    /// For each node, whether only stacks hold its objects.
+    pub fn on_stack(&self) -> Vec<bool> {
+        let locals: Vec<_> = (1..self.tree.nodes.len()).filter(|&node| self.tree[node].slot == Slot::LOCAL).collect();
+        self.tree.under(&locals)
     }
 
     /// The node as a pile, however small.

@@ -8,7 +8,6 @@ use rustc_hash::{FxHashMap, FxHashSet, FxHasher};
 use super::piles::{Form, Pile, Survey, THREAD_LOCAL_MAP};
 use super::{Finding, Kind};
 use crate::analysis::threads;
-use crate::dump::classes::is_platform_name;
 use crate::graph::model::{ObjectId, Reachability, Slot};
 use crate::heap::Heap;
 use crate::heap::collections::Role;
@@ -121,7 +120,7 @@ impl Scene<'_> {
             workers.into_iter().filter_map(|worker| heap.get(worker.value?, "thread")).collect();
         let doing = heap.facts.threads.iter().filter(|thread| workers.contains(&thread.object)).filter_map(|thread| {
             let stack = || heap.stacks().trace(thread.trace);
-            let frame = stack().find(|frame| !is_platform_name(&frame.class)).or_else(|| stack().next())?;
+            let frame = stack().find(|frame| frame.is_application()).or_else(|| stack().next())?;
             Some((threads::state(heap, thread.object).unwrap_or("running"), frame))
         });
         let detail = match most_common(doing) {
@@ -315,7 +314,7 @@ impl Scene<'_> {
         }
         // A field of an object that `main` or `run` keeps in a local lives as long as the thread does.
         let path = heap.fold(&chain)?;
-        let outermost = heap.stacks().trace(thread.trace).filter(|frame| !is_platform_name(&frame.class)).last();
+        let outermost = heap.stacks().trace(thread.trace).filter(|frame| frame.is_application()).last();
         let lasts = path.frame.as_ref() == outermost || path.frame.as_ref().is_some_and(|frame| frame.method == "run");
         let long_lived = lasts && path.holder().is_some_and(|step| step.application);
         (!long_lived).then(|| {

@@ -6,7 +6,6 @@ use super::piles::{Form, Pile, Survey};
 use super::{Finding, Kind};
 use crate::analysis::finalizers::Finalizers;
 use crate::analysis::{by_class, loaders, threads};
-use crate::dump::classes::is_platform_name;
 use crate::graph::model::{Amount, ObjectId, Reachability};
 use crate::heap::Heap;
 use crate::heap::owner_tree::{NodeId, spread};
@@ -123,7 +122,7 @@ fn finalizer_backlog(survey: &Survey) -> Option<Finding> {
     let stack: Vec<_> =
         finalizers.thread.iter().flat_map(|thread| &thread.frames).map(|frame| frame.frame.clone()).collect();
     if let Some((thread, frame)) =
-        finalizers.thread.as_ref().zip(stack.iter().find(|frame| !is_platform_name(&frame.class)).or(stack.first()))
+        finalizers.thread.as_ref().zip(stack.iter().find(|frame| frame.is_application()).or(stack.first()))
     {
         summary += &format!(" The finalizer thread is {} in {frame}.", thread.state.as_deref().unwrap_or("running"));
     }
@@ -169,7 +168,7 @@ fn threads(survey: &Survey) -> Option<Finding> {
         let mut pattern: Vec<char> =
             heap.thread_name(thread.object).chars().map(|c| if c.is_ascii_digit() { '#' } else { c }).collect();
         pattern.dedup_by(|a, b| *a == '#' && *b == '#');
-        groups.entry((String::from_iter(pattern), heap.stacks().traces.get(&thread.trace))).or_default().push(thread);
+        groups.entry((String::from_iter(pattern), heap.stacks().get(thread.trace).stack)).or_default().push(thread);
     }
     // The idle workers of one bounded pool are as many as it was meant to have.
     let pool = |thread: ObjectId| {
@@ -191,7 +190,7 @@ fn threads(survey: &Survey) -> Option<Finding> {
     let stack: Vec<_> = heap.stacks().trace(members[0].trace).cloned().collect();
     let place = stack
         .iter()
-        .find(|frame| !is_platform_name(&frame.class))
+        .find(|frame| frame.is_application())
         .or(stack.first())
         .map_or(String::new(), |frame| format!(" in {frame}"));
     let retained = members.iter().map(|thread| heap.retained(thread.object)).sum();

@@ -1,14 +1,16 @@
-//! Inline SVG: a treemap of retained memory, and a GC log's series over time.
+//! Inline SVG: a treemap of retained memory, a suspect's births, and a GC log's series over time.
 
 use maud::{Markup, html};
 
-use super::document::visible;
-use super::units::bytes;
+use super::document::{Block, Cell, visible};
+use super::units::{bytes, seconds};
 use crate::analysis::dominators::{Dominators, Node};
+use crate::analysis::sites::Birth;
 use crate::gclog::{RunReport, Sample};
 
 const COLOURS: [&str; 8] = ["#3b7dd8", "#e07b39", "#3fa66b", "#c8559b", "#8a6fd1", "#c9a227", "#2aa3b3", "#d0564c"];
 const WIDTH: f64 = 1000.0;
+const QUARTERS: [f64; 5] = [0.0, 0.25, 0.5, 0.75, 1.0];
 
 /// Left, top, width, height.
 type Area = [f64; 4];
@@ -54,6 +56,39 @@ fn short(value: f64) -> String {
     format!("{value:.1}")
 }
 
+/// A bar for each epoch of the run.
+pub fn births(births: &[Birth], uptime_s: f64) -> Option<Block> {
+    const BARS: [char; 9] = ['·', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+    let (most, end) =
+        (births.iter().map(|birth| birth.bytes).max()?.max(1), uptime_s.max(births.last()?.until_s).max(1e-3));
+    let epoch = births.iter().map(|birth| birth.until_s - birth.uptime_s).fold(end / 64.0, f64::max);
+    let mut bars = vec![BARS[0]; (end / epoch - 1e-6).ceil().max(1.0) as usize];
+    for birth in births {
+        let at = ((birth.uptime_s / epoch).round() as usize).min(bars.len() - 1);
+        bars[at] = BARS[(8.0 * birth.bytes as f64 / most as f64).ceil() as usize];
+    }
+    let caption = format!("Live bytes by time of birth, up to {} in {}", bytes(most), seconds(epoch));
+    let line = format!("0 s {} {}", String::from_iter(bars), seconds(end));
+    let (x, height) = (|time: f64| 70.0 + 890.0 * time / end, |birth: &Birth| 90.0 * birth.bytes as f64 / most as f64);
+    let figure = html! { figure {
+        figcaption { b { (caption) } }
+        svg viewBox="0 0 1000 125" role="img" aria-label=(caption) {
+            @for (y, value) in [(10, most), (100, 0)] {
+                line.grid x1="70" x2="960" y1=(y) y2=(y) {}
+                text x="64" y=(y + 4) text-anchor="end" { (bytes(value)) }
+            }
+            @for birth in births {
+                rect x=(short(x(birth.uptime_s))) y=(short(100.0 - height(birth))) height=(short(height(birth)))
+                    width=(short(x(birth.until_s) - x(birth.uptime_s))) fill=(COLOURS[0]) {
+                    title { (bytes(birth.bytes)) " from " (seconds(birth.uptime_s)) " to " (seconds(birth.until_s)) }
+                }
+            }
+            @for part in QUARTERS { text x=(short(x(end * part))) y="118" text-anchor="middle" { (seconds(end * part)) } }
+        }
+    } };
+    Some(Block::Figure(figure, vec![Cell::from(caption + ":"), line.into()]))
+}
+
 struct Line {
     name: String,
     colour: usize,
@@ -66,9 +101,8 @@ fn chart(title: &str, lines: &[Line], unit: fn(f64) -> String) -> Markup {
     let points = || lines.iter().flat_map(|line| &line.points);
     let (start, end) = points().fold((f64::MAX, 0.0_f64), |(start, end), point| (start.min(point.0), end.max(point.0)));
     let top = points().fold(f64::MIN_POSITIVE, |top, point| top.max(point.1));
-    let x = |seconds: f64| 70.0 + 890.0 * (seconds - start) / (end - start).max(1e-9);
+    let x = |time: f64| 70.0 + 890.0 * (time - start) / (end - start).max(1e-9);
     let y = |value: f64| 215.0 - 205.0 * value / top;
-    let quarters = [0.0, 0.25, 0.5, 0.75, 1.0];
     html! { @if !lines.is_empty() { figure {
         figcaption.legend {
             span { b { (title) } }
@@ -78,10 +112,10 @@ fn chart(title: &str, lines: &[Line], unit: fn(f64) -> String) -> Markup {
             }
         }
         svg viewBox="0 0 1000 240" role="img" aria-label=(title) {
-            @for part in quarters {
+            @for part in QUARTERS {
                 line.grid x1="70" x2="960" y1=(short(y(top * part))) y2=(short(y(top * part))) {}
                 text x="64" y=(short(y(top * part) + 4.0)) text-anchor="end" { (unit(top * part)) }
-                text x=(short(70.0 + 890.0 * part)) y="233" text-anchor="middle" { (short(start + (end - start) * part)) " s" }
+                text x=(short(70.0 + 890.0 * part)) y="233" text-anchor="middle" { (seconds(start + (end - start) * part)) }
             }
             @for line in &lines {
                 polyline stroke=(COLOURS[line.colour % COLOURS.len()]) stroke-dasharray=(line.dashes)
@@ -140,7 +174,7 @@ pub fn gc(runs: &[RunReport]) -> Markup {
     }
     html! {
         (chart("Memory after each collection", &memory, |value| bytes(value as u64)))
-        (chart("Pauses", &pauses, |seconds| format!("{:.1} ms", seconds * 1e3)))
+        (chart("Pauses", &pauses, seconds))
         (chart("Bytes a second", &rates, |value| bytes(value as u64)))
     }
 }

@@ -5,8 +5,9 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::charts;
+use super::conclusion::{Evidence, Judgement};
 use super::document::{Block, Document};
-use super::units::{bytes, count, number, percent};
+use super::units::{bytes, count, number, seconds};
 use super::views::{self, View};
 use crate::analysis::dominators::Dominators;
 use crate::analysis::finalizers::Finalizers;
@@ -23,6 +24,8 @@ use crate::leaks::{self, Kind, Suspect};
 pub struct Report {
     pub schema: u32,
     pub conclusion: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verdict: Option<Judgement>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub heap: Option<Overview>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -65,14 +68,18 @@ impl Report {
             threads: Threads::of(heap, top.min(5)),
             waste: Waste::of(heap, top, show_values),
         });
-        let mut report = Self { schema: 1, conclusion: String::new(), heap, suspects, gc, next: Vec::new(), appendix };
-        report.conclusion = report.conclude();
-        if !report.suspects().is_empty() {
-            // The log's own advice is to take a dump.
-            for run in report.gc.iter_mut().filter(|run| run.old_gen.verdict == Verdict::Leak) {
-                run.advice =
-                    "A larger heap only delays the failure. The dump's suspects show what holds the memory.".into();
-            }
+        let (conclusion, verdict, next) = Default::default();
+        let mut report = Self { schema: 1, conclusion, verdict, heap, suspects, gc, next, appendix };
+        report.verdict = report.evidence().map(|evidence| evidence.judgement());
+        report.conclusion = report.evidence().map_or_else(|| gclog::conclusion(&report.gc), |all| all.in_words());
+        let dumped_run =
+            report.verdict.as_ref().and_then(|verdict| verdict.run).filter(|_| !report.suspects().is_empty());
+        // The log's own advice is to take a dump.
+        for run in
+            report.gc.iter_mut().filter(|run| run.old_gen.verdict == Verdict::Leak && Some(run.run) == dumped_run)
+        {
+            run.advice =
+                "A larger heap only delays the failure. The dump's suspects show what holds the memory.".into();
         }
         report.next = newest
             .map(|heap| report.commands(&heap.path, older.map(|older| &*older.path), work_dir))
@@ -84,88 +91,13 @@ impl Report {
         self.suspects.as_deref().unwrap_or_default()
     }
 
-    /// The run that the dump was taken in, or failing that the last.
-    fn run(&self) -> Option<&RunReport> {
-        let time = |text: &Option<String>| text.as_ref()?.parse::<jiff::Timestamp>().ok();
-        let dumped = self.heap.as_ref().and_then(|heap| time(&heap.time));
-        self.gc
-            .iter()
-            .rfind(|run| time(&run.started).zip(dumped).is_some_and(|(started, dumped)| started <= dumped))
-            .or(self.gc.last())
+    fn evidence(&self) -> Option<Evidence<'_>> {
+        Some(Evidence::new(self.heap.as_ref()?, self.suspects(), &self.gc))
     }
 
-    /// For `--fail-on-leak`. A spike is no leak, and neither is a pile that was seen not to grow.
+    /// For `--fail-on-leak`.
     pub fn found_leak(&self) -> bool {
-        let flat = self.heap.is_some() && self.run().is_some_and(|run| run.verdict == Verdict::Steady);
-        let leaks =
-            |suspect: &Suspect| suspect.kind != Kind::Spike && suspect.growth_bytes.is_none_or(|growth| growth > 0);
-        self.gc.iter().any(|run| run.verdict == Verdict::Leak)
-            || self.suspects().iter().any(|suspect| leaks(suspect) && !(flat && suspect.kind == Kind::Collection))
-    }
-
-    fn conclude(&self) -> String {
-        let Some(heap) = &self.heap else { return gclog::conclusion(&self.gc) };
-        let (run, live) = (self.run(), heap.reachability[&Reachability::Strong].bytes);
-        let verdict = run.map(|run| run.verdict);
-        let from_dump = match self.suspects().first() {
-            Some(first) => {
-                let place = first.holder.as_ref().map_or(String::new(), |holder| format!(" in {holder}"));
-                let size = match first.native_bytes {
-                    Some(native) => format!("{} of native memory", bytes(native)),
-                    None => format!(
-                        "{}, {} of the live heap",
-                        bytes(first.retained_bytes),
-                        percent(first.retained_bytes, live)
-                    ),
-                };
-                let is_flat = matches!(verdict, Some(Verdict::Steady | Verdict::HeapTooSmall))
-                    || first.growth_bytes.is_some_and(|growth| growth <= 0);
-                let lead = match first.kind {
-                    Kind::Spike => "Probably a spike, not a leak",
-                    Kind::Collection | Kind::LinkedChain if is_flat => {
-                        let lead = if verdict == Some(Verdict::HeapTooSmall) {
-                            "The heap is too small"
-                        } else {
-                            "No growth was seen"
-                        };
-                        return format!(
-                            "{lead}: most is held{place} ({size}), but that is not growing. {}",
-                            run.map_or("", |run| &run.advice)
-                        )
-                        .trim_end()
-                        .into();
-                    }
-                    _ if verdict == Some(Verdict::Leak) || first.growth_bytes.is_some() => "A leak",
-                    _ => "Probably a leak",
-                };
-                format!("{lead}{place}: {} ({size}).", first.kind.title())
-            }
-            None if heap.out_of_memory.is_some() => {
-                format!(
-                    "Nothing piles up in the live heap of {}: the failing allocation was huge, or the heap is too small.",
-                    bytes(live)
-                )
-            }
-            None => format!("No leak suspects: nothing piles up in the live heap of {}.", bytes(live)),
-        };
-        let from_log = run.map_or(String::new(), |run| {
-            let floor = &run.old_gen.floor;
-            let grown =
-                floor.first().zip(floor.last()).map(|(first, last)| last.live_bytes.saturating_sub(first.live_bytes));
-            let held: u64 = self.suspects().iter().map(|suspect| suspect.retained_bytes).sum();
-            let explained = match grown.filter(|&grown| grown > 0 && run.verdict == Verdict::Leak) {
-                Some(grown) if held >= grown / 3 * 2 => " The suspects are large enough to explain that growth.".into(),
-                Some(grown) => format!(" The suspects explain only {} of that growth.", percent(held, grown)),
-                None => String::new(),
-            };
-            format!(" {}{explained}", gclog::conclusion(std::slice::from_ref(run)))
-        });
-        let caveat = if heap.damage.is_empty() {
-            ""
-        } else {
-            "The dump is damaged, so this rests on the part that could be read. "
-        };
-        format!("{caveat}{from_dump}{from_log}")
+        self.gc.iter().any(|run| run.verdict == Verdict::Leak) || self.evidence().is_some_and(|all| all.shows_leak())
     }
 
     fn commands(&self, dump: &Path, older: Option<&Path>, work_dir: Option<&Path>) -> Vec<String> {
@@ -206,7 +138,7 @@ fn quoted(word: &str) -> String {
 
 /// The top of a stack, on to the application's first frame if that is further down.
 fn stack(page: &mut Document, frames: &[Frame]) {
-    let own = frames.iter().position(|frame| !is_platform_name(&frame.class)).unwrap_or(0);
+    let own = frames.iter().position(|frame| frame.is_application()).unwrap_or(0);
     let shown = |at: usize| at < 2 || (own..own + 3).contains(&at) || (own == 0 && at < 5);
     let line = |(at, frame)| if shown(at) { Some(format!("at {frame}")) } else { shown(at - 1).then(|| "...".into()) };
     page.lines(frames.iter().enumerate().filter_map(line));
@@ -215,6 +147,7 @@ fn stack(page: &mut Document, frames: &[Frame]) {
 fn overview(page: &mut Document, heap: &Overview) {
     let live = heap.reachability[&Reachability::Strong];
     let time = heap.time.as_ref().map_or(String::new(), |time| format!(", taken {time}"));
+    let time = time + &heap.uptime_s.map_or(String::new(), |uptime| format!(", {} into the run", seconds(uptime)));
     let others = if heap.dumps_in_file > 1 {
         format!(" (it holds {} dumps: see --dump-number)", heap.dumps_in_file)
     } else {
@@ -241,12 +174,13 @@ fn overview(page: &mut Document, heap: &Overview) {
     heap.out_of_memory.iter().for_each(|error| stack(page, &error.stack));
 }
 
-fn suspect(page: &mut Document, rank: usize, suspect: &Suspect) {
-    page.heading(format!("Suspect {rank}: {}", suspect.kind.title()));
+fn suspect(page: &mut Document, rank: usize, suspect: &Suspect, uptime_s: Option<f64>) {
+    page.heading(format!("Suspect {rank}: {}", suspect.title()));
     page.paragraph(&suspect.summary);
     page.blocks.extend(suspect.paths.iter().map(|path| views::path(path, suspect.holder.as_deref())));
     stack(page, &suspect.stack);
-    views::sites(page, &suspect.allocated_at[..suspect.allocated_at.len().min(3)], 3);
+    views::sites(page, &suspect.allocated_at[..suspect.allocated_at.len().min(3)], 2);
+    page.blocks.extend(uptime_s.and_then(|uptime| charts::births(&suspect.births, uptime)));
     page.paragraph(format!("Fix: {}", suspect.advice));
     views::classes(page, [">Bytes", "Contents"], &suspect.contents[..suspect.contents.len().min(5)]);
     page.lines(&suspect.values);
@@ -266,10 +200,11 @@ impl View for Report {
         page.add(Block::Callout(self.conclusion.clone()));
         if let Some(heap) = &self.heap {
             overview(page, heap);
-            (1..).zip(self.suspects()).for_each(|(rank, found)| suspect(page, rank, found));
+            (1..).zip(self.suspects()).for_each(|(rank, found)| suspect(page, rank, found, heap.uptime_s));
             page.heading("The heap");
-            page.blocks
-                .extend(self.appendix.as_ref().map(|appendix| Block::Figure(charts::treemap(&appendix.dominators))));
+            page.blocks.extend(
+                self.appendix.as_ref().map(|appendix| Block::Figure(charts::treemap(&appendix.dominators), Vec::new())),
+            );
             let scopes = heap.reachability.iter().map(|(level, amount)| {
                 [number(amount.objects).into(), bytes(amount.bytes).into(), level.name().into()]
             });
@@ -283,14 +218,7 @@ impl View for Report {
                 ));
             }
         }
-        if !self.gc.is_empty() {
-            page.add(Block::Figure(maud::html! {
-                h2 { "GC logs" }
-                @for run in self.gc.iter().rev().take(8).rev() { p { b { "Run " (run.run) ", " (run.verdict.title()) ": " } (run.evidence) " " (run.advice) } }
-                (charts::gc(&self.gc))
-            }));
-            page.add(Block::Rendered { text: gclog::text(&self.gc), markdown: gclog::markdown(&self.gc) });
-        }
+        gclog::show(&self.gc, page, charts::gc);
         if let Some(appendix) = &self.appendix {
             page.heading("Finalizers");
             appendix.finalizers.show(page);

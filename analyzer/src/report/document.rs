@@ -52,13 +52,8 @@ pub enum Block {
         root: String,
         hops: Vec<Hop>,
     },
-    /// Shown only in HTML.
-    Figure(Markup),
-    /// Already rendered and escaped.
-    Rendered {
-        text: String,
-        markdown: String,
-    },
+    /// A drawing for HTML, and the lines that stand for it in the other formats, if any.
+    Figure(Markup, Vec<Cell>),
 }
 
 #[derive(Default)]
@@ -128,10 +123,10 @@ impl Document {
                     .chain(rows.iter().map(|row| row.iter().map(|cell| visible(&cell.text)).collect()));
                 aligned(&titles.iter().map(|title| title.starts_with('>')).collect::<Vec<_>>(), rows.collect())
             }
-            Block::Lines(lines) => lines.iter().map(|line| format!("  {}\n", visible(&line.text))).collect(),
+            Block::Lines(lines) | Block::Figure(_, lines) => {
+                lines.iter().map(|line| format!("  {}\n", visible(&line.text))).collect()
+            }
             Block::Path { root, hops } => path_lines(root, hops),
-            Block::Figure(_) => String::new(),
-            Block::Rendered { text, .. } => text.clone(),
         };
         self.join(render)
     }
@@ -165,10 +160,11 @@ impl Document {
                     table + &row(cells.iter().map(|cell| escape(&cell.text)).collect())
                 })
             }
-            Block::Lines(lines) => fenced(lines.iter().map(|line| visible(&line.text) + "\n").collect()),
+            Block::Figure(_, lines) if lines.is_empty() => String::new(),
+            Block::Lines(lines) | Block::Figure(_, lines) => {
+                fenced(lines.iter().map(|line| visible(&line.text) + "\n").collect())
+            }
             Block::Path { root, hops } => fenced(path_lines(root, hops)),
-            Block::Figure(_) => String::new(),
-            Block::Rendered { markdown, .. } => markdown.clone(),
         };
         self.join(render)
     }

@@ -53,8 +53,7 @@ impl Document {
                             (cell(&hop.object))
                         } }
                     },
-                    Block::Figure(figure) => (figure),
-                    Block::Rendered { text, .. } => details { summary { "All figures" } pre { (text) } },
+                    Block::Figure(figure, _) => (figure),
                 }
             }
         }

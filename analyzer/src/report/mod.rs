@@ -1,6 +1,7 @@
 //! Results as text, Markdown, JSON and HTML. A view turns a result into a document, which each format renders.
 
 mod charts;
+mod conclusion;
 mod diagnosis;
 pub mod document;
 pub mod dot;

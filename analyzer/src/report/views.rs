@@ -1,7 +1,7 @@
 //! Each analysis as a document.
 
 use super::document::{Block, Cell, Document, Hop, Link};
-use super::units::{bytes, count, number, percent, signed};
+use super::units::{bytes, count, number, percent, seconds, signed};
 use crate::analysis::compare::Comparison;
 use crate::analysis::dominators::{self, Dominators};
 use crate::analysis::finalizers::Finalizers;
@@ -99,11 +99,20 @@ pub fn classes(page: &mut Document, [bytes_title, class_title]: [&str; 2], rows:
     );
 }
 
-pub fn sites(page: &mut Document, sites: &[Site], depth: usize) {
-    for site in sites {
-        let title = format!("{} in {} allocated", bytes(site.bytes), count(site.objects, "object"));
-        page.lines(std::iter::once(title).chain(site.frames.iter().take(depth).map(|frame| format!("  at {frame}"))));
-    }
+/// Each site's line, under which come `callers` of its callers.
+pub fn sites(page: &mut Document, sites: &[Site], callers: usize) {
+    let rows = sites.iter().flat_map(|site| {
+        let about = if site.estimated { "~" } else { "" };
+        let place = match (&site.inside, site.frames.first().map(ToString::to_string).unwrap_or_default()) {
+            (Some(inside), line) => format!("{line}, in {}.{}", inside.class, inside.method),
+            (None, line) if site.caller_unknown => format!("{line}, caller unknown"),
+            (None, line) => line,
+        };
+        let first = [format!("{about}{}", number(site.objects)), format!("{about}{}", bytes(site.bytes)), place];
+        let caller = |frame| [String::new(), String::new(), format!("  from {frame}")];
+        std::iter::once(first).chain(site.frames.iter().skip(1).take(callers).map(caller))
+    });
+    page.table([">Objects", ">Bytes", "Allocated at"], rows.map(|row| row.map(Cell::from)));
 }
 
 fn more(page: &mut Document, all: u64, shown: usize) {
@@ -212,8 +221,11 @@ impl View for Inspection {
         facts.extend(self.size.map(|size| ("Size", number(size).into())));
         facts.extend(self.dominator.as_ref().map(|dominator| ("Dominator", brief(dominator))));
         facts.extend(self.roots.iter().map(|root| ("GC root", root_facts(root).into())));
-        facts.extend(self.allocated_at.iter().map(|frame| ("Allocated at", frame.to_string().into())));
+        let born = |[from, to]: [f64; 2]| format!("{} to {} into the run", seconds(from), seconds(to));
+        facts.extend(self.born_s.map(|times| ("Born", born(times).into())));
+        facts.extend(self.allocated_at.first().map(|frame| ("Allocated at", frame.to_string().into())));
         page.add(Block::Facts(facts));
+        page.lines(self.allocated_at.iter().skip(1).map(|frame| format!("from {frame}")));
         let retained =
             |value: &Shown| value.object.as_ref().map_or(String::new(), |object| bytes(object.retained_bytes)).into();
         page.table(
@@ -376,9 +388,13 @@ impl View for Waste {
 impl View for Sites {
     fn show(&self, page: &mut Document) {
         if self.sites.is_empty() {
-            page.paragraph("This dump doesn't say where its objects were allocated.");
+            page.paragraph("This dump doesn't say where its objects were allocated. One from rjava does.");
         }
-        sites(page, &self.sites, 12);
+        sites(page, &self.sites, 3);
+        if self.sites.iter().any(|site| site.estimated) {
+            page.paragraph("~ marks a share of what the JDK allocated, estimated from sampled stacks.");
+        }
+        more(page, self.count as u64, self.sites.len());
     }
 }
 

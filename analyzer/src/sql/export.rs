@@ -23,21 +23,23 @@ pub fn export(heap: &Arc<Heap>, file: &Path) -> Result<()> {
          CREATE TABLE classes (id INTEGER PRIMARY KEY, name TEXT, super_id INTEGER, loader_id INTEGER, instance_bytes INTEGER);
          CREATE TABLE roots (object_id INTEGER, kind TEXT, thread TEXT, frame TEXT, thread_id INTEGER);
          CREATE TABLE objects ({objects});
-         CREATE TABLE refs ({});",
-        Kind::Refs.columns()
+         CREATE TABLE refs ({});
+         CREATE TABLE sites ({});",
+        Kind::Refs.columns(),
+        Kind::Sites.columns().replacen("INTEGER", "INTEGER PRIMARY KEY", 1),
     ))?;
     let source = super::connect(heap)?;
-    for table in ["classes", "roots"] {
+    for (table, columns) in [("classes", 5), ("roots", 5), ("sites", 4)] {
         let mut query = source.prepare(&format!("SELECT * FROM {table}"))?;
         let rows =
-            query.query_map([], |row| (0..5).map(|column| row.get(column)).collect::<Result<Vec<Value>, _>>())?;
-        insert(&out, table, 5, rows.collect::<Result<Vec<_>, _>>()?.into_iter().flatten())?;
+            query.query_map([], |row| (0..columns).map(|column| row.get(column)).collect::<Result<Vec<Value>, _>>())?;
+        insert(&out, table, columns, rows.collect::<Result<Vec<_>, _>>()?.into_iter().flatten())?;
     }
     insert(
         &out,
         "objects",
-        8,
-        heap.objects().flat_map(|object| (0..8).map(move |column| object_column(heap, object, column))),
+        10,
+        heap.objects().flat_map(|object| (0..10).map(move |column| object_column(heap, object, column))),
     )?;
     let edges = heap.objects().flat_map(|source| heap.edges(source).map(move |edge| (source, edge)));
     insert(

@@ -3,7 +3,8 @@
 use rusqlite::Connection;
 
 use crate::dump::classes::{ClassId, Classes};
-use crate::graph::model::{ObjectId, Root, Stacks, Thread};
+use crate::graph::model::{ObjectId, Root, Thread};
+use crate::graph::stacks::Stacks;
 
 /// A class's id is that of its class object. The few that have none get negative ids.
 pub fn class_key(classes: &Classes, class: ClassId) -> i64 {

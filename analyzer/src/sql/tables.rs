@@ -1,11 +1,11 @@
-//! `objects` and `refs`: virtual tables over the packed columns, with look-ups in both directions.
+//! `objects`, `refs` and `sites`: virtual tables over the packed columns, with look-ups in both directions.
 
 use std::borrow::Cow;
 use std::ffi::{CStr, CString, c_int};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use rusqlite::types::ValueRef;
+use rusqlite::types::{Value, ValueRef};
 use rusqlite::vtab::{Context, Filters, IndexConstraintOp, IndexInfo, Module, VTab, VTabConnection, VTabCursor};
 use rusqlite::{Connection, Result, ffi};
 
@@ -18,20 +18,22 @@ use crate::heap::Heap;
 pub enum Kind {
     Objects,
     Refs,
+    Sites,
 }
 
 impl Kind {
     pub fn name(self) -> &'static str {
-        ["objects", "refs"][self as usize]
+        ["objects", "refs", "sites"][self as usize]
     }
 
     pub fn columns(self) -> &'static str {
         match self {
             Self::Objects => {
                 "id INTEGER, address INTEGER, class_id INTEGER, shallow_bytes INTEGER, retained_bytes INTEGER, \
-                 dominator_id INTEGER, reachability TEXT, parent_id INTEGER"
+                 dominator_id INTEGER, reachability TEXT, parent_id INTEGER, site_id INTEGER, birth_s REAL"
             }
             Self::Refs => "source INTEGER, target INTEGER, field TEXT, strength TEXT",
+            Self::Sites => "id INTEGER, frame TEXT, application_frame TEXT, stack TEXT",
         }
     }
 
@@ -40,13 +42,14 @@ impl Kind {
         match self {
             Self::Objects => &[(0, 1), (1, 1), (5, 10), (2, 1000)],
             Self::Refs => &[(0, 3), (1, 4)],
+            Self::Sites => &[(0, 1)],
         }
     }
 }
 
 pub fn register(connection: &Connection, heap: &Arc<Heap>) -> Result<()> {
     const MODULE: Module<Table> = Module::eponymous_only_module();
-    for kind in [Kind::Objects, Kind::Refs] {
+    for kind in [Kind::Objects, Kind::Refs, Kind::Sites] {
         let shared = Shared { heap: heap.clone(), kind, class_scans: AtomicUsize::new(0), by_class: OnceLock::new() };
         connection.create_module(kind.name(), &MODULE, Some(Arc::new(shared)))?;
     }
@@ -144,7 +147,7 @@ struct Cursor {
     base: ffi::sqlite3_vtab_cursor,
     shared: Arc<Shared>,
     objects: Box<dyn Iterator<Item = ObjectId>>,
-    /// The row's object, or the source of its reference.
+    /// The row's object, the source of its reference, or the number of its site.
     object: Option<ObjectId>,
     /// The references of `object` that are left, with their numbers, the row's last.
     edges: Vec<(usize, (ObjectId, Slot))>,
@@ -153,7 +156,7 @@ struct Cursor {
 
 impl Cursor {
     fn advance(&mut self) {
-        if self.shared.kind == Kind::Objects {
+        if self.shared.kind != Kind::Refs {
             self.object = self.objects.next();
             return;
         }
@@ -182,13 +185,21 @@ unsafe impl VTabCursor for Cursor {
             let (heap, object) = (&shared.heap, value.and_then(|number| shared.heap.numbered(number)));
             self.only_target = object.filter(|_| (shared.kind, column) == (Kind::Refs, 1));
             let found: Vec<ObjectId> = match (shared.kind, column) {
+                (Kind::Sites, 0) => value
+                    .and_then(|id| id.try_into().ok())
+                    .filter(|id| site_ids(heap).contains(id))
+                    .map(ObjectId)
+                    .into_iter()
+                    .collect(),
+                (Kind::Sites, _) => site_ids(heap).map(ObjectId).collect(),
                 (_, 0) => object.into_iter().collect(),
                 (Kind::Refs, _) => object.into_iter().flat_map(|target| heap.referrers(target)).collect(),
                 (_, 1) => value.and_then(|address| heap.at(address as u64)).into_iter().collect(),
                 (_, 2) => value.map(|key| shared.instances(key)).unwrap_or_default(),
                 _ => object.map(|dominator| heap.dominated(dominator)).unwrap_or_default(),
             };
-            self.objects = if column < 0 { Box::new(heap.objects()) } else { Box::new(found.into_iter()) };
+            let is_scan = column < 0 && shared.kind != Kind::Sites;
+            self.objects = if is_scan { Box::new(heap.objects()) } else { Box::new(found.into_iter()) };
             self.edges.clear();
             self.advance();
         })
@@ -204,6 +215,9 @@ unsafe impl VTabCursor for Cursor {
 
     fn column(&self, context: &mut Context, column: c_int) -> Result<()> {
         let (heap, object) = (&*self.shared.heap, self.object.unwrap_or_default());
+        if self.shared.kind == Kind::Sites {
+            return context.set_result(guarded(|| site_column(heap, object.0, column))?);
+        }
         let value = guarded(|| match self.edges.last() {
             Some(&(_, edge)) => ref_column(heap, object, edge, column),
             None => object_column(heap, object, column),
@@ -227,7 +241,24 @@ pub fn object_column(heap: &Heap, object: ObjectId, column: c_int) -> ValueRef<'
         4 => ValueRef::Integer(heap.retained(object) as i64),
         5 => id(heap.dominator(object)),
         6 => heap.reachability(object).name().into(),
-        _ => id(heap.parent(object)),
+        7 => id(heap.parent(object)),
+        8 => id(ObjectId(heap.origin(object).stack).some()),
+        _ => heap.origin(object).born.map_or(ValueRef::Null, |(from, _)| ValueRef::Real(from as f64 / 1e3)),
+    }
+}
+
+/// A site is a stack. Those of threads are among them, with no objects.
+fn site_ids(heap: &Heap) -> std::ops::Range<u32> {
+    1..if heap.facts.has_allocation_traces { heap.stacks().stacks.len() as u32 } else { 1 }
+}
+
+fn site_column(heap: &Heap, site: u32, column: c_int) -> Value {
+    let mut frames = heap.stacks().stack(site);
+    match column {
+        0 => site.into(),
+        1 => frames.next().map(ToString::to_string).into(),
+        2 => frames.find(|frame| frame.is_application()).map(ToString::to_string).into(),
+        _ => frames.map(ToString::to_string).collect::<Vec<_>>().join("\n").into(),
     }
 }
 

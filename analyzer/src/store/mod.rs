@@ -8,6 +8,7 @@ pub mod location;
 pub mod packed;
 pub mod writer;
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -27,7 +28,7 @@ pub const CHUNK: usize = 1 << 16;
 /// "rjvm", in the header of every database of ours.
 const APPLICATION_ID: u32 = 0x726a_766d;
 /// Raise it when anything stored changes its form or its meaning.
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 
 #[derive(Clone, Copy, Debug, Serialize, serde::Deserialize)]
 pub enum ColumnId {
@@ -198,7 +199,7 @@ impl Column {
     #[inline]
     pub fn get(&self, index: usize) -> u64 {
         let kept = self.chunks[index / CHUNK].get().unwrap_or_else(|| self.keep(index / CHUNK));
-        self.view(kept).get(index % CHUNK)
+        Packed::from_bytes(self.bytes(kept)).get(index % CHUNK)
     }
 
     #[cold]
@@ -213,19 +214,19 @@ impl Column {
     }
 
     #[inline(always)]
-    fn view<'a>(&'a self, kept: &'a KeptChunk) -> Packed<&'a [u8]> {
-        Packed::from_bytes(match kept {
+    fn bytes<'a>(&'a self, kept: &'a KeptChunk) -> &'a [u8] {
+        match kept {
             KeptChunk::InMemory(bytes) => bytes,
             KeptChunk::Spilled(place) => self.store.shelf.as_ref().expect("it was put there").get(place.clone()),
-        })
+        }
     }
 
-    /// Lends a chunk without keeping it, for passes over the whole column.
-    pub fn with_chunk<T>(&self, chunk: usize, read: impl FnOnce(&Packed<&[u8]>) -> T) -> T {
-        match self.chunks[chunk].get() {
-            Some(kept) => read(&self.view(kept)),
-            None => read(&Packed::from_bytes(&self.store.chunk(self.id, self.first_key + chunk as u64))),
-        }
+    /// A chunk that is not kept, for passes over the whole column.
+    pub fn chunk(&self, chunk: usize) -> Packed<Cow<'_, [u8]>> {
+        Packed::from_bytes(match self.chunks[chunk].get() {
+            Some(kept) => self.bytes(kept).into(),
+            None => self.store.chunk(self.id, self.first_key + chunk as u64).into(),
+        })
     }
 
     /// The indexes of the values that pass `test`, in order.
@@ -236,12 +237,10 @@ impl Column {
 
     pub fn find_in(&self, chunk: usize, test: impl Fn(u64) -> bool) -> Vec<u32> {
         let mut found = Vec::new();
-        self.with_chunk(chunk, |packed| {
-            packed.for_each(|at, value| {
-                if test(value) {
-                    found.push((chunk * CHUNK + at) as u32);
-                }
-            });
+        self.chunk(chunk).for_each(|at, value| {
+            if test(value) {
+                found.push((chunk * CHUNK + at) as u32);
+            }
         });
         found
     }

@@ -1,9 +1,10 @@
 //! Builds small dumps by hand.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
-use rjvm_hprof::{BasicType, ClassDump, Field, LoadClass, RootKind, StaticField, Writer};
+use rjvm_hprof::origin::{self, Origin, Run};
+use rjvm_hprof::{BasicType, ClassDump, Field, Frame, LoadClass, RootKind, StaticField, Writer};
 
 pub enum Body {
     Instance(u64, Vec<u64>),
@@ -19,6 +20,12 @@ pub struct Dump {
     pub objects: Vec<(u64, Body)>,
     pub roots: Vec<(u64, RootKind)>,
     pub object: u64,
+    /// The trace of the objects that are added next.
+    pub trace: u32,
+    /// From which address on each trace applies.
+    trace_from: BTreeMap<u64, u32>,
+    /// Serials count from 2. A frame is its class's name, its method's name and its line.
+    traces: Vec<Vec<(u64, u64, i32)>>,
     array: u64,
     next: u64,
 }
@@ -57,8 +64,40 @@ impl Dump {
 
     pub fn add(&mut self, body: Body) -> u64 {
         let address = self.address();
+        if self.trace_of(address) != self.trace {
+            self.trace_from.insert(address, self.trace);
+        }
         self.objects.push((address, body));
         address
+    }
+
+    fn trace_of(&self, address: u64) -> u32 {
+        self.trace_from.range(..=address).next_back().map_or(0, |(_, &trace)| trace)
+    }
+
+    /// Frames are written `a/Class::method:line`. Returns the serial.
+    pub fn stack(&mut self, frames: &[&str]) -> u32 {
+        let frames = frames.iter().map(|frame| {
+            let (class, (method, line)) = frame.split_once("::").map(|(a, b)| (a, b.split_once(':').unwrap())).unwrap();
+            (self.string(class), self.string(method), line.parse().unwrap())
+        });
+        let frames: Vec<_> = frames.collect();
+        2 + self.traces.iter().position(|known| *known == frames).unwrap_or_else(|| {
+            self.traces.push(frames);
+            self.traces.len() - 1
+        }) as u32
+    }
+
+    /// Makes it a dump of rjava's, taken after 64 seconds.
+    pub fn sampling_every(&mut self, sampling_bytes: u64) {
+        self.string(&Run { uptime_ms: 64_000, sampling_bytes }.to_string());
+    }
+
+    /// The next objects are born in this second. Unless they are sampled, they keep only the first frame.
+    pub fn allocate(&mut self, frames: &[&str], second: u64, is_sampled: bool) {
+        let born = Origin { from_ms: 1000 * second, to_ms: 1000 * (second + 1), is_sampled };
+        let last = format!("{}::{born}:0", origin::CLASS);
+        self.trace = self.stack(&[&frames[..if is_sampled { frames.len() } else { 1 }], &[&last]].concat());
     }
 
     pub fn bytes(&self) -> Vec<u8> {
@@ -70,14 +109,26 @@ impl Dump {
         for (serial, (name, class)) in (1..).zip(&self.classes) {
             writer.load_class(&LoadClass { serial, class: class.id, trace: 0, name: *name }).unwrap();
         }
+        let mut next = self.classes.len() as u32;
+        for (serial, frames) in (2..).zip(&self.traces) {
+            let ids = frames.iter().map(|&(name, method, line)| {
+                next += 1;
+                writer.load_class(&LoadClass { serial: next, class: name, trace: 0, name }).unwrap();
+                writer.frame(&Frame { id: next.into(), method, class_serial: next, line, ..Frame::default() }).unwrap();
+                u64::from(next)
+            });
+            let ids: Vec<u64> = ids.collect();
+            writer.trace(serial, 0, &ids).unwrap();
+        }
         self.classes.iter().for_each(|(_, class)| writer.class(class).unwrap());
         for (id, body) in &self.objects {
+            let trace = self.trace_of(*id);
             match body {
                 Body::Instance(class, fields) => {
-                    writer.instance(*id, 0, *class, |put| fields.iter().for_each(|&to| put.id(to)))
+                    writer.instance(*id, trace, *class, |put| fields.iter().for_each(|&to| put.id(to)))
                 }
-                Body::Array(elements) => writer.object_array(*id, 0, self.array, elements.iter().copied()),
-                Body::Bytes(data) => writer.primitive_array(*id, 0, BasicType::Byte, data),
+                Body::Array(elements) => writer.object_array(*id, trace, self.array, elements.iter().copied()),
+                Body::Bytes(data) => writer.primitive_array(*id, trace, BasicType::Byte, data),
             }
             .unwrap();
         }

@@ -1,5 +1,6 @@
 //! The heap side of the analyzer, as one test program.
 
+mod cli;
 mod commands;
 mod corpus;
 mod damage;
@@ -7,9 +8,11 @@ mod dumps;
 mod explorer;
 mod graphs;
 mod jvms;
+mod origins;
 mod samples;
 mod shapes;
 mod sizes;
+mod verdicts;
 
 use std::ffi::OsStr;
 use std::path::Path;

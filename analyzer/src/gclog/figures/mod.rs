@@ -7,7 +7,7 @@ mod thinned;
 
 use super::Options;
 use super::event::{Date, Event, Kind, Signs, Stamp, Trouble};
-use super::report::{MaxHeapSource, RunReport, Sample, Unread};
+use super::report::{GrowingSite, MaxHeapSource, RunReport, Sample, Unread};
 use super::verdict::{self, Observations};
 use failures::Failures;
 pub use floor::Floor;
@@ -33,6 +33,7 @@ pub struct Jvm {
     /// `--until` left out the end.
     pub cut_short: bool,
     pub unread: Unread,
+    pub growing_sites: Vec<GrowingSite>,
 }
 
 impl Jvm {
@@ -213,6 +214,8 @@ impl Figures {
             from_s: span.map(|(first, _)| first),
             to_s: span.map(|(_, last)| last),
             exited: jvm.exited,
+            cut_short: jvm.cut_short,
+            growing_sites: jvm.growing_sites.clone(),
             verdict: judgement.verdict,
             evidence: judgement.evidence,
             advice: judgement.advice,

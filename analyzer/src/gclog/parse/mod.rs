@@ -8,6 +8,7 @@ mod scan;
 mod unified;
 
 use super::event::{Event, Signs, Stamp, Trouble, Usage};
+use super::report::GrowingSite;
 use scan::Needle;
 
 /// Tells apart the JVMs that write to one stream, by container name and process id. 0 where unknown.
@@ -20,6 +21,8 @@ pub enum Item {
     /// A line that belongs to the unified record with this id, which ends later.
     Detail(u32, Detail),
     Fact(Fact),
+    /// One of rjava's growing sites, with its rank from 1.
+    Site(Stamp, u64, Box<GrowingSite>),
     /// A GC line that was not understood.
     Unread(String),
 }

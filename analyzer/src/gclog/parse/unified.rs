@@ -7,6 +7,7 @@ use super::container::Line;
 use super::scan::{self, eat};
 use super::{Detail, Fact, Item, Output, Writer};
 use crate::gclog::event::{Date, Event, Kind, Signs, Stamp, Trouble, Usage, cause};
+use crate::gclog::report::GrowingSite;
 
 /// Splits a line into its decorators, its id and its message.
 fn split(line: &[u8]) -> Option<(&[u8], u32, &[u8])> {
@@ -68,7 +69,7 @@ fn is_summary(prefix: &[u8]) -> bool {
 
 fn emit(mut item: Item, prefix: &[u8], line: &Line, out: &mut Output) {
     let (stamp, pid) = read_decorators(prefix);
-    if let Item::Event(Event { stamp: slot, .. }) | Item::Fact(Fact::Started(slot)) = &mut item {
+    if let Item::Event(Event { stamp: slot, .. }) | Item::Fact(Fact::Started(slot)) | Item::Site(slot, ..) = &mut item {
         *slot = line.or_received(stamp);
     }
     out.writer ^= pid;
@@ -86,6 +87,11 @@ pub fn record(line: &Line, out: &mut Output) -> bool {
     let mut event = Event { id: Some(id), stamped_at_end: true, ..Event::default() };
     let reading = if eat(&mut message, "Pause ") {
         pause(message, &mut event)
+    } else if eat(&mut message, "Growing site ") {
+        growing_site(message).map_or(Reading::Broken, |site| {
+            emit(site, prefix, line, out);
+            Reading::Irrelevant
+        })
     } else if let Some(detail) = detail(message, old) {
         emit(Item::Detail(id, detail), prefix, line, out);
         return true;
@@ -110,6 +116,20 @@ pub(super) enum Reading {
     /// Harmless among the detailed lines, but every summary line should be known.
     Unknown,
     Broken,
+}
+
+/// Reads `1: +1234K in 30.512s, 5678K live in 41234 objects, at com.acme.Cart.add(Cart.java:42)`.
+fn growing_site(mut message: &[u8]) -> Option<Item> {
+    fn before<T>(text: &mut &[u8], read: fn(&mut &[u8]) -> Option<T>, words: &str) -> Option<T> {
+        read(text).filter(|_| eat(text, words))
+    }
+    let text = &mut message;
+    let rank = before(text, scan::integer, ": +")?;
+    let (growth_bytes, over_s) = (before(text, scan::size, " in ")?, before(text, scan::decimal, "s, ")?);
+    let (live_bytes, objects) = (before(text, scan::size, " live in ")?, before(text, scan::integer, " objects, at ")?);
+    let frame = String::from_utf8_lossy(&text[..text.len().min(1000)]).trim_end().to_owned();
+    let site = GrowingSite { frame, growth_bytes, over_s, live_bytes, objects, uptime_s: None };
+    Some(Item::Site(Stamp::default(), rank, Box::new(site)))
 }
 
 /// Splits `... 1.234ms` into the text before and the seconds.

@@ -3,6 +3,8 @@
 mod chart;
 pub(super) mod units;
 
+use maud::Markup;
+
 use super::event::Collector;
 use super::report::{MaxHeapSource, RunReport, Sample, Verdict};
 use crate::report::document::{Block, Cell, Document};
@@ -23,32 +25,30 @@ pub fn conclusion(runs: &[RunReport]) -> String {
     } else {
         format!("Of {} JVM runs, run {}", runs.len(), worst.run)
     };
-    format!("{subject} shows {lead}: {}", worst.evidence)
+    let site = worst.growing_sites.first().filter(|_| worst.old_gen.verdict == Verdict::Leak);
+    let site = site.map_or(String::new(), |site| format!(" What grows fastest is allocated at {}.", site.frame));
+    format!("{subject} shows {lead}: {}{site}", worst.evidence)
 }
 
-pub fn text(runs: &[RunReport]) -> String {
-    document(runs).text()
-}
-
-pub fn markdown(runs: &[RunReport]) -> String {
-    document(runs).markdown()
-}
-
-fn document(runs: &[RunReport]) -> Document {
-    let mut page = Document::default();
+/// `charts` draws some runs for a page, where the chart for a terminal is left out.
+pub fn show(runs: &[RunReport], page: &mut Document, charts: fn(&[RunReport]) -> Markup) {
     if runs.len() > 1 {
         page.heading(format!("GC logs of {} JVM runs", runs.len()));
-        side_by_side(runs, &mut page);
+        side_by_side(runs, page);
+        page.add(Block::Figure(charts(runs), Vec::new()));
     }
-    for run in runs {
+    for (later, run) in (0..runs.len()).rev().zip(runs) {
         let number = if runs.len() > 1 { format!(", run {}", run.run) } else { String::new() };
         page.heading(format!("GC log{number}: {}", files(run)));
         page.paragraph(format!("Verdict: {}, because {}", run.verdict.title(), run.evidence));
-        page.lines(chart::chart(run).unwrap_or_default().lines());
+        // A page stays small however many runs there are.
+        let drawn = if later < 3 { charts(std::slice::from_ref(run)) } else { Markup::default() };
+        page.add(Block::Figure(drawn, chart::chart(run).unwrap_or_default().lines().map(Cell::from).collect()));
         page.paragraph(&run.advice);
+        growing_sites(run, page);
         page.add(overview(run));
         page.blocks.extend(over_time(run));
-        pauses(run, &mut page);
+        pauses(run, page);
         for failure in &run.failures {
             let cost = if failure.total_s > 0.0 {
                 format!(", {} in all", units::seconds(failure.total_s))
@@ -69,7 +69,17 @@ fn document(runs: &[RunReport]) -> Document {
             page.lines(&run.unread.examples);
         }
     }
-    page
+}
+
+fn growing_sites(run: &RunReport, page: &mut Document) {
+    let Some(first) = run.growing_sites.first() else { return };
+    let until = first.uptime_s.map_or(String::new(), |uptime| format!(" up to {}", units::seconds(uptime)));
+    page.paragraph(format!("The sites whose live objects grew most in the {}{until}:", units::seconds(first.over_s)));
+    let rows = run.growing_sites.iter().map(|site| {
+        let growth = format!("+{}", size(site.growth_bytes));
+        [growth, size(site.live_bytes), number(site.objects), site.frame.clone()].map(Cell::from)
+    });
+    page.table([">Growth", ">Live", ">Objects", "Allocated at"], rows);
 }
 
 fn or_dash<T>(value: Option<T>, show: impl Fn(T) -> String) -> String {

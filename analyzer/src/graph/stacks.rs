@@ -1,0 +1,84 @@
+//! The dump's traces: the stacks of threads, and where and when objects were allocated.
+
+use rjvm_hprof::origin::{self, Origin};
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use super::model::Frame;
+use crate::dump::classes::source_name;
+use crate::dump::outline::Outline;
+
+/// rjava writes a trace for each pair of site and epoch, so traces share their stacks.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Stacks {
+    pub frames: Vec<Frame>,
+    /// Indexes of frames, innermost first. Stack 0 is empty.
+    pub stacks: Vec<Vec<u32>>,
+    /// By serial.
+    traces: FxHashMap<u32, Trace>,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Trace {
+    pub stack: u32,
+    /// The uptimes in milliseconds between which the object was made.
+    pub born: Option<(u64, u64)>,
+    /// The object is one of those that rjava chose to record the whole stack of.
+    pub is_sampled: bool,
+}
+
+impl Stacks {
+    pub fn new(outline: &Outline) -> Self {
+        let class_names: FxHashMap<u32, u64> = outline.loaded.iter().map(|class| (class.serial, class.name)).collect();
+        let class_name = |frame: &rjvm_hprof::Frame| outline.string(*class_names.get(&frame.class_serial)?);
+        let origins: FxHashMap<u64, Origin> = (outline.frames.values())
+            .filter_map(|frame| Some((frame, Origin::parse(str::from_utf8(outline.bytes(frame.method)?).ok()?)?)))
+            .filter(|(frame, _)| class_name(frame).is_some_and(|name| name == origin::CLASS))
+            .map(|(frame, origin)| (frame.id, origin))
+            .collect();
+        let mut all = Self { stacks: vec![Vec::new()], ..Self::default() };
+        // HotSpot gives every frame of every thread an id of its own.
+        let (mut by_id, mut by_value) = (FxHashMap::default(), FxHashMap::default());
+        let mut stack_numbers = FxHashMap::from_iter([(Vec::new(), 0)]);
+        for trace in &outline.traces {
+            let origin = trace.frames.last().and_then(|last| origins.get(last));
+            let frames = trace.frames[..trace.frames.len() - usize::from(origin.is_some())].iter().map(|&id| {
+                *by_id.entry(id).or_insert_with(|| {
+                    let dumped = outline.frames.get(&id).copied().unwrap_or_default();
+                    let frame = Frame {
+                        class: class_name(&dumped).map_or_else(|| "?".into(), |name| source_name(&name)),
+                        method: outline.string(dumped.method).unwrap_or_else(|| "?".into()),
+                        file: outline.string(dumped.file).filter(|file| file != "Unknown Source").unwrap_or_default(),
+                        line: dumped.line.max(0) as u32,
+                        native: dumped.line == rjvm_hprof::Frame::NATIVE_LINE,
+                    };
+                    *by_value.entry(frame).or_insert_with_key(|frame| numbered(&mut all.frames, frame))
+                })
+            });
+            let stack =
+                *stack_numbers.entry(frames.collect()).or_insert_with_key(|stack| numbered(&mut all.stacks, stack));
+            let born = origin.map(|origin| (origin.from_ms, origin.to_ms));
+            all.traces.insert(trace.serial, Trace { stack, born, is_sampled: origin.is_some_and(|o| o.is_sampled) });
+        }
+        all
+    }
+
+    /// An unknown serial has the empty stack.
+    #[inline]
+    pub fn get(&self, serial: u32) -> Trace {
+        self.traces.get(&serial).copied().unwrap_or_default()
+    }
+
+    pub fn stack(&self, stack: u32) -> impl Iterator<Item = &Frame> {
+        self.stacks[stack as usize].iter().map(|&frame| &self.frames[frame as usize])
+    }
+
+    pub fn trace(&self, serial: u32) -> impl Iterator<Item = &Frame> {
+        self.stack(self.get(serial).stack)
+    }
+}
+
+fn numbered<T: Clone>(all: &mut Vec<T>, new: &T) -> u32 {
+    all.push(new.clone());
+    all.len() as u32 - 1
+}
