@@ -95,6 +95,13 @@ impl<W: Write> Writer<W> {
     pub fn new(out: W, time_ms: u64) -> Self {
         Self::with_id_size(out, time_ms)
     }
+
+    /// For records that go into a file which another writer has begun.
+    pub fn continuing(out: W) -> Self {
+        let mut writer = Self::new(out, 0);
+        writer.buffer.clear();
+        writer
+    }
 }
 
 impl<W: Write, const ID: usize> Writer<W, ID> {
@@ -263,6 +270,11 @@ impl<W: Write, const ID: usize> Writer<W, ID> {
             self.drain_array()?;
         }
         Ok(())
+    }
+
+    /// Ends the open segment, and passes on all that is buffered.
+    pub fn drain(&mut self) -> io::Result<&mut W> {
+        self.flush().map(|()| &mut self.out)
     }
 
     /// Ends the dump, and returns the flushed output and the number of bytes written to it.

@@ -44,9 +44,7 @@ pub(crate) struct Births {
 
 impl Births {
     pub fn new(started: Instant, young: Range<usize>) -> std::io::Result<Births> {
-        let table = crate::memory::table::<u16>(young.len() / PAGE)?;
-        // SAFETY: an atomic has the layout of its integer, and nothing else refers to the table.
-        let pages = unsafe { std::slice::from_raw_parts(table.as_mut_ptr().cast(), table.len()) };
+        let pages = crate::memory::atomic_table(young.len() / PAGE)?;
         Ok(Births { started, young_start: young.start, pages })
     }
 

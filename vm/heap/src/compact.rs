@@ -2,6 +2,9 @@
 //!
 //! Workers take regions in address order. Each updates its region's references in place, which
 //! needs only the bitmap, and then moves the objects once the regions in their way have moved.
+//!
+//! The *dense prefix* of the old generation stays where it is, with a little dead space left in it.
+//! Its regions are not even read, unless marking saw them refer to something beyond it.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -17,6 +20,9 @@ use crate::{cards, mark};
 
 /// Small enough to stay in the cache between being updated and being moved.
 pub(crate) const REGION: usize = 128 << 10;
+
+/// The most dead space that is left in the dense prefix, as a fraction of what lives there.
+const DEAD_SHARE: usize = 20;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Phase {
@@ -45,12 +51,13 @@ struct Forwarding<'a> {
     live: usize,
 }
 
-pub(crate) fn collect(heap: &Heap, soft_cutoff: i64, host: &mut dyn Host, observer: &mut dyn Observer) {
+/// A `thorough` collection leaves no dead space.
+pub(crate) fn collect(heap: &Heap, soft_cutoff: i64, thorough: bool, host: &mut dyn Host, observer: &mut dyn Observer) {
     let (spaces, bitmap) = (heap.spaces(), &heap.bitmap);
     let used = spaces.map(Space::occupied);
 
     let straddlers = phase(observer, Phase::Mark, |observer| mark::mark_live(heap, soft_cutoff, host, observer));
-    let forwarding = phase(observer, Phase::Summarize, |_| Forwarding::new(heap));
+    let forwarding = phase(observer, Phase::Summarize, |_| Forwarding::new(heap, thorough));
     phase(observer, Phase::AdjustRoots, |_| {
         host.strong_roots(&mut |slot| forwarding.update(slot));
         host.weak_roots(&mut |slot| forwarding.update(slot));
@@ -60,16 +67,26 @@ pub(crate) fn collect(heap: &Heap, soft_cutoff: i64, host: &mut dyn Host, observ
         }
     });
     phase(observer, Phase::Compact, |_| {
-        cards::take_dirty(used[0].clone(), drop);
-        forwarding.slide(heap, &regions(bitmap, &used, straddlers));
+        // Processing references has written to some objects since they were scanned.
+        cards::take_dirty(used[0].clone(), |dirty| heap.old.reach.forget(dirty));
+        let mut regions = regions(bitmap, &used, straddlers);
+        regions.retain(|region| !heap.old.reach.stays_below(region, forwarding.dense_end));
+        forwarding.slide(heap, &regions);
     });
     phase(observer, Phase::Finish, |_| {
         let ends = forwarding.destinations.iter().skip(1).map(|next| next.0).chain([forwarding.live]);
-        for ((space, (first, _)), end) in spaces.iter().zip(forwarding.destinations).zip(ends) {
-            space.set_top(space.start + end - first);
+        for ((space, (first, start)), end) in spaces.iter().zip(forwarding.destinations).zip(ends) {
+            space.set_top(start + end - first);
         }
-        used.into_iter().for_each(|range| bitmap.clear(range));
         heap.old.forget_chunks();
+        let mut hole = bitmap.find(false, used[0].start..forwarding.dense_end);
+        while hole < forwarding.dense_end {
+            let end = bitmap.find(true, hole..forwarding.dense_end);
+            heap.old.leave_hole(hole..end);
+            hole = bitmap.find(false, end..forwarding.dense_end);
+        }
+        heap.old.reach.clear(used[0].clone());
+        used.into_iter().for_each(|range| bitmap.clear(range));
         heap.from_index.store(0, Relaxed);
     });
 }
@@ -99,7 +116,7 @@ fn phase<T>(observer: &mut dyn Observer, name: Phase, work: impl FnOnce(&mut dyn
 }
 
 impl<'a> Forwarding<'a> {
-    fn new(heap: &'a Heap) -> Forwarding<'a> {
+    fn new(heap: &'a Heap, thorough: bool) -> Forwarding<'a> {
         let (bitmap, births, spaces) = (&heap.bitmap, heap.births.as_ref(), heap.spaces());
         let live = spaces.iter().fold(0, |live, space| bitmap.summarize(space.start..space.top(), live));
         let mut destinations = spaces.map(|space| (live, space.start));
@@ -117,13 +134,16 @@ impl<'a> Forwarding<'a> {
                 });
             }
         }
-        Forwarding {
-            dense_end: bitmap.find(false, spaces[0].start..spaces[0].top()),
-            bitmap,
-            births,
-            destinations,
-            live,
-        }
+        let old = spaces[0].occupied();
+        let live_before = |address: usize| bitmap.live_before(ObjectRef::at(address));
+        let dead_before = |address: usize| address - old.start - live_before(address);
+        // Dead space must not bring the next collection much nearer.
+        let allowed = if thorough { 0 } else { (spaces[0].limit - old.start).saturating_sub(live) / 8 };
+        let is_dense = |&end: &usize| dead_before(end) <= allowed.min(live_before(end) / DEAD_SHARE);
+        let dense = old.clone().step_by(REGION).rfind(is_dense);
+        destinations[0].1 += dense.map_or(0, dead_before);
+        let dense_end = bitmap.find(false, dense.unwrap_or(old.start)..old.end);
+        Forwarding { dense_end, bitmap, births, destinations, live }
     }
 
     #[inline(always)]

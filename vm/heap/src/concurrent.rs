@@ -3,8 +3,8 @@
 //! Marking runs beside the program with no barrier but the card table: each scavenge hands over the
 //! cards that it cleans, to be scanned again, and what enters the old generation meanwhile is marked
 //! and scanned too. The remark pause finishes from the roots, the young generation and the dirty
-//! cards. The sweep then erases all that is unmarked. Classes are unloaded only by a full
-//! collection, which abandons the cycle.
+//! cards, and unloads classes. The sweep then erases all that is unmarked; until it has, dead objects
+//! need their classes' shapes. A full collection abandons the cycle.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::buffer::Destination;
 use crate::cards;
 use crate::heap::{Heap, Host, Observer};
-use crate::mark::Marker;
+use crate::mark::{self, Marker};
 use crate::object::{self, ObjectRef};
 use crate::policy::Sizes;
 use crate::references::{self, Discovered, Tracer};
@@ -95,6 +95,7 @@ impl Cycle {
         let was_running = !matches!(std::mem::take(self), Cycle::Idle);
         if was_running {
             heap.cycle_bitmap.clear(heap.old.space.start..heap.old.space.end());
+            heap.shapes.lock().iter().for_each(|shape| shape.marked.store(false, Relaxed));
             heap.unswept.iter().for_each(|bound| bound.store(0, Relaxed));
         }
         was_running
@@ -165,8 +166,17 @@ impl Heap {
     fn keep_roots(&self, marker: &mut Marker<false>, host: &mut dyn Host, young: &[Range<usize>]) {
         host.strong_roots(&mut |slot| marker.keep(slot));
         marker.keep(self.pending());
-        self.shapes.lock().iter().flat_map(|shape| shape.roots()).for_each(|slot| marker.keep(slot));
-        young.iter().cloned().flat_map(space::walk).for_each(|object| object.for_each_slot(|slot| marker.keep(slot)));
+        for &shape in self.shapes.lock().iter() {
+            // A class gains roots, and a mirror its class, with no barrier.
+            let has_live_mirror = || shape.mirror.slot().get().is_some_and(|mirror| marker.is_live(mirror));
+            if shape.pinned.load(Relaxed) || shape.marked.load(Relaxed) || has_live_mirror() {
+                marker.mark_class(shape);
+            }
+        }
+        for object in young.iter().cloned().flat_map(space::walk) {
+            marker.keep_class(object.shape());
+            object.for_each_slot(|slot| marker.keep(slot));
+        }
     }
 
     pub fn mark_some(&self) -> bool {
@@ -201,13 +211,15 @@ impl Heap {
             self.keep_roots(marker, host, &self.spaces().map(space::Space::occupied)[1..]);
             marker.drain();
             marker.discovered.remove_duplicates();
-            observer.references_processed(references::process(marker, self, host));
+            observer.references_processed(&references::process(marker, self, host));
         });
+        mark::forget_unmarked_classes(self);
         let occupied = self.old.space.occupied();
         self.unswept[0].store(occupied.start, Relaxed);
         self.unswept[1].store(occupied.end, Relaxed);
         let chunks = self.old.withdraw_chunks();
         state.cycle = Cycle::Sweeping(Sweep { hole: occupied.start, chunks, sorted: Vec::new() });
+        host.unload_classes(false);
         self.verify(host);
     }
 
@@ -223,11 +235,13 @@ impl Heap {
         has_more
     }
 
+    #[inline]
     fn unswept(&self) -> Range<usize> {
         self.unswept[0].load(Relaxed)..self.unswept[1].load(Relaxed)
     }
 
     /// Such an object may refer to what has been swept already.
+    #[inline]
     pub(crate) fn awaits_sweep(&self, object: ObjectRef) -> bool {
         self.unswept().contains(&object.address()) && !self.cycle_bitmap.is_marked(object)
     }

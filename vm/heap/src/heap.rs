@@ -1,6 +1,7 @@
 //! The generational heap: allocation, and the choice of which collection to run.
 
 use std::io;
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 use std::time::Instant;
@@ -15,6 +16,7 @@ use crate::mark_bitmap::MarkBitmap;
 use crate::object::{self, ObjectRef, Slot};
 use crate::old::Old;
 use crate::policy::{AgeTable, Config, Overhead, Sizes};
+use crate::references::Processed;
 use crate::shape::Shape;
 use crate::space::{self, Space};
 use crate::tlab::Tlab;
@@ -28,6 +30,11 @@ pub trait Host {
     fn weak_roots(&mut self, visit: &mut dyn FnMut(Slot));
     /// The time, in milliseconds, that a soft reference would record if it were used now.
     fn soft_clock(&self) -> i64;
+    /// The heap may be walked during these three. They come before a full collection is announced, when
+    /// it or a remark has found which classes are dead, and after its end is announced.
+    fn before_full(&mut self) {}
+    fn unload_classes(&mut self, _is_full: bool) {}
+    fn after_full(&mut self) {}
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,8 +55,7 @@ pub trait Observer {
     fn started(&mut self, _collection: Collection, _usage: &Usage) {}
     fn phase_started(&mut self, _phase: Phase) {}
     fn phase_ended(&mut self, _phase: Phase) {}
-    /// How many references were discovered, by [`Strength`](crate::Strength).
-    fn references_processed(&mut self, _counts: [usize; 4]) {}
+    fn references_processed(&mut self, _processed: &Processed) {}
     fn aged(&mut self, _desired_bytes: usize, _new_threshold: usize, _survivors: &AgeTable) {}
     fn promotion_failed(&mut self) {}
     /// This full collection cuts a concurrent cycle short.
@@ -229,11 +235,45 @@ impl Heap {
     /// # Safety
     /// No other thread uses the heap meanwhile.
     pub unsafe fn objects(&self) -> impl Iterator<Item = ObjectRef> {
-        self.spaces()
-            .into_iter()
-            .map(Space::occupied)
-            .flat_map(space::walk)
-            .filter(|&object| !self.awaits_sweep(object))
+        // SAFETY: the caller's promise.
+        self.spaces().into_iter().flat_map(|space| unsafe { self.objects_of(space.occupied()) })
+    }
+
+    /// Ranges of about `size` bytes, in address order, in which all objects start.
+    ///
+    /// # Safety
+    /// As for [`Heap::objects`].
+    pub unsafe fn parts(&self, size: usize) -> Vec<Range<usize>> {
+        let mut parts = Vec::new();
+        for space in self.spaces() {
+            let mut start = space.start;
+            while start < space.top() {
+                let goal = (start + size).min(space.top());
+                let last = match goal <= self.eden.start {
+                    true => self.old.objects_in(goal - object::align(1)..goal).last(),
+                    false => space::walk(start..goal).last(),
+                };
+                let end = last.map_or(goal, |last| goal.max(last.address() + last.size()));
+                parts.push(std::mem::replace(&mut start, end)..end);
+            }
+        }
+        parts
+    }
+
+    /// Without what a failed scavenge has copied.
+    ///
+    /// # Safety
+    /// As for [`Heap::objects`], and `part` is a space or one of [`Heap::parts`].
+    #[inline]
+    pub unsafe fn objects_of(&self, part: Range<usize>) -> impl Iterator<Item = ObjectRef> {
+        let is_copied = |object: ObjectRef| object.mark().load(Relaxed) & object::mark::FORWARDED != 0;
+        space::walk(part).filter(move |&object| !self.awaits_sweep(object) && !is_copied(object))
+    }
+
+    /// Asks the kernel to put what is in use back into huge pages. Any thread may, at any time.
+    pub fn rejoin_huge_pages(&self) {
+        let in_use = [self.old.space.occupied(), self.eden.start..self.eden.end()];
+        in_use.into_iter().for_each(memory::collapse);
     }
 
     /// `None` unless births are recorded.
@@ -263,7 +303,7 @@ impl Heap {
     }
 
     /// A heap that is nearly full uses the from-space too.
-    fn allocate_young(&self, needed: usize, desired: usize) -> Option<std::ops::Range<usize>> {
+    fn allocate_young(&self, needed: usize, desired: usize) -> Option<Range<usize>> {
         let take = |space: &Space| space.take(needed, desired).inspect(|range| space.erase(range.clone()));
         let range =
             take(&self.eden).or_else(|| self.is_overflowing.load(Relaxed).then(|| take(self.survivors().0))?)?;
@@ -364,6 +404,9 @@ impl Heap {
             self.verify(host);
         }
         state.soft_cutoff = if clear_soft { i64::MAX } else { self.soft_cutoff(state, host) };
+        if collection == Collection::Full {
+            host.before_full();
+        }
         observer.started(collection, &before);
         match collection {
             Collection::Young => {
@@ -379,7 +422,9 @@ impl Heap {
                 if state.cycle.abandon(self) {
                     observer.cycle_abandoned();
                 }
-                compact::collect(self, state.soft_cutoff, host, observer);
+                // The concurrent collector would only sweep the dead space again.
+                let thorough = clear_soft || self.config.initiating_percent.is_some();
+                compact::collect(self, state.soft_cutoff, thorough, host, observer);
                 let after = self.usage();
                 // What this collection added to the old generation, a scavenge would have had to.
                 let growth = after.old.used.saturating_sub(before.old.used);
@@ -387,6 +432,7 @@ impl Heap {
                 state.old_after_last_cycle = after.old.used;
                 self.is_overflowing.store(after.young().used + after.to.used > 0, Relaxed);
                 self.resize(&self.config.sizes_for(after.total().used, after.old.capacity, &mut state.surpluses));
+                host.unload_classes(true);
             }
         }
         if state.promotion_failed {
@@ -394,6 +440,9 @@ impl Heap {
         }
         state.used_after_last = self.usage().total().used;
         observer.ended(collection, &self.usage());
+        if collection == Collection::Full {
+            host.after_full();
+        }
         if !state.promotion_failed {
             self.verify(host);
         }

@@ -1,5 +1,5 @@
-//! Marking, by 1 to N workers: of the whole heap for a full collection, which also finds the classes
-//! that are dead, and of the old generation for a concurrent cycle.
+//! Marking, by 1 to N workers: of the whole heap for a full collection, and of the old generation for a
+//! concurrent cycle. Both also find the classes that are dead.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,9 +13,11 @@ use crate::shape::{Shape, ShapeKind};
 use crate::workers::{Task, Worker, Workers};
 
 /// How many objects are being fetched from memory while one is scanned.
-const PREFETCH_DISTANCE: usize = 8;
+const PREFETCH_DISTANCE: usize = 16;
+/// In units of the object alignment.
+const NEAR: u32 = 32;
 
-/// Unless it marks the `WHOLE` heap, it takes young objects and all classes to be alive.
+/// Unless it marks the `WHOLE` heap, it takes young objects to be alive.
 pub(crate) struct Marker<'a, const WHOLE: bool> {
     heap: &'a Heap,
     bitmap: &'a MarkBitmap,
@@ -41,7 +43,12 @@ pub(crate) fn mark_live(
     host.strong_roots(&mut |slot| marker.keep(slot));
     marker.keep(heap.pending());
     marker.drain();
-    observer.references_processed(references::process(&mut marker, heap, host));
+    observer.references_processed(&references::process(&mut marker, heap, host));
+    forget_unmarked_classes(heap);
+    marker.straddlers
+}
+
+pub(crate) fn forget_unmarked_classes(heap: &Heap) {
     heap.shapes.lock().retain(|shape| {
         let is_live = shape.marked.swap(false, Relaxed);
         if !is_live {
@@ -49,7 +56,6 @@ pub(crate) fn mark_live(
         }
         is_live
     });
-    marker.straddlers
 }
 
 impl<'a, const WHOLE: bool> Marker<'a, WHOLE> {
@@ -59,26 +65,77 @@ impl<'a, const WHOLE: bool> Marker<'a, WHOLE> {
     }
 
     #[inline(always)]
-    fn keep_class(&mut self, shape: &'static Shape) {
-        if WHOLE && !shape.marked.load(Relaxed) {
+    pub fn keep_class(&mut self, shape: &'static Shape) {
+        if !shape.marked.load(Relaxed) {
             self.mark_class(shape);
         }
     }
 
     #[cold]
-    fn mark_class(&mut self, shape: &'static Shape) {
+    pub fn mark_class(&mut self, shape: &'static Shape) {
         shape.marked.store(true, Relaxed);
         shape.roots().for_each(|slot| self.keep(slot));
     }
 
+    /// Says whether it was not marked before.
     #[inline(always)]
-    fn scan(&mut self, object: ObjectRef, is_claimed: bool) {
-        let (shape, extent) = (object.shape(), object.address()..object.address() + object.size());
-        if !self.bitmap.mark(extent.clone(), self.is_alone) && !is_claimed {
-            return;
+    fn mark(&mut self, bitmap: MarkBitmap, object: ObjectRef, size: usize) -> bool {
+        let is_new = bitmap.mark_object(object, size, self.is_alone);
+        if WHOLE && is_new && object.address() % REGION + size > REGION {
+            self.straddlers.push(object.address()..object.address() + size);
         }
-        if WHOLE && extent.start / REGION != (extent.end - 1) / REGION {
-            self.straddlers.push(extent);
+        is_new
+    }
+
+    /// Goes straight on to the last object that it finds, as long as that is close enough to be in
+    /// the cache. Returns what is left of `budget`.
+    #[inline(always)]
+    fn scan_chain(&mut self, mut object: ObjectRef, mut budget: usize) -> usize {
+        let (bitmap, reach, young) = (*self.bitmap, self.heap.old.reach, ObjectRef::at(self.heap.eden.start));
+        loop {
+            let shape = object.shape();
+            if shape.plain == 0 {
+                self.scan(object);
+                return budget;
+            }
+            if !self.mark(bitmap, object, shape.size as usize) {
+                return budget;
+            }
+            self.keep_class(shape);
+            let mut last = None;
+            object.for_each_plain_slot(
+                shape.plain,
+                #[inline(always)]
+                |slot| {
+                    let Some(target) = slot.get() else { return };
+                    if WHOLE {
+                        reach.note(slot, target);
+                    }
+                    if (WHOLE || target < young)
+                        && !bitmap.is_marked(target)
+                        && let Some(earlier) = last.replace(target)
+                    {
+                        self.work.push(Task::Object(earlier));
+                    }
+                },
+            );
+            match last {
+                Some(next) if budget > 0 && next.bits().wrapping_sub(object.bits()).wrapping_add(NEAR) < 2 * NEAR => {
+                    (object, budget) = (next, budget - 1)
+                }
+                _ => {
+                    self.work.extend(last.map(Task::Object));
+                    return budget;
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn scan(&mut self, object: ObjectRef) {
+        let shape = object.shape();
+        if !self.mark(*self.bitmap, object, object.size()) {
+            return;
         }
         self.keep_class(shape);
         if shape.kind == ShapeKind::ObjectArray && Task::split(object, &mut self.work) {
@@ -90,7 +147,7 @@ impl<'a, const WHOLE: bool> Marker<'a, WHOLE> {
         );
         match shape.kind {
             ShapeKind::Reference(strength) => references::trace_referent(self, object, strength),
-            ShapeKind::Mirror if WHOLE => object.mirrored().into_iter().for_each(|class| self.keep_class(class)),
+            ShapeKind::Mirror => object.mirrored().into_iter().for_each(|class| self.keep_class(class)),
             _ => {}
         }
     }
@@ -100,6 +157,7 @@ impl<'a, const WHOLE: bool> Marker<'a, WHOLE> {
     fn rescan(&mut self, range: Range<usize>) {
         for object in self.heap.old.objects_in(range.clone()) {
             if self.bitmap.is_marked(object) {
+                self.keep_class(object.shape());
                 self.scan_part(object, &range);
             }
         }
@@ -121,9 +179,10 @@ impl<const WHOLE: bool> Worker for Marker<'_, WHOLE> {
             {
                 budget -= 1;
                 match task {
-                    Task::Object(object) | Task::Unclaimed(object) => {
-                        object::prefetch(object);
-                        fetching[added % PREFETCH_DISTANCE] = Some((object, matches!(task, Task::Object(_))));
+                    Task::Object(object) => {
+                        // What it refers to often lies just behind it.
+                        [0, 64, 128].into_iter().for_each(|offset| object::prefetch_at(object.address() + offset));
+                        fetching[added % PREFETCH_DISTANCE] = Some(object);
                         added += 1;
                     }
                     Task::Elements(array, chunk) => {
@@ -133,9 +192,9 @@ impl<const WHOLE: bool> Worker for Marker<'_, WHOLE> {
                     Task::Cards(start, size) => self.rescan(start.address()..start.address() + usize::from(size)),
                 }
             }
-            let Some((object, is_claimed)) = fetching[scanned % PREFETCH_DISTANCE].take() else { return };
+            let Some(object) = fetching[scanned % PREFETCH_DISTANCE].take() else { return };
             scanned += 1;
-            self.scan(object, is_claimed);
+            budget = self.scan_chain(object, budget);
         }
     }
 
@@ -157,11 +216,14 @@ impl<const WHOLE: bool> Tracer for Marker<'_, WHOLE> {
 
     #[inline(always)]
     fn keep(&mut self, slot: Slot) {
-        let Some(object) = slot.get().filter(|&object| !self.is_live(object)) else { return };
-        // Beside other workers, one atomic instruction both claims and marks an object, when it is scanned.
-        let task =
-            if self.is_alone && self.bitmap.claim(object) { Task::Object(object) } else { Task::Unclaimed(object) };
-        self.work.push(task);
+        let Some(object) = slot.get() else { return };
+        if WHOLE {
+            self.heap.old.reach.note(slot, object);
+        }
+        // Several tasks may name an object. The first to mark it scans it.
+        if !self.is_live(object) {
+            self.work.push(Task::Object(object));
+        }
     }
 
     fn drain(&mut self) {

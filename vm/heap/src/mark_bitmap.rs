@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use crate::object::{self, ObjectRef};
 
+#[derive(Clone, Copy)]
 pub(crate) struct MarkBitmap {
     /// The reference that bit 0 stands for.
     base: u32,
@@ -15,6 +16,7 @@ pub(crate) struct MarkBitmap {
 }
 
 /// 64 bits beside their running total, so that forwarding takes one cache miss.
+#[derive(Default)]
 #[repr(C)]
 struct Word {
     bits: AtomicU64,
@@ -36,9 +38,7 @@ impl Word {
 
 impl MarkBitmap {
     pub fn new(heap: &Range<usize>) -> std::io::Result<MarkBitmap> {
-        let table = crate::memory::table::<[u64; 2]>((heap.len() >> object::shift()) / 64 + 1)?;
-        // SAFETY: a word has the size and alignment of an entry, and nothing else refers to the table.
-        let words = unsafe { std::slice::from_raw_parts(table.as_mut_ptr().cast(), table.len()) };
+        let words = crate::memory::atomic_table((heap.len() >> object::shift()) / 64 + 1)?;
         Ok(MarkBitmap { base: ObjectRef::at(heap.start).bits(), words })
     }
 
@@ -58,16 +58,18 @@ impl MarkBitmap {
         self.words[index / 64].bits.load(Relaxed) >> (index % 64) & 1 != 0
     }
 
-    /// Sets the object's first bit, and says whether it was clear. No other thread may be marking.
+    /// Sets an object's bits, and says whether they were clear.
     #[inline(always)]
-    pub fn claim(&self, object: ObjectRef) -> bool {
-        let index = self.index(object);
-        let bit = 1 << (index % 64);
-        self.words[index / 64].set(bit, true) & bit == 0
+    pub fn mark_object(&self, object: ObjectRef, size: usize, is_alone: bool) -> bool {
+        let (index, count) = (self.index(object), size >> object::shift());
+        if index % 64 + count >= 64 {
+            return !self.is_marked(object) && self.mark(object.address()..object.address() + size, is_alone);
+        }
+        let bits = ((1 << count) - 1) << (index % 64);
+        self.words[index / 64].set(bits, is_alone) & bits == 0
     }
 
     /// Sets the bits of a range that isn't empty, and says whether the first was clear.
-    #[inline(always)]
     pub fn mark(&self, range: Range<usize>, is_alone: bool) -> bool {
         let first = self.index(ObjectRef::at(range.start));
         let end = first + (range.len() >> object::shift());

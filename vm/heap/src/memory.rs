@@ -51,12 +51,27 @@ pub(crate) fn reserve_heap(size: usize, limit: usize) -> io::Result<Range<usize>
     Ok(range)
 }
 
+/// One huge page at a time, since each holds up the program's page faults.
+pub(crate) fn collapse(range: Range<usize>) {
+    for start in (range.start.next_multiple_of(GRANULE)..range.end & !(GRANULE - 1)).step_by(GRANULE) {
+        // SAFETY: advice changes no contents. A kernel before 6.1 refuses it, and does the same more slowly.
+        unsafe { libc::madvise(start as _, GRANULE, libc::MADV_COLLAPSE) };
+    }
+}
+
 /// A zeroed side table that lives as long as the process.
 pub fn table<T: Copy>(length: usize) -> io::Result<&'static mut [T]> {
     let start = map(0, length.max(1) * size_of::<T>(), 0)?;
     SIDE_TABLES.lock().push(start..start + length * size_of::<T>());
     // SAFETY: the mapping is new and never unmapped, and tables hold integers.
     Ok(unsafe { std::slice::from_raw_parts_mut(start as *mut T, length) })
+}
+
+/// The same, of atomic integers or records of them.
+pub(crate) fn atomic_table<T: Default + Sync>(length: usize) -> io::Result<&'static [T]> {
+    let bytes = table::<u8>(length * size_of::<T>())?;
+    // SAFETY: zeros are valid integers, a mapping is aligned, and nothing else refers to this one.
+    Ok(unsafe { std::slice::from_raw_parts(bytes.as_mut_ptr().cast(), length) })
 }
 
 /// A reservation below 2 GiB, handed out in zeroed chunks whose sizes are powers of two.

@@ -194,10 +194,15 @@ impl ObjectRef {
     #[inline(always)]
     pub fn size(self) -> usize {
         let shape = self.shape();
-        match shape.kind {
-            ShapeKind::Instance | ShapeKind::Reference(_) => shape.size as usize,
-            ShapeKind::ObjectArray | ShapeKind::PrimitiveArray => shape.array_size(self.length()),
-            ShapeKind::Mirror => self.word(mirror::SIZE).load(Relaxed) as usize,
+        // A `match` would be an indirect jump.
+        if shape.plain != 0 {
+            shape.size as usize
+        } else if matches!(shape.kind, ShapeKind::ObjectArray | ShapeKind::PrimitiveArray) {
+            shape.array_size(self.length())
+        } else if shape.kind == ShapeKind::Mirror {
+            self.word(mirror::SIZE).load(Relaxed) as usize
+        } else {
+            shape.size as usize
         }
     }
 
@@ -231,10 +236,24 @@ impl ObjectRef {
     /// Visits each reference, except a `Reference`'s referent.
     #[inline(always)]
     pub fn for_each_strong_slot(self, mut visit: impl FnMut(Slot)) {
+        let plain = self.shape().plain;
+        if plain != 0 {
+            return self.for_each_plain_slot(plain, visit);
+        }
         self.for_each_run(
             #[inline(always)]
             |run| Slot::each(run, &mut visit),
         );
+    }
+
+    /// `plain` is its shape's.
+    #[inline(always)]
+    pub(crate) fn for_each_plain_slot(self, plain: u32, mut visit: impl FnMut(Slot)) {
+        let (address, mut rest) = (self.address(), plain & !1);
+        while rest != 0 {
+            visit(Slot(address + 4 * rest.trailing_zeros() as usize));
+            rest &= rest - 1;
+        }
     }
 
     #[inline(always)]
@@ -301,10 +320,15 @@ impl Slot {
 /// Asks the processor to fetch an object's header.
 #[inline(always)]
 pub(crate) fn prefetch(object: ObjectRef) {
+    prefetch_at(object.address() + CLASS_OFFSET);
+}
+
+#[inline(always)]
+pub(crate) fn prefetch_at(address: usize) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch never faults.
     unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(object.address() as *const i8);
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address as *const i8);
     }
 }
 

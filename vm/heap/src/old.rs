@@ -14,6 +14,7 @@ use crate::buffer::Destination;
 use crate::cards;
 use crate::heap::SpaceUsage;
 use crate::object::{self, ObjectRef};
+use crate::reach::Reach;
 use crate::space::{self, Space};
 
 pub(crate) struct Old {
@@ -25,18 +26,21 @@ pub(crate) struct Old {
     chunk_bytes: AtomicUsize,
     /// Of chunks that are withdrawn until the sweep reaches them.
     withdrawn_bytes: AtomicUsize,
+    /// Of the holes that the last full collection left.
+    hole_bytes: AtomicUsize,
+    pub reach: Reach,
 }
 
 impl Old {
     pub fn new(space: Space) -> std::io::Result<Old> {
-        let table = crate::memory::table::<u32>((space.limit - space.start) >> cards::SHIFT)?;
-        // SAFETY: an atomic has the layout of its integer, and nothing else refers to the table.
-        let covering = unsafe { std::slice::from_raw_parts(table.as_mut_ptr().cast(), table.len()) };
-        Ok(Old { space, covering, chunks: Mutex::default(), chunk_bytes: 0.into(), withdrawn_bytes: 0.into() })
+        let covering = crate::memory::atomic_table((space.limit - space.start) >> cards::SHIFT)?;
+        let (reach, [chunk_bytes, withdrawn_bytes, hole_bytes]) =
+            (Reach::new(space.start..space.limit)?, Default::default());
+        Ok(Old { space, covering, chunks: Mutex::default(), chunk_bytes, withdrawn_bytes, hole_bytes, reach })
     }
 
     pub fn usage(&self) -> SpaceUsage {
-        let free = self.chunk_bytes.load(Relaxed) + self.withdrawn_bytes.load(Relaxed);
+        let free = self.chunk_bytes.load(Relaxed) + self.withdrawn_bytes.load(Relaxed) + self.hole_bytes.load(Relaxed);
         SpaceUsage { used: self.space.used().saturating_sub(free), ..self.space.usage() }
     }
 
@@ -92,6 +96,13 @@ impl Old {
     pub fn forget_chunks(&self) {
         self.withdraw_chunks();
         self.withdrawn_bytes.store(0, Relaxed);
+        self.hole_bytes.store(0, Relaxed);
+    }
+
+    /// Erases dead objects whose memory is not reused before the next full collection. It doesn't count as used.
+    pub fn leave_hole(&self, hole: Range<usize>) {
+        self.hole_bytes.fetch_add(hole.len(), Relaxed);
+        self.erase(hole);
     }
 
     pub fn has_chunk(&self, size: usize) -> bool {

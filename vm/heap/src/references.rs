@@ -1,6 +1,7 @@
 //! Soft, weak, final and phantom references, for every collector.
 
 use std::ops::Range;
+use std::time::{Duration, Instant};
 
 use crate::heap::{Heap, Host};
 use crate::object::reference::{DISCOVERED, NEXT, REFERENT, TIMESTAMP};
@@ -81,11 +82,18 @@ pub(crate) fn trace_referent(tracer: &mut impl Tracer, reference: ObjectRef, str
     }
 }
 
+/// How many references of each [`Strength`] were discovered, and how many of those proved to have a live referent.
+#[derive(Default)]
+pub struct Processed {
+    pub discovered: [usize; 4],
+    pub dropped: [usize; 4],
+    pub time: Duration,
+}
+
 /// Clears or revives what only references and weak roots reach, and adds them to the pending list.
-/// Returns how many references of each strength were discovered.
-pub(crate) fn process(tracer: &mut impl Tracer, heap: &Heap, host: &mut dyn Host) -> [usize; 4] {
+pub(crate) fn process(tracer: &mut impl Tracer, heap: &Heap, host: &mut dyn Host) -> Processed {
     use Strength::*;
-    let mut counts = [0; 4];
+    let (started, mut processed) = (Instant::now(), Processed::default());
     // What finalization revives may hold soft and weak references of its own, hence the second round.
     for strength in [Soft, Weak, Final, Soft, Weak, Phantom] {
         loop {
@@ -93,11 +101,12 @@ pub(crate) fn process(tracer: &mut impl Tracer, heap: &Heap, host: &mut dyn Host
             if list.is_empty() {
                 break;
             }
-            counts[strength as usize] += list.len();
+            processed.discovered[strength as usize] += list.len();
             list.retain(|reference| {
                 let slot = reference.field(REFERENT);
                 let is_dead = slot.get().is_some_and(|referent| !tracer.is_live(referent));
                 if !is_dead {
+                    processed.dropped[strength as usize] += 1;
                     tracer.keep(slot);
                 }
                 is_dead
@@ -119,5 +128,5 @@ pub(crate) fn process(tracer: &mut impl Tracer, heap: &Heap, host: &mut dyn Host
         Some(object) if !tracer.is_live(object) => slot.set(None),
         _ => tracer.keep(slot),
     });
-    counts
+    Processed { time: started.elapsed(), ..processed }
 }

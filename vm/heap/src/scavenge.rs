@@ -17,6 +17,8 @@ use crate::workers::{Task, Worker};
 const BUFFER_SIZE: usize = 32 << 10;
 /// The most bytes of dirty cards in one task.
 const CARDS_TASK: usize = 8 * cards::SIZE;
+/// How far down the stack objects' referents are fetched from memory.
+const PREFETCH_DISTANCE: usize = 12;
 
 struct Scavenge<'a> {
     heap: &'a Heap,
@@ -56,7 +58,7 @@ pub(crate) fn collect(heap: &Heap, state: &mut State, host: &mut dyn Host, obser
         shape.has_young_roots.store(shape.roots().filter_map(Slot::get).any(|root| heap.is_young(root)), Relaxed);
     }
     scavenge.drain();
-    observer.references_processed(references::process(&mut scavenge, heap, host));
+    observer.references_processed(&references::process(&mut scavenge, heap, host));
     scavenge.to.retire();
     scavenge.old.retire();
     scavenge.old.filled.drain(..).for_each(|promoted| state.cycle.note_allocated(heap, promoted));
@@ -126,7 +128,7 @@ impl<'a> Scavenge<'a> {
         if header & mark::FORWARDED != 0 {
             return forwardee(object, header);
         }
-        let (size, kind) = (object.size(), object.shape().kind);
+        let (size, shape) = (object.size(), object.shape());
         let age = header >> mark::AGE_SHIFT & mark::MAX_AGE;
         let mut survivor = None;
         if age < self.tenuring_threshold && size < self.too_large_to_survive {
@@ -157,7 +159,7 @@ impl<'a> Scavenge<'a> {
             self.old.destination.record(address, size);
         }
         self.heap.births.iter().for_each(|births| births.stamp(copy, object));
-        if kind != ShapeKind::PrimitiveArray {
+        if shape.plain > 1 || (shape.plain == 0 && shape.kind != ShapeKind::PrimitiveArray) {
             self.work.push(Task::Object(copy));
         }
         copy
@@ -202,11 +204,14 @@ impl Worker for Scavenge<'_> {
     fn work(&mut self, budget: usize, is_alone: bool) {
         self.is_alone = is_alone;
         for _ in 0..budget {
+            if let Some(&Task::Object(later)) = self.work.get(self.work.len().wrapping_sub(PREFETCH_DISTANCE)) {
+                later
+                    .for_each_plain_slot(later.shape().plain, |slot| slot.get().into_iter().for_each(object::prefetch));
+            }
             match self.work.pop() {
                 Some(Task::Object(object)) => self.scan(object),
                 Some(Task::Elements(array, chunk)) => self.scan_part(array, &Task::elements(array, chunk)),
                 Some(Task::Cards(start, size)) => self.scan_cards(start.address()..start.address() + usize::from(size)),
-                Some(Task::Unclaimed(_)) => unreachable!("copying claims an object"),
                 None => break,
             }
         }

@@ -53,6 +53,9 @@ pub struct Shape {
     pub(crate) marked: AtomicBool,
     /// Whether a root may refer to the young generation.
     pub(crate) has_young_roots: AtomicBool,
+    /// For a small instance that is no `Reference` or mirror: bit 0, and a bit for each four bytes that
+    /// hold a reference. Otherwise 0. Collectors need no more than this and the size for most objects.
+    pub(crate) plain: u32,
     /// The offsets of the runs of reference fields, without a `Reference`'s referent.
     pub references: &'static [Range<u32>],
     /// The first root. A full collection clears it when it finds the class dead.
@@ -68,7 +71,10 @@ impl Shape {
 
     /// A pinned shape. `size` is that of an instance, or of an array's element.
     pub fn new(kind: ShapeKind, size: usize, references: &'static [Range<u32>]) -> Shape {
+        let offsets = references.iter().flat_map(|run| run.clone().step_by(4));
+        let plain = offsets.map(|offset| 1u32.checked_shl(offset / 4)).try_fold(1, |bits, bit| Some(bits | bit?));
         Shape {
+            plain: plain.filter(|_| kind == ShapeKind::Instance).unwrap_or(0),
             size: object::align(size.max(ELEMENTS_OFFSET)) as u32,
             kind,
             element_shift: size.trailing_zeros() as u8,

@@ -97,6 +97,7 @@ impl Destination for Space {
 }
 
 /// The objects that start in `range`, dead ones included. It starts at an object or in a hole.
+#[inline]
 pub(crate) fn walk(range: Range<usize>) -> impl Iterator<Item = ObjectRef> {
     let mut address = range.start;
     std::iter::from_fn(move || {

@@ -2,22 +2,23 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::cards;
 use crate::heap::{Heap, Host};
 use crate::object::{ObjectRef, Slot, mark};
+use crate::{cards, space};
 
 /// Panics unless every reference leads to the start of an object, and every reference from the old
 /// generation to the young one lies in a dirty card.
 pub(crate) fn verify(heap: &Heap, host: &mut dyn Host) {
     // SAFETY: the world is stopped.
     let (objects, starts) = (|| unsafe { heap.objects() }, &heap.bitmap);
-    for object in objects() {
+    let all = heap.spaces().into_iter().flat_map(|space| space::walk(space.occupied()));
+    for object in all.filter(|&object| !heap.awaits_sweep(object)) {
         let header = object.mark().load(Relaxed);
         assert!(
             header & mark::FORWARDED == 0 && header & mark::LOCK_MASK != 0,
             "{object:x?} has mark word {header:#x}"
         );
-        starts.claim(object);
+        starts.mark_object(object, crate::object::align(1), true);
     }
     let check = |slot: Slot, holder: Option<ObjectRef>| {
         let Some(target) = slot.get() else { return };

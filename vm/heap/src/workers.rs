@@ -24,8 +24,6 @@ const CHUNK: usize = 1 << 15;
 #[derive(Clone, Copy)]
 pub(crate) enum Task {
     Object(ObjectRef),
-    /// An object that other tasks may name too. The first worker to mark it scans it.
-    Unclaimed(ObjectRef),
     /// A chunk of a long array of references.
     Elements(ObjectRef, u16),
     /// So many bytes of dirty cards, from an address that need not be an object's.

@@ -43,6 +43,7 @@ impl Vm {
 
     /// Ends the process without waiting for any thread.
     pub fn halt(&self, status: i32) -> ! {
+        crate::memory::dump::wait_until_written();
         crate::memory::log::heap_at_exit();
         crate::tools::native_memory::print_at_exit();
         crate::tools::clean_up();

@@ -235,7 +235,7 @@ fn load_for_boot(name: &str) -> Result<Option<&'static Class>> {
         .map(Some)
 }
 
-/// Forgets the classes and loaders that a full collection found dead, and frees their memory.
+/// Forgets the classes and loaders that a collection found dead, and gives up their memory.
 pub fn forget_unloaded() {
     let mut loaders = OTHERS.lock();
     loaders.iter().for_each(|loader| loader.classes.write().retain(|_, class| !class.is_unloaded()));
@@ -247,9 +247,8 @@ pub fn forget_unloaded() {
     for dead in loaders.extract_if(.., |loader| loader.is_dead() && !loader.is_permanent()) {
         // SAFETY: each class's mirror refers to the loader, so all are dead, and forgotten above.
         unsafe {
-            dead.metadata.release();
+            super::unloading::release(dead.metadata);
             drop(Box::from_raw(std::ptr::from_ref(dead).cast_mut()));
         }
     }
-    memory::metaspace::resize();
 }

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use std::sync::atomic::AtomicU64;
 use std::time::UNIX_EPOCH;
 
-use crate::memory::dump_file;
+use crate::memory::dump;
 use crate::native::boundary::{Buffer, Object};
 use crate::prelude::*;
 use crate::thread::lifecycle;
@@ -147,9 +147,8 @@ natives!(
     }
 
     fn dump_heap(path: String, live_only: bool) -> Result<i32> {
-        if let Err(error) = dump_file::dump_to(path.as_ref(), live_only) {
-            let text = error.to_string();
-            throw!("java/io/IOException", "{}", text.split(" (os error").next().unwrap_or(&text));
+        if let Err(error) = dump::on_request(path.as_ref(), dump::Request { live_only, ..Default::default() }) {
+            throw!("java/io/IOException", "{}", dump::reason(&error));
         }
         Ok(0)
     }

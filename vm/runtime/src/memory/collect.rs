@@ -7,8 +7,8 @@ use rjvm_heap::{Collection, Exhausted, Host, Observer};
 
 use super::collector::{Collector, Family};
 use super::log::Recorder;
-use super::out_of_memory;
 use super::roots::Roots;
+use super::{growing_sites, out_of_memory, sites};
 use crate::prelude::*;
 use crate::thread::safepoint::{World, stop_the_world_for};
 use crate::thread::{blocking, monitor};
@@ -28,11 +28,7 @@ pub(super) fn run<T>(
     let result = collect(&mut Roots(world), recorder);
     monitor::rehash(world);
     if recorder.ran_full {
-        super::sites::keep_names_of_unloaded();
-        crate::class::loader::forget_unloaded();
-        if super::sites::are_due_for_reclaiming() {
-            super::sites::reclaim(world);
-        }
+        review_sites(world, recorder, true);
     }
     SOFT_CLOCK.store(vm().uptime().as_millis() as i64, Relaxed);
     if let Some(class) = Loader::boot().loaded(known::SOFT_REFERENCE.0) {
@@ -46,6 +42,16 @@ pub(super) fn run<T>(
     }
     super::concurrent::call();
     result
+}
+
+/// After a full collection, or a concurrent cycle.
+pub(super) fn review_sites(world: &World, recorder: &Recorder, is_full: bool) {
+    if growing_sites::are_logged() {
+        growing_sites::log(world, recorder.id, is_full);
+    }
+    if sites::are_due_for_reclaiming() {
+        sites::reclaim(world);
+    }
 }
 
 /// HotSpot's name for the safepoint.

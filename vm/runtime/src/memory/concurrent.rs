@@ -1,14 +1,16 @@
 //! The thread that takes the concurrent collector through its cycles. It counts as running while it
 //! works, and polls between steps, so that every safepoint finds the heap still.
 
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 use rjvm_heap::{Collection, Heap, Usage};
 
-use super::collect;
 use super::collector::{Collector, Family};
 use super::log::{CyclePause, Recorder};
+use super::{collect, growing_sites};
+use crate::class::unloading;
 use crate::prelude::*;
 use crate::thread::blocking;
 use crate::thread::safepoint::stop_the_world_for;
@@ -17,6 +19,7 @@ use crate::thread::safepoint::stop_the_world_for;
 const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 
 static IS_CALLED: Mutex<bool> = Mutex::new(false);
+static IS_DEMANDED: AtomicBool = AtomicBool::new(false);
 static CALLED: Condvar = Condvar::new();
 
 pub fn start() -> Result<()> {
@@ -30,7 +33,7 @@ pub fn start() -> Result<()> {
                 CALLED.wait_while_for(&mut is_called, |is_called| !*is_called, CHECK_INTERVAL);
                 *is_called = false;
             });
-            if vm().heap.wants_cycle() {
+            if IS_DEMANDED.swap(false, Relaxed) || vm().heap.wants_cycle() {
                 cycle(&vm().heap);
             }
         }
@@ -41,6 +44,12 @@ pub fn start() -> Result<()> {
 pub fn call() {
     *IS_CALLED.lock() = true;
     CALLED.notify_one();
+}
+
+/// Has a cycle run, however empty the old generation is.
+pub fn demand_cycle() {
+    IS_DEMANDED.store(true, Relaxed);
+    call();
 }
 
 fn cycle(heap: &Heap) {
@@ -76,6 +85,12 @@ fn cycle(heap: &Heap) {
         });
     if is_marked {
         recorder.concurrently("Sweep", || steps(Heap::sweep_some));
+        if unloading::has_released() || growing_sites::are_logged() {
+            stop_the_world_for("CMS_Purge", |world| {
+                unloading::free_released();
+                collect::review_sites(world, &recorder, false);
+            });
+        }
         recorder.cycle_ended();
     }
 }

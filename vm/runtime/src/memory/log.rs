@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rjvm_heap::memory::{CLASS_SPACE, METASPACE};
-use rjvm_heap::{AgeTable, Collection, Observer, Phase, SpaceUsage, Usage};
+use rjvm_heap::{AgeTable, Collection, Observer, Phase, Processed, SpaceUsage, Usage};
 
 use super::collector::{Collector, Family};
 use super::legacy_log;
@@ -84,7 +84,7 @@ pub(super) enum CyclePause {
 pub(super) struct Recorder {
     cause: &'static str,
     pub ran_full: bool,
-    id: usize,
+    pub id: usize,
     event: Event,
     phase_started: Instant,
     /// The pauses of a concurrent cycle so far.
@@ -251,9 +251,26 @@ impl Observer for Recorder {
         }
     }
 
-    fn references_processed(&mut self, [soft, weak, r#final, phantom]: [usize; 4]) {
+    fn references_processed(&mut self, processed: &Processed) {
+        let [soft, weak, r#final, phantom] = processed.discovered;
         let counts = format_args!("Ref Counts: Soft: {soft} Weak: {weak} Final: {} Phantom: {phantom}", r#final);
         self.detail(Level::Debug, "gc,ref", counts);
+        for (_, phase) in [soft, soft + weak + r#final, r#final, phantom].iter().zip(1..).filter(|phase| *phase.0 == 0)
+        {
+            self.detail(
+                Level::Debug,
+                "gc,ref",
+                format_args!("Skipped phase {phase} of Reference Processing: no references"),
+            );
+        }
+        let line = |text: std::fmt::Arguments| self.detail(Level::Debug, "gc,phases,ref", text);
+        line(format_args!("Reference Processing: {:.1}ms", milliseconds(processed.time)));
+        for (index, strength) in ["Soft", "Weak", "Final", "Phantom"].iter().enumerate() {
+            line(format_args!("  {strength}Reference:"));
+            line(format_args!("    Discovered: {}", processed.discovered[index]));
+            // HotSpot 17 means by this: cleared from the list, because the referent is alive.
+            line(format_args!("    Cleared: {}", processed.dropped[index]));
+        }
     }
 
     fn aged(&mut self, desired_bytes: usize, threshold: usize, survivors: &AgeTable) {

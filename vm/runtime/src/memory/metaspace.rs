@@ -1,11 +1,12 @@
 //! When class metadata sets off a collection, and its limit.
 
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use rjvm_heap::Collection;
 use rjvm_heap::memory::{CLASS_SPACE, METASPACE};
 
-use super::{collect, out_of_memory};
+use super::collector::{Collector, Family};
+use super::{collect, concurrent, out_of_memory};
 use crate::prelude::*;
 use crate::thread::safepoint::stop_the_world;
 
@@ -14,6 +15,9 @@ const RESERVE: usize = 16 << 20;
 
 /// The committed size that sets off the next collection, if it is above `MetaspaceSize`.
 static MARK: AtomicUsize = AtomicUsize::new(0);
+
+/// Whether the last class was defined above the mark.
+static WAS_DUE: AtomicBool = AtomicBool::new(false);
 
 fn committed() -> usize {
     METASPACE.usage().committed + CLASS_SPACE.usage().committed
@@ -45,7 +49,13 @@ fn full_space(size: usize) -> Option<&'static str> {
 /// Comes before a class is defined. The boot loader is exempt, so that the error can be reported.
 pub fn make_room(size: usize) -> Result<()> {
     let is_due = || committed() > mark() || full_space(size).is_some();
+    let was_due = WAS_DUE.swap(is_due(), Relaxed);
     if !is_due() {
+        return Ok(());
+    }
+    // A cycle is tried first. It can't unload young classes, so only a full collection raises the mark.
+    if Collector::current().family == Family::Concurrent && full_space(size).is_none() && committed() < mark() / 2 * 3 {
+        (!was_due).then(concurrent::demand_cycle);
         return Ok(());
     }
     stop_the_world(|world| {

@@ -5,7 +5,7 @@ pub mod collector;
 pub mod concurrent;
 pub mod copy;
 pub mod dump;
-pub mod dump_file;
+mod growing_sites;
 mod legacy_log;
 pub mod log;
 pub mod metaspace;

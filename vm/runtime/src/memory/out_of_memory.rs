@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 
 use parking_lot::Mutex;
 
-use super::dump_file;
+use super::dump;
 use crate::exception;
 use crate::execute::backtrace;
 use crate::prelude::*;
@@ -68,7 +68,7 @@ pub fn report(world: &World, message: &str) {
     let (flags, mut out) = (&vm().options.flags, std::io::stdout());
     if flags.heap_dump_on_out_of_memory_error.is_on() {
         _ = writeln!(out, "java.lang.OutOfMemoryError: {message}");
-        dump_file::dump_after_error(world, &flags.heap_dump_path.text());
+        dump::by_flags(world, true);
     }
     let commands = flags.on_out_of_memory_error.text();
     if !commands.is_empty() {

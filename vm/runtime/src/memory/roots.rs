@@ -67,4 +67,25 @@ impl Host for Roots<'_> {
     fn soft_clock(&self) -> i64 {
         super::collect::SOFT_CLOCK.load(Relaxed)
     }
+
+    fn before_full(&mut self) {
+        if vm().options.flags.heap_dump_before_full_gc.is_on() {
+            super::dump::by_flags(self.0, false);
+        }
+    }
+
+    fn unload_classes(&mut self, is_full: bool) {
+        super::sites::keep_names_of_unloaded();
+        crate::class::loader::forget_unloaded();
+        if is_full {
+            crate::class::unloading::free_released();
+            super::metaspace::resize();
+        }
+    }
+
+    fn after_full(&mut self) {
+        if vm().options.flags.heap_dump_after_full_gc.is_on() {
+            super::dump::by_flags(self.0, false);
+        }
+    }
 }

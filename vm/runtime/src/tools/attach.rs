@@ -77,6 +77,7 @@ fn serve(mut client: &UnixStream) -> io::Result<()> {
         ["1", "properties", ..] => commands::run("VM.system_properties", &[]),
         ["1", "inspectheap", scope, ..] => commands::run("GC.class_histogram", &[scope]),
         ["1", "dumpheap", path, scope, ""] => commands::run("GC.heap_dump", &[path, scope]),
+        ["1", "dumpheap", path, scope, level] => commands::run("GC.heap_dump", &[path, scope, &format!("-gz={level}")]),
         ["1", "load", ..] => Err("rjava does not support agents".into()),
         ["1", operation, ..] => Err(format!("rjava does not support this form of the operation {operation}")),
         _ => return Ok(()),

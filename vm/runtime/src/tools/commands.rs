@@ -10,7 +10,7 @@ use rjvm_jit::Dispatch;
 use super::native_memory;
 use crate::exception;
 use crate::flags::{Flag, FlagValue, Origin};
-use crate::memory::{collect, dump_file, log};
+use crate::memory::{collect, log};
 use crate::prelude::*;
 use crate::thread::dump;
 use crate::thread::safepoint::stop_the_world;
@@ -78,17 +78,21 @@ fn wants_all(arguments: &[&str]) -> bool {
 }
 
 fn heap_dump(arguments: &[&str]) -> Outcome {
-    if let Some(option) =
-        arguments.iter().find(|argument| argument.starts_with("-gz") || argument.starts_with("-overwrite"))
-    {
-        return Err(format!("rjava does not support the option {option}"));
-    }
+    let level = |text: &str| {
+        let level = text.parse().ok().filter(|level| (1..=9).contains(level));
+        level.ok_or(format!("Compression level out of range (1-9): {text}"))
+    };
+    let request = memory::dump::Request {
+        live_only: !wants_all(arguments),
+        gzip_level: arguments.iter().find_map(|argument| argument.strip_prefix("-gz=")).map_or(Ok(0), level)?,
+        overwrites: arguments.iter().any(|&argument| matches!(argument, "-overwrite" | "-overwrite=true")),
+    };
     let path =
         arguments.iter().find(|argument| !argument.starts_with('-')).ok_or("The argument 'filename' is mandatory.")?;
     let (path, started) = (path.trim_start_matches("filename="), Instant::now());
-    let outcome = match dump_file::dump_to(path.as_ref(), !wants_all(arguments)) {
+    let outcome = match memory::dump::on_request(path.as_ref(), request) {
         Ok(size) => format!("Heap dump file created [{size} bytes in {:.3} secs]", started.elapsed().as_secs_f64()),
-        Err(error) => format!("Unable to create {path}: {error}"),
+        Err(error) => format!("Unable to create {path}: {}", memory::dump::reason(&error)),
     };
     Ok(format!("Dumping heap to {path} ...\n{outcome}\n"))
 }
