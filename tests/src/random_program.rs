@@ -1,7 +1,7 @@
 //! Seeded random Java programs, to compare the tiers with HotSpot.
 //!
 //! Each has a few methods that mix arithmetic on edge values, loops, arrays, fields, calls, type
-//! checks, allocation, locks and exceptions. It runs them many times, on inputs that change late, so
+//! checks, allocation, handles, locks and exceptions. It runs them many times, on inputs that change late, so
 //! that compiled code meets what its profile never saw, and prints a running checksum.
 
 use std::fmt::Write;
@@ -23,6 +23,15 @@ const SUPPORT: &str = r#"
     static int fragile(int x) { if (x % 5 == 0) throw new IllegalStateException(); return x + 1; }
     static int caught(int x, long y) { try { return fragile(x); } catch (IllegalStateException e) { return x - (int) y; } }
     static synchronized double nested(double x, A a) { try { return x + caught(a.i, a.l) + a.apply(a.i); } finally { si++; } }
+    static final class Pair { int x; long y; byte z; A a; Pair inner; Pair(int x, long y, A a) { this.x = x; this.y = y; this.a = a; }
+        synchronized int scaled(int by) { z += by; return x / by + a.i; } Pair plus(Pair p) { return new Pair(x + p.x, y ^ p.y, p.a); } }
+    static class Late { int get(int x) { return x + 3; } } static class Later extends Late { int get(int x) { return x * 5; } }
+    static Late late = new Late(); static int[] row = new int[12]; static char[] text = new char[12];
+    static int total(int... values) { int total = 0; for (int value : values) total = total * 31 + value; return total + values[0]; }
+    static final java.lang.invoke.MethodHandle APPLY; static final java.lang.invoke.VarHandle FIELD;
+    static { try { var lookup = java.lang.invoke.MethodHandles.lookup(); FIELD = lookup.findVarHandle(A.class, "v", int.class);
+        APPLY = lookup.findVirtual(B.class, "apply", java.lang.invoke.MethodType.methodType(int.class, int.class)); } catch (Exception e) { throw new Error(e); } }
+    static long handled(Object o, int x) { try { return (long) APPLY.invoke(o, x); } catch (ClassCastException e) { return -1; } catch (Throwable e) { return -2; } }
     static A make(int kind, int x) { return kind == 0 ? new A(x) : kind == 1 ? new B(x) : kind == 2 ? new C(x) : null; }
 "#;
 
@@ -51,6 +60,38 @@ impl Generator {
             7 => format!("({} ? {} : {})", self.condition(depth - 1), self.object(depth - 1), self.object(depth - 1)),
             _ => format!("make({} & 1, i0)", self.number(0, depth - 1)),
         }
+    }
+
+    /// An object that may never escape.
+    fn pair(&mut self, depth: u32) -> String {
+        match self.random.u8(..if depth == 0 { 2 } else { 5 }) {
+            0..2 => self.variable('p'),
+            2 => format!("{}.plus({})", self.pair(depth - 1), self.pair(depth - 1)),
+            _ => format!("new Pair({}, l0, {})", self.number(0, depth - 1), self.object(depth - 1)),
+        }
+    }
+
+    /// A loop whose counter indexes an array, and may leave its bounds or wrap round.
+    fn counted_loop(&mut self, name: &str, depth: u32) -> String {
+        let (step, slack) =
+            (self.pick(&["1", "1", "1", "2", "3", "(i1 & 3) + 1"]), self.pick(&["0", "0", "1", "(i0 & 1)"]));
+        let (head, index) = match self.random.u8(..8) {
+            0..3 => (format!("= {slack}; {name} < row.length - 1; {name} += {step}"), name.to_owned()),
+            3 => (format!("= 0; {name} <= 10 + {slack}; {name} += {step}"), name.to_owned()),
+            4 => (format!("= row.length - 2; {name} >= {slack}; {name} -= {step}"), name.to_owned()),
+            5 => (format!("= 10; {name} > (i0 & 15) - 1; {name} -= {step}"), name.to_owned()),
+            6 => (format!("= i0; {name} < i0 + 9; {name} += {step}"), format!("{name} + -i0")),
+            _ => (
+                format!("= Integer.MAX_VALUE - 10; {name} < Integer.MAX_VALUE - {slack}; {name} += {step}"),
+                format!("{name} + (Integer.MIN_VALUE + 11)"),
+            ),
+        };
+        let offset = self.pick(&["", "", " + 1", " - 1"]);
+        let rest = if self.random.bool() { self.block(depth) } else { String::new() };
+        format!(
+            "for (int {name} {head}) {{ row[{index}{offset}] += {}; text[{index}] ^= row[0] + o0.i; {rest} }}",
+            self.number(0, 1)
+        )
     }
 
     fn condition(&mut self, depth: u32) -> String {
@@ -94,7 +135,7 @@ impl Generator {
             };
         };
         let other = self.random.usize(..4);
-        match self.random.u8(..18) {
+        match self.random.u8(..25) {
             0..4 => {
                 format!("({} {} {})", self.number(kind, below), self.pick(&["+", "-", "*"]), self.number(kind, below))
             }
@@ -137,6 +178,34 @@ impl Generator {
                 self.number(kind, below),
                 self.number(kind, below)
             ),
+            17 if is_integer => format!(
+                "({} {} ({name}) {})",
+                self.number(kind, below),
+                self.pick(&["/", "%"]),
+                self.pick(&[
+                    "2",
+                    "3",
+                    "-7",
+                    "16",
+                    "-64",
+                    "641",
+                    "1000003",
+                    "-1",
+                    "Integer.MIN_VALUE",
+                    "Long.MIN_VALUE",
+                    "Long.MAX_VALUE"
+                ])
+            ),
+            18 => format!(
+                "(({name}) {}.{})",
+                self.pair(below),
+                self.pick(&["x", "y", "z", "a.i", "scaled(i1 | 1)", "scaled(i0 % 701)"])
+            ),
+            19 => format!("(({name}) total({}, {}, i1))", self.number(0, below), self.number(0, below)),
+            20 => format!("(({name}) late.get({}))", self.number(0, below)),
+            21 => format!("(({name}) handled({}, {}))", self.object(below), self.number(0, below)),
+            22 => format!("(({name}) (int) FIELD.getAndAdd({}, {}))", self.object(below), self.number(0, below)),
+            23 => format!("(({name}) (\"x\" + {} + i0).hashCode())", self.number(other & 1, below)),
             _ => format!("({}{})", self.variable(letter), self.pick(&["++", "--", " *= 3"])),
         }
     }
@@ -151,7 +220,16 @@ impl Generator {
         let letter = TYPES[kind].1;
         self.names += 1;
         let (name, below) = (format!("n{}", self.names), depth.saturating_sub(1));
-        match self.random.u8(..if depth == 0 { 10 } else { 18 }) {
+        match self.random.u8(..if depth == 0 { 14 } else { 25 }).wrapping_sub(4) {
+            255 => format!("{} = {};", self.variable('p'), self.pair(2)),
+            254 => format!("{}.{} += {};", self.variable('p'), self.pick(&["x", "y", "z"]), self.number(0, 2)),
+            253 => self.pick(&["p0.inner = p1; i0 += p0.inner.x;", "p1.a = o0;", "if (p0 == p1) i1++;"]).into(),
+            252 => format!(
+                "System.arraycopy(row, {} & 3, row, 2, {} & 7 | si >> 12 & 2);",
+                self.number(0, 1),
+                self.number(0, 1)
+            ),
+            18..21 => self.counted_loop(&name, 0),
             0..3 => format!("{} {} {};", self.variable(letter), self.pick(&["=", "+=", "-="]), self.number(kind, 3)),
             3 => format!("{letter}s[{} & 7] += {};", self.number(0, 1), self.number(kind, 2)),
             4 => format!(
@@ -207,13 +285,16 @@ pub fn generate(class: &str, seed: u64) -> String {
         generator.method = method;
         _ = writeln!(text, "static long m{method}(int i0, long l0, float f0, double d0, A o0, A[] objects) {{");
         text += "int i1 = i0 >> 2; long l1 = l0 * i0; float f1 = i1; double d1 = d0 / 3; A o1 = objects[i0 & 3];\n";
+        text += "Pair p0 = new Pair(i0, l0, o0), p1 = new Pair(i1, l1, kept);\n";
         (0..generator.random.usize(1..4)).for_each(|_| text += &generator.statement(method as u32 % 3 + 1));
-        text += "mix(f0 + f1 + d0 + d1); return i0 + i1 + l0 + l1 + o1.i; }\n";
+        text += "mix(f0 + f1 + d0 + d1); return i0 + i1 + l0 + l1 + o1.i + p0.x + p1.y + p1.z + row[3] + text[5]; }\n";
     }
-    text += "public static void main(String[] args) { for (int n = 0; n < 3000; n++) {
+    text += "public static void main(String[] args) throws Exception { for (int n = 0; n < 3000; n++) {
         int kinds = 1 + n / 750, x = n < 1500 ? n : n * 0x9e3779b9;
         A[] objects = n > 2700 && n % 5 == 0 ? new B[4] : new A[4];
         for (int k = 0; k < 4; k++) objects[k] = n > 2700 ? new B(k) : make((n + k) % Math.min(kinds, 3), x + k);
+        if (n == 2000) late = (Late) Class.forName(Late.class.getName() + \"r\").getDeclaredConstructor().newInstance();
+        if (n > 2400) row = new int[12 - n % 7 / 6];
         kept = make(n % 2, n); java.util.Arrays.fill(fs, n); java.util.Arrays.fill(ds, -n);\n";
     for method in 0..METHODS {
         let call = format!("m{method}(x, sum, x / 8f, n - 900.5, make(n % kinds, n), objects)");

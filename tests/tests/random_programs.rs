@@ -25,7 +25,10 @@ fn every_tier_agrees_with_hotspot() {
             .iter()
             .for_each(|&seed| write(&format!("Seed{seed}"), random_program::generate(&format!("Seed{seed}"), seed)));
         let calls: String = seeds.iter().map(|seed| format!("Seed{seed}.main(args);")).collect();
-        write("All", format!("public class All {{ public static void main(String[] args) {{ {calls} }} }}"));
+        write(
+            "All",
+            format!("public class All {{ public static void main(String[] args) throws Exception {{ {calls} }} }}"),
+        );
         run(std::process::Command::new(jdk().join("bin/javac")).arg("All.java").current_dir(&folder)).expect_success();
         println!("seeds {seeds:?}, ten lines each");
         let output =

@@ -155,7 +155,11 @@ fn apply_one(option: &OsStr, text: &str, options: &mut Options) -> Result<bool, 
             .boot_class_path
             .extend(std::env::split_paths(OsStr::from_bytes(&option.as_bytes()[head.len() + 1..]))),
         ("-Xint", None) => set(&flags.use_compiler, 0),
-        ("-Xcomp", None) => set(&flags.compile_threshold, 0),
+        ("-Xcomp", None) => {
+            set(&flags.optimize_threshold, 50);
+            set(&flags.background_compilation, 0);
+            set(&flags.compile_threshold, 0)
+        }
         ("-Xnoclassgc", None) => set(&flags.class_unloading, 0),
         ("-Xbatch", None) => set(&flags.background_compilation, 0),
         ("-Xrs", None) => set(&flags.reduce_signal_usage, 1),

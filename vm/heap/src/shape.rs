@@ -34,6 +34,8 @@ pub enum ShapeKind {
 pub struct ClassRoot {
     value: AtomicU32,
     next: AtomicU32,
+    /// Whether it only repeats, for compiled code, a reference that a field holds.
+    is_for_code: bool,
 }
 
 impl ClassRoot {
@@ -103,7 +105,17 @@ impl Shape {
 
     /// Makes the class keep `object` alive.
     pub fn add_root(&self, object: Option<ObjectRef>) -> &'static ClassRoot {
-        let root = self.metadata.keep(ClassRoot::default());
+        self.link_root(ClassRoot::default(), object)
+    }
+
+    /// A root that holds `object`, which compiled code takes as a constant.
+    pub fn root_for_code(&'static self, object: ObjectRef) -> Slot {
+        let add = || self.link_root(ClassRoot { is_for_code: true, ..ClassRoot::default() }, Some(object)).slot();
+        self.roots().find(|root| root.get() == Some(object)).unwrap_or_else(add)
+    }
+
+    fn link_root(&self, root: ClassRoot, object: Option<ObjectRef>) -> &'static ClassRoot {
+        let root = self.metadata.keep(root);
         root.slot().set(object);
         self.has_young_roots.store(true, Relaxed);
         self.mirror.next.update(AcqRel, Acquire, |next| {
@@ -115,8 +127,17 @@ impl Shape {
 
     /// The mirror's slot, and then the others.
     pub fn roots(&'static self) -> impl Iterator<Item = Slot> {
+        self.all_roots().map(ClassRoot::slot)
+    }
+
+    /// The resolved constants. Compiled code's own would make a class look like a holder of another's objects.
+    pub fn constants(&'static self) -> impl Iterator<Item = Slot> {
+        self.all_roots().skip(1).filter(|root| !root.is_for_code).map(ClassRoot::slot)
+    }
+
+    fn all_roots(&'static self) -> impl Iterator<Item = &'static ClassRoot> {
         // SAFETY: `next` is zero or the address of a root in the metaspace.
         let next = |root: &&ClassRoot| unsafe { (root.next.load(Acquire) as usize as *const ClassRoot).as_ref() };
-        std::iter::successors(Some(&self.mirror), next).map(ClassRoot::slot)
+        std::iter::successors(Some(&self.mirror), next)
     }
 }

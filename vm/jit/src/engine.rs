@@ -8,7 +8,7 @@ use rjvm_heap::memory::low_address;
 use rjvm_heap::metadata::PERMANENT;
 
 use crate::x64::{self, Interpreter, Stubs};
-use crate::{CallKind, Dispatch, Intrinsic, Leaf, MethodCode, Runtime, ThreadContext};
+use crate::{CallKind, ClassTraits, Dispatch, Inlining, Intrinsic, Leaf, MethodCode, Runtime, ThreadContext};
 
 /// The offsets of the fields through which a method handle leads to its method.
 #[derive(Clone, Copy)]
@@ -63,6 +63,8 @@ pub struct Engine {
     pub(crate) interpreter: Interpreter,
     pub(crate) tiers: Tiers,
     pub(crate) queries: Queries,
+    /// Known once a method handle has been linked.
+    pub(crate) member_offsets: std::sync::OnceLock<MemberOffsets>,
 }
 
 /// After how many calls and loop iterations a method moves up. `None` is never.
@@ -80,6 +82,10 @@ pub(crate) struct Queries {
     pub is_subtype: extern "C" fn(&'static Dispatch, &'static Dispatch) -> bool,
     pub select: extern "C" fn(&'static Dispatch, &'static MethodCode) -> &'static MethodCode,
     pub allocation_mark: fn(&'static MethodCode, usize) -> u64,
+    pub without_collections: fn(&mut dyn FnMut()),
+    pub library_name: fn(&'static MethodCode) -> Option<(&'static str, &'static str)>,
+    pub inlining: fn(&'static MethodCode) -> Inlining,
+    pub traits: fn(&'static Dispatch) -> ClassTraits,
 }
 
 extern "C" fn is_subtype<R: Runtime>(class: &'static Dispatch, target: &'static Dispatch) -> bool {
@@ -96,9 +102,17 @@ pub(crate) type ArrayClasses = [AtomicU32; Kind::Long as usize + 1];
 impl Engine {
     /// The heap must exist by now, since code depends on its reference shift.
     pub fn new<R: Runtime>(tiers: Tiers) -> Engine {
-        let queries = Queries { is_subtype: is_subtype::<R>, select: select::<R>, allocation_mark: R::allocation_mark };
+        let queries = Queries {
+            is_subtype: is_subtype::<R>,
+            select: select::<R>,
+            allocation_mark: R::allocation_mark,
+            without_collections: R::without_collections,
+            library_name: R::library_name,
+            inlining: R::inlining,
+            traits: R::traits,
+        };
         let stubs = Stubs::generate(R::slow_path as *const (), queries, PERMANENT.keep(ArrayClasses::default()));
-        Engine { interpreter: Interpreter::generate(&stubs), stubs, tiers, queries }
+        Engine { interpreter: Interpreter::generate(&stubs), stubs, tiers, queries, member_offsets: Default::default() }
     }
 
     pub(crate) fn optimize_threshold(&self) -> Option<i32> {
@@ -135,8 +149,13 @@ impl Engine {
                 *method.after_leaf.get_mut() = ordinary;
                 self.stubs.leaf_entry
             }
-            Body::InvokeBasic(offsets) => x64::invoke_basic(offsets),
-            Body::LinkTo(kind, offsets) => x64::link_to(&self.stubs, kind, method.argument_slots.into(), offsets),
+            Body::InvokeBasic(offsets) => x64::invoke_basic(*self.member_offsets.get_or_init(|| offsets)),
+            Body::LinkTo(kind, offsets) => x64::link_to(
+                &self.stubs,
+                kind,
+                method.argument_slots.into(),
+                *self.member_offsets.get_or_init(|| offsets),
+            ),
         };
     }
 

@@ -220,21 +220,17 @@ impl Frame {
     pub fn lock(self) -> Slot {
         static NONE: std::sync::atomic::AtomicU32 = std::sync::atomic::AtomicU32::new(0);
         if let Some(inlined) = self.inlined {
-            let saved = inlined.references().find(|&(position, _)| position == 0);
             // SAFETY: the cell stays null.
-            return saved.map_or(unsafe { Slot::at(NONE.as_ptr() as usize) }, |(_, slot)| slot);
+            return inlined.lock().unwrap_or(unsafe { Slot::at(NONE.as_ptr() as usize) });
         }
         // SAFETY: the prologue clears this word, and only a reference is stored in it.
         unsafe { Slot::at(self.anchor.fp.wrapping_add_signed(LOCK as isize)) }
     }
 
-    /// Visits exactly the slots that hold references, with their indexes.
+    /// Visits exactly the slots that hold references, with their indexes. A slot lasts only as long as its visit.
     pub fn for_each_reference(self, mut visit: impl FnMut(usize, Slot)) {
         if let Some(inlined) = self.inlined {
-            return inlined
-                .references()
-                .filter(|&(position, _)| position > 0)
-                .for_each(|(position, slot)| visit(position - 1, slot));
+            return inlined.for_each_reference(visit);
         }
         // SAFETY: the descriptor or the reference map says that the slot holds a reference.
         let mut visit = |index: usize| visit(index, unsafe { Slot::at(self.slot_address(index)) });

@@ -2,7 +2,7 @@
 
 use rjvm_classfile::descriptor::{self, Kind};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Intrinsic {
     /// `Object.<init>`, which registers an object that has a finalizer.
     ObjectInit,

@@ -3,7 +3,7 @@
 use std::mem::offset_of;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicI32, AtomicU8, AtomicU32, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, AtomicU32, AtomicU64, AtomicUsize};
 
 use rjvm_classfile::bytecode::{Instruction, instructions};
 use rjvm_classfile::descriptor::{self, Kind};
@@ -61,6 +61,23 @@ pub struct Dispatch {
     /// A cache from an interface's method (low half) to the selected method (high half).
     itable: [AtomicU64; ITABLE_SIZE],
 }
+
+macro_rules! compare_by_address {
+    ($($type:ty),*) => {$(
+        impl PartialEq for $type {
+            fn eq(&self, other: &Self) -> bool { std::ptr::eq(self, other) }
+        }
+        impl Eq for $type {}
+        impl std::hash::Hash for $type {
+            fn hash<H: std::hash::Hasher>(&self, state: &mut H) { std::ptr::hash(self, state) }
+        }
+        impl std::fmt::Debug for $type {
+            fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result { write!(f, "{self:p}") }
+        }
+    )*};
+}
+
+compare_by_address!(Dispatch, MethodCode);
 
 static NEXT_HASH: AtomicUsize = AtomicUsize::new(0);
 
@@ -145,7 +162,14 @@ impl Dispatch {
     }
 
     pub fn set_virtual_method(&self, index: usize, method: &'static MethodCode) {
-        self.vtable()[index].store(low_address(method), Relaxed);
+        // SAFETY: as in `virtual_method`.
+        let inherited = unsafe { from_low::<MethodCode>(self.vtable()[index].swap(low_address(method), Relaxed)) };
+        inherited.into_iter().for_each(|inherited| inherited.is_overridden.store(true, Release));
+    }
+
+    /// Whether this is `java.lang.Object`.
+    pub(crate) fn is_object(&self) -> bool {
+        self.depth == 0 && self.vtable_length > 0
     }
 
     fn check_slot(&self, target: &Dispatch) -> &AtomicU32 {
@@ -231,6 +255,7 @@ pub struct MethodCode {
     pub result: Kind,
     /// Whether the optimizing compiler leaves its bytecode alone.
     pub(crate) needs_own_frame: bool,
+    pub(crate) is_overridden: AtomicBool,
     pub(crate) intrinsic: Option<Intrinsic>,
     /// The addresses of the bytecode, the constants' links and the `invokedynamic` sites' links.
     pub(crate) bytecode: usize,
@@ -269,6 +294,7 @@ impl MethodCode {
             countdown: 0.into(),
             optimize_countdown: 0.into(),
             needs_own_frame: false,
+            is_overridden: false.into(),
             progress: Default::default(),
             frame_size: frame::size(max_locals, max_stack) as u32,
             max_locals: max_locals as u32,
@@ -312,6 +338,11 @@ impl MethodCode {
         Some((self.vtable_offset as usize).checked_sub(size_of::<Dispatch>())? / 4)
     }
 
+    /// Whether every class so far runs this very method for a virtual call of it.
+    pub(crate) fn is_never_overridden(&self) -> bool {
+        self.vtable_offset != 0 && self.source.is_some() && !self.is_overridden.load(Acquire)
+    }
+
     /// The kind of each argument with its slot, the receiver first.
     pub fn arguments(&self) -> impl Iterator<Item = (usize, Kind)> + use<> {
         let receiver = (!self.is_static()).then_some(Kind::Reference);
@@ -352,12 +383,16 @@ fn number_sites(code: &'static [u8], metadata: &Metadata) -> (&'static [u8], &'s
     (metadata.keep_all(copy.into_iter()), Link::table(count, metadata))
 }
 
-/// What a static final field of an initialized class holds.
-pub enum FinalValue {
-    /// A primitive, or null.
-    Bits(u64),
-    /// Only a guess, since programs replace such objects through `Unsafe`.
-    InstanceOf(&'static Dispatch),
+/// What compiled code may assume of a field.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Constancy {
+    Variable,
+    /// In an object that is a constant, it is one too.
+    Final,
+    /// The same once it isn't zero; and so are the elements of an array in it.
+    Stable,
+    /// The VM changes it, so it is read each time.
+    Collected,
 }
 
 /// How a call finds its target.
@@ -377,7 +412,7 @@ pub enum CallKind {
 ///
 /// | Constant | `first` | `second` | `third` |
 /// |---|---|---|---|
-/// | field | offset | a static's mirror slot | a static final's [`FinalValue`] |
+/// | field | offset | its class's mirror slot | [`Constancy`] |
 /// | method | target of `invokestatic` or `invokespecial` | target of the others | appendix slot |
 /// | class | class | mirror slot | array class |
 /// | other | | a reference's slot, or a number's low half | its high half |
@@ -427,13 +462,13 @@ impl Link {
         self.second.store(low_address(&holder.shape.mirror), Relaxed);
     }
 
-    pub fn set_final_value(&self, value: &'static FinalValue) {
-        self.third.store(low_address(value), Release);
+    pub fn set_constancy(&self, constancy: Constancy) {
+        self.third.store(constancy as u32, Relaxed);
     }
 
-    pub(crate) fn final_value(&self) -> Option<&'static FinalValue> {
-        // SAFETY: the link of a field holds zero or such a value here.
-        unsafe { from_low(self.third.load(Acquire)) }
+    pub(crate) fn constancy(&self) -> Constancy {
+        use Constancy::*;
+        [Variable, Final, Stable, Collected][self.third.load(Relaxed) as usize]
     }
 
     pub(crate) fn number(&self) -> u64 {

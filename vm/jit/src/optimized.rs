@@ -10,13 +10,14 @@ use std::sync::LazyLock;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
+use rjvm_classfile::descriptor::Kind;
 use rjvm_classfile::op;
-use rjvm_heap::Slot;
 use rjvm_heap::memory::{CODE_CACHE, low_address};
+use rjvm_heap::{ObjectRef, Slot};
 
 use crate::frame::{self, Anchor, Resume};
-use crate::profile::Profile;
-use crate::{Engine, MethodCode, ThreadContext};
+use crate::profile::Blame;
+use crate::{Dispatch, Engine, MethodCode, ThreadContext};
 
 /// Optimized code starts and ends on a multiple of this, so that a table leads from a pc to it.
 pub(crate) const GRANULE: usize = 256;
@@ -28,40 +29,50 @@ static OWNERS: LazyLock<(usize, &[AtomicU32])> = LazyLock::new(|| {
     (CODE_CACHE.usage().start, unsafe { std::slice::from_raw_parts(table.as_mut_ptr().cast(), table.len()) })
 });
 
+/// Where a value is. Offsets are into the area.
 #[derive(Clone, Copy)]
 pub(crate) enum Place {
     Constant(u64),
-    /// At the slot's own position in the area.
-    Reference,
-    Wide,
-    Narrow,
+    /// In the class's root at this address.
+    Root(u32),
+    Reference(u32),
+    /// A reference that an outer scope, or an earlier position, lists as its own.
+    Alias(u32),
+    Wide(u32),
+    Narrow(u32),
+    /// An index of [`Site::virtuals`].
+    Virtual(u32),
 }
+
+/// The position of a reference that the code holds, though no variable does.
+pub(crate) const NO_POSITION: u32 = u32::MAX;
 
 /// One method of a place in optimized code. Position 0 is its lock, and position `n` its slot `n - 1`.
 pub(crate) struct Scope {
     pub method: &'static MethodCode,
     pub bci: Option<u16>,
-    /// Where its positions start in the area, and how many there are.
-    pub base: u32,
+    /// How many positions there are.
     pub length: u32,
     pub places: Box<[(u32, Place)]>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Purpose {
-    /// A call. `catches` says whether an exception from it may be caught here, or must release a lock.
-    Call {
-        catches: bool,
-    },
-    /// The instruction is about to throw.
-    Throws,
-    WrongGuess,
+/// An object that the code never made, and that the interpreter needs.
+pub struct Virtual {
+    pub class: &'static Dispatch,
+    /// The mark word that it would have had.
+    pub mark: u64,
+    /// Of an array.
+    pub length: Option<usize>,
+    /// By offset.
+    pub(crate) fields: Box<[(u32, Kind, Place)]>,
 }
 
 pub(crate) struct Site {
-    pub purpose: Purpose,
+    /// Whether an exception may be caught here, or must release a lock.
+    pub catches: bool,
     /// Outermost first.
     pub scopes: Box<[Scope]>,
+    pub virtuals: Box<[Virtual]>,
 }
 
 pub(crate) struct Optimized {
@@ -109,29 +120,53 @@ pub(crate) struct Inlined {
     pub fp: usize,
 }
 
-impl Inlined {
-    fn address(self, position: u32) -> usize {
-        self.fp - self.code.area + 8 * (self.scope.base + position) as usize
-    }
-
-    /// Each position that holds a reference.
-    pub fn references(self) -> impl Iterator<Item = (usize, Slot)> {
-        let saved = self.scope.places.iter().filter(|(_, place)| matches!(place, Place::Reference));
-        // SAFETY: the site says that a reference is saved there.
-        saved.map(move |&(position, _)| (position as usize, unsafe { Slot::at(self.address(position)) }))
-    }
-
-    /// Each position that is live, with its bits.
-    fn values(self) -> impl Iterator<Item = (u32, u64)> {
+impl Optimized {
+    /// The bits of a slot, in the frame at `fp`. A virtual object that isn't among `made` is null.
+    fn read(&self, fp: usize, place: Place, made: &[ObjectRef]) -> u64 {
+        let in_area = |offset: u32| fp - self.area + offset as usize;
         // SAFETY: the site says that a value of this width is saved there.
-        self.scope.places.iter().map(move |&(position, place)| unsafe {
-            let bits = match place {
+        unsafe {
+            match place {
                 Place::Constant(bits) => bits,
-                Place::Wide => *(self.address(position) as *const u64),
-                Place::Narrow | Place::Reference => (*(self.address(position) as *const u32)).into(),
-            };
-            (position, bits)
-        })
+                Place::Virtual(index) => made.get(index as usize).map_or(0, |object| object.bits().into()),
+                Place::Root(address) => (*(address as usize as *const u32)).into(),
+                Place::Wide(offset) => (in_area(offset) as *const u64).read_unaligned(),
+                Place::Narrow(offset) | Place::Reference(offset) | Place::Alias(offset) => {
+                    (*(in_area(offset) as *const u32)).into()
+                }
+            }
+        }
+    }
+}
+
+impl Inlined {
+    fn slot(self, offset: u32) -> Slot {
+        // SAFETY: callers pass the offset of a reference.
+        unsafe { Slot::at(self.fp - self.code.area + offset as usize) }
+    }
+
+    pub fn lock(self) -> Option<Slot> {
+        if let Some(&(0, Place::Reference(offset))) = self.scope.places.first() {
+            Some(self.slot(offset))
+        } else {
+            None
+        }
+    }
+
+    /// Visits each position but the lock that holds a reference. A collector must see each cell once, so
+    /// what is listed elsewhere too is shown as a copy, and before the cell itself is.
+    pub fn for_each_reference(self, mut visit: impl FnMut(usize, Slot)) {
+        let places = || self.scope.places.iter().filter(|place| place.0 > 0);
+        for &(position, place) in places().filter(|place| matches!(place.1, Place::Alias(_) | Place::Root(_))) {
+            let mut copy = self.code.read(self.fp, place, &[]) as u32;
+            // SAFETY: the variable holds a reference for as long as the visit lasts.
+            visit(position as usize - 1, unsafe { Slot::at(&raw mut copy as usize) });
+        }
+        for &(position, place) in places() {
+            if let Place::Reference(offset) = place {
+                visit(position as usize - 1, self.slot(offset));
+            }
+        }
     }
 }
 
@@ -143,6 +178,7 @@ impl Engine {
         anchor: Anchor,
         code: &'static Optimized,
         site: &'static Site,
+        made: &[ObjectRef],
         pc: usize,
     ) {
         let size = site.scopes.iter().map(|scope| scope.method.frame_size as usize + 16).sum::<usize>() - 16;
@@ -155,7 +191,8 @@ impl Engine {
             let mut put =
                 |offset: i64, bits: u64| image[(fp.wrapping_add_signed(offset as isize) - bottom) / 8] |= bits;
             let offset = |position: u32| i64::from(frame::SLOTS) - 8 * (i64::from(position) - 1);
-            for (position, bits) in (Inlined { code, scope, fp: anchor.fp }).values() {
+            for &(position, place) in scope.places.iter().filter(|place| place.0 != NO_POSITION) {
+                let bits = code.read(anchor.fp, place, made);
                 if position == 0 { put(frame::METHOD.into(), bits << 32) } else { put(offset(position), bits) }
             }
             resume.instruction = scope.bci.map_or(0, |bci| method.bytecode + usize::from(bci));
@@ -174,26 +211,53 @@ impl Engine {
         context.resume_with_image(resume, image, true);
     }
 
-    /// Leaves the innermost frame, which is optimized, for the interpreter.
-    pub fn deoptimize(&self, context: &ThreadContext) {
-        let anchor = context.anchor();
-        let (code, site) = Optimized::at(anchor.pc).expect("optimized code asked");
-        if site.purpose == Purpose::WrongGuess {
-            let guess = site.scopes.last().and_then(|scope| Some((Profile::of(scope.method)?, scope.bci?)));
-            guess.into_iter().for_each(|(profile, bci)| profile.note_failure(bci.into()));
+    /// The first step of leaving the innermost frame, which is optimized. Returns the objects that the
+    /// runtime must make, each with the number of times that it must then lock it.
+    ///
+    /// # Safety
+    /// `blame` is the operand of [`SlowPath::Deoptimize`](crate::SlowPath::Deoptimize).
+    pub unsafe fn begin_leaving(
+        &self,
+        context: &ThreadContext,
+        blame: u64,
+    ) -> impl Iterator<Item = (&'static Virtual, usize)> + use<> {
+        let (code, site) = Optimized::at(context.anchor().pc).expect("optimized code asked");
+        // SAFETY: the caller's promise.
+        if let Some(blame) = unsafe { Blame::decode(blame) } {
+            blame.note_wrong();
             self.discard(code);
         }
-        self.unpack(context, anchor, code, site, self.interpreter.dispatch);
+        let locks = |object: u32| {
+            let holds =
+                |scope: &&Scope| matches!(scope.places.first(), Some(&(0, Place::Virtual(index))) if index == object);
+            site.scopes.iter().filter(holds).count()
+        };
+        site.virtuals.iter().zip((0..).map(locks))
+    }
+
+    /// Fills in the objects that were made, and goes on in the interpreter.
+    pub fn finish_leaving(&self, context: &ThreadContext, made: &[ObjectRef]) {
+        let anchor = context.anchor();
+        let (code, site) = Optimized::at(anchor.pc).expect("optimized code asked");
+        for (object, Virtual { fields, .. }) in made.iter().zip(&site.virtuals) {
+            for &(offset, kind, place) in fields {
+                let (address, bytes) =
+                    (object.address() + offset as usize, code.read(anchor.fp, place, made).to_le_bytes());
+                // SAFETY: the object is of the class that has this field.
+                unsafe { std::ptr::copy_nonoverlapping(bytes.as_ptr(), address as *mut u8, kind.size()) };
+                rjvm_heap::cards::mark(address);
+            }
+        }
+        self.unpack(context, anchor, code, site, made, self.interpreter.dispatch);
     }
 
     /// For the unwinder: `None` unless the frame is optimized. If it may have to do with the pending
     /// exception, it is unpacked so as to throw that again, and the answer is true.
     pub fn unpack_to_catch(&self, context: &ThreadContext, anchor: Anchor) -> Option<bool> {
         let (code, site) = Optimized::at(anchor.pc)?;
-        let catches = site.purpose == Purpose::Call { catches: true };
-        if catches {
-            self.unpack(context, anchor, code, site, self.interpreter.rethrow);
+        if site.catches {
+            self.unpack(context, anchor, code, site, &[], self.interpreter.rethrow);
         }
-        Some(catches)
+        Some(site.catches)
     }
 }

@@ -1,7 +1,7 @@
 //! What baseline code records for the optimizing compiler: a word for each byte of bytecode.
 //!
 //! The word at the start of a block counts its runs. The two words after a virtual call's opcode
-//! hold its receivers' classes. The top bit of an instruction's word says that a guess failed there.
+//! hold its receivers' classes. The top bits of an instruction's word say which guesses were wrong there.
 //! Threads update them without synchronizing, since every use of a profile is only a guess.
 
 use std::sync::atomic::AtomicU32;
@@ -9,9 +9,58 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::{Dispatch, MethodCode};
 
-const GUESS_FAILED: u32 = 1 << 31;
+const COUNT_BITS: usize = 28;
 /// In place of the second class: there were more, or one that may be unloaded before the method.
 pub(crate) const MANY: u32 = 1;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Guess {
+    /// The block never runs, or the call has no other receivers.
+    AsSeen,
+    /// The instruction will be resolved once it has run.
+    Unresolved,
+    /// The loop's guards of what doesn't vary can be checked before it.
+    Invariant,
+    /// So can the range of its counter.
+    InRange,
+}
+
+/// A guess at an instruction: the address of its word, plus the [`Guess`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Blame(u32);
+
+impl Blame {
+    /// For code that is to be compiled again with nothing noted.
+    pub const NOBODY: Blame = Blame(1);
+
+    pub fn of(self, guess: Guess) -> Blame {
+        Blame(self.0 & !3 | guess as u32)
+    }
+
+    pub fn encode(blame: Option<Blame>) -> usize {
+        blame.map_or(0, |blame| blame.0 as usize)
+    }
+
+    /// # Safety
+    /// `bits` came from [`Blame::encode`], in code that is still running.
+    pub unsafe fn decode(bits: u64) -> Option<Blame> {
+        (bits != 0).then_some(Blame(bits as u32))
+    }
+
+    fn word(self) -> Option<(&'static AtomicU32, u32)> {
+        // SAFETY: a profile outlives the code into which its method is inlined.
+        let word = unsafe { ((self.0 & !3) as usize as *const AtomicU32).as_ref() };
+        word.map(|word| (word, 1 << COUNT_BITS << (self.0 & 3)))
+    }
+
+    pub fn was_wrong(self) -> bool {
+        self.word().is_some_and(|(word, bit)| word.load(Relaxed) & bit != 0)
+    }
+
+    pub fn note_wrong(self) {
+        self.word().into_iter().for_each(|(word, bit)| _ = word.fetch_or(bit, Relaxed));
+    }
+}
 
 #[derive(Clone, Copy)]
 pub(crate) struct Profile(pub &'static [AtomicU32]);
@@ -25,18 +74,14 @@ impl Profile {
         self.0[index].as_ptr() as i32
     }
 
-    /// Not zero once a guess has failed at the block's start.
+    pub fn blame(self, bci: usize, guess: Guess) -> Blame {
+        Blame(self.address(bci) as u32).of(guess)
+    }
+
+    /// Not zero once a guess has been wrong at the block's start.
     pub fn count(self, bci: usize) -> u32 {
         let word = self.0[bci].load(Relaxed);
-        (word & !GUESS_FAILED).max(word >> 31)
-    }
-
-    pub fn has_failed(self, bci: usize) -> bool {
-        self.0[bci].load(Relaxed) & GUESS_FAILED != 0
-    }
-
-    pub fn note_failure(self, bci: usize) {
-        self.0[bci].fetch_or(GUESS_FAILED, Relaxed);
+        (word & ((1 << COUNT_BITS) - 1)).max(word.min(1))
     }
 
     /// The receivers of the call at `bci`, unless there were too many.

@@ -6,7 +6,7 @@ macro_rules! slow_paths {
     ($($(#[$doc:meta])* $name:ident,)*) => {
         /// What machine code leaves to Rust, with up to two operands. Each may reach a safepoint,
         /// call Java code, and leave an exception pending.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd)]
         #[repr(u32)]
         pub enum SlowPath { $($(#[$doc])* $name,)* }
 
@@ -25,8 +25,10 @@ slow_paths! {
     Hot,
     /// Baseline code's countdown ran out. Returns as `Hot` does.
     Optimize,
-    /// Optimized code leaves its frame to the interpreter. Always returns 1.
+    /// Optimized code leaves its frame to the interpreter. Operand: the blame. Always returns 1.
     Deoptimize,
+    /// Calls a method whose leaf declined. Operands: as for `Native`, with at least four slots readable.
+    Invoke,
     /// Resolves the current instruction's [`Link`](crate::Link), which is the operand.
     Link,
     /// Operand: the class.
@@ -64,6 +66,26 @@ impl SlowPath {
     }
 }
 
+/// What the class library's annotations ask of the optimizing compiler.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Inlining {
+    Always,
+    Never,
+    ByProfile,
+}
+
+/// What the optimizing compiler may take as fixed of a class.
+#[derive(Clone, Copy, Default)]
+pub struct ClassTraits {
+    pub is_primitive: bool,
+    pub is_interface: bool,
+    /// Whether an instance takes no more than memory and a header.
+    pub is_instantiable: bool,
+    /// The class of its arrays, if that exists.
+    pub array: Option<&'static Dispatch>,
+}
+
+/// The optimizing compiler, whose thread is no Java thread, may call any method but `slow_path`.
 pub trait Runtime {
     extern "C" fn slow_path(context: &'static ThreadContext, path: SlowPath, first: u64, second: u64) -> u64;
 
@@ -77,5 +99,23 @@ pub trait Runtime {
     /// The mark word of the objects that an instruction makes. Any thread may ask, and reaches no safepoint.
     fn allocation_mark(_method: &'static MethodCode, _bci: usize) -> u64 {
         rjvm_heap::object::mark::UNLOCKED
+    }
+
+    /// Runs `access`, during which no object moves.
+    fn without_collections(access: &mut dyn FnMut()) {
+        access()
+    }
+
+    /// The class's and the method's name, if the boot loader defined them.
+    fn library_name(_method: &'static MethodCode) -> Option<(&'static str, &'static str)> {
+        None
+    }
+
+    fn inlining(_method: &'static MethodCode) -> Inlining {
+        Inlining::ByProfile
+    }
+
+    fn traits(_class: &'static Dispatch) -> ClassTraits {
+        ClassTraits::default()
     }
 }

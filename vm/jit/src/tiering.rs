@@ -29,6 +29,11 @@ impl Progress {
         self.failures.load(Relaxed) < PATIENCE
     }
 
+    /// The bytes of the optimized code that calls run, or 0.
+    pub fn code_size(&self) -> usize {
+        self.find(None).map_or(0, |code| code.code.len())
+    }
+
     fn with_code<T>(&self, access: impl FnOnce(&mut Vec<&'static Optimized>) -> T) -> T {
         access(&mut self.code.lock().expect("a panic ends the process"))
     }

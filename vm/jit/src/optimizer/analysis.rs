@@ -1,5 +1,6 @@
 //! A method's blocks, their order, and which local variables are live where.
 
+use foldhash::{HashMap, HashSet};
 use rjvm_classfile::bytecode::{self, Instruction, TYPED, instructions};
 use rjvm_classfile::descriptor::Kind;
 use rjvm_classfile::{Code, op};
@@ -19,10 +20,18 @@ pub struct Analysis {
 
 /// The blocks that normal control flow reaches from one of them.
 pub struct Order {
-    /// In reverse postorder.
+    /// Only back edges lead to an earlier block, and a loop's blocks are adjacent.
     pub blocks: Vec<usize>,
-    /// For the head of each loop, by bci: the local variables that may be stored before it comes round.
-    pub stored_in_loop: Vec<Option<Locals>>,
+    /// By the bci of the head.
+    pub loops: HashMap<usize, Loop>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Loop {
+    /// The local variables that may be stored before it comes round.
+    pub stored: Locals,
+    /// The number of its blocks.
+    pub length: usize,
 }
 
 fn successors(instruction: Instruction) -> impl Iterator<Item = usize> {
@@ -73,8 +82,10 @@ impl Analysis {
         self.live[bci].iter().position(|set| set >> local & 1 != 0).map(|kind| TYPED[kind])
     }
 
-    pub fn is_handled(&self, bci: usize) -> bool {
-        self.code.handlers.iter().any(|handler| (handler.start..handler.end).contains(&(bci as u16)))
+    /// The local variables that the handlers at `bci` read, if it has any.
+    pub fn handled(&self, bci: usize) -> Option<Locals> {
+        let handlers = self.code.handlers.iter().filter(|handler| (handler.start..handler.end).contains(&(bci as u16)));
+        handlers.flat_map(|handler| self.live[usize::from(handler.handler)]).reduce(|all, one| all | one)
     }
 
     /// The instructions of the block that starts at `bci`.
@@ -85,9 +96,10 @@ impl Analysis {
         })
     }
 
-    pub fn order(&self, start: usize) -> Order {
+    /// `None` if a loop has more than one way in.
+    pub fn order(&self, start: usize) -> Option<Order> {
         let exits = |bci: usize| self.block(bci).last().into_iter().flat_map(successors).collect::<Vec<_>>();
-        let mut predecessors = vec![Vec::new(); self.code.bytes.len()];
+        let mut predecessors = HashMap::<usize, Vec<usize>>::default();
         let (mut blocks, mut back_edges, mut path) = (Vec::new(), Vec::new(), vec![(start, exits(start))]);
         while let Some((block, remaining)) = path.last_mut() {
             let block = *block;
@@ -95,28 +107,42 @@ impl Analysis {
                 blocks.extend(path.pop().map(|(done, _)| done));
                 continue;
             };
-            predecessors[next].push(block);
+            predecessors.entry(next).or_default().push(block);
             if path.iter().any(|step| step.0 == next) {
                 back_edges.push((block, next));
-            } else if predecessors[next].len() == 1 {
+            } else if predecessors[&next].len() == 1 {
                 path.push((next, exits(next)));
             }
         }
         blocks.reverse();
 
         // A loop is all that reaches a back edge without passing its head.
-        let mut stored_in_loop = vec![None; self.code.bytes.len()];
+        let mut bodies = HashMap::<usize, HashSet<usize>>::default();
         for (latch, head) in back_edges {
-            let (mut body, mut work) = (std::collections::HashSet::from([head]), vec![latch]);
+            let (body, mut work) = (bodies.entry(head).or_insert_with(|| HashSet::from_iter([head])), vec![latch]);
             while let Some(block) = work.pop() {
                 if body.insert(block) {
-                    work.extend(&predecessors[block]);
+                    work.extend(predecessors.get(&block).filter(|_| block != start)?);
                 }
             }
-            *stored_in_loop[head].get_or_insert(0) |=
-                body.iter().flat_map(|&block| self.block(block)).map(stored).fold(0, |all, one| all | one);
         }
-        Order { blocks, stored_in_loop }
+        // A block sorts by the places of the heads around it, and then by its own.
+        let places: Vec<_> = blocks.iter().copied().enumerate().collect();
+        let heads: Vec<_> = places.iter().filter_map(|(place, block)| Some((*place, bodies.get(block)?))).collect();
+        let path = |&(place, block): &(usize, usize)| {
+            let around = heads.iter().filter(|(_, body)| body.contains(&block)).map(|head| head.0);
+            (around.chain([place]).collect::<Vec<_>>(), block)
+        };
+        let mut paths: Vec<_> = places.iter().map(path).collect();
+        paths.sort();
+        let summary = |(&head, body): (&usize, &HashSet<usize>)| {
+            let stored = body.iter().flat_map(|&block| self.block(block)).map(stored).fold(0, |all, one| all | one);
+            (head, Loop { stored, length: body.len() })
+        };
+        Some(Order {
+            blocks: paths.into_iter().map(|path| path.1).collect(),
+            loops: bodies.iter().map(summary).collect(),
+        })
     }
 }
 

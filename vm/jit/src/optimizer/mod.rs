@@ -1,39 +1,37 @@
 //! The optimizing compiler.
 //!
-//! It interprets bytecode abstractly, in reverse postorder, and builds Cranelift's SSA form as it
-//! goes. What needs Java's semantics is done on the way: inlining by profile, pruning what never
-//! ran, and dropping the null checks, casts and dispatch that the facts known of a value make
-//! needless. Cranelift folds, hoists, and allocates registers. See [`crate::optimized`] for frames.
+//! All that needs Java's semantics is done on a [graph] of our own. Cranelift then picks instructions
+//! and registers. Its own optimizer is off: it would find little, and could move an object's address
+//! across a collection. See [`crate::optimized`] for the frames of the resulting code.
 
 pub(crate) mod analysis;
-mod arithmetic;
-mod calls;
-mod control;
-mod intrinsics;
+mod build;
+mod escape;
+mod flow;
+mod fold;
+mod graph;
+mod loops;
+mod lower;
 mod objects;
-mod state;
+mod simplify;
 
 use std::sync::LazyLock;
 
-use cranelift_codegen::ir::{self, AbiParam, Signature, types};
-use cranelift_codegen::isa::{CallConv, OwnedTargetIsa};
+use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_codegen::settings::{self, Configurable};
-use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 
 use crate::optimized::{GRANULE, Optimized};
 use crate::{Engine, MethodCode};
-use state::Builder;
+use graph::{ENTRY, Graph, Op};
 
-/// The method has something that this compiler doesn't handle, and stays in baseline code.
-struct GaveUp;
-
-type Built<T = ()> = Result<T, GaveUp>;
+/// Each round of escape analysis reaches one level further into objects that hold each other.
+const ESCAPE_ROUNDS: usize = 4;
 
 static ISA: LazyLock<Option<OwnedTargetIsa>> = LazyLock::new(|| {
     let mut flags = settings::builder();
     let verifies = if cfg!(debug_assertions) { "true" } else { "false" };
     for (name, value) in [
-        ("opt_level", "speed"),
+        ("opt_level", "none"),
         ("enable_pinned_reg", "true"),
         ("preserve_frame_pointers", "true"),
         ("unwind_info", "false"),
@@ -44,19 +42,31 @@ static ISA: LazyLock<Option<OwnedTargetIsa>> = LazyLock::new(|| {
     cranelift_native::builder().ok()?.finish(settings::Flags::new(flags)).ok()
 });
 
-/// Winch's convention preserves no register, as the Java convention requires.
-fn signature(parameters: usize) -> Signature {
-    let word = AbiParam::new(types::I64);
-    Signature { params: vec![word; parameters], returns: vec![word], call_conv: CallConv::Winch }
+fn optimized_graph<'a>(engine: &'a Engine, method: &'static MethodCode, loop_head: Option<usize>) -> Option<Graph<'a>> {
+    let mut graph = Graph::new(objects::Objects::new(engine, method.holder));
+    build::Builder::new(&mut graph, method.progress.may_prune()).method(method, loop_head).ok()?;
+    simplify::simplify(&mut graph);
+    for _ in 0..ESCAPE_ROUNDS {
+        if !escape::replace_captive_objects(&mut graph) {
+            break;
+        }
+        simplify::simplify(&mut graph);
+    }
+    if loops::optimize(&mut graph) {
+        simplify::simplify(&mut graph);
+    }
+    // Code that calls no Java method can't recurse, and returns soon unless a loop of its own polls.
+    let blocks = graph.live_blocks();
+    if blocks.iter().flat_map(|&block| &graph[block].body).all(|&id| graph[id].op != Op::Call) {
+        graph[ENTRY].body = graph[ENTRY].body.iter().copied().filter(|&id| graph[id].op != Op::Poll).collect();
+    }
+    Some(graph)
 }
 
 pub(crate) fn compile(engine: &Engine, method: &'static MethodCode, loop_head: Option<usize>) -> Option<Optimized> {
     let isa = ISA.as_deref().filter(|_| crate::has_room_for_code())?;
-    let mut function = ir::Function::with_name_signature(Default::default(), signature(6));
-    let mut scratch = FunctionBuilderContext::new();
-    let mut builder = Builder::new(FunctionBuilder::new(&mut function, &mut scratch), engine, method);
-    builder.method(method, loop_head).ok()?;
-    let (area, mut sites) = builder.finish(isa);
+    let lower::Lowered { function, area, mut sites } =
+        lower::lower(&optimized_graph(engine, method, loop_head)?, loop_head.is_some());
 
     let mut context = cranelift_codegen::Context::for_function(function);
     let buffer = &context.compile(isa, &mut Default::default()).ok()?.buffer;

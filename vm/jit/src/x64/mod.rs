@@ -41,6 +41,10 @@ pub(crate) use baseline::{compile, compile_intrinsic};
 pub(crate) use interpreter::Interpreter;
 pub(crate) use stubs::{Stubs, invoke_basic, link_to};
 
+pub(crate) fn can_round_and_fuse() -> bool {
+    is_x86_feature_detected!("sse4.1") && is_x86_feature_detected!("fma")
+}
+
 pub(crate) fn can_count_bits() -> bool {
     is_x86_feature_detected!("popcnt") && is_x86_feature_detected!("lzcnt") && is_x86_feature_detected!("bmi1")
 }

@@ -38,6 +38,7 @@ offsets! {
         VTABLE_OFFSET = vtable_offset,
         ITABLE_OFFSETS = itable_offsets,
         RESULT = result,
+        IS_OVERRIDDEN = is_overridden,
         BYTECODE = bytecode,
         LINKS = links,
         SITES = sites,

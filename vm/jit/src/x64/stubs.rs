@@ -16,9 +16,12 @@ pub struct Stubs {
     pub entry_return: usize,
     /// By [`SlowPath`], with operands in `rax` and `rcx`.
     pub slow_paths: Vec<usize>,
-    /// The same for optimized code, with operands in `rdi` and `rsi`. Those for monitors try the lock stack
-    /// first. The others preserve every register, and leave their result in the thread.
+    /// The same for optimized code, with operands in `rdi` and `rsi`. They preserve every register, and
+    /// leave their result in the thread.
     pub shims: Vec<usize>,
+    /// The two queries, called as shims are.
+    pub preserving_is_subtype: usize,
+    pub preserving_select: usize,
     /// Records class `eax` in the two profile words at `r10`. Preserves the arguments.
     pub record_receiver: usize,
     pub resume: usize,
@@ -48,12 +51,14 @@ impl Stubs {
         stubs.generate_call_java();
         stubs.generate_slow_paths(slow_path);
         stubs.generate_locking();
-        for (path, target) in [(SlowPath::MonitorEnter, stubs.lock), (SlowPath::MonitorExit, stubs.unlock)] {
-            stubs.shims[path as usize] = stub(|a| {
-                a.copy(RAX, RDI);
-                a.jump(target);
+        [stubs.preserving_is_subtype, stubs.preserving_select] =
+            [queries.is_subtype as *const (), queries.select as *const ()].map(|query| {
+                stub(|a| {
+                    x64!(a; push rax; mov rax, rdi);
+                    call_preserving(a, query, RSI);
+                    x64!(a; mov [r15 + SHIM_RESULT], rax; pop rax; ret);
+                })
             });
-        }
         stubs.record_receiver = stub(|a| {
             x64!(a
                 ; cmp BYTE [rax + PINNED], 0; jne >lasting

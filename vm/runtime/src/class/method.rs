@@ -3,9 +3,10 @@
 use std::fmt;
 use std::sync::atomic::{AtomicU8, AtomicUsize};
 
-use rjvm_classfile::{ConstantPool, Member};
-use rjvm_jit::{Body, MethodCode};
+use rjvm_classfile::Member;
+use rjvm_jit::{Body, Inlining, MethodCode};
 
+use super::annotations::{Mark, Marks};
 use crate::prelude::*;
 
 #[repr(C)]
@@ -20,21 +21,6 @@ pub struct Method {
     pub failure: Option<Box<(&'static str, String)>>,
     marks: AtomicU8,
 }
-
-/// Annotations of the class library that mean something to the VM.
-#[derive(Clone, Copy)]
-enum Mark {
-    Hidden,
-    CallerSensitive,
-    LambdaForm,
-}
-
-const MARKS: [&str; 3] = [
-    "Ljdk/internal/vm/annotation/Hidden;",
-    "Ljdk/internal/reflect/CallerSensitive;",
-    "Ljava/lang/invoke/LambdaForm$Compiled;",
-];
-const MARKS_READ: u8 = 0x80;
 
 impl PartialEq for Method {
     fn eq(&self, other: &Method) -> bool {
@@ -115,15 +101,18 @@ impl Method {
     }
 
     fn has_mark(&self, mark: Mark) -> bool {
-        if self.marks.load(Relaxed) == 0 {
-            let annotations =
-                self.attribute("RuntimeVisibleAnnotations").filter(|_| self.class().loader.is_privileged());
-            let types =
-                annotations.and_then(|bytes| annotation_types(bytes, self.class().constants())).unwrap_or_default();
-            let marks = MARKS.iter().rfold(0, |marks, name| marks << 1 | u8::from(types.contains(name)));
-            self.marks.store(marks | MARKS_READ, Relaxed);
+        if let (0, Some(member)) = (self.marks.load(Relaxed), self.member) {
+            self.marks.store(Marks::of(self.class(), member).0, Relaxed);
         }
-        self.marks.load(Relaxed) >> mark as u8 & 1 != 0
+        Marks(self.marks.load(Relaxed)).has(mark)
+    }
+
+    pub fn inlining(&self) -> Inlining {
+        match (self.has_mark(Mark::DontInline), self.has_mark(Mark::ForceInline)) {
+            (true, _) => Inlining::Never,
+            (_, true) => Inlining::Always,
+            _ => Inlining::ByProfile,
+        }
     }
 
     /// Whether stack traces leave it out.
@@ -142,24 +131,4 @@ impl Method {
             || self.has_mark(Mark::LambdaForm)
             || class.extends(known::METHOD_ACCESSOR)
     }
-}
-
-fn annotation_types<'a>(mut bytes: &[u8], constants: &'a ConstantPool) -> Option<Vec<&'a str>> {
-    fn word(bytes: &mut &[u8]) -> Option<u16> {
-        rjvm_classfile::words(bytes.split_off(..2)?).next()
-    }
-    fn annotation(bytes: &mut &[u8]) -> Option<u16> {
-        let type_index = word(bytes)?;
-        (0..word(bytes)?).try_for_each(|_| word(bytes).and_then(|_| skip_value(bytes)))?;
-        Some(type_index)
-    }
-    fn skip_value(bytes: &mut &[u8]) -> Option<()> {
-        match *bytes.split_off_first()? {
-            b'@' => annotation(bytes).map(drop),
-            b'[' => (0..word(bytes)?).try_for_each(|_| skip_value(bytes)),
-            b'e' => bytes.split_off(..4).map(drop),
-            _ => word(bytes).map(drop),
-        }
-    }
-    (0..word(&mut bytes)?).map(|_| constants.utf8(annotation(&mut bytes)?)).collect()
 }

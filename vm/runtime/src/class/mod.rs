@@ -1,6 +1,7 @@
 //! Classes as the VM holds them: loading, layout, linking and initialization.
 
 pub mod access_control;
+pub mod annotations;
 mod arrays;
 pub mod constraints;
 pub mod define;
@@ -208,6 +209,13 @@ impl Class {
             throw!("IllegalAccessException", "{self}");
         }
         Ok(())
+    }
+
+    /// Whether a plain instance takes no more than memory and a header.
+    pub fn is_ready_for_instances(&self) -> bool {
+        self.access & (access::ABSTRACT | access::INTERFACE) == 0
+            && self.dispatch.shape.kind == rjvm_heap::ShapeKind::Instance
+            && self.is_initialized()
     }
 
     /// An instance on which no constructor has run.

@@ -6,9 +6,13 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{LazyLock, mpsc};
 use std::time::Instant;
 
-use rjvm_jit::Frame;
+use rjvm_heap::object::mark;
+use rjvm_jit::{Frame, Virtual};
 
 use crate::prelude::*;
+use crate::thread::monitor;
+
+const SITE_BITS: u64 = (1 << mark::BIRTH_SHIFT) - (1 << mark::SITE_SHIFT);
 
 /// Spent in both compilers.
 pub static NANOSECONDS: AtomicU64 = AtomicU64::new(0);
@@ -56,6 +60,28 @@ pub fn baseline_is_hot(method: &'static Method, frame: Frame) -> bool {
         }
     }
     false
+}
+
+/// Moves the innermost frame, which is optimized, to the interpreter. It makes the objects that the code did without.
+///
+/// # Safety
+/// `blame` is the slow path's operand.
+pub unsafe fn deoptimize(blame: u64) -> Result<()> {
+    let (engine, context) = (&vm().engine, &Thread::current().context);
+    let make = |(wanted, locks): (&Virtual, usize)| {
+        let class = Class::of(wanted.class);
+        let object =
+            wanted.length.map_or_else(|| memory::new_instance(class), |length| memory::new_array(class, length))?;
+        // SAFETY: no one else knows the object, and nothing here reaches a safepoint.
+        unsafe { object.raw() }.mark().update(Relaxed, Relaxed, |made| made & !SITE_BITS | wanted.mark & SITE_BITS);
+        Ok((object, locks))
+    };
+    // SAFETY: the caller's promise.
+    let made: Vec<_> = unsafe { engine.begin_leaving(context, blame) }.map(make).collect::<Result<_>>()?;
+    made.iter().for_each(|&(object, locks)| (0..locks).for_each(|_| monitor::enter(object)));
+    // SAFETY: the objects go straight into the frames.
+    engine.finish_leaving(context, &made.iter().map(|(object, _)| unsafe { object.raw() }).collect::<Vec<_>>());
+    Ok(())
 }
 
 /// Runs a compiler, which gives the new code's address and size, and reports it as the flags ask.

@@ -1,7 +1,7 @@
 //! The runtime's side of [`rjvm_jit::Runtime`].
 
 use rjvm_classfile::bytecode::Instruction;
-use rjvm_jit::{Dispatch, Frame, Link, MethodCode, Runtime, SlowPath, ThreadContext};
+use rjvm_jit::{ClassTraits, Dispatch, Frame, Inlining, Link, MethodCode, Runtime, SlowPath, ThreadContext};
 
 use super::{compilation, stack_overflow, unwind};
 use crate::class::{access_control, selection};
@@ -17,6 +17,29 @@ impl Runtime for SlowPaths {
         let _scope = Scope::new();
         // SAFETY: machine code passes the operands that `path` documents, and takes the result at once.
         unsafe { take(path, first, second).map_or(0, |value| value.to_slot()) }
+    }
+
+    fn without_collections(access: &mut dyn FnMut()) {
+        crate::thread::safepoint::between_safepoints(access)
+    }
+
+    fn library_name(method: &'static MethodCode) -> Option<(&'static str, &'static str)> {
+        let method = Method::of(method);
+        method.class().loader.is_boot().then_some((method.class().name, method.name))
+    }
+
+    fn inlining(method: &'static MethodCode) -> Inlining {
+        Method::of(method).inlining()
+    }
+
+    fn traits(class: &'static Dispatch) -> ClassTraits {
+        let class = Class::of(class);
+        ClassTraits {
+            is_primitive: class.is_primitive(),
+            is_interface: class.is_interface(),
+            is_instantiable: class.is_ready_for_instances(),
+            array: class.existing_array().map(|array| array.dispatch),
+        }
     }
 
     fn is_subtype(class: &'static Dispatch, target: &'static Dispatch) -> bool {
@@ -65,9 +88,14 @@ unsafe fn take(path: SlowPath, first: u64, second: u64) -> Result<Value> {
             return Ok(is_hot(method, frame).into());
         }
         SlowPath::Deoptimize => {
-            vm().engine.deoptimize(&Thread::current().context);
-            return Ok(true.into());
+            // SAFETY: the caller's promise.
+            return unsafe { compilation::deoptimize(first) }.map(|()| true.into());
         }
+        // SAFETY: the caller's promise; and the result goes back before any safepoint.
+        SlowPath::Invoke => unsafe {
+            let (method, top) = (&*(first as *const MethodCode), std::slice::from_ref(&*(second as *const u64)));
+            return Ok(Value::Bits(vm().engine.call(&Thread::current().context, method, top)));
+        },
         SlowPath::Link => {
             let (method, instruction) = current_instruction();
             // SAFETY: the caller's promise.

@@ -37,6 +37,10 @@ impl KnownClass {
 pub struct KnownField<T>(&'static str, &'static str, AtomicUsize, PhantomData<fn() -> T>);
 
 impl<T: FieldType> KnownField<T> {
+    pub fn is(&self, field: &Field) -> bool {
+        field.name == self.1 && field.class().name == self.0 && field.class().loader.is_boot()
+    }
+
     /// `class` gives the field's class or a subclass, so nothing has to be loaded.
     #[inline]
     pub fn offset_in(&self, class: impl FnOnce() -> &'static Class) -> usize {
@@ -379,6 +383,9 @@ pub fn box_class(kind: Kind) -> &'static str {
         _ => "java/lang/Long",
     }
 }
+
+/// Nothing changes the final fields of these packages' classes.
+pub const TRUSTED_PACKAGES: [&str; 4] = ["java/lang", "java/lang/invoke", "sun/invoke/util", "jdk/internal/foreign"];
 
 /// Reflection's generated accessors descend from this, and are exempt from access checks.
 pub const MAGIC_ACCESSOR: &str = "jdk/internal/reflect/MagicAccessorImpl";

@@ -10,8 +10,9 @@ use parking_lot::Mutex;
 use rjvm_classfile::bytecode::{Instruction, instructions};
 use rjvm_classfile::{Constant, op};
 use rjvm_heap::ClassRoot;
-use rjvm_jit::{CallKind, FinalValue, Link};
+use rjvm_jit::{CallKind, Constancy, Link};
 
+use crate::class::annotations::{Mark, Marks};
 use crate::exception;
 use crate::prelude::*;
 
@@ -117,9 +118,8 @@ pub fn link_instruction(method: &'static Method, instruction: Instruction, link:
         op::GETSTATIC..=op::PUTFIELD => {
             let field = members::field_for_instruction(method, opcode, index)?;
             link.set_field(field.kind, field.offset, field.access & access::VOLATILE != 0, field.holder);
-            if opcode == op::GETSTATIC {
-                field.class().initialize()?;
-                final_value(field).into_iter().for_each(|value| link.set_final_value(class.metadata().keep(value)));
+            if matches!(opcode, op::GETSTATIC | op::GETFIELD) {
+                link.set_constancy(constancy(field));
             }
             field.is_static().then(|| field.class())
         }
@@ -141,18 +141,27 @@ pub fn link_instruction(method: &'static Method, instruction: Instruction, link:
     Ok(())
 }
 
-/// What a static field will always hold. `System.setOut` and its kin change final fields.
-fn final_value(field: &Field) -> Option<FinalValue> {
+/// Compiled code trusts the final fields that HotSpot's does. `System.setOut` and its kin change some.
+fn constancy(field: &Field) -> Constancy {
     let holder = field.class();
-    // Before Java 9, any method of the class could store to one.
-    let is_fixed = field.access & access::FINAL != 0
-        && holder.file.is_some_and(|file| file.major_version >= 53 || !holder.stores_after_initializer(field));
-    (is_fixed && holder.is_initialized() && !known::SYSTEM.is(holder)).then(|| {
-        // SAFETY: the field is static.
-        let value = unsafe { field.get(None) };
-        let class = value.object().map(Handle::class).inspect(|class| holder.keep_alive(class));
-        class.map_or(FinalValue::Bits(value.bits()), |class| FinalValue::InstanceOf(class.dispatch))
-    })
+    let is_trusted = || match holder.file.filter(|_| field.is_static()) {
+        // Before Java 9, any method of the class could store to one.
+        Some(file) => {
+            !known::SYSTEM.is(holder) && (file.major_version >= 53 || !holder.stores_after_initializer(field))
+        }
+        None => {
+            field.is_trusted_final() || (holder.loader.is_boot() && known::TRUSTED_PACKAGES.contains(&holder.package()))
+        }
+    };
+    if known::REFERENT.is(field) || known::CALL_SITE_TARGET.is(field) {
+        Constancy::Collected
+    } else if field.member.is_some_and(|member| Marks::of(holder, member).has(Mark::Stable)) {
+        Constancy::Stable
+    } else if field.access & access::FINAL != 0 && is_trusted() {
+        Constancy::Final
+    } else {
+        Constancy::Variable
+    }
 }
 
 fn link_constant(class: &'static Class, index: u16, link: &Link) -> Result<()> {

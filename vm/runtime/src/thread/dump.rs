@@ -60,13 +60,12 @@ pub fn locks(thread: &Thread) -> Vec<(Handle, Option<usize>)> {
         // A `synchronized` block keeps its object in a local variable.
         let has_block =
             method.code.source.is_some_and(|source| source.code.handlers.iter().any(|handler| handler.catch_type == 0));
-        let mut held = vec![frame.lock()];
+        let mut held = vec![frame.lock().get()];
         frame.for_each_reference(|index, slot| {
-            held.extend((has_block && index >= method.code.argument_slots.into()).then_some(slot))
+            held.extend((has_block && index >= method.code.argument_slots.into()).then(|| slot.get()))
         });
-        for (_, place) in locks
-            .iter_mut()
-            .filter(|(object, place)| place.is_none() && held.iter().any(|slot| slot.get() == object.slot().get()))
+        for (_, place) in
+            locks.iter_mut().filter(|(object, place)| place.is_none() && held.contains(&object.slot().get()))
         {
             *place = Some(depth);
         }

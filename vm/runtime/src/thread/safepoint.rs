@@ -84,6 +84,12 @@ pub fn blocking<T>(block: impl FnOnce() -> T) -> T {
     result
 }
 
+/// For a thread that is no Java thread: runs `access` while no other can stop the world.
+pub fn between_safepoints(access: impl FnOnce()) {
+    let _operation = OPERATION.lock();
+    access()
+}
+
 pub fn stop_the_world<T>(operation: impl FnOnce(&World) -> T) -> T {
     stop_the_world_for("VMOperation", operation)
 }

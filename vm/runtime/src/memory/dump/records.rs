@@ -250,7 +250,7 @@ impl Plans {
             .filter(|held| held.kind == Kind::Reference && held.name != "classLoader");
         let held = held.map(|held| stored(&pseudo_static(held), held));
         let constants =
-            class.dispatch.shape.roots().skip(1).map(|root| field(CONSTANTS_FIELD, BasicType::Object, id(root.get())));
+            class.dispatch.shape.constants().map(|root| field(CONSTANTS_FIELD, BasicType::Object, id(root.get())));
         statics.extend(
             held.chain(constants).filter(|pseudo| pseudo.value != 0).take(usize::from(u16::MAX) - statics.len()),
         );

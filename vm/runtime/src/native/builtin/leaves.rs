@@ -4,6 +4,7 @@ use rjvm_heap::object::{ELEMENTS_OFFSET, reference};
 use rjvm_heap::{ObjectRef, ShapeKind};
 use rjvm_jit::{Dispatch, Leaf, LeafResult, ThreadContext};
 
+use super::limbs::Product;
 use crate::handle::identity_hash;
 use crate::memory::copy;
 use crate::prelude::*;
@@ -39,11 +40,28 @@ impl Arguments {
         self.object(slot).map(Class::of_mirror)
     }
 
+    /// The elements of an array, read as `T`s.
+    #[expect(clippy::mut_from_ref, reason = "they are the Java heap's")]
+    fn elements<T>(&self, slot: usize) -> Option<&mut [T]> {
+        // SAFETY: each leaf asks only for its method's primitive arrays, and writes to none that it is still reading.
+        self.object(slot).map(|array| unsafe { elements_of(array) })
+    }
+
+    /// As many as one argument says, from the index that another gives.
+    fn part<T>(&self, array: usize, start: usize, length: usize) -> Option<&mut [T]> {
+        self.elements(array)?.get_mut(self.index(start)?..)?.get_mut(..self.index(length)?)
+    }
+
+    fn prefix<T>(&self, array: usize, length: usize) -> Option<&mut [T]> {
+        self.elements(array)?.get_mut(..self.index(length)?)
+    }
+
+    fn index(&self, slot: usize) -> Option<usize> {
+        usize::try_from(self.int(slot)).ok()
+    }
+
     fn bytes(&self, slot: usize) -> Option<&[u8]> {
-        // SAFETY: each leaf asks only for its method's byte arrays.
-        self.object(slot).map(|array| unsafe {
-            std::slice::from_raw_parts((array.address() + ELEMENTS_OFFSET) as *const u8, array.length())
-        })
+        self.elements(slot).map(|bytes| &*bytes)
     }
 
     /// The memory at an object and an offset, as `Unsafe` names it.
@@ -74,6 +92,14 @@ macro_rules! site {
     }};
 }
 
+/// # Safety
+/// The array holds primitives.
+unsafe fn elements_of<'a, T>(array: ObjectRef) -> &'a mut [T] {
+    let length = (array.length() << array.shape().element_shift) / size_of::<T>();
+    // SAFETY: the caller's promise.
+    unsafe { std::slice::from_raw_parts_mut((array.address() + ELEMENTS_OFFSET) as *mut T, length) }
+}
+
 fn class_of(object: ObjectRef) -> &'static Class {
     Class::of(Dispatch::of(object))
 }
@@ -99,19 +125,81 @@ fn mismatch(arguments: &Arguments) -> u32 {
     if size == 0 {
         return u32::MAX;
     }
-    let (first, second) = (arguments.memory(0, size), arguments.memory(3, size));
-    let equal =
-        32 * first.as_chunks::<32>().0.iter().zip(second.as_chunks::<32>().0).take_while(|(a, b)| a == b).count();
-    (equal..size).find(|&at| first[at] != second[at]).map_or(u32::MAX, |at| (at >> shift) as u32)
+    position(first_difference(arguments.memory(0, size), arguments.memory(3, size)).map(|at| at >> shift), 0)
+}
+
+fn first_difference(first: &[u8], second: &[u8]) -> Option<usize> {
+    let blocks = first.as_chunks::<16>().0.iter().zip(second.as_chunks::<16>().0);
+    let equal = 16 * blocks.take_while(|(ours, theirs)| ours == theirs).count();
+    first[equal..].iter().zip(&second[equal..]).position(|(ours, theirs)| ours != theirs).map(|at| equal + at)
+}
+
+/// `Arrays.fill` for primitives, of the whole array or with a range before the value.
+fn fill(arguments: &Arguments, has_range: bool) -> Option<u32> {
+    let (array, bits) = (arguments.object(0)?, arguments.bits(if has_range { 3 } else { 1 }));
+    let range = if has_range { arguments.index(1)?..arguments.index(2)? } else { 0..array.length() };
+    match array.shape().element_shift {
+        0 => arguments.elements(0)?.get_mut(range)?.fill(bits as u8),
+        1 => arguments.elements(0)?.get_mut(range)?.fill(bits as u16),
+        2 => arguments.elements(0)?.get_mut(range)?.fill(bits as u32),
+        _ => arguments.elements(0)?.get_mut(range)?.fill(bits),
+    }
+    Some(0)
+}
+
+/// Copies characters to another width, if they all fit. The arguments are as `System.arraycopy`'s.
+fn recode<From: Copy + Into<u16>, To>(arguments: &Arguments, most: u16, convert: impl Fn(u16) -> To) -> Option<u32> {
+    let (source, target) = (arguments.part::<From>(0, 1, 4)?, arguments.part::<To>(2, 3, 4)?);
+    let fits = size_of::<To>() > 1 || source.iter().fold(0, |all, &unit| all | unit.into()) <= most;
+    (fits && arguments.object(0) != arguments.object(2)).then_some(())?;
+    target.iter_mut().zip(&*source).for_each(|(to, &from)| *to = convert(from.into()));
+    Some(source.len() as u32)
+}
+
+fn compare_strings(first: &[u8], second: &[u8]) -> u32 {
+    let differing = first_difference(first, second).map(|at| i32::from(first[at]) - i32::from(second[at]));
+    differing.unwrap_or(first.len() as i32 - second.len() as i32) as u32
+}
+
+fn position(found: Option<usize>, start: usize) -> u32 {
+    found.map_or(u32::MAX, |at| (start + at) as u32)
+}
+
+/// Stores a product in the array at `slot`, or in a new one if that is too short.
+fn store_product(arguments: &Arguments, product: Product, slot: usize, length: usize) -> Option<u32> {
+    let new = || {
+        let class = Class::primitive(Kind::Int).existing_array()?;
+        let site = site!("java/math/BigInteger", "multiplyToLen");
+        arguments.allocate(site, class, class.dispatch.shape.array_size(length), length)
+    };
+    let array = arguments.object(slot).filter(|array| array.length() >= length).or_else(new)?;
+    // SAFETY: it is an array of ints.
+    product.store(&mut unsafe { elements_of(array) }[..length]);
+    Some(array.bits())
+}
+
+/// The modulus is at `slot`. The length, the inverse and the result's array follow it.
+fn montgomery(arguments: &Arguments, factors: [usize; 2], slot: usize) -> Option<u32> {
+    let (modulus, [first, second]) =
+        (arguments.prefix(slot, slot + 1)?, factors.map(|at| arguments.prefix(at, slot + 1)));
+    (modulus.len() % 2 == 0 && *modulus.last()? % 2 == 1).then_some(())?;
+    let product = Product::of(first?, second?).montgomery_reduced(modulus, arguments.bits(slot + 2));
+    store_product(arguments, product, slot + 4, modulus.len())
+}
+
+fn crc32(crc: u64, bytes: &[u8]) -> u32 {
+    let mut hasher = crc32fast::Hasher::new_with_initial(crc as u32);
+    hasher.update(bytes);
+    hasher.finalize()
 }
 
 macro_rules! leaves {
     ($class:ident, $name:ident, $descriptor:ident; $($class_name:pat => {
-        $($method:pat $(if $signature:literal)? => |$arguments:pat_param| $body:expr,)*
+        $($method:pat $(if $($signature:literal)|+)? => |$arguments:pat_param| $body:expr,)*
     })*) => {
         match $class {
             $($class_name => match $name {
-                $($method $(if $descriptor == $signature)? => {
+                $($method $(if matches!($descriptor, $($signature)|+))? => {
                     extern "C" fn leaf(context: &'static ThreadContext, slots: *const u64, a: u64, b: u64, c: u64, d: u64) -> LeafResult {
                         #[inline(always)]
                         fn run($arguments: &Arguments) -> Option<u64> { Some(u64::from($body)) }
@@ -154,8 +242,7 @@ pub fn find(class: &str, name: &str, descriptor: &str) -> Option<Leaf> {
         }
         "jdk/internal/misc/Unsafe" => {
             "allocateInstance" => |a| {
-                let is_plain = |class: &&Class| class.access & (access::ABSTRACT | access::INTERFACE) == 0 && class.dispatch.shape.kind == ShapeKind::Instance;
-                let class = a.class(1).filter(is_plain).filter(|class| class.is_initialized())?;
+                let class = a.class(1).filter(|class| class.is_ready_for_instances())?;
                 a.allocate(site!("jdk/internal/misc/Unsafe", "allocateInstance"), class, class.dispatch.shape.size as usize, 0)?.bits()
             },
         }
@@ -177,9 +264,41 @@ pub fn find(class: &str, name: &str, descriptor: &str) -> Option<Leaf> {
         }
         "java/lang/StringLatin1" => {
             "equals" => |a| a.bytes(0)? == a.bytes(1)?,
+            "compareTo" if "([B[B)I" => |a| compare_strings(a.bytes(0)?, a.bytes(1)?),
+            "indexOfChar" => |a| {
+                let (start, wanted) = (a.index(2)?, u8::try_from(a.int(1)).ok());
+                let rest = a.prefix::<u8>(0, 3)?.get(start..)?;
+                position(wanted.and_then(|wanted| memchr::memchr(wanted, rest)), start)
+            },
+            "indexOf" if "([BI[BII)I" => |a| {
+                let (start, wanted) = (a.index(4)?, a.prefix(2, 3).filter(|wanted| !wanted.is_empty())?);
+                position(memchr::memmem::find(a.prefix(0, 1)?.get(start..).unwrap_or_default(), wanted), start)
+            },
+            "inflate" => |a| recode::<u8, u16>(a, u16::MAX, |unit| unit)?,
+        }
+        "java/lang/StringUTF16" => {
+            "compress" if "([CI[BII)I" | "([BI[BII)I" => |a| recode::<u16, u8>(a, 0xff, |unit| unit as u8)?,
+        }
+        "java/util/Arrays" => {
+            "fill" if "([ZZ)V" | "([BB)V" | "([CC)V" | "([SS)V" | "([II)V" | "([JJ)V" | "([DD)V" => |a| fill(a, false)?,
+            "fill" if "([ZIIZ)V" | "([BIIB)V" | "([CIIC)V" | "([SIIS)V" | "([IIII)V" | "([JIIJ)V" | "([DIID)V" => |a| fill(a, true)?,
+        }
+        "java/util/zip/CRC32" => {
+            "update" if "(II)I" => |a| crc32(a.bits(0), &[a.int(1) as u8]),
+            "updateBytes0" => |a| crc32(a.bits(0), a.part(1, 2, 3)?),
+        }
+        "java/util/zip/CRC32C" => {
+            "updateBytes" => |a| !crc32c::crc32c_append(!a.int(0) as u32, a.prefix(1, 3)?.get(a.index(2)?..)?),
+        }
+        "java/math/BigInteger" => {
+            "implMultiplyToLen" => |a| store_product(a, Product::of(a.prefix(0, 1)?, a.prefix(2, 3)?), 4, a.index(1)? + a.index(3)?)?,
+            "implSquareToLen" => |a| store_product(a, Product::of(a.prefix(0, 1)?, a.prefix(0, 1)?), 2, a.index(3)?)?,
+            "implMontgomeryMultiply" => |a| montgomery(a, [0, 1], 2)?,
+            "implMontgomerySquare" => |a| montgomery(a, [0, 0], 1)?,
         }
         "java/lang/StringCoding" => {
-            "hasNegatives" => |a| !a.bytes(0)?.get(usize::try_from(a.int(1)).ok()?..)?.get(..usize::try_from(a.int(2)).ok()?)?.is_ascii(),
+            "hasNegatives" => |a| !a.part::<u8>(0, 1, 2)?.is_ascii(),
+            "implEncodeAsciiArray" => |a| recode::<u16, u8>(a, 0x7f, |unit| unit as u8)?,
         }
         "jdk/internal/util/ArraysSupport" => {
             "vectorizedMismatch" => |a| mismatch(a),

@@ -2,6 +2,7 @@
 
 mod invoke;
 mod leaves;
+mod limbs;
 mod object;
 mod unsafe_memory;
 
