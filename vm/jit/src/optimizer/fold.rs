@@ -131,6 +131,7 @@ impl Graph<'_> {
             Op::Select => self[value].arguments[1..].iter().all(is_bit),
             Op::Phi => self[value].arguments.len() > 1 && self[value].arguments.iter().all(is_bit),
             Op::Load(location) => location.kind == Kind::Boolean,
+Op::SameBytes => true,
             _ => is_bit(&value),
         }
     }
@@ -158,7 +159,7 @@ impl Graph<'_> {
     }
 
     /// The least and the greatest that an int can be.
-    fn range(&self, value: Id) -> (i64, i64) {
+    pub fn range(&self, value: Id) -> (i64, i64) {
         let (node, most) = (&self[value], i32::MAX.into());
         let right = node.arguments.get(1).and_then(|&right| self.integer(right));
         match (node.op, right) {

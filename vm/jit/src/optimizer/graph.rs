@@ -126,6 +126,8 @@ pub enum Op {
     Store(Location),
     /// An array of bytes, an index in chars, and a char if it is to be stored.
     Char,
+    /// Two arrays of bytes. One if they are equal, and otherwise zero.
+    SameBytes,
     /// The arguments of a method of `Unsafe`, without the receiver.
     Access(Intrinsic),
     /// Those of `System.arraycopy`, all checked, for primitives of this kind.

@@ -142,6 +142,11 @@ impl Mover<'_, '_> {
             for id in std::mem::take(&mut self.graph[block].body) {
                 match (self.graph[id].op, self.graph[id].arguments.first().copied()) {
                     (Op::Guard { expected, .. }, Some(condition)) => {
+                        if self.is_implied((condition, expected), block) {
+                            let proof = self.graph.append(block, Node::new(Op::Anchor, Kind::Void, &[]));
+                            self.graph.replace(id, proof);
+                            continue;
+                        }
                         let blame = blame.filter(|_| self.is_frequent(block));
                         if let Some(proof) =
                             blame.and_then(|blame| self.check_range((condition, expected), block, blame))
@@ -224,6 +229,21 @@ impl Mover<'_, '_> {
         let beyond = self.compute(op::IADD, last, step);
         self.require_int(beyond, is_empty, blame);
         Span { ends: [first, last], is_empty }
+    }
+
+    /// Whether the test only asks that a counter, which rises by ones, is within zero and its own limit.
+    fn is_implied(&self, (condition, expected): Test, block: BlockId) -> bool {
+        let node = &self.graph[condition];
+        self.counters.iter().any(|(counter, _)| {
+            let starts_in_range = self.graph.range(self.graph[counter.phi].arguments[0]).0 >= 0;
+            let is_plain = self.graph.integer(counter.step) == Some(1) && !counter.reaches && starts_in_range;
+            let asks = match (node.op, &*node.arguments, expected) {
+                (Op::Compare(Relation::Below), &[index, bound], true) => (index, bound) == (counter.phi, counter.limit),
+                (Op::Compare(Relation::Less), &[index, bound], false) => index == counter.phi && self.graph.integer(bound) == Some(0),
+                _ => false,
+            };
+            is_plain && asks && self.flow.dominates(counter.tested_in, block)
+        })
     }
 
     /// A test of a counter against an invariant holds throughout if it holds at both ends.

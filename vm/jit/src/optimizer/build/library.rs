@@ -103,6 +103,10 @@ impl Builder<'_, '_> {
             ("java/lang/Integer" | "java/lang/Long", "reverseBytes") => Function::ReverseBytes,
             ("java/lang/StringUTF16", "getChar") => return Some(self.add(Op::Char, result, arguments)),
             ("java/lang/StringUTF16", "putChar") => return Some(self.add_effect(Op::Char, result, arguments)),
+            ("java/lang/StringLatin1" | "java/lang/StringUTF16", "equals") => {
+                let arrays = [0, 1].map(|index| self.non_null(arguments[index]));
+                return Some(self.add(Op::SameBytes, result, &arrays));
+            }
             ("java/lang/System", "arraycopy") => return self.copy_primitives(arguments),
             ("java/lang/Class", _) => return self.ask_class(name, arguments),
             ("java/lang/invoke/MethodHandleImpl", "profileBoolean") => return Some(arguments[0]),

@@ -143,9 +143,9 @@ impl Lowerer<'_, '_> {
     pub fn call_leaf(&mut self, method: &'static MethodCode, id: Id) -> Option<Value> {
         // Registers are scarce across a call, and what the slow path needs is safe in its home.
         self.save_live(id);
-        self.liveness.members(&self.live).into_iter().for_each(|live| self.held[live].register = None);
         let (slots, thread) = (self.slots_of(&self.graph[id].arguments), self.thread());
         let registers = self.registers(thread, &slots);
+self.forget_registers();
         let leaf = method.leaf.expect("a method with a leaf") as usize;
         let (results, slow) = (self.call_c(leaf, &registers, &[types::I64; 2]), self.new_block(true));
         self.unless(results[1], slow);

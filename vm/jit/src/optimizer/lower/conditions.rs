@@ -43,6 +43,10 @@ impl Lowerer<'_, '_> {
         if let Some(flag) = self.flag(test) {
             return self.branch_on(flag, yes, no);
         }
+        // What is loaded on one of the ways would not be at hand on the others.
+        let mut needed = self.liveness.empty();
+        self.liveness.add_value(condition, &mut needed);
+        self.liveness.members(&needed).into_iter().for_each(|id| _ = self.value(id));
         let (node, [holds, fails]) = (&self.graph[condition], if expected { [yes, no] } else { [no, yes] });
         match node.op {
             Op::Constant(answer) => self.jump(if answer != 0 { holds } else { fails }, &[]),

@@ -1,6 +1,6 @@
-//! Which references are live where. Constants don't count, since code reads them from their roots.
+//! Which values are live where. Constants don't count, since code makes them anew for each use.
 
-use cranelift_codegen::entity::{EntityRef, SecondaryMap};
+use cranelift_codegen::entity::SecondaryMap;
 use fixedbitset::FixedBitSet;
 use rjvm_classfile::descriptor::Kind;
 
@@ -8,27 +8,36 @@ use crate::optimizer::graph::{BlockId, Graph, Id, Op};
 
 pub struct Liveness<'g, 'a> {
     graph: &'g Graph<'a>,
-    /// The references, by their numbers in the sets.
-    references: Vec<Id>,
+    /// By their numbers in the sets.
+    values: Vec<Id>,
     numbers: SecondaryMap<Id, Option<u32>>,
+    references: FixedBitSet,
     /// Without the block's own phis.
     at_start: SecondaryMap<BlockId, FixedBitSet>,
-    /// What each frame holds, with its callers and its snapshots.
+    /// What the site of each frame must give.
     in_frame: SecondaryMap<Id, FixedBitSet>,
 }
 
 impl<'g, 'a> Liveness<'g, 'a> {
     pub fn new(graph: &'g Graph<'a>, blocks: &[BlockId]) -> Liveness<'g, 'a> {
         let nodes = || blocks.iter().flat_map(|&block| graph[block].phis.iter().chain(&graph[block].body)).copied();
-        let is_reference =
-            |&id: &Id| graph[id].kind == Kind::Reference && !matches!(graph[id].op, Op::Refined | Op::Virtual(_));
-        let references: Vec<_> = nodes().filter(is_reference).collect();
+        let values: Vec<_> = nodes().filter(|&id| graph[id].kind != Kind::Void && has_code(graph, id)).collect();
         let (numbers, at_start, in_frame) = Default::default();
-        let mut this = Liveness { graph, references, numbers, at_start, in_frame };
-        this.references.iter().zip(0..).for_each(|(&id, number)| this.numbers[id] = Some(number));
-        for frame in nodes().filter(|&id| matches!(graph[id].op, Op::Frame(_))) {
+        let mut this = Liveness { graph, references: FixedBitSet::with_capacity(values.len()), values, numbers, at_start, in_frame };
+        for (&id, number) in this.values.iter().zip(0..) {
+            this.numbers[id] = Some(number);
+            this.references.set(number as usize, graph[id].kind == Kind::Reference);
+        }
+        let frames: Vec<_> = nodes().filter(|&id| matches!(graph[id].op, Op::Frame(_))).collect();
+        for &frame in &frames {
             let mut held = this.empty();
             this.add_uses(frame, &mut held);
+            this.in_frame[frame] = held;
+        }
+        for frame in nodes().filter(|&id| graph[id].may_stop()).filter_map(|id| graph[id].frame) {
+            let mut held = &this.in_frame[frame] & &this.references;
+            let for_handlers = graph.scopes(frame).flat_map(|scope| scope.1).filter(|held| held.serves_handler);
+            for_handlers.for_each(|needed| this.add_value(needed.value, &mut held));
             this.in_frame[frame] = held;
         }
         let mut has_changed = true;
@@ -36,7 +45,8 @@ impl<'g, 'a> Liveness<'g, 'a> {
             for &block in blocks.iter().rev() {
                 let mut live = this.walk_back(block, |_, _| {});
                 graph[block].phis.iter().for_each(|&phi| this.remove(phi, &mut live));
-                has_changed |= live.count_ones(..) != this.at_start[block].count_ones(..);
+                let has_grown = live.count_ones(..) != this.at_start[block].count_ones(..);
+                has_changed |= has_grown && graph[block].predecessors.iter().any(|&from| from >= block);
                 this.at_start[block] = live;
             }
         }
@@ -44,7 +54,7 @@ impl<'g, 'a> Liveness<'g, 'a> {
     }
 
     pub fn empty(&self) -> FixedBitSet {
-        FixedBitSet::with_capacity(self.references.len())
+        FixedBitSet::with_capacity(self.values.len())
     }
 
     fn remove(&self, id: Id, set: &mut FixedBitSet) {
@@ -56,10 +66,14 @@ impl<'g, 'a> Liveness<'g, 'a> {
     }
 
     pub fn members(&self, set: &FixedBitSet) -> Vec<Id> {
-        set.ones().map(|number| self.references[number]).collect()
+        set.ones().map(|number| self.values[number]).collect()
     }
 
-    /// Adds the references that code must have at hand to use a value.
+    pub fn references_among(&self, set: &FixedBitSet) -> Vec<Id> {
+        self.members(&(set & &self.references))
+    }
+
+    /// Adds what code must have at hand to use a value.
     pub fn add_value(&self, value: Id, set: &mut FixedBitSet) {
         let (root, graph) = (self.graph.root(value), self.graph);
         match self.numbers[root] {
@@ -102,7 +116,6 @@ impl<'g, 'a> Liveness<'g, 'a> {
             visit(id, &live);
             self.add_uses(id, &mut live);
         }
-        debug_assert!(block.index() > 0 || live.is_clear());
         live
     }
 }

@@ -1,10 +1,12 @@
 //! From a [`Graph`] to Cranelift's form.
 //!
-//! A reference is a whole address in a register, or compressed in its *home* in the frame, or both.
-//! No register that holds one survives a place where a collection may happen: a call saves it, and
-//! it is loaded again when it is next used. A stop that is rare saves and reloads out of line.
+//! A value is in a register, or in its *home* in the frame, or both. A Java call spoils all registers,
+//! so what is live across it is saved, once, and loaded again when it is next used. Cranelift would
+//! spill on the ways that make no call too. A stop that is rare preserves the registers, and saves
+//! and reloads just the references, out of line. Those are whole addresses in registers, and
+//! compressed in memory.
 //!
-//! This module has the blocks, and how references pass between them.
+//! This module has the blocks, and how values pass between them.
 
 mod arithmetic;
 mod calls;
@@ -31,7 +33,7 @@ use liveness::{Liveness, has_code};
 
 /// A block that runs in a smaller share of its loop's rounds, or of its method's runs, goes out of line.
 const COLD: f32 = 0.02;
-/// A loop that calls in a larger share of its rounds keeps its references in their homes.
+/// A loop that calls in a larger share of its rounds keeps its values in their homes.
 const CALLS_OFTEN: f32 = 0.3;
 const FLAGS: MemFlagsData = MemFlagsData::new().with_notrap();
 
@@ -61,9 +63,9 @@ struct Lowerer<'g, 'a> {
     is_cold: bool,
     /// Where each block's code starts, if a branch or a back edge leads there.
     starts: SecondaryMap<BlockId, Option<ir::Block>>,
-    /// Where each block's code ends, and the references there.
+    /// Where each block's code ends, and the values there.
     ends: SecondaryMap<BlockId, Option<(ir::Block, Vec<(Id, Held)>)>>,
-    /// The references that a merge takes as parameters after its phis.
+    /// The values that a merge takes as parameters after its phis.
     carried: SecondaryMap<BlockId, Vec<Id>>,
     /// What is live across the current node, if it may stop.
     live: FixedBitSet,
@@ -216,7 +218,7 @@ impl<'g> Lowerer<'g, '_> {
             }
             (_, Some(value)) => value,
             (_, None) => {
-                let value = self.reload(self.area.home(id));
+                let value = self.reload(self.area.home(id), self.graph[id].kind);
                 *self.held[id].register.insert(value)
             }
         }
@@ -237,8 +239,8 @@ impl<'g> Lowerer<'g, '_> {
 
     /// Goes on at the end of a block that was lowered.
     fn resume(&mut self, block: BlockId) {
-        let (end, references) = self.ends[block].as_ref().expect("predecessors come first");
-        references.iter().for_each(|&(id, held)| self.held[id] = held);
+        let (end, live) = self.ends[block].as_ref().expect("predecessors come first");
+        live.iter().for_each(|&(id, held)| self.held[id] = held);
         self.cursor.goto_bottom(*end);
     }
 
@@ -267,8 +269,8 @@ impl<'g> Lowerer<'g, '_> {
             }
             self.node(block, id).into_iter().for_each(|value| self.define(id, value));
         }
-        let references = liveness.members(&liveness.at_end(block)).into_iter().map(|id| (id, self.held[id]));
-        self.ends[block] = Some((self.cursor.current_block().expect("a block is open"), references.collect()));
+        let live = liveness.members(&liveness.at_end(block)).into_iter().map(|id| (id, self.held[id]));
+        self.ends[block] = Some((self.cursor.current_block().expect("a block is open"), live.collect()));
     }
 
     /// Ends the current code with the jump from a predecessor.
@@ -280,7 +282,7 @@ impl<'g> Lowerer<'g, '_> {
         self.jump(self.starts[to].expect("a merge has a start"), &values);
     }
 
-    /// Goes on at the start of a merge, where its phis and the references that it carries get their registers.
+    /// Goes on at the start of a merge, where its phis and the values that it carries get their registers.
     fn enter(&mut self, block: BlockId) {
         let start = self.starts[block].expect("a merge has a start");
         for &phi in &self.graph[block].phis {
@@ -288,44 +290,45 @@ impl<'g> Lowerer<'g, '_> {
             self.define(phi, value);
         }
         for id in self.carried[block].clone() {
-            self.held[id].register = Some(self.parameter(start, Kind::Reference));
+            self.held[id].register = Some(self.parameter(start, self.graph[id].kind));
         }
         self.compressed.clear();
         self.cursor.goto_bottom(start);
     }
 
     fn merge(&mut self, block: BlockId) {
-        let (graph, references) = (self.graph, self.liveness.members(self.liveness.at_start(block)));
+        let (graph, live) = (self.graph, self.liveness.members(self.liveness.at_start(block)));
         let mut ways = graph[block].predecessors.clone();
         ways.sort_by(|&first, &second| graph[second].frequency.total_cmp(&graph[first].frequency));
         self.resume(ways[0]);
-        let mut merged: Vec<_> = references.iter().map(|&id| (self.held[id], false)).collect();
+        let mut merged: Vec<_> = live.iter().map(|&id| (self.held[id], false)).collect();
         for &way in &ways[1..] {
             self.resume(way);
-            for (&id, (held, differs)) in references.iter().zip(&mut merged) {
+            for (&id, (held, differs)) in live.iter().zip(&mut merged) {
                 held.is_saved &= self.held[id].is_saved;
                 *differs |= held.register != self.held[id].register;
             }
         }
-        // A reference ends up where the commonest way has it.
+        // A value ends up where the commonest way has it.
         let is_carried =
             |&(_, &(held, differs)): &(&Id, &(Held, bool))| differs && (held.register.is_some() || !held.is_saved);
-        self.carried[block] = references.iter().zip(&merged).filter(is_carried).map(|(&id, _)| id).collect();
+        self.carried[block] = live.iter().zip(&merged).filter(is_carried).map(|(&id, _)| id).collect();
         self.starts[block] = Some(self.next_block());
         for way in ways {
             self.resume(way);
             self.jump_from(way, block);
         }
-        references.into_iter().zip(merged).for_each(|(id, (held, _))| self.held[id] = held);
+        live.into_iter().zip(merged).for_each(|(id, (held, _))| self.held[id] = held);
         self.enter(block);
     }
 
     fn begin_loop(&mut self, current: &Loop) {
         let (graph, liveness, head) = (self.graph, self.liveness, current.head);
-        let (mut used, mut stops, mut calls) = (liveness.empty(), false, 0.0);
+        let (mut used, mut stops, mut spoils, mut calls) = (liveness.empty(), false, false, 0.0);
         for &block in &current.blocks {
             for &id in graph[block].body.iter().filter(|&&id| has_code(graph, id)) {
                 stops |= graph[id].may_stop();
+spoils |= matches!(graph[id].op, Op::Call | Op::CallLeaf(_) | Op::Slow(_));
                 calls += if graph[id].op == Op::Call { graph[block].frequency } else { 0.0 };
                 if !self.is_cold_block(block) {
                     graph[id].arguments.iter().for_each(|&value| liveness.add_value(value, &mut used));
@@ -336,11 +339,13 @@ impl<'g> Lowerer<'g, '_> {
         self.resume(before);
         let mut resting = Vec::new();
         for id in liveness.members(liveness.at_start(head)) {
-            match (liveness.contains(&used, id) && calls < CALLS_OFTEN * graph[head].frequency, stops) {
+            let is_disturbed = if graph[id].kind == Kind::Reference { stops } else { spoils };
+            match (liveness.contains(&used, id) && calls < CALLS_OFTEN * graph[head].frequency, is_disturbed) {
                 (true, true) => self.carried[head].push(id),
                 (true, false) => _ = self.value(id),
                 (false, true) => resting.push(id),
-                (false, false) => {}
+                // It makes room for the loop's own values.
+                (false, false) => self.held[id].register = self.held[id].register.filter(|_| !self.held[id].is_saved),
             }
         }
         resting.iter().for_each(|&id| self.save(id));

@@ -64,6 +64,7 @@ impl Lowerer<'_, '_> {
                 self.store(Kind::Char, base, offset, value, false);
                 return None;
             }
+            Op::SameBytes => self.same_bytes(id),
             Op::Access(intrinsic) => return self.access(intrinsic, id),
             Op::Copy(kind) => {
                 self.copy(kind, id);
@@ -116,7 +117,7 @@ impl Lowerer<'_, '_> {
         }
         let index = self.value(index);
         let offset = self.bytes(index, shift);
-        (self.ins().iadd(array, offset), ELEMENTS)
+        (self.ins().iadd(offset, array), ELEMENTS)
     }
 
     /// A count that isn't negative, as a word, times a power of two.
@@ -134,7 +135,7 @@ impl Lowerer<'_, '_> {
     }
 
     /// Cranelift keeps loads in order, and so does the processor, so a volatile one is no different.
-    fn load(&mut self, kind: Kind, base: Value, offset: i32) -> Value {
+    pub fn load(&mut self, kind: Kind, base: Value, offset: i32) -> Value {
         match kind {
             Kind::Reference => self.load_reference(base, offset),
             Kind::Boolean => self.ins().uload8(types::I32, FLAGS, base, offset),
@@ -225,6 +226,36 @@ impl Lowerer<'_, '_> {
             }
             other => unreachable!("{other:?} is no access"),
         })
+    }
+
+    /// Compares whole words, from the last back to the first. What follows an array's last element is zero.
+    fn same_bytes(&mut self, id: Id) -> Value {
+        let [first, second] = [0, 1].map(|index| self.argument(id, index));
+        let [compares, differs, same, done] = [(); 4].map(|()| self.next_block());
+        let [length, other] = [first, second].map(|array| self.ins().uload32(FLAGS, array, LENGTH));
+        let is_as_long = self.ins().icmp(IntCC::Equal, length, other);
+        self.unless(is_as_long, differs);
+        let padded = self.ins().iadd_imm_s(length, 7);
+        let end = self.ins().band_imm_s(padded, -8);
+        self.jump(compares, &[end]);
+        self.cursor.goto_bottom(compares);
+        let end = self.parameter(compares, Kind::Long);
+        self.unless(end, same);
+        let [ours, theirs] = [first, second].map(|array| {
+            let address = self.ins().iadd(array, end);
+            self.ins().load(types::I64, FLAGS, address, ELEMENTS - 8)
+        });
+        let is_equal = self.ins().icmp(IntCC::Equal, ours, theirs);
+        self.unless(is_equal, differs);
+        let rest = self.ins().iadd_imm_s(end, -8);
+        self.jump(compares, &[rest]);
+        for (block, answer) in [(differs, 0), (same, 1)] {
+            self.cursor.goto_bottom(block);
+            let answer = self.number(Kind::Int, answer);
+            self.jump(done, &[answer]);
+        }
+        self.cursor.goto_bottom(done);
+        self.parameter(done, Kind::Int)
     }
 
     fn copy(&mut self, kind: Kind, id: Id) {

@@ -18,7 +18,7 @@ pub struct Area {
     homes: SecondaryMap<Id, Option<u32>>,
     /// Words that any site may use for what it alone saves.
     scratch: Vec<u32>,
-    /// The code that leaves at a checkpoint, by the registers of its references.
+    /// The code that leaves at a checkpoint, by the registers of its values.
     exits: HashMap<(Id, Vec<Option<Value>>), ir::Block>,
     pub sites: Vec<Option<Site>>,
 }
@@ -30,7 +30,7 @@ impl Area {
     }
 
     pub fn home(&self, id: Id) -> u32 {
-        self.homes[id].expect("a reference that was saved")
+        self.homes[id].expect("a value that was saved")
     }
 }
 
@@ -45,7 +45,8 @@ struct Placed {
 impl Lowerer<'_, '_> {
     fn grow_area(&mut self, bytes: u32) -> u32 {
         let size = &mut self.cursor.func.sized_stack_slots[self.area.slot].size;
-        std::mem::replace(size, *size + bytes)
+        *size = size.next_multiple_of(bytes) + bytes;
+        *size - bytes
     }
 
     fn store_in_area(&mut self, id: Id, offset: u32) {
@@ -59,22 +60,22 @@ impl Lowerer<'_, '_> {
         }
     }
 
-    pub fn reload(&mut self, offset: u32) -> Value {
+    pub fn reload(&mut self, offset: u32, kind: Kind) -> Value {
         let slot = self.area.slot;
         let address = self.ins().stack_addr(types::I64, slot, offset as i32);
-        self.load_reference(address, 0)
+        self.load(kind, address, 0)
     }
 
-    /// Puts a reference in its home, where it stays for as long as it is live.
+    /// Puts a value in its home, where it stays for as long as it is live.
     pub fn save(&mut self, id: Id) {
         if !std::mem::replace(&mut self.held[id].is_saved, true) {
-            let home = self.area.homes[id].unwrap_or_else(|| self.grow_area(4));
+            let home = self.area.homes[id].unwrap_or_else(|| self.grow_area(self.graph[id].kind.size() as u32));
             self.area.homes[id] = Some(home);
             self.store_in_area(id, home);
         }
     }
 
-    /// Saves the references that are live across a node, or in its frame.
+    /// Saves the values that are live across a node, or in its frame.
     pub fn save_live(&mut self, id: Id) {
         let held = &self.live | self.liveness.in_frame(self.graph[id].frame.expect("a node that may stop"));
         self.liveness.members(&held).into_iter().for_each(|id| self.save(id));
@@ -105,12 +106,14 @@ impl Lowerer<'_, '_> {
                 placed.virtuals.push(id);
                 Place::Virtual(placed.virtuals.len() as u32 - 1)
             }
-            _ if self.held[id].is_saved => Place::Reference(self.area.home(id)),
-            _ => match (self.store_in_scratch(id, placed), self.graph[id].kind) {
-                (offset, Kind::Reference) => Place::Reference(offset),
-                (offset, Kind::Long | Kind::Double) => Place::Wide(offset),
-                (offset, _) => Place::Narrow(offset),
-            },
+            _ => {
+                let offset = if self.held[id].is_saved { self.area.home(id) } else { self.store_in_scratch(id, placed) };
+                match self.graph[id].kind {
+                    Kind::Reference => Place::Reference(offset),
+                    Kind::Long | Kind::Double => Place::Wide(offset),
+                    _ => Place::Narrow(offset),
+                }
+            }
         };
         *placed.places.entry(id).or_insert(place)
     }
@@ -173,11 +176,16 @@ impl Lowerer<'_, '_> {
         result
     }
 
+    /// Of all that is live across the current node, which has been saved.
+    pub fn forget_registers(&mut self) {
+        self.liveness.members(&self.live).into_iter().for_each(|id| self.held[id].register = None);
+    }
+
     /// A call during which the stack may be walked. What is live across it has been saved.
     pub fn stop<T>(&mut self, id: Id, call: impl FnOnce(&mut Self) -> T) -> T {
-        let (frame, live) = (self.graph[id].frame.expect("a node that may stop"), self.liveness.members(&self.live));
+        let (frame, live) = (self.graph[id].frame.expect("a node that may stop"), self.liveness.references_among(&self.live));
         let site = self.describe(frame, &live, &mut Placed::default());
-        live.into_iter().for_each(|id| self.held[id].register = None);
+        self.forget_registers();
         self.at_site(site, call)
     }
 
@@ -190,7 +198,7 @@ impl Lowerer<'_, '_> {
         path: SlowPath,
         operands: impl FnOnce(&mut Self) -> Vec<Value>,
     ) -> Option<Value> {
-        let (frame, live) = (self.graph[id].frame.expect("a node that may stop"), self.liveness.members(&self.live));
+        let (frame, live) = (self.graph[id].frame.expect("a node that may stop"), self.liveness.references_among(&self.live));
         if path != SlowPath::Poll {
             // Loading one again if it is needed takes less code than carrying it round the slow path.
             let is_at_home = |&id: &Id| self.held[id].is_saved && self.flow.loop_around(self.graph[id].block).is_none();
@@ -210,7 +218,7 @@ impl Lowerer<'_, '_> {
         let stub = self.word(self.engine.stubs.shims[path as usize]);
         self.at_site(site, |this| this.call_preserving(stub, &operands));
         let reload = |id: &Id| match placed.places[id] {
-            Place::Reference(offset) => self.reload(offset),
+            Place::Reference(offset) => self.reload(offset, Kind::Reference),
             _ => unreachable!("a live reference is in the area"),
         };
         let mut values: Vec<_> = carried.iter().map(reload).collect();
@@ -236,8 +244,8 @@ impl Lowerer<'_, '_> {
 
     /// The code that goes back to a checkpoint, which guards share. It takes the blame.
     fn exit(&mut self, frame: Id) -> ir::Block {
-        let references = self.liveness.members(self.liveness.in_frame(frame));
-        let registers = references.into_iter().map(|id| self.held[id].register.filter(|_| !self.held[id].is_saved));
+        let values = self.liveness.members(self.liveness.in_frame(frame));
+        let registers = values.into_iter().map(|id| self.held[id].register.filter(|_| !self.held[id].is_saved));
         let key = (frame, registers.collect());
         if let Some(&exit) = self.area.exits.get(&key) {
             return exit;

@@ -42,16 +42,19 @@ impl Arguments {
 
     /// The elements of an array, read as `T`s.
     #[expect(clippy::mut_from_ref, reason = "they are the Java heap's")]
+    #[inline(always)]
     fn elements<T>(&self, slot: usize) -> Option<&mut [T]> {
         // SAFETY: each leaf asks only for its method's primitive arrays, and writes to none that it is still reading.
         self.object(slot).map(|array| unsafe { elements_of(array) })
     }
 
     /// As many as one argument says, from the index that another gives.
+    #[inline(always)]
     fn part<T>(&self, array: usize, start: usize, length: usize) -> Option<&mut [T]> {
         self.elements(array)?.get_mut(self.index(start)?..)?.get_mut(..self.index(length)?)
     }
 
+    #[inline(always)]
     fn prefix<T>(&self, array: usize, length: usize) -> Option<&mut [T]> {
         self.elements(array)?.get_mut(..self.index(length)?)
     }
