@@ -67,6 +67,23 @@ pub fn compile(name: &str, sources: &[PathBuf], options: &[&str]) -> PathBuf {
     classes
 }
 
+/// The class path of the jars whose names start with one of `prefixes`.
+pub fn jars(prefixes: &[&str]) -> String {
+    let matching = |prefix: &&str| {
+        let mut jars = files(Path::new("/usr/share/java"), "jar");
+        jars.retain(|jar| jar.file_name().unwrap_or_default().to_string_lossy().starts_with(prefix));
+        assert!(!jars.is_empty(), "no {prefix}*.jar: scripts/test installs it");
+        jars
+    };
+    std::env::join_paths(prefixes.iter().flat_map(matching)).expect("plain paths").to_string_lossy().into_owned()
+}
+
+/// The class path of a program in `tests/fixtures/real`, with the libraries that it drives.
+pub fn driver(libraries: &[&str], class: &str) -> String {
+    let (class_path, file) = (jars(libraries), source(&format!("tests/fixtures/real/{class}.java")));
+    format!("{}:{class_path}", compile(class, &[file], &["-cp", &class_path]).display())
+}
+
 /// Runs javac on sources in `java.base/` of the current folder.
 pub const COMPILE_JAVA_BASE: [&str; 5] =
     ["-m", "jdk.compiler/com.sun.tools.javac.Main", "-nowarn", "--patch-module", "java.base=java.base"];

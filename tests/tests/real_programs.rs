@@ -1,23 +1,12 @@
 //! Real programs, from Debian's packages, give the same results on rjava as on HotSpot.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
-use rjvm_tests::{compile, files, hotspot, rjava, run, same_as_hotspot, source};
+use rjvm_tests::{driver, files, hotspot, jars, rjava, run, same_as_hotspot, source};
 
 /// The defaults, and a young generation small enough to be collected all the time.
 const MODES: [&[&str]; 2] = [&[], &["-Xmn2m", "-XX:CompileThreshold=5", "-XX:Tier4CompileThreshold=500"]];
-
-/// The class path of the jars whose names start with one of `prefixes`.
-fn jars(prefixes: &[&str]) -> String {
-    let matching = |prefix: &&str| {
-        let mut jars = files(Path::new("/usr/share/java"), "jar");
-        jars.retain(|jar| jar.file_name().unwrap().to_string_lossy().starts_with(prefix));
-        assert!(!jars.is_empty(), "no {prefix}*.jar: scripts/test installs it");
-        jars
-    };
-    std::env::join_paths(prefixes.iter().flat_map(matching)).unwrap().into_string().unwrap()
-}
 
 fn check(class_path: &str, command: &[&str], expected: &str) {
     let output = same_as_hotspot(&[&["-cp", class_path], command].concat(), &MODES).expect_success();
@@ -25,9 +14,7 @@ fn check(class_path: &str, command: &[&str], expected: &str) {
 }
 
 fn check_driver(libraries: &[&str], command: &[&str], expected: &str) {
-    let (class_path, file) = (jars(libraries), source(&format!("tests/fixtures/real/{}.java", command[0])));
-    let classes = compile(command[0], &[file], &["-cp", &class_path]);
-    check(&format!("{}:{class_path}", classes.display()), command, expected);
+    check(&driver(libraries, command[0]), command, expected);
 }
 
 /// Runs a compiler on both VMs, and compares every class file. Returns how many there are.

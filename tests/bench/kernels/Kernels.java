@@ -1,4 +1,9 @@
+import java.lang.reflect.Constructor;
+import java.lang.reflect.Method;
 import java.math.BigInteger;
+import java.net.URL;
+import java.net.URLClassLoader;
+import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HashMap;
@@ -216,7 +221,27 @@ public final class Kernels {
         System.out.println(name + " " + result + " " + best);
     }
 
-    public static void main(String[] args) {
+    /** One of Are We Fast Yet's benchmarks, as NAME=SIZE, from the classes in a folder. */
+    static void timeForeign(String folder, String[] choice) throws Exception {
+        ClassLoader loader = new URLClassLoader(new URL[] {Path.of(folder).toUri().toURL()});
+        Constructor<?> constructor = loader.loadClass(choice[0]).getDeclaredConstructor();
+        Method loop = loader.loadClass("Benchmark").getMethod("innerBenchmarkLoop", int.class);
+        constructor.setAccessible(true);
+        Object benchmark = constructor.newInstance();
+        time(choice[0], () -> {
+            try {
+                return (Boolean) loop.invoke(benchmark, Integer.valueOf(choice[1])) ? 1 : 0;
+            } catch (ReflectiveOperationException e) {
+                throw new IllegalStateException(e);
+            }
+        });
+    }
+
+    public static void main(String[] args) throws Exception {
+        if (args.length > 0) {
+            timeForeign(args[0], args[1].split("="));
+            return;
+        }
         time("allocation", Kernels::allocation);
         time("calls", () -> fibonacci(28));
         time("dispatch", Kernels::dispatch);

@@ -1,6 +1,7 @@
 //! The benchmark: our figures beside the peers', on the same input in the same run.
 
 pub mod analysis;
+pub mod programs;
 pub mod vm;
 
 use std::process::Command;
@@ -12,7 +13,7 @@ use crate::{Output, Usage, measure};
 pub const PARTS: &[(&str, fn())] = &[
     ("code", vm::warm_code),
     ("start-up", vm::start_up),
-    ("programs", vm::whole_runs),
+    ("programs", programs::whole_runs),
     ("memory", vm::memory),
     ("analysis", analysis::heap_dumps),
 ];
@@ -35,4 +36,8 @@ pub fn median(mut values: Vec<f64>) -> f64 {
 /// Prints the head of a Markdown table.
 pub fn heading(title: &str, columns: &[&str]) {
     println!("\n## {title}\n\n| {} |\n|{}", columns.join(" | "), "---|".repeat(columns.len()));
+}
+
+pub fn geometric_mean(values: &[f64]) -> f64 {
+    (values.iter().map(|value| value.ln()).sum::<f64>() / values.len() as f64).exp()
 }

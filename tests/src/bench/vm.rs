@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use super::{heading, median, timed};
-use crate::{Usage, compile, files, hotspot, rjava, source};
+use crate::{compile, files, hotspot, rjava, source};
 
 /// Those that both VMs have.
 const COLLECTORS: [&str; 2] = ["Serial", "Parallel"];
@@ -35,22 +35,42 @@ fn self_timed<const N: usize>(mut vms: [Command; N], warm_mib: usize) -> Vec<(St
     rounds[0][0].iter().enumerate().map(row).collect()
 }
 
+/// Are We Fast Yet's benchmarks, with sizes that take some milliseconds.
+const SUITE: [&str; 14] = [
+    "Bounce=150",
+    "CD=100",
+    "DeltaBlue=1200",
+    "Havlak=15",
+    "Json=10",
+    "List=150",
+    "Mandelbrot=500",
+    "NBody=250000",
+    "Permute=100",
+    "Queens=100",
+    "Richards=10",
+    "Sieve=300",
+    "Storage=100",
+    "Towers=60",
+];
+
+/// Our kernels, in one process, and then each of the suite's in its own.
 pub fn warm_code() {
-    let vms = [(rjava(), "-Xmixed"), (hotspot(), "-Xint"), (hotspot(), "-Xmixed")];
-    let rows = self_timed(
-        vms.map(|(java, mode)| with_classes(java, &[mode, "-XX:+UseSerialGC", "-Xms256m", "-Xmx256m", "Kernels"])),
-        400,
-    );
-    heading("Warm code", &["Kernel", "rjava, ms", "java -Xint, ms", "java, ms", "Speed over -Xint", "Time over java"]);
-    for (name, [ours, interpreted, compiled]) in &rows {
-        println!(
-            "| {name} | {ours:.2} | {interpreted:.1} | {compiled:.2} | {:.1} | {:.1} |",
-            interpreted / ours,
-            ours / compiled
-        );
+    let with = |options: &[&str]| {
+        let options = [&["-XX:+UseSerialGC", "-Xms256m", "-Xmx256m"], options].concat();
+        self_timed([rjava(), hotspot()].map(|java| with_classes(java, &options)), 400)
+    };
+    let (mut rows, suite) = (with(&["Kernels"]), std::env::var("RJVM_AWFY").ok());
+    if let Some(classes) = &suite {
+        rows.extend(SUITE.iter().flat_map(|benchmark| with(&["Kernels", classes, benchmark])));
     }
-    let mean = |vm: usize| (rows.iter().map(|(_, times)| times[vm].ln()).sum::<f64>() / rows.len() as f64).exp();
-    println!("| geometric mean | | | | {:.1} | {:.1} |", mean(1) / mean(0), mean(0) / mean(2));
+    heading("Warm code", &["Kernel", "rjava, ms", "java, ms", "Time over java"]);
+    rows.iter()
+        .for_each(|(name, [ours, theirs])| println!("| {name} | {ours:.2} | {theirs:.2} | {:.2} |", ours / theirs));
+    let ratios: Vec<_> = rows.iter().map(|(_, [ours, theirs])| ours / theirs).collect();
+    println!("| geometric mean | | | {:.2} |", super::geometric_mean(&ratios));
+    if suite.is_none() {
+        println!("\nSet RJVM_AWFY to a folder with the classes of Are We Fast Yet to time those too.");
+    }
 }
 
 pub fn start_up() {
@@ -63,25 +83,6 @@ pub fn start_up() {
         let [ours, unshared, shared] = [0, 1, 2].map(|vm| median(rounds.iter().map(|round| round[vm]).collect()));
         println!("| {name} | {ours:.0} | {unshared:.0} | {shared:.0} |");
     }
-}
-
-/// From launch to exit.
-pub fn whole_runs() {
-    let folder = tempfile::tempdir().expect("a folder");
-    let sources = crate::java_util_sources(folder.path());
-    let mut vms = [rjava(), hotspot()];
-    for java in &mut vms {
-        java.args(["-XX:+UseSerialGC", "-Xms384m", "-Xmx1g"])
-            .args(crate::COMPILE_JAVA_BASE)
-            .args(["-d", "out"])
-            .args(&sources)
-            .current_dir(&folder);
-    }
-    let rounds: Vec<_> = (0..3).map(|_| vms.each_mut().map(|vm| timed(vm, 800).1)).collect();
-    let [times, peaks] = [|usage: &Usage| usage.time.as_secs_f64(), |usage: &Usage| (usage.peak_bytes >> 20) as f64]
-        .map(|figure| [0, 1].map(|vm| median(rounds.iter().map(|round| figure(&round[vm])).collect())));
-    heading("Whole runs", &["Program", "rjava, s", "java, s", "rjava, MiB", "java, MiB"]);
-    println!("| javac compiling `java.util` | {:.1} | {:.1} | {} | {} |", times[0], times[1], peaks[0], peaks[1]);
 }
 
 pub fn memory() {

@@ -334,6 +334,11 @@ impl MethodCode {
         self.progress.is_queued.load(Acquire)
     }
 
+    /// Grows for as long as it waits and runs.
+    pub fn urgency(&self) -> u32 {
+        self.progress.urgency.load(Relaxed)
+    }
+
     pub fn vtable_index(&self) -> Option<usize> {
         Some((self.vtable_offset as usize).checked_sub(size_of::<Dispatch>())? / 4)
     }

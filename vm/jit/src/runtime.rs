@@ -115,6 +115,11 @@ pub trait Runtime {
         Inlining::ByProfile
     }
 
+    /// The class that verified code of `referrer` may assume for a descriptor, if it is loaded and lives as long.
+    fn declared_class(_referrer: &'static Dispatch, _descriptor: &str) -> Option<&'static Dispatch> {
+        None
+    }
+
     fn traits(_class: &'static Dispatch) -> ClassTraits {
         ClassTraits::default()
     }

@@ -21,6 +21,8 @@ pub(crate) struct Progress {
     /// For the method's start and for its loops.
     code: Mutex<Vec<&'static Optimized>>,
     pub is_queued: AtomicBool,
+    /// How often its countdown has run out since it was queued.
+    pub urgency: AtomicU32,
     failures: AtomicU32,
 }
 
@@ -88,6 +90,7 @@ impl Engine {
             return None;
         }
         self.look_again_soon(method);
+        progress.urgency.fetch_add(1, Relaxed);
         let has_code = progress.find(None).is_some();
         let is_called_again = Profile::of(method).is_some_and(|profile| profile.count(0) > 1);
         let loop_head = frame.bci().filter(|_| has_code || !is_called_again);
@@ -110,6 +113,7 @@ impl Engine {
             }),
             None => _ = progress.failures.fetch_add(PATIENCE, Relaxed),
         }
+        progress.urgency.store(0, Relaxed);
         progress.is_queued.store(false, Release);
         code.map(|code| (code.code.start, code.code.len()))
     }

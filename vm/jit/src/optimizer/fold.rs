@@ -131,7 +131,7 @@ impl Graph<'_> {
             Op::Select => self[value].arguments[1..].iter().all(is_bit),
             Op::Phi => self[value].arguments.len() > 1 && self[value].arguments.iter().all(is_bit),
             Op::Load(location) => location.kind == Kind::Boolean,
-Op::SameBytes => true,
+            Op::SameBytes => true,
             _ => is_bit(&value),
         }
     }

@@ -239,7 +239,9 @@ impl Mover<'_, '_> {
             let is_plain = self.graph.integer(counter.step) == Some(1) && !counter.reaches && starts_in_range;
             let asks = match (node.op, &*node.arguments, expected) {
                 (Op::Compare(Relation::Below), &[index, bound], true) => (index, bound) == (counter.phi, counter.limit),
-                (Op::Compare(Relation::Less), &[index, bound], false) => index == counter.phi && self.graph.integer(bound) == Some(0),
+                (Op::Compare(Relation::Less), &[index, bound], false) => {
+                    index == counter.phi && self.graph.integer(bound) == Some(0)
+                }
                 _ => false,
             };
             is_plain && asks && self.flow.dominates(counter.tested_in, block)

@@ -31,8 +31,19 @@ impl Request {
 static QUEUE: LazyLock<Option<mpsc::Sender<Request>>> = LazyLock::new(|| {
     let (queue, requests) = mpsc::channel();
     let thread = std::thread::Builder::new().name("optimizer".into()).stack_size(16 << 20);
-    thread.spawn(|| requests.into_iter().for_each(Request::run)).ok().map(|_| queue)
+    thread.spawn(|| serve(requests)).ok().map(|_| queue)
 });
+
+/// The method that has run most while it waited goes first.
+fn serve(requests: mpsc::Receiver<Request>) {
+    let mut waiting = Vec::new();
+    loop {
+        waiting
+            .extend(waiting.is_empty().then(|| requests.recv().ok()).flatten().into_iter().chain(requests.try_iter()));
+        let Some(next) = (0..waiting.len()).max_by_key(|&index| waiting[index].0.code.urgency()) else { return };
+        waiting.swap_remove(next).run();
+    }
+}
 
 /// Compiles an interpreted frame's method, and says whether the frame can continue in that code.
 pub fn interpreted_is_hot(method: &'static Method, frame: Frame) -> bool {

@@ -32,6 +32,19 @@ impl Runtime for SlowPaths {
         Method::of(method).inlining()
     }
 
+    fn declared_class(referrer: &'static Dispatch, descriptor: &str) -> Option<&'static Dispatch> {
+        let (loader, element) = (Class::of(referrer).loader, descriptor.trim_start_matches('['));
+        let class = match element.strip_prefix('L').and_then(|rest| rest.strip_suffix(';')) {
+            // No other loader may define a class in these packages.
+            Some(name) if name.starts_with("java/") => Loader::boot().loaded(name)?,
+            Some(name) => loader.loaded(name)?,
+            None => Class::primitive(Kind::of(element)),
+        };
+        // The verifier lets any object pass for an interface.
+        (!class.is_interface() && (class.is_permanent() || class.loader == loader)).then_some(())?;
+        (element.len()..descriptor.len()).try_fold(class, |class, _| class.existing_array()).map(|class| class.dispatch)
+    }
+
     fn traits(class: &'static Dispatch) -> ClassTraits {
         let class = Class::of(class);
         ClassTraits {

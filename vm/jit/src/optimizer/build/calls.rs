@@ -154,7 +154,7 @@ impl Builder<'_, '_> {
             };
             let result = self.add_stop(op, call.result, &[method.as_slice(), &*call.arguments].concat());
             if agrees {
-                self.graph[result].facts = self.declared(descriptor::result(callee.descriptor));
+                self.graph[result].facts = self.declared(callee.holder, descriptor::result(callee.descriptor));
             }
             return Ok(self.returning(result));
         };

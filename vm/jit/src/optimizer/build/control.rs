@@ -43,7 +43,8 @@ impl Builder<'_, '_> {
         let parameters: Vec<_> = match loop_head {
             None => {
                 let receiver = Facts { is_non_null: true, ..Facts::subtype(method.holder) };
-                let declared = descriptor::parameters(method.descriptor).map(|parameter| self.declared(parameter));
+                let declared =
+                    descriptor::parameters(method.descriptor).map(|parameter| self.declared(method.holder, parameter));
                 let facts = (!method.is_static()).then_some(receiver).into_iter().chain(declared);
                 method.arguments().zip(facts).map(|((slot, kind), facts)| (1 + slot, kind, facts)).collect()
             }

@@ -25,10 +25,16 @@ impl Builder<'_, '_> {
         class_at(self.engine.stubs.array_classes.get(element as usize)?.load(Relaxed))
     }
 
-    /// What a descriptor says without any class being looked up.
-    pub fn declared(&self, descriptor: &str) -> Facts {
-        let class = descriptor.strip_prefix('[').and_then(|element| self.primitive_array(Kind::of(element)));
-        class.map_or(Facts::default(), Facts::subtype)
+    /// What a descriptor says to the code of a class.
+    pub fn declared(&self, referrer: &'static Dispatch, descriptor: &str) -> Facts {
+        let class = (Kind::of(descriptor) == Kind::Reference)
+            .then(|| (self.engine.queries.declared_class)(referrer, descriptor));
+        class.flatten().filter(|class| !class.is_object()).map_or(Facts::default(), Facts::subtype)
+    }
+
+    /// The component of the class that an array is known to be of, or of a subclass.
+    fn known_component(&self, array: Id) -> Option<&'static Dispatch> {
+        class_at(self.graph.facts(array).class?.component)
     }
 
     pub fn non_null(&mut self, object: Id) -> Id {
@@ -106,7 +112,7 @@ impl Builder<'_, '_> {
         let content = fixed.map(|root| self.graph.objects.field(root, offset as usize, kind, is_stable));
         let value = content.and_then(|content| self.settled(content, kind, is_stable)).unwrap_or_else(|| {
             let load = self.add(Op::Load(location), kind, &[object]);
-            self.graph[load].facts = self.declared(field.descriptor);
+            self.graph[load].facts = self.declared(method.holder, field.descriptor);
             load
         });
         self.push(value);
@@ -126,7 +132,12 @@ impl Builder<'_, '_> {
         let place = self.graph.object_root(array).zip(self.graph.integer(index));
         let content = place.and_then(|(root, index)| self.graph.objects.element(root, index, kind));
         let value = content.and_then(|content| self.settled(content, kind, true));
-        let value = value.unwrap_or_else(|| self.add(Op::Load(Location::element(kind)), kind, &[array, index]));
+        let value = value.unwrap_or_else(|| {
+            let load = self.add(Op::Load(Location::element(kind)), kind, &[array, index]);
+            let component = self.known_component(array).filter(|class| kind == Kind::Reference && !class.is_object());
+            self.graph[load].facts = component.map_or(Facts::default(), Facts::subtype);
+            load
+        });
         self.push(value);
     }
 
@@ -143,7 +154,16 @@ impl Builder<'_, '_> {
         } else if kind == Kind::Reference && !is_own {
             let class = self.class_of(unchecked);
             let component = self.add(Op::ClassField(COMPONENT, Kind::Int), Kind::Long, &[class, unchecked]);
-            let fits = self.condition(Op::IsInstance { of_null: true }, &[value, component]);
+            let mut fits = self.condition(Op::IsInstance { of_null: true }, &[value, component]);
+            // Most arrays are of just the class that is declared.
+            if let Some((declared, element)) = self.graph.facts(array).class.zip(self.known_component(array)) {
+                let [declared, element] = [declared, element].map(|class| self.graph.address(class));
+                let suits = self.condition(Op::IsInstance { of_null: true }, &[value, element]);
+                if self.known_answer(suits) == Some(true) {
+                    let is_declared = self.compare(Relation::Equal, class, declared);
+                    fits = self.condition(Op::Either([true; 2]), &[is_declared.0, fits.0]);
+                }
+            }
             self.guard(fits, None);
         }
         let value = self.narrow(kind, value);

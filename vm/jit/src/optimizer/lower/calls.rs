@@ -145,7 +145,7 @@ impl Lowerer<'_, '_> {
         self.save_live(id);
         let (slots, thread) = (self.slots_of(&self.graph[id].arguments), self.thread());
         let registers = self.registers(thread, &slots);
-self.forget_registers();
+        self.forget_registers();
         let leaf = method.leaf.expect("a method with a leaf") as usize;
         let (results, slow) = (self.call_c(leaf, &registers, &[types::I64; 2]), self.new_block(true));
         self.unless(results[1], slow);

@@ -23,7 +23,14 @@ impl<'g, 'a> Liveness<'g, 'a> {
         let nodes = || blocks.iter().flat_map(|&block| graph[block].phis.iter().chain(&graph[block].body)).copied();
         let values: Vec<_> = nodes().filter(|&id| graph[id].kind != Kind::Void && has_code(graph, id)).collect();
         let (numbers, at_start, in_frame) = Default::default();
-        let mut this = Liveness { graph, references: FixedBitSet::with_capacity(values.len()), values, numbers, at_start, in_frame };
+        let mut this = Liveness {
+            graph,
+            references: FixedBitSet::with_capacity(values.len()),
+            values,
+            numbers,
+            at_start,
+            in_frame,
+        };
         for (&id, number) in this.values.iter().zip(0..) {
             this.numbers[id] = Some(number);
             this.references.set(number as usize, graph[id].kind == Kind::Reference);

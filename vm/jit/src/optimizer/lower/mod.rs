@@ -328,7 +328,7 @@ impl<'g> Lowerer<'g, '_> {
         for &block in &current.blocks {
             for &id in graph[block].body.iter().filter(|&&id| has_code(graph, id)) {
                 stops |= graph[id].may_stop();
-spoils |= matches!(graph[id].op, Op::Call | Op::CallLeaf(_) | Op::Slow(_));
+                spoils |= matches!(graph[id].op, Op::Call | Op::CallLeaf(_) | Op::Slow(_));
                 calls += if graph[id].op == Op::Call { graph[block].frequency } else { 0.0 };
                 if !self.is_cold_block(block) {
                     graph[id].arguments.iter().for_each(|&value| liveness.add_value(value, &mut used));

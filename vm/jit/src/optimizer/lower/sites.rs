@@ -107,7 +107,8 @@ impl Lowerer<'_, '_> {
                 Place::Virtual(placed.virtuals.len() as u32 - 1)
             }
             _ => {
-                let offset = if self.held[id].is_saved { self.area.home(id) } else { self.store_in_scratch(id, placed) };
+                let offset =
+                    if self.held[id].is_saved { self.area.home(id) } else { self.store_in_scratch(id, placed) };
                 match self.graph[id].kind {
                     Kind::Reference => Place::Reference(offset),
                     Kind::Long | Kind::Double => Place::Wide(offset),
@@ -183,7 +184,8 @@ impl Lowerer<'_, '_> {
 
     /// A call during which the stack may be walked. What is live across it has been saved.
     pub fn stop<T>(&mut self, id: Id, call: impl FnOnce(&mut Self) -> T) -> T {
-        let (frame, live) = (self.graph[id].frame.expect("a node that may stop"), self.liveness.references_among(&self.live));
+        let (frame, live) =
+            (self.graph[id].frame.expect("a node that may stop"), self.liveness.references_among(&self.live));
         let site = self.describe(frame, &live, &mut Placed::default());
         self.forget_registers();
         self.at_site(site, call)
@@ -198,7 +200,8 @@ impl Lowerer<'_, '_> {
         path: SlowPath,
         operands: impl FnOnce(&mut Self) -> Vec<Value>,
     ) -> Option<Value> {
-        let (frame, live) = (self.graph[id].frame.expect("a node that may stop"), self.liveness.references_among(&self.live));
+        let (frame, live) =
+            (self.graph[id].frame.expect("a node that may stop"), self.liveness.references_among(&self.live));
         if path != SlowPath::Poll {
             // Loading one again if it is needed takes less code than carrying it round the slow path.
             let is_at_home = |&id: &Id| self.held[id].is_saved && self.flow.loop_around(self.graph[id].block).is_none();
