@@ -88,6 +88,8 @@ impl Lowerer<'_, '_> {
         }
         let (offset, held) = (self.area.scratch[placed.scratch_used], self.held[id]);
         placed.scratch_used += 1;
+        // Guards share an exit whatever registers hold the values that are saved.
+        self.held[id].register = held.register.filter(|_| !held.is_saved);
         self.store_in_area(id, offset);
         // What is loaded here isn't at hand on the other ways.
         self.held[id] = held;
