@@ -6,7 +6,6 @@ use cranelift_codegen::cursor::Cursor;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self, AtomicRmwOp, InstBuilder, Value, types};
 use rjvm_classfile::descriptor::Kind;
-use rjvm_classfile::op;
 use rjvm_heap::memory::low_address;
 use rjvm_heap::object::{self, mark};
 use rjvm_heap::{Shape, cards};
@@ -148,8 +147,7 @@ impl Lowerer<'_, '_> {
 
     /// A value as the integer that an object holds.
     fn stored(&mut self, kind: Kind, id: Id) -> Value {
-        let is_cut = kind.size() < 4 && self.graph[id].op == Op::Convert([op::I2B, op::I2C][kind.size() - 1]);
-        let value = if is_cut { self.argument(id, 0) } else { self.value(id) };
+        let value = self.value(id);
         match kind {
             Kind::Int | Kind::Long => value,
             Kind::Float | Kind::Double => self.bitcast(stored_type(kind), value),
