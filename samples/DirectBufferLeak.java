@@ -9,9 +9,9 @@ public class DirectBufferLeak {
     static final Map<Integer, Connection> CONNECTIONS = new HashMap<>();
 
     public static void main(String[] args) {
-        for (int id = 0; id < 180; id++) {
+        for (int count = 0; count < 180; count++) {
             ByteBuffer buffer = ByteBuffer.allocateDirect(256 * 1024);
-            CONNECTIONS.put(id, new Connection(buffer, buffer.slice()));
+            CONNECTIONS.put(CONNECTIONS.size(), new Connection(buffer, buffer.slice()));
         }
     }
 }

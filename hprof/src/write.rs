@@ -17,47 +17,77 @@ const SLACK: usize = 2 << 20;
 /// and then the heap, with a thread's root before its locals. `ID` is the size of an id: 4 or 8.
 pub struct Writer<W: Write, const ID: usize = 8> {
     out: W,
-    buffer: Vec<u8>,
+    buffer: Buffer,
     /// Where the body of the open segment starts in the buffer.
     segment: Option<usize>,
     max_segment: usize,
     flushed: u64,
 }
 
+/// Pushing to a `Vec` lost to this: its copies of a few bytes were calls.
+struct Buffer {
+    bytes: Vec<u8>,
+    length: usize,
+}
+
+impl Buffer {
+    #[inline(always)]
+    fn put<const N: usize>(&mut self, bytes: [u8; N]) {
+        let start = self.length;
+        match self.bytes.get_mut(start..).and_then(<[u8]>::first_chunk_mut) {
+            Some(room) => *room = bytes,
+            None => self.put_slice(&bytes),
+        }
+        self.length = start + N;
+    }
+
+    fn put_slice(&mut self, bytes: &[u8]) {
+        let end = self.length + bytes.len();
+        self.bytes.resize(self.bytes.len().max(end), 0);
+        self.bytes[self.length..end].copy_from_slice(bytes);
+        self.length = end;
+    }
+
+    #[inline]
+    fn filled(&mut self) -> &mut [u8] {
+        &mut self.bytes[..self.length]
+    }
+}
+
 /// Takes an instance's field values: its class's own, in the order of [`ClassDump::fields`], then each
 /// superclass's.
-pub struct FieldValues<'a, const ID: usize = 8>(&'a mut Vec<u8>);
+pub struct FieldValues<'a, const ID: usize = 8>(&'a mut Buffer);
 
 impl<const ID: usize> FieldValues<'_, ID> {
     const IDS: IdSize = if ID == 4 { IdSize::Four } else { IdSize::Eight };
 
-    #[inline]
+    #[inline(always)]
     pub fn id(&mut self, id: u64) {
         self.value(BasicType::Object, id);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn u8(&mut self, bits: u8) {
-        self.0.push(bits);
+        self.0.put([bits]);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn u16(&mut self, bits: u16) {
-        self.0.extend_from_slice(&bits.to_be_bytes());
+        self.0.put(bits.to_be_bytes());
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn u32(&mut self, bits: u32) {
-        self.0.extend_from_slice(&bits.to_be_bytes());
+        self.0.put(bits.to_be_bytes());
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn u64(&mut self, bits: u64) {
-        self.0.extend_from_slice(&bits.to_be_bytes());
+        self.0.put(bits.to_be_bytes());
     }
 
     /// A value of any type, from the low end of `bits`.
-    #[inline]
+    #[inline(always)]
     pub fn value(&mut self, kind: BasicType, bits: u64) {
         match kind.size(Self::IDS) {
             1 => self.u8(bits as u8),
@@ -73,7 +103,7 @@ impl<const ID: usize> FieldValues<'_, ID> {
         self.u32(length);
     }
 
-    #[inline]
+    #[inline(always)]
     fn object_header(&mut self, tag: u8, id: u64, trace: u32) {
         self.u8(tag);
         self.id(id);
@@ -99,7 +129,7 @@ impl<W: Write> Writer<W> {
     /// For records that go into a file which another writer has begun.
     pub fn continuing(out: W) -> Self {
         let mut writer = Self::new(out, 0);
-        writer.buffer.clear();
+        writer.buffer.length = 0;
         writer
     }
 }
@@ -108,8 +138,8 @@ impl<W: Write, const ID: usize> Writer<W, ID> {
     /// As [`Writer::new`], for either size of id.
     pub fn with_id_size(out: W, time_ms: u64) -> Self {
         const { assert!(ID == 4 || ID == 8) };
-        let mut buffer = Vec::with_capacity(BUFFER + SLACK);
-        buffer.extend_from_slice(b"JAVA PROFILE 1.0.2\0");
+        let mut buffer = Buffer { bytes: vec![0; BUFFER + SLACK], length: 0 };
+        buffer.put_slice(b"JAVA PROFILE 1.0.2\0");
         let mut writer = Self { out, buffer, segment: None, max_segment: u32::MAX as usize, flushed: 0 };
         writer.put().u32(ID as u32);
         writer.put().u64(time_ms);
@@ -125,7 +155,7 @@ impl<W: Write, const ID: usize> Writer<W, ID> {
     /// `text` is modified UTF-8.
     pub fn string(&mut self, id: u64, text: &[u8]) -> io::Result<()> {
         self.record(tag::STRING, ID + text.len())?.id(id);
-        self.buffer.extend_from_slice(text);
+        self.buffer.put_slice(text);
         Ok(())
     }
 
@@ -217,9 +247,9 @@ impl<W: Write, const ID: usize> Writer<W, ID> {
         put.object_header(tag::INSTANCE, id, trace);
         put.id(class);
         put.u32(0);
-        let start = put.0.len();
+        let start = put.0.length;
         values(&mut put);
-        patch_length(&mut self.buffer, start);
+        patch_length(self.buffer.filled(), start);
         Ok(())
     }
 
@@ -258,9 +288,9 @@ impl<W: Write, const ID: usize> Writer<W, ID> {
         put.u32(length as u32);
         put.u8(element as u8);
         for batch in data[..length * size].chunks(BUFFER) {
-            let start = self.buffer.len();
-            self.buffer.extend_from_slice(batch);
-            let copy = &mut self.buffer[start..];
+            let start = self.buffer.length;
+            self.buffer.put_slice(batch);
+            let copy = &mut self.buffer.filled()[start..];
             match size {
                 2 => copy.as_chunks_mut().0.iter_mut().for_each(|e| *e = u16::from_ne_bytes(*e).to_be_bytes()),
                 4 => copy.as_chunks_mut().0.iter_mut().for_each(|e| *e = u32::from_ne_bytes(*e).to_be_bytes()),
@@ -297,7 +327,7 @@ impl<W: Write, const ID: usize> Writer<W, ID> {
 
     fn record(&mut self, tag: u8, length: usize) -> io::Result<FieldValues<'_, ID>> {
         let length = length.try_into().map_err(|_| too_large("a record"))?;
-        if self.segment.is_some() || self.buffer.len() >= BUFFER {
+        if self.segment.is_some() || self.buffer.length >= BUFFER {
             self.flush()?;
         }
         self.put().record_header(tag, length);
@@ -307,7 +337,7 @@ impl<W: Write, const ID: usize> Writer<W, ID> {
     /// Makes room for an item in an open segment.
     #[inline]
     fn item(&mut self) -> io::Result<FieldValues<'_, ID>> {
-        if self.segment.is_none() || self.buffer.len() >= BUFFER {
+        if self.segment.is_none() || self.buffer.length >= BUFFER {
             self.open_segment()?;
         }
         Ok(self.put())
@@ -339,11 +369,11 @@ impl<W: Write, const ID: usize> Writer<W, ID> {
 
     fn flush(&mut self) -> io::Result<()> {
         if let Some(start) = self.segment.take() {
-            patch_length(&mut self.buffer, start);
+            patch_length(self.buffer.filled(), start);
         }
-        self.out.write_all(&self.buffer)?;
-        self.flushed += self.buffer.len() as u64;
-        self.buffer.clear();
+        self.out.write_all(self.buffer.filled())?;
+        self.flushed += self.buffer.length as u64;
+        self.buffer.length = 0;
         Ok(())
     }
 }

@@ -22,6 +22,22 @@ pub fn rjava() -> Command {
     Command::new(program("rjava"))
 }
 
+/// Each collector's options, and the analyzer's name for the collector.
+pub const COLLECTORS: [(&[&str], &str); 5] = [
+    (&["-XX:+UseSerialGC"], "serial"),
+    (&["-XX:+UseParallelGC", "-XX:ParallelGCThreads=3"], "parallel"),
+    (&["-XX:+UseParNewGC", "-XX:ParallelGCThreads=2"], "parnew"),
+    (&["-XX:+UseConcMarkSweepGC", "-XX:ParallelGCThreads=2"], "cms"),
+    (&["-XX:+UseConcMarkSweepGC", "-XX:-UseParNewGC"], "cms"),
+];
+
+/// The analyzer's answer as JSON.
+#[track_caller]
+pub fn analyze(arguments: &[impl AsRef<OsStr>]) -> serde_json::Value {
+    let output = run(Command::new(program("rjvm-analyze")).args(arguments).args(["--format", "json"])).expect_success();
+    serde_json::from_str(&output.stdout).expect("JSON")
+}
+
 /// The JDK that both VMs run on: `JAVA_HOME`, else that of the `java` on `PATH`.
 pub fn jdk() -> PathBuf {
     std::env::var_os("JAVA_HOME").map(PathBuf::from).unwrap_or_else(|| {

@@ -4,16 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use rjvm_tests::{Output, compile, files, hotspot, program, rjava, run, same_as_hotspot, source};
-
-/// Options, and the analyzer's name for the collector.
-const COLLECTORS: [(&[&str], &str); 5] = [
-    (&["-XX:+UseSerialGC"], "serial"),
-    (&["-XX:+UseParallelGC", "-XX:ParallelGCThreads=3"], "parallel"),
-    (&["-XX:+UseParNewGC", "-XX:ParallelGCThreads=2"], "parnew"),
-    (&["-XX:+UseConcMarkSweepGC", "-XX:ParallelGCThreads=2"], "cms"),
-    (&["-XX:+UseConcMarkSweepGC", "-XX:-UseParNewGC"], "cms"),
-];
+use rjvm_tests::{COLLECTORS, Output, compile, files, hotspot, program, rjava, run, same_as_hotspot, source};
 
 const EARLY_CYCLES: &str = "-XX:CMSInitiatingOccupancyFraction=0";
 

@@ -135,8 +135,8 @@ fn probe(line: &str) -> rjvm_tests::Output {
 
 #[test]
 fn xss_sets_the_depth_of_the_stack() {
-    let [small, large] = ["512k", "4m"]
-        .map(|size| probe(&format!("-Xint -Xss{size} Probe")).expect_success().stdout.trim().parse::<u32>().unwrap());
+    let [small, large] = ["-Xss512k", "-XX:ThreadStackSize=4096"]
+        .map(|size| probe(&format!("-Xint {size} Probe")).expect_success().stdout.trim().parse::<u32>().unwrap());
     assert!((7 * small..9 * small).contains(&large), "{small} and {large} frames");
 }
 

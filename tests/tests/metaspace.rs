@@ -51,3 +51,35 @@ fn a_full_code_cache_leaves_methods_interpreted() {
     assert_eq!(output.stderr.matches("CodeCache is full").count(), 1);
     assert!(output.stdout.contains("Redeploy$Plugin.toString"));
 }
+
+/// The used KiB before and after each collection.
+fn metaspace_changes(log: &str) -> Vec<[u64; 2]> {
+    let used = |text: &str| text.split('K').next().unwrap().parse().unwrap();
+    let changes = log.lines().filter_map(|line| line.split_once(" Metaspace: ")?.1.split_once("->"));
+    changes.map(|(before, after)| [before, after].map(used)).collect()
+}
+
+#[test]
+fn the_log_shows_what_unloading_frees() {
+    let log = redeploy(rjava(), "-XX:MetaspaceSize=20m -Xlog:gc+metaspace Redeploy 700").0.stdout;
+    assert!(metaspace_changes(&log).iter().any(|[before, after]| before - 4000 > *after), "{log}");
+}
+
+#[test]
+fn a_larger_free_ratio_makes_collections_rarer() {
+    let [often, seldom] = [5, 80].map(|ratio| {
+        let ratios = format!("-XX:MinMetaspaceFreeRatio={ratio} -XX:MaxMetaspaceFreeRatio={}", ratio + 5);
+        let log = redeploy(rjava(), &format!("-XX:MetaspaceSize=8m {ratios} -Xlog:gc Redeploy 500")).0.stdout;
+        log.matches("Metadata GC Threshold").count()
+    });
+    assert!(often > 5 * seldom && seldom > 0, "{often} and {seldom}");
+}
+
+#[test]
+fn concurrent_cycles_unload_classes() {
+    let expected = redeploy(hotspot(), "Redeploy 400").0.stdout;
+    let cycles = "-XX:+UseConcMarkSweepGC -XX:CMSInitiatingOccupancyFraction=0 -XX:MetaspaceSize=1g -XX:+VerifyAfterGC";
+    let log = redeploy(rjava(), &format!("{cycles} -Xmn1m -XX:MaxTenuringThreshold=1 -Xlog:gc Redeploy 400")).0.stdout;
+    assert!(log.contains(expected.lines().next().unwrap()) && log.contains("unloaded: true"), "{log}");
+    assert!(!log.contains("Pause Full"), "{log}");
+}

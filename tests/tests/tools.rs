@@ -1,7 +1,8 @@
 //! The JDK's own tools work on a running rjava.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
@@ -23,6 +24,28 @@ fn tool(name: &str, arguments: &[&str]) -> String {
 #[track_caller]
 fn assert_has(text: &str, expected: &str) {
     assert!(text.contains(expected), "no {expected} in {text}");
+}
+
+/// By the socket's mode, and by the VM if that mode has been loosened. Only root can become another user.
+fn another_user_is_refused(socket: &str) {
+    if unsafe { libc::geteuid() } != 0 {
+        return eprintln!("skipped: attaching as another user");
+    }
+    let ask_as = |user: u32| {
+        let ask = || {
+            // The system call changes only this thread's user, unlike the C function.
+            assert_eq!(unsafe { libc::syscall(libc::SYS_setresuid, -1, user, -1) }, 0);
+            let (mut stream, mut reply) = (UnixStream::connect(socket).map_err(|error| error.kind())?, String::new());
+            _ = stream.write_all(b"1\0jcmd\0VM.version\0\0\0").and_then(|()| stream.read_to_string(&mut reply));
+            Ok(reply)
+        };
+        std::thread::scope(|scope| scope.spawn(ask).join().unwrap())
+    };
+    const NOBODY: u32 = 65534;
+    assert_eq!(ask_as(NOBODY), Err(ErrorKind::PermissionDenied));
+    std::fs::set_permissions(socket, PermissionsExt::from_mode(0o666)).unwrap();
+    assert_eq!(ask_as(NOBODY), Ok(String::new()));
+    assert_has(&ask_as(0).unwrap(), "0\nrjava");
 }
 
 #[test]
@@ -63,6 +86,14 @@ fn jps_jstat_jstack_jmap_and_jcmd() {
     let old_share: f64 = shares.lines().nth(1).unwrap().split_whitespace().nth(3).unwrap().parse().unwrap();
     assert!((old_share - columns["OU"].parse::<f64>().unwrap() / 512.0).abs() < 0.1, "{shares}");
 
+    let column = |option: &str, name: &str| {
+        let table = tool("jstat", &[option, id]);
+        let [names, values] = [0, 1].map(|row| table.lines().nth(row).unwrap().split_whitespace());
+        names.zip(values).find(|column| column.0 == name).unwrap().1.to_owned()
+    };
+    let others = [("-gccapacity", "NGCMN"), ("-gcoldcapacity", "OGCMX"), ("-gcnew", "MTT"), ("-gccause", "LGCC")];
+    assert_eq!(others.map(|(option, name)| column(option, name)), ["10240.0", "51200.0", "15", "Diagnostic"]);
+
     let count_of_threads = |histogram: String| {
         let row = histogram.lines().find(|row| row.contains(" java.lang.ThreadGroup (java.base@")).unwrap();
         row.split_whitespace().skip(1).take(2).map(|number| number.parse().unwrap()).collect::<Vec<u64>>()
@@ -71,7 +102,13 @@ fn jps_jstat_jstack_jmap_and_jcmd() {
     let [first, second] = ["a b.hprof", "c.hprof"].map(|name| folder.path().join(name).display().to_string());
     assert_has(&jcmd(&format!("GC.heap_dump \"{first}\"")), "Heap dump file created");
     assert_has(&tool("jmap", &[&format!("-dump:format=b,file={second}"), id]), "Heap dump file created");
-    for dump in [first, second] {
+    assert_has(&jcmd(&format!("GC.heap_dump {second}")), "File exists");
+    assert_has(&jcmd(&format!("GC.heap_dump -gz=6 -overwrite {second}")), "Heap dump file created");
+    let third = format!("{second}.gz");
+    assert_has(&tool("jmap", &[&format!("-dump:live,gz=1,file={third}"), id]), "Heap dump file created");
+    assert!([&second, &third].iter().all(|dump| std::fs::read(dump).unwrap().starts_with(&[0x1f, 0x8b])));
+    another_user_is_refused(&socket);
+    for dump in [first, second, third] {
         run(Command::new(rjvm_tests::program("rjvm-analyze")).args([&dump, "--fail-on-leak"])).expect_success();
     }
     drop(running);

@@ -1,4 +1,3 @@
-import com.sun.management.HotSpotDiagnosticMXBean;
 import java.lang.management.GarbageCollectorMXBean;
 import java.lang.management.ManagementFactory;
 import java.util.Comparator;
@@ -6,7 +5,7 @@ import java.util.HashMap;
 import java.util.Map;
 import java.util.Random;
 
-/** Builds a heap of a named shape, and prints the nanoseconds of young collections, a full one and, if asked, a dump. */
+/** Builds a heap of a named shape, and prints the nanoseconds of young collections and of two full ones. */
 public final class Pauses {
     static final class Node {
         Node first;
@@ -44,25 +43,18 @@ public final class Pauses {
 
     public static void main(String[] args) throws Exception {
         Object early = build(args[0], 100_000);
+        Object middle = build(args[0], Integer.parseInt(args[1]) / 4);
         live = build(args[0], Integer.parseInt(args[1]));
         GarbageCollectorMXBean young = ManagementFactory.getGarbageCollectorMXBeans().stream()
                 .min(Comparator.comparingInt(collector -> collector.getMemoryPoolNames().length)).orElseThrow();
         System.out.println("young-pauses 0 " + young.getCollectionTime() * 1_000_000);
-        sink = early;
+        sink = new Object[] {early, middle};
         System.gc();
-        // Everything must slide over what this frees.
-        sink = early = null;
-        time("full-collection", System::gc);
-        if (args.length < 3) {
-            return;
-        }
-        HotSpotDiagnosticMXBean diagnostics = ManagementFactory.getPlatformMXBean(HotSpotDiagnosticMXBean.class);
-        time("dump", () -> {
-            try {
-                diagnostics.dumpHeap("pauses.hprof", false);
-            } catch (java.io.IOException e) {
-                throw new java.io.UncheckedIOException(e);
-            }
-        });
+        // The first frees too little to be worth moving the rest for. The second makes everything move.
+        sink = middle;
+        early = null;
+        time("full-collection-dense", System::gc);
+        sink = middle = null;
+        time("full-collection-sliding", System::gc);
     }
 }

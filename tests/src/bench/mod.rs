@@ -1,6 +1,7 @@
 //! The benchmark: our figures beside the peers', on the same input in the same run.
 
 pub mod analysis;
+pub mod memory;
 pub mod programs;
 pub mod vm;
 
@@ -14,14 +15,28 @@ pub const PARTS: &[(&str, fn())] = &[
     ("code", vm::warm_code),
     ("start-up", vm::start_up),
     ("programs", programs::whole_runs),
-    ("memory", vm::memory),
+    ("memory", memory::collections),
+    ("dumps", memory::dumps),
+    ("tracking", memory::tracking),
     ("analysis", analysis::heap_dumps),
 ];
 
-/// Runs a command that must succeed, just after touching `warm_mib` of memory: on virtual machines,
-/// memory that has lain free is many times slower to touch.
+/// Touches and frees memory: on virtual machines, memory that has lain free is many times slower to
+/// touch. The kernel takes small and huge pages from different places, so this is done with both.
+fn warm(mib: usize) {
+    let mut blocks =
+        [libc::MADV_NOHUGEPAGE, libc::MADV_HUGEPAGE].map(|advice| (Vec::<u8>::with_capacity(mib << 20), advice));
+    for (block, advice) in &mut blocks {
+        // SAFETY: advice changes no contents, and a block this large is a mapping of its own.
+        unsafe { libc::madvise((block.as_ptr() as usize & !4095) as _, block.capacity(), *advice) };
+        block.resize(mib << 20, 1);
+    }
+    std::hint::black_box(blocks);
+}
+
+/// Runs a command that must succeed, just after warming `warm_mib` of memory.
 pub fn timed(command: &mut Command, warm_mib: usize) -> (Output, Usage) {
-    drop(std::hint::black_box(vec![1u8; warm_mib << 20]));
+    warm(warm_mib);
     // Otherwise the child would inherit that as its peak.
     std::fs::write("/proc/self/clear_refs", "5").expect("the peak can be reset");
     let (output, usage) = measure(command, Duration::from_secs(1800));

@@ -5,17 +5,14 @@ use std::process::Command;
 use super::{heading, median, timed};
 use crate::{compile, files, hotspot, rjava, source};
 
-/// Those that both VMs have.
-const COLLECTORS: [&str; 2] = ["Serial", "Parallel"];
-
-fn with_classes(mut java: Command, options: &[&str]) -> Command {
+pub(super) fn with_classes(mut java: Command, options: &[&str]) -> Command {
     java.arg("-cp").arg(compile("kernels", &files(&source("tests/bench/kernels"), "java"), &[])).args(options);
     java
 }
 
 /// Runs the VMs in turn, a few times. Each prints lines of a name, a result and nanoseconds.
 /// Returns each name with every VM's median in milliseconds.
-fn self_timed<const N: usize>(mut vms: [Command; N], warm_mib: usize) -> Vec<(String, [f64; N])> {
+pub(super) fn self_timed<const N: usize>(mut vms: [Command; N], warm_mib: usize) -> Vec<(String, [f64; N])> {
     let run = |vm: &mut Command| {
         let folder = tempfile::tempdir().expect("a folder");
         let (output, _) = timed(vm.current_dir(&folder), warm_mib);
@@ -82,54 +79,5 @@ pub fn start_up() {
             (0..21).map(|_| vms.each_mut().map(|vm| timed(vm, 100).1.time.as_secs_f64() * 1e3)).collect();
         let [ours, unshared, shared] = [0, 1, 2].map(|vm| median(rounds.iter().map(|round| round[vm]).collect()));
         println!("| {name} | {ours:.0} | {unshared:.0} | {shared:.0} |");
-    }
-}
-
-pub fn memory() {
-    heading(
-        "Collections and dumps of 5 million objects",
-        &["Collector", "Shape", "Work", "rjava, ms", "java, ms", "Time over java"],
-    );
-    for collector in COLLECTORS {
-        for shape in ["map", "list", "graph"] {
-            let choice = format!("-XX:+Use{collector}GC");
-            let mut options = vec![&*choice, "-Xms1g", "-Xmx1g", "-Xmn100m", "Pauses", shape, "5000000"];
-            // A dump is the same work under every collector.
-            options.extend((collector == COLLECTORS[0]).then_some("dump"));
-            for (work, [ours, theirs]) in
-                self_timed([rjava(), hotspot()].map(|java| with_classes(java, &options)), 1000)
-            {
-                println!("| {collector} | {shape} | {work} | {ours:.0} | {theirs:.0} | {:.2} |", ours / theirs);
-            }
-        }
-    }
-    match std::env::var_os("RJVM_JDK8") {
-        Some(home) => concurrent_pauses(&std::path::Path::new(&home).join("bin/java")),
-        None => println!("\nSet RJVM_JDK8 to a JDK 8 to time the concurrent collector beside it."),
-    }
-}
-
-/// From the logs of a program whose old objects keep dying.
-fn concurrent_pauses(java_8: &std::path::Path) {
-    const KINDS: [&str; 3] = ["Allocation Failure", "CMS Initial Mark", "CMS Final Remark"];
-    let classes = compile("churn", &[source("tests/fixtures/collectors/Churn.java")], &["--release", "8"]);
-    let [ours, theirs] = [rjava(), Command::new(java_8)].map(|mut java| {
-        java.args(["-XX:+UseConcMarkSweepGC", "-XX:CMSInitiatingOccupancyFraction=50", "-XX:+PrintGC"]);
-        java.args(["-Xms400m", "-Xmx400m", "-Xmn32m", "-Dnodes=200000", "-cp"])
-            .arg(&classes)
-            .args(["Churn", "2000000"]);
-        let log = timed(&mut java, 500).0.stdout;
-        let milliseconds =
-            |line: &str| Some(line.rsplit_once(", ")?.1.strip_suffix(" secs]")?.parse::<f64>().ok()? * 1e3);
-        KINDS.map(|kind| {
-            let lines = log.lines().filter(|line| line.starts_with(&format!("[GC ({kind})")));
-            // Our remark begins with a young collection, whose line is part of the same pause.
-            let pauses = lines.clone().filter(|line| !(kind.starts_with("CMS") && line.contains("->"))).count();
-            lines.filter_map(milliseconds).sum::<f64>() / pauses as f64
-        })
-    });
-    heading("Mean pauses of the concurrent collector", &["Cause", "rjava, ms", "JDK 8, ms", "Time over JDK 8"]);
-    for ((kind, ours), theirs) in KINDS.iter().zip(ours).zip(theirs) {
-        println!("| {kind} | {ours:.1} | {theirs:.1} | {:.2} |", ours / theirs);
     }
 }

@@ -44,7 +44,10 @@ pub struct Dispatch {
     pub(crate) check_offset: u32,
     /// An array's component class.
     pub(crate) component: u32,
+    /// Whether `Object.<init>` takes the slow path, for either of the next two reasons.
     pub needs_finalizer: bool,
+    pub has_finalizer: bool,
+    pub is_always_sampled: bool,
     /// Whether it can have no subtypes.
     pub is_final: bool,
     /// What `bastore` keeps of a value.
@@ -105,6 +108,8 @@ impl Dispatch {
             check_offset: (offset_of!(Dispatch, supertypes) + 4 * index) as u32,
             component: 0,
             needs_finalizer: false,
+            has_finalizer: false,
+            is_always_sampled: false,
             is_final: false,
             byte_mask: u8::MAX,
             depth,

@@ -156,10 +156,12 @@ impl Definition<'_> {
             vtable.length,
             |dispatch| {
                 dispatch.is_final = file.access & access::FINAL != 0;
-                dispatch.needs_finalizer = match finalize.filter(|method| method.access & access::STATIC == 0) {
+                dispatch.has_finalizer = match finalize.filter(|method| method.access & access::STATIC == 0) {
                     Some(method) => method.code.as_ref().is_none_or(|code| code.bytes.len() > 1),
-                    None => superclass.is_some_and(|superclass| superclass.dispatch.needs_finalizer),
-                }
+                    None => superclass.is_some_and(|superclass| superclass.dispatch.has_finalizer),
+                };
+                dispatch.is_always_sampled = memory::sites::is_always_sampled(given_name, superclass);
+                dispatch.needs_finalizer = dispatch.has_finalizer || dispatch.is_always_sampled;
             },
         );
 

@@ -124,7 +124,7 @@ unsafe fn take(path: SlowPath, first: u64, second: u64) -> Result<Value> {
             let lengths: Vec<_> = (0..current_instruction().1.u8_at(3).into()).map(length).collect();
             return memory::new_multi_array(class(first), &lengths).map(Value::from);
         }
-        SlowPath::RegisterFinalizer => return known::REGISTER_FINALIZER.call(args![object()]),
+        SlowPath::RegisterFinalizer => memory::register(object())?,
         SlowPath::MonitorEnter => monitor::enter(object()),
         SlowPath::MonitorExit => monitor::exit(object())?,
         SlowPath::Unwind => unwind::unwind(),

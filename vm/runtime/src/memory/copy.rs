@@ -110,7 +110,7 @@ pub fn clone(original: Handle) -> Result<Handle> {
         if class.is_array() { memory::new_array(class, original.length())? } else { memory::new_instance(class)? };
     // SAFETY: copying reaches no safepoint.
     unsafe { copy_contents(original.raw(), copy.raw()) };
-    if class.dispatch.needs_finalizer {
+    if class.dispatch.has_finalizer {
         known::REGISTER_FINALIZER.call(args![copy])?;
     }
     Ok(copy)

@@ -21,10 +21,14 @@ pub struct Totals {
     pub time: Duration,
     /// Of the last one: the uptimes at its start and end, and the heap at both.
     pub last: [(Duration, Usage); 2],
+    pub cause: &'static str,
 }
 
 /// By [`Collection`].
 pub static TOTALS: Mutex<[Option<Totals>; 2]> = Mutex::new([None; 2]);
+
+/// As of the last young collection: the tenuring threshold, and the desired size of the survivors.
+pub static TENURING: Mutex<Option<[usize; 2]>> = Mutex::new(None);
 
 pub(super) struct Stopwatch(Instant, [Duration; 2]);
 
@@ -145,7 +149,7 @@ impl Recorder {
         let (now, mut totals) = (vm().uptime(), TOTALS.lock());
         let totals = totals[collection as usize].get_or_insert_default();
         let last = [(now.saturating_sub(self.event.watch.elapsed()), self.event.before), (now, *after)];
-        *totals = Totals { count: totals.count + 1, time: totals.time + paused, last };
+        *totals = Totals { count: totals.count + 1, time: totals.time + paused, last, cause: self.cause };
         crate::management::collection_ended(collection, self.cause, *totals);
     }
 
@@ -274,6 +278,7 @@ impl Observer for Recorder {
     }
 
     fn aged(&mut self, desired_bytes: usize, threshold: usize, survivors: &AgeTable) {
+        *TENURING.lock() = Some([threshold, desired_bytes]);
         let tenuring = Tenuring { desired_bytes, threshold, survivors: *survivors };
         if vm().log.wants(Level::Debug, "gc,age") {
             self.detail(Level::Debug, "gc,age", format_args!("{}", tenuring.summary("max threshold")));

@@ -47,6 +47,16 @@ fn allocate(shape: &'static Shape, size: usize, length: usize) -> Result<Handle>
     Ok(Handle::new(object))
 }
 
+/// What `Object.<init>` does for the classes that need it.
+pub fn register(object: Handle) -> Result<()> {
+    let dispatch = object.class().dispatch;
+    if dispatch.is_always_sampled {
+        // SAFETY: sampling reaches no safepoint.
+        sites::sample_in_constructor(Thread::current(), unsafe { object.raw() });
+    }
+    if dispatch.has_finalizer { known::REGISTER_FINALIZER.call(args![object]).map(drop) } else { Ok(()) }
+}
+
 /// Neither initializes the class nor runs a constructor.
 pub fn new_instance(class: &'static Class) -> Result<Handle> {
     let shape = &class.dispatch.shape;

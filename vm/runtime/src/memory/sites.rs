@@ -161,13 +161,36 @@ pub fn next_distance() -> usize {
 
 /// Gives a new object of this thread its whole stack for a site.
 pub fn sample(thread: &Thread, object: ObjectRef) {
-    if object.site() == UNKNOWN {
-        return;
-    }
-    let mut frames = thread.frames().map(Location::of);
-    let stack: Vec<_> = frames.next().into_iter().chain(frames.filter(Location::is_shown)).take(MAX_DEPTH).collect();
+    sample_with(object, thread.frames().map(Location::of));
+}
+
+/// Whether all of a new class's objects are sampled. These are small, but each stands for something
+/// costly outside the heap, so too few of them exhaust it for chance to pick one.
+pub fn is_always_sampled(name: &str, superclass: Option<&Class>) -> bool {
+    const RESOURCES: [&str; 4] = [
+        "java/lang/Thread",
+        "java/lang/ClassLoader",
+        "java/io/FileDescriptor",
+        "java/nio/DirectByteBuffer$Deallocator",
+    ];
+    are_tracked() && (RESOURCES.contains(&name) || superclass.is_some_and(|class| class.dispatch.is_always_sampled))
+}
+
+/// As [`sample`], from within the object's constructors.
+pub fn sample_in_constructor(thread: &Thread, object: ObjectRef) {
+    let class = Class::of(rjvm_jit::Dispatch::of(object));
+    let is_own = |frame: &Location| frame.method.is_constructor() && class.is_subtype_of(frame.method.class());
+    sample_with(object, thread.frames().map(Location::of).skip_while(is_own));
+}
+
+fn sample_with(object: ObjectRef, frames: impl Iterator<Item = Location>) {
     let mut sites = lock();
-    let site = sites.add(stack.into_iter(), Some(object.site()));
+    let Some(Site { stack, sample_of: None, .. }) = sites.all.get(object.site() as usize) else { return };
+    let [Place::Loaded(top)] = **stack else { return };
+    let mut callers = frames.peekable();
+    callers.next_if(|frame| frame.method == top.method);
+    let stack = [top].into_iter().chain(callers.filter(Location::is_shown)).take(MAX_DEPTH);
+    let site = sites.add(stack, Some(object.site()));
     if site != UNKNOWN {
         object.set_site(site);
         sites.samples.push((object.bits().into(), site));

@@ -22,7 +22,8 @@ const HEADER: usize = 20;
 
 #[derive(Clone, Copy)]
 enum Unit {
-    Bytes = 2,
+    None = 1,
+    Bytes,
     Ticks,
     Events,
     Text,
@@ -37,13 +38,13 @@ struct Entries {
 
 impl Entries {
     fn add(&mut self, name: &str, unit: Unit, value: &[u8]) {
-        let (kind, length, variability) = if let Unit::Text = unit { (b'B', value.len(), 1) } else { (b'J', 0, 3) };
+        const VARIABLE: u8 = 3;
+        let (kind, length) = if let Unit::Text = unit { (b'B', value.len()) } else { (b'J', 0) };
         let (start, data) = (self.bytes.len(), (HEADER + name.len() + 1).next_multiple_of(8));
         let size = (data + value.len()).next_multiple_of(8);
         self.bytes.extend([size, HEADER, length].into_iter().flat_map(|word| (word as u32).to_le_bytes()));
-        self.bytes.extend(
-            [kind, 1, unit as u8, variability].into_iter().chain((data as u32).to_le_bytes()).chain(name.bytes()),
-        );
+        self.bytes
+            .extend([kind, 1, unit as u8, VARIABLE].into_iter().chain((data as u32).to_le_bytes()).chain(name.bytes()));
         self.bytes.resize(start + data, 0);
         self.bytes.extend(value);
         self.bytes.resize(start + size, 0);
@@ -93,7 +94,22 @@ fn contents() -> Vec<u8> {
     ] {
         entries.space(name, usage);
     }
-    for (index, totals) in (*log::TOTALS.lock()).into_iter().map(Option::unwrap_or_default).enumerate() {
+    let first = vm().heap.initial_usage();
+    let least = [first.young().plus(first.to).capacity, first.old.capacity, 0, 0];
+    for (name, bytes) in ["generation.0", "generation.1", "metaspace", "compressedclassspace"].iter().zip(least) {
+        entries.number(&format!("sun.gc.{name}.minCapacity"), Unit::Bytes, bytes);
+    }
+    let max_threshold = vm().heap.config().max_tenuring_threshold;
+    let [threshold, desired] = log::TENURING.lock().unwrap_or([max_threshold, 0]);
+    entries.number("sun.gc.policy.tenuringThreshold", Unit::None, threshold);
+    entries.number("sun.gc.policy.maxTenuringThreshold", Unit::None, max_threshold);
+    entries.number("sun.gc.policy.desiredSurvivorSize", Unit::Bytes, desired);
+    let totals = *log::TOTALS.lock();
+    let last = totals.iter().flatten().max_by_key(|totals| totals.last[1].0);
+    // Padding keeps the layout the same. A collection that is under way is not shown.
+    entries.text("sun.gc.lastCause", &format!("{:\0<80}", last.map_or("No GC", |totals| totals.cause)));
+    entries.text("sun.gc.cause", "No GC");
+    for (index, totals) in totals.into_iter().map(Option::unwrap_or_default).enumerate() {
         entries.number(&format!("sun.gc.collector.{index}.invocations"), Unit::Events, totals.count as usize);
         entries.number(&format!("sun.gc.collector.{index}.time"), Unit::Ticks, totals.time.as_nanos() as usize);
     }

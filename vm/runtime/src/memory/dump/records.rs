@@ -53,6 +53,7 @@ struct Plans {
     traces: Option<Traces>,
 }
 
+#[inline(always)]
 fn id(object: Option<ObjectRef>) -> u64 {
     object.map_or(0, |object| object.address() as u64)
 }
@@ -288,7 +289,13 @@ impl Plans {
             // Only a primitive type's mirror is an instance; the others are class records.
             ShapeKind::Mirror if object.mirrored().is_some_and(|shape| self.of(shape).is_some()) => Ok(()),
             _ => out.instance(this, trace, plan.id, |out| {
-                plan.values.iter().for_each(|&(offset, kind)| out.value(kind, value(object, offset, kind)))
+                for &(offset, kind) in &plan.values {
+                    // Most are references, for which this spares two jumps by size.
+                    match kind {
+                        BasicType::Object => out.id(value(object, offset, BasicType::Object)),
+                        _ => out.value(kind, value(object, offset, kind)),
+                    }
+                }
             }),
         }
     }
