@@ -14,7 +14,7 @@ use tiny_http::{Header, Request, Response, Server};
 
 use crate::analysis::dominators::Dominators;
 use crate::analysis::finalizers::Finalizers;
-use crate::analysis::histogram::{self, Histogram};
+use crate::analysis::histogram::{self, Grouping, Histogram};
 use crate::analysis::loaders::Loaders;
 use crate::analysis::object::Inspection;
 use crate::analysis::paths::Paths;
@@ -29,18 +29,23 @@ use crate::report::{Report, View, html};
 
 const PAGE: usize = 100;
 const SQL_TIME: Duration = Duration::from_secs(10);
-const VIEWS: [&str; 11] = [
-    "report",
-    "dominators",
-    "histogram",
-    "sites",
-    "threads",
-    "reachability",
-    "loaders",
-    "finalizers",
-    "waste",
-    "strings",
-    "sql",
+/// The address, the title, and what is not plain from the page itself.
+const VIEWS: [(&str, &str, &str); 11] = [
+    ("report", "Report", ""),
+    ("dominators", "Dominators", "What would be freed with each object. Its number of children opens the next level."),
+    ("histogram", "Histogram", "A class leads to the paths that hold its instances."),
+    ("sites", "Sites", "Live bytes by the line that allocated them."),
+    ("threads", "Threads", ""),
+    ("reachability", "Reachability", "Every object by how strongly it is held, and then the GC roots."),
+    ("loaders", "Loaders", ""),
+    ("finalizers", "Finalizers", ""),
+    ("waste", "Waste", ""),
+    ("strings", "Strings", ""),
+    (
+        "sql",
+        "SQL",
+        "The tables are classes, objects, refs, roots and sites. Try field(id, 'name'), string(id) and size(id).",
+    ),
 ];
 
 type Query = BTreeMap<String, String>;
@@ -60,10 +65,10 @@ pub fn serve(heap: Option<Arc<Heap>>, report: Report, port: u16, ready: impl FnO
     std::thread::scope(|scope| {
         // The slow answers are remembered, so they are worked out before anyone asks.
         if let Some(heap) = &explorer.heap {
-            scope.spawn(|| {
-                crate::catch(|| {
-                    Ok((Histogram::of(heap, &Default::default(), 0), Sites::of(heap, 0), Waste::of(heap, 0, false)))
-                })
+            let histogram = |by| Histogram::of(heap, &histogram::Options { by, ..Default::default() }, 0);
+            scope.spawn(move || crate::catch(|| Ok([Grouping::Class, Grouping::Package].map(histogram))));
+            scope.spawn(move || {
+                crate::catch(|| Ok((Sites::of(heap, 0), Waste::of(heap, 0, false), histogram(Grouping::Loader))))
             });
         }
         for _ in 0..4 {
@@ -129,8 +134,11 @@ impl Explorer {
             address(view, &others.map(|(name, value)| (&**name, &**value)).chain([("page", &*to)]).collect::<Vec<_>>())
         };
         let body = html! {
-            nav { @for name in VIEWS { a href=(name) aria-current=[(name == view).then_some("page")] { (name) } } }
-            main { (controls(view, query)) (document.html(Some(&link))) }
+            nav { @for (name, title, _) in VIEWS { a href=(name) aria-current=[(name == view).then_some("page")] { (title) } } }
+            main { @if let Some((_, title, hint)) = VIEWS.iter().find(|known| known.0 == view) {
+                h1 { (title) }
+                @if !hint.is_empty() { p.hint { (hint) } }
+            } (controls(view, query)) (document.html(Some(&link))) }
             p {
                 @if number > 0 { a href=(turn(number - 1)) rel="prev" { "← Previous" } " " }
                 @if matches!(shown, Ok(true)) { a href=(turn(number + 1)) rel="next" { "Next →" } }

@@ -41,14 +41,18 @@ impl Memory {
         let mappings = Mappings::default();
         let watched = Arc::downgrade(&mappings);
         std::thread::spawn(move || {
+            let Some(resident_bytes) = platform::resident_bytes() else { return };
+            platform::prefer_prompt_wakeups();
+            // Each fault also maps the pages around it, so between two looks megabytes may come in.
+            let mark = limit - (limit / 4).max(24 << 20).min(limit / 2);
             while let Some(mappings) = watched.upgrade() {
-                if platform::resident_bytes().is_some_and(|resident| resident > limit / 4 * 3) {
+                if resident_bytes().is_some_and(|resident| resident > mark) {
                     for &(start, length) in mappings.lock().unwrap().iter() {
                         // SAFETY: an array leaves the list, under this lock, before it is unmapped.
                         unsafe { platform::evict(start, length) };
                     }
                 }
-                std::thread::sleep(Duration::from_millis(1));
+                std::thread::sleep(Duration::from_micros(if limit < 256 << 20 { 100 } else { 1000 }));
             }
         });
         Self { spill: Some((folder, mappings)) }
@@ -70,12 +74,13 @@ impl Memory {
         mapped(&file, count, mappings)
     }
 
-    /// Room for `capacity` bytes on disk, if this memory spills.
-    pub fn shelf(&self, capacity: usize) -> Option<Shelf> {
-        let (folder, mappings) = self.spill.as_ref()?;
-        let file = tempfile::tempfile_in(folder).and_then(|file| file.set_len(capacity as u64).map(|()| file));
-        let file = file.or_abandon(CANNOT_SPILL);
-        Some(Shelf { bytes: mapped(&file, capacity, mappings), end: Mutex::new((file, 0)) })
+    /// A shelf that is on disk, with room for `capacity` bytes, if this memory spills.
+    pub fn shelf(&self, capacity: usize) -> Shelf {
+        Shelf(self.spill.as_ref().map(|(folder, mappings)| {
+            let file = tempfile::tempfile_in(folder).and_then(|file| file.set_len(capacity as u64).map(|()| file));
+            let file = file.or_abandon(CANNOT_SPILL);
+            (mapped(&file, capacity, mappings), Mutex::new((file, 0)))
+        }))
     }
 }
 
@@ -87,22 +92,32 @@ fn mapped<T>(file: &File, count: usize, mappings: &Mappings) -> Array<T> {
     Array { map, count, listed: Some(mappings.clone()), element: PhantomData }
 }
 
-/// Spilled bytes that are added once and then only read.
-pub struct Shelf {
-    bytes: Array<u8>,
-    end: Mutex<(File, usize)>,
+/// Keeps bytes that are added once and then only read. On disk, it is a mapping, its file, and the end so far.
+#[derive(Default)]
+pub struct Shelf(Option<(Array<u8>, Appender)>);
+
+type Appender = Mutex<(File, usize)>;
+
+/// Bytes that were put on a shelf.
+pub enum Shelved {
+    InMemory(Vec<u8>),
+    Spilled(Range<usize>),
 }
 
 impl Shelf {
-    pub fn put(&self, bytes: &[u8]) -> Range<usize> {
-        let (file, end) = &mut *self.end.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
-        file.seek(SeekFrom::Start(*end as u64)).and_then(|_| file.write_all(bytes)).or_abandon(CANNOT_SPILL);
-        std::mem::replace(end, *end + bytes.len())..*end
+    pub fn put(&self, bytes: Vec<u8>) -> Shelved {
+        let Some((_, end)) = &self.0 else { return Shelved::InMemory(bytes) };
+        let (file, end) = &mut *end.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        file.seek(SeekFrom::Start(*end as u64)).and_then(|_| file.write_all(&bytes)).or_abandon(CANNOT_SPILL);
+        Shelved::Spilled(std::mem::replace(end, *end + bytes.len())..*end)
     }
 
-    #[inline]
-    pub fn get(&self, place: Range<usize>) -> &[u8] {
-        &self.bytes[place]
+    #[inline(always)]
+    pub fn get<'a>(&'a self, shelved: &'a Shelved) -> &'a [u8] {
+        match shelved {
+            Shelved::InMemory(bytes) => bytes,
+            Shelved::Spilled(place) => &self.0.as_ref().expect("it was put here").0[place.clone()],
+        }
     }
 }
 
@@ -150,6 +165,18 @@ impl Array<u64> {
     pub fn atomic(&mut self) -> &[AtomicU64] {
         // SAFETY: the layouts are the same, and the exclusive borrow rules out other access.
         unsafe { std::slice::from_raw_parts(self.map.as_mut_ptr().cast(), self.count) }
+    }
+}
+
+/// An array that one thread uses again and again.
+#[derive(Default)]
+pub struct Scratch<T>(Option<Array<T>>);
+
+impl<T: Pod> Scratch<T> {
+    /// The elements are whatever was left there.
+    pub fn take(&mut self, memory: &Memory, count: usize) -> &mut [T] {
+        self.0.take_if(|array| array.len() < count);
+        &mut self.0.get_or_insert_with(|| memory.zeroed(count + count / 2))[..count]
     }
 }
 

@@ -44,11 +44,41 @@ pub unsafe fn evict(_start: usize, _length: usize) {
     }
 }
 
-/// The resident memory of this process, where the system tells it cheaply.
-pub fn resident_bytes() -> Option<u64> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let kib = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?.split_whitespace().next()?;
-    Some(kib.parse::<u64>().ok()? << 10)
+/// Returns what reads the resident memory of this process, where the system tells it cheaply.
+pub fn resident_bytes() -> Option<impl Fn() -> Option<u64>> {
+    let file = File::open("/proc/self/statm").ok()?;
+    #[cfg(unix)]
+    // SAFETY: it only reads a constant.
+    let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as u64;
+    #[cfg(not(unix))]
+    let page = 4096;
+    Some(move || {
+        let mut text = [0; 128];
+        let length = read_at(&file, &mut text, 0).ok()?;
+        Some(str::from_utf8(&text[..length]).ok()?.split(' ').nth(1)?.parse::<u64>().ok()? * page)
+    })
+}
+
+/// Asks that this thread, which works in short bursts, get a core as soon as it wakes.
+pub fn prefer_prompt_wakeups() {
+    // SAFETY: `sched_attr` is plain data, and the calls are given its size.
+    #[cfg(target_os = "linux")]
+    unsafe {
+        let mut wanted: libc::sched_attr = std::mem::zeroed();
+        if libc::syscall(libc::SYS_sched_getattr, 0, &raw mut wanted, size_of::<libc::sched_attr>(), 0) == 0 {
+            wanted.sched_runtime = 100_000;
+            libc::syscall(libc::SYS_sched_setattr, 0, &wanted, 0);
+        }
+    }
+}
+
+/// Has the allocator give back what it holds unused.
+pub fn release_free_memory() {
+    // SAFETY: it has no preconditions.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    unsafe {
+        libc::malloc_trim(0);
+    }
 }
 
 /// What the machine, or the container if it has less, can give to this process.

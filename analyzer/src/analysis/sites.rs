@@ -143,7 +143,7 @@ impl<'a> Allocations<'a> {
             let weights: Amount = whole.values().copied().sum();
             for (&stack, weight) in &whole {
                 let stack = &stacks.stacks[stack as usize];
-                let own = stack.iter().position(|&frame| stacks.frames[frame as usize].is_application()).unwrap_or(0);
+                let own = stack.iter().position(|&frame| is_own_line(&stacks.frames[frame as usize])).unwrap_or(0);
                 let line = lines.entry(stack[own]).or_default();
                 let bytes = total.bytes as f64 * weight.bytes as f64 / weights.bytes as f64;
                 line.bytes += bytes;
@@ -187,6 +187,11 @@ fn add_chunk(heap: &Heap, chunk: usize, mut sums: FxHashMap<Group, Mass>) -> FxH
     sums
 }
 
+/// A lambda's generated class has no source to look at.
+pub fn is_own_line(frame: &Frame) -> bool {
+    frame.is_application() && !frame.class.contains("$$Lambda")
+}
+
 fn heaviest(weights: BTreeMap<u32, f64>) -> Option<(u32, f64)> {
     weights.into_iter().max_by(|a, b| a.1.total_cmp(&b.1))
 }
@@ -207,7 +212,7 @@ impl Line<'_> {
             objects: (self.objects.round() as u64).max(1),
             inside: heaviest(self.inside).filter(|&(_, bytes)| 2.0 * bytes > self.bytes).map(|inside| named(inside.0)),
             estimated: self.estimated,
-            caller_unknown: !self.caller_known && !named(frame).is_application(),
+            caller_unknown: !self.caller_known && !is_own_line(&named(frame)),
             frames: frames.into_iter().map(named).collect(),
         }
     }

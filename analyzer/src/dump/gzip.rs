@@ -3,25 +3,29 @@
 //! Building the graph takes several passes, so the dump is inflated once into a file with no name, which goes
 //! with the process. On the way, *checkpoints* record where inflating can resume. They stay in the database.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use libz_rs_sys as zlib;
 use rayon::prelude::*;
 use rjvm_hprof::IdSize;
 use rjvm_hprof::read::{self, RecordKind};
 use serde::{Deserialize, Serialize};
 
-use super::source::Files;
+use super::items::Items;
+use super::outline::Outline;
+use super::source::{Files, Source};
 
 pub const MAGIC: &[u8] = b"\x1f\x8b";
 /// How each of HotSpot's members after the first starts.
 const MEMBER: &[u8] = b"\x1f\x8b\x08\0\0\0\0\0";
 const BLOCK: usize = 1 << 20;
+/// The most that is inflated for one read. Checkpoints lie further apart in a huge file or inside one huge block.
+const PIECE: u64 = 2 << 20;
 const HISTORY: usize = 32 << 10;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -99,6 +103,18 @@ impl Inflater {
     }
 }
 
+// SAFETY: zlib's state belongs to this stream alone, and its buffers are set anew for each call.
+unsafe impl Send for Inflater {}
+
+impl Clone for Inflater {
+    fn clone(&self) -> Self {
+        let mut copy = Box::<zlib::z_stream>::default();
+        // SAFETY: the source is live, and the copy is boxed so that it stays where zlib saw it.
+        unsafe { zlib::inflateCopy(&mut *copy, &*self.0) };
+        Self(copy)
+    }
+}
+
 impl Drop for Inflater {
     fn drop(&mut self) {
         // SAFETY: the stream was initialized, and is not used again.
@@ -116,6 +132,8 @@ struct Output {
     /// The bytes from `next_record` on, until there are enough to judge it.
     pending: Vec<u8>,
     foreign: bool,
+    /// The size at which to look again whether it is a bomb.
+    next_look: u64,
 }
 
 impl Output {
@@ -153,12 +171,39 @@ impl Output {
     }
 }
 
+impl Output {
+    /// Arrays of one repeated value pack a thousandfold in an honest dump too. But each record has an id of its own,
+    /// so those can't be more than the packed bytes, and names are never so alike.
+    fn refuse_a_bomb(&mut self, packed: u64) -> Result<()> {
+        if self.size < self.next_look || self.size < 100 * packed || self.foreign {
+            return Ok(());
+        }
+        self.next_look = 2 * self.size;
+        self.file.set_len(self.size)?;
+        let source = Source::Plain(Files::joined(self.file.try_clone()?, vec![self.size]));
+        let is_honest = Outline::read(&source, &[self.size], 1).is_ok_and(|outline| {
+            let (mut items, mut objects, mut others) =
+                (Items::new(&source, outline.header.ids, &outline.spans, 0), 0, 0);
+            while items.next(&mut |_| others += 1).is_some() {
+                objects += 1;
+            }
+            outline.records + objects + others <= packed && outline.name_bytes <= 50 * packed
+        });
+        ensure!(
+            is_honest,
+            "this is a gzip bomb, not a dump: {packed} bytes unpack to {} that repeat records",
+            self.size
+        );
+        Ok(())
+    }
+}
+
 /// Inflates `files` into a nameless file in `folder`. A stream that is cut or corrupt yields what came before.
 pub fn inflate(files: &Files, folder: &Path) -> Result<Inflated> {
     let file = tempfile::tempfile_in(folder).with_context(|| format!("cannot write in {}", folder.display()))?;
     let mut job = Job {
         files,
-        output: Output { file, size: 0, next_record: None, pending: Vec::new(), foreign: false },
+        output: Output { file, size: 0, next_record: None, pending: Vec::new(), foreign: false, next_look: 32 << 20 },
         points: Vec::new(),
         histories: Vec::new(),
         input: 0,
@@ -224,6 +269,7 @@ impl Job<'_> {
             self.checkpoint(None);
             self.output.append(&data)?;
             self.input += length as u64;
+            self.output.refuse_a_bomb(self.input)?;
         }
         Ok(self.input > before)
     }
@@ -241,6 +287,7 @@ impl Job<'_> {
             at += used;
             self.input += used as u64;
             self.output.append(&data[..made])?;
+            self.output.refuse_a_bomb(self.input)?;
             if status != zlib::Z_OK {
                 return Ok(status == zlib::Z_STREAM_END);
             }
@@ -262,7 +309,10 @@ pub struct Seekable {
     files: Files,
     checkpoints: Checkpoints,
     history: Box<dyn Fn(usize) -> Vec<u8> + Send + Sync>,
-    recent: Mutex<VecDeque<(usize, Arc<Vec<u8>>)>>,
+    /// The pieces read last, by their offset.
+    recent: Mutex<VecDeque<(u64, Arc<Vec<u8>>)>>,
+    /// Inflaters stopped between checkpoints, by their offset in the output, with that in the input.
+    paused: Mutex<BTreeMap<u64, (Inflater, u64)>>,
 }
 
 impl Seekable {
@@ -271,7 +321,7 @@ impl Seekable {
         checkpoints: Checkpoints,
         history: impl Fn(usize) -> Vec<u8> + Send + Sync + 'static,
     ) -> Self {
-        Self { files, checkpoints, history: Box::new(history), recent: Mutex::default() }
+        Self { files, checkpoints, history: Box::new(history), recent: Mutex::default(), paused: Mutex::default() }
     }
 
     pub fn read(&self, buffer: &mut [u8], offset: u64) -> usize {
@@ -279,8 +329,8 @@ impl Seekable {
         while done < buffer.len() && offset + (done as u64) < self.checkpoints.size {
             let at = offset + done as u64;
             let number = self.checkpoints.points.partition_point(|point| point.output <= at) - 1;
-            let stretch = self.stretch(number);
-            let rest = &stretch[(at - self.checkpoints.points[number].output) as usize..];
+            let start = at - (at - self.checkpoints.points[number].output) % PIECE;
+            let rest = &self.piece(number, start)[(at - start) as usize..];
             let length = rest.len().min(buffer.len() - done);
             buffer[done..][..length].copy_from_slice(&rest[..length]);
             done += length;
@@ -288,32 +338,55 @@ impl Seekable {
         done
     }
 
-    /// The output between a checkpoint and the next.
-    fn stretch(&self, number: usize) -> Arc<Vec<u8>> {
-        if let Some((_, data)) = self.recent.lock().unwrap().iter().find(|recent| recent.0 == number) {
+    /// The output from `start`, which is a whole number of pieces after checkpoint `number`.
+    fn piece(&self, number: usize, start: u64) -> Arc<Vec<u8>> {
+        if let Some((_, data)) = self.recent.lock().unwrap().iter().find(|recent| recent.0 == start) {
             return data.clone();
         }
         let point = self.checkpoints.points[number];
-        let next = self.checkpoints.points.get(number + 1);
-        let (input_end, output_end) = next.map_or((self.files.size(), self.checkpoints.size), |p| (p.input, p.output));
-        let back = usize::from(point.bits.is_some());
-        let mut data = vec![0; (output_end - point.output) as usize];
-        let mut input = vec![0; ((input_end - point.input) as usize).min(2 * data.len() + BLOCK) + back];
-        self.files.read(&mut input, point.input - back as u64);
-        let mut inflater = match point.bits {
-            Some(bits) => Inflater::resuming(bits, input[0], &(self.history)(number)),
-            None => Inflater::at_member(),
-        };
-        let (mut status, mut used, mut made) = (zlib::Z_OK, back, 0);
-        while status == zlib::Z_OK && made < data.len() {
-            let step = inflater.step(&input[used..], &mut data[made..]);
-            (status, used, made) = (step.0, used + step.1, made + step.2);
+        let end = self.checkpoints.points.get(number + 1).map_or(self.checkpoints.size, |next| next.output);
+        let paused =
+            self.paused.lock().unwrap().range(point.output..=start).next_back().map(|(&at, it)| (at, it.clone()));
+        let (mut at, (mut inflater, mut input)) = paused.unwrap_or_else(|| {
+            let inflater = point.bits.map_or_else(Inflater::at_member, |bits| {
+                let mut byte = [0];
+                self.files.read(&mut byte, point.input - 1);
+                Inflater::resuming(bits, byte[0], &(self.history)(number))
+            });
+            (point.output, (inflater, point.input))
+        });
+        let mut data = Vec::new();
+        while at <= start {
+            data.resize((end - at).min(PIECE) as usize, 0);
+            input = self.fill(&mut inflater, input, &mut data);
+            at += PIECE;
+            // Each costs 40 KB, so not every piece gets one.
+            if at < end && (at > start || (at - point.output).is_multiple_of(8 * PIECE)) {
+                let mut paused = self.paused.lock().unwrap();
+                if !(start - point.output).is_multiple_of(8 * PIECE) && at > start {
+                    paused.remove(&start);
+                }
+                paused.insert(at, (inflater.clone(), input));
+            }
         }
         let data = Arc::new(data);
         let mut recent = self.recent.lock().unwrap();
-        recent.truncate(31);
-        recent.push_front((number, data.clone()));
+        recent.truncate(15);
+        recent.push_front((start, data.clone()));
         data
+    }
+
+    /// Fills `data` from the offset `input` on, and returns the offset after what that took.
+    fn fill(&self, inflater: &mut Inflater, mut input: u64, mut data: &mut [u8]) -> u64 {
+        let (mut buffer, mut unread, mut status) = (vec![0; BLOCK / 16], 0..0, zlib::Z_OK);
+        while status == zlib::Z_OK && !data.is_empty() {
+            if unread.is_empty() {
+                unread = 0..self.files.read(&mut buffer, input);
+            }
+            let (now, used, made) = inflater.step(&buffer[unread.clone()], data);
+            (status, unread.start, input, data) = (now, unread.start + used, input + used as u64, &mut data[made..]);
+        }
+        input
     }
 }
 

@@ -26,6 +26,9 @@ pub struct Outline {
     pub run: Option<(u64, Run)>,
     /// Of the chosen heap.
     pub spans: Vec<Span>,
+    /// How many records the file has outside its heaps, and the bytes of those that are not segments.
+    pub records: u64,
+    pub name_bytes: u64,
     /// How many heaps the file holds.
     pub heaps: usize,
     /// The heap's end is missing.
@@ -51,6 +54,8 @@ impl Outline {
             traces: Vec::new(),
             run: None,
             spans: Vec::new(),
+            records: 0,
+            name_bytes: 0,
             heaps: 0,
             truncated: false,
             damage: Vec::new(),
@@ -71,6 +76,7 @@ impl Outline {
                     _ => break,
                 };
                 at = body + u64::from(record.length);
+                outline.records += 1;
                 match record.kind {
                     RecordKind::HeapDump | RecordKind::HeapSegment => {
                         outline.heaps += usize::from(!in_heap);
@@ -94,6 +100,7 @@ impl Outline {
                     _ if at > end || record.length > MAX_RECORD => {}
                     kind => {
                         let length = record.length as usize;
+                        outline.name_bytes += length as u64;
                         // One unreadable name or frame costs no more than itself.
                         let _ = outline.add(kind, window.at(body, length).get(..length).unwrap_or_default());
                     }

@@ -32,7 +32,7 @@ pub struct RunReport {
     /// The live set: what the heap holds just after old garbage was reclaimed.
     pub old_gen: Trend,
     pub metaspace: Option<Trend>,
-    /// From the last old collection after which rjava listed any, fastest first.
+    /// From the last old collection after which rjava listed real growth, fastest first.
     pub growing_sites: Vec<GrowingSite>,
     pub pauses: u64,
     pub full_gcs: u64,
@@ -179,6 +179,10 @@ pub struct Sample {
     pub young_before_bytes: Option<u64>,
     pub young_after_bytes: Option<u64>,
     pub old_after_bytes: Option<u64>,
+    pub old_capacity_bytes: Option<u64>,
     pub metaspace_bytes: Option<u64>,
+    /// In all, up to `uptime_s`.
+    pub allocated_bytes: f64,
+    pub promoted_bytes: Option<f64>,
     pub max_pause_s: f64,
 }

@@ -58,6 +58,9 @@ struct Run {
     first_clock: Option<f64>,
     /// A full collection that may turn out to lie inside the next event.
     held: Option<Event>,
+    /// The most that any site has grown, and whether the list being read is left out.
+    most_growth: u64,
+    skips_sites: bool,
     state: State,
 }
 
@@ -142,20 +145,22 @@ impl<'a> Runs<'a> {
         self.stream.1.header.get_or_insert_default()
     }
 
-    /// Each list replaces the one before.
+    /// Each list replaces the one before, unless it is of trifles: in a full heap the leak itself no longer grows.
     fn growing_site(&mut self, stamp: &Stamp, rank: u64, site: &GrowingSite) {
         const MOST: usize = 20;
         let Some(index) = self.stream.1.run else { return };
-        let jvm = &mut self.runs[index].jvm;
+        let Run { jvm, most_growth, skips_sites, .. } = &mut self.runs[index];
         let uptime_s = jvm.uptime(stamp);
         let after = |moment: Option<Moment>| moment?.until(stamp, uptime_s);
         if after(self.options.since).is_some_and(|after| after < 0.0) || after(self.options.until) > Some(0.0) {
             return;
         }
         if rank == 1 {
-            jvm.growing_sites.clear();
+            *most_growth = site.growth_bytes.max(*most_growth);
+            *skips_sites = site.growth_bytes < *most_growth / 50;
+            jvm.growing_sites.retain(|_| *skips_sites);
         }
-        if jvm.growing_sites.len() < MOST {
+        if !*skips_sites && jvm.growing_sites.len() < MOST {
             jvm.growing_sites.push(GrowingSite { uptime_s, ..site.clone() });
         }
     }

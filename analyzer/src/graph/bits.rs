@@ -1,5 +1,12 @@
 //! A set of indexes, at one bit each.
 
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rayon::prelude::*;
+
+use crate::store::CHUNK;
+
 #[derive(Clone)]
 pub struct Bits(Vec<u64>);
 
@@ -31,6 +38,37 @@ impl Bits {
             self.set(index);
         }
         new
+    }
+
+    /// Whether `index` was a member.
+    pub fn remove(&mut self, index: usize) -> bool {
+        let was = self.has(index);
+        self.unset(index);
+        was
+    }
+
+    /// `fill` gets each chunk's number, and sets the words of its indexes.
+    pub fn by_chunk(count: usize, fill: impl Fn(usize, &mut [u64]) + Sync) -> Self {
+        let mut bits = Self::new(count);
+        bits.0.par_chunks_mut(CHUNK / 64).enumerate().for_each(|(chunk, words)| fill(chunk, words));
+        bits
+    }
+
+    /// `chunks` are in order.
+    pub fn only_chunks(&self, chunks: &[usize]) -> Self {
+        Self::by_chunk(64 * self.0.len(), |chunk, words| {
+            if chunks.binary_search(&chunk).is_ok() {
+                words.copy_from_slice(&self.0[chunk * (CHUNK / 64)..][..words.len()]);
+            }
+        })
+    }
+
+    pub fn has_any_in(&self, chunk: usize) -> bool {
+        self.0[chunk * (CHUNK / 64)..].iter().take(CHUNK / 64).any(|&word| word != 0)
+    }
+
+    pub fn remove_all(&mut self, others: &Self) {
+        self.0.iter_mut().zip(&others.0).for_each(|(word, other)| *word &= !other);
     }
 
     pub fn clear(&mut self) {
@@ -71,22 +109,27 @@ fn ones(at: usize, mut word: u64) -> impl Iterator<Item = usize> {
     })
 }
 
-/// A set that numbers its members densely, in order.
-pub struct Ranked {
-    pub bits: Bits,
-    before: Vec<u32>,
-}
+/// A set that many threads add to.
+pub struct SharedBits(Vec<AtomicU64>);
 
-impl Ranked {
+impl SharedBits {
     pub fn new(bits: Bits) -> Self {
-        let before =
-            bits.0.iter().scan(0, |sum, word| Some(std::mem::replace(sum, *sum + word.count_ones()))).collect();
-        Self { bits, before }
+        Self(bits.0.into_iter().map(AtomicU64::new).collect())
     }
 
     #[inline(always)]
-    pub fn rank(&self, index: usize) -> Option<usize> {
-        let (word, bit) = (self.bits.0[index / 64], 1 << (index % 64));
-        (word & bit != 0).then(|| (self.before[index / 64] + (word & (bit - 1)).count_ones()) as usize)
+    pub fn has(&self, index: usize) -> bool {
+        self.0[index / 64].load(Relaxed) >> (index % 64) & 1 != 0
+    }
+
+    #[inline(always)]
+    pub fn set(&self, index: usize) {
+        if !self.has(index) {
+            self.0[index / 64].fetch_or(1 << (index % 64), Relaxed);
+        }
+    }
+
+    pub fn finish(self) -> Bits {
+        Bits(self.0.into_iter().map(AtomicU64::into_inner).collect())
     }
 }

@@ -1,5 +1,6 @@
 //! The second pass over the heap, on all cores: each object's columns, and its references.
 
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -9,11 +10,12 @@ use rjvm_hprof::read::Shape;
 use rustc_hash::FxHashMap;
 
 use super::addresses::{AddressMap, Marks};
+use super::bits::Bits;
 use super::model::{Root, Slot, Thread};
 use crate::dump::classes::{ClassId, Classes};
 use crate::dump::items::{Items, Span};
 use crate::dump::source::Source;
-use crate::memory::{Array, Memory, prefetch};
+use crate::memory::{Array, Memory, Shelf, Shelved, prefetch};
 use crate::store::packed::Packed;
 use crate::store::writer::Writer;
 use crate::store::{CHUNK, ColumnId};
@@ -24,23 +26,28 @@ const CHANGED: &str = "the dump changed while it was being read";
 /// The references, in compressed sparse rows. Offsets count from the start of an object's chunk, so that they
 /// take 4 bytes though there may be more than 2^32 references.
 pub struct Edges {
-    starts: Vec<usize>,
-    ends: Array<u32>,
-    targets: Array<u32>,
+    rows: Successors,
     slots: Array<u8>,
 }
 
-impl Edges {
-    pub fn objects(&self) -> usize {
-        self.ends.len()
+/// References without their slots.
+pub struct Successors {
+    starts: Vec<usize>,
+    ends: Array<u32>,
+    targets: Array<u32>,
+}
+
+impl Successors {
+    #[inline(always)]
+    fn range(&self, object: usize) -> Range<usize> {
+        let base = self.starts[object / CHUNK];
+        let start = if object.is_multiple_of(CHUNK) { 0 } else { self.ends[object - 1] };
+        base + start as usize..base + self.ends[object] as usize
     }
 
     #[inline(always)]
-    pub fn of(&self, object: usize) -> (&[u32], &[u8]) {
-        let base = self.starts[object / CHUNK];
-        let start = if object.is_multiple_of(CHUNK) { 0 } else { self.ends[object - 1] };
-        let range = base + start as usize..base + self.ends[object] as usize;
-        (&self.targets[range.clone()], &self.slots[range])
+    pub fn of(&self, object: usize) -> &[u32] {
+        &self.targets[self.range(object)]
     }
 
     /// Every so many of the offsets: few enough to stay in the cache.
@@ -58,38 +65,88 @@ impl Edges {
             let guess = self.starts[object / CHUNK]
                 + low as usize
                 + high.saturating_sub(low) as usize * (before % LANDMARK) / LANDMARK;
-            prefetch(&self.targets, guess);
-            prefetch(&self.slots, guess);
-        }
-    }
-
-    pub fn counts_by_chunk(&self) -> Vec<u32> {
-        self.ends.chunks(CHUNK).map(|ends| ends[ends.len() - 1]).collect()
-    }
-
-    /// Passes on the source, target and slot of every reference.
-    #[inline(always)]
-    pub fn for_each(&self, mut visit: impl FnMut(usize, usize, Slot)) {
-        for (chunk, ends) in self.ends.chunks(CHUNK).enumerate() {
-            let (targets, slots) = (&self.targets[self.starts[chunk]..], &self.slots[self.starts[chunk]..]);
-            let mut edge = 0;
-            for (at, &end) in ends.iter().enumerate() {
-                while edge < end as usize {
-                    visit(chunk * CHUNK + at, targets[edge] as usize, Slot(slots[edge]));
-                    edge += 1;
-                }
-            }
+            prefetch(&self.targets, guess.wrapping_sub(2));
+            prefetch(&self.targets, guess + 6);
         }
     }
 }
 
+impl Edges {
+    pub fn objects(&self) -> usize {
+        self.rows.ends.len()
+    }
+
+    pub fn count(&self) -> usize {
+        self.counts_by_chunk().into_iter().map(|count| count as usize).sum()
+    }
+
+    #[inline(always)]
+    pub fn of(&self, object: usize) -> (&[u32], &[u8]) {
+        let range = self.rows.range(object);
+        (&self.rows.targets[range.clone()], &self.slots[range])
+    }
+
+    /// The ends, targets and slots of one chunk of objects.
+    pub fn chunk(&self, chunk: usize) -> (&[u32], &[u32], &[u8]) {
+        let ends = &self.rows.ends[chunk * CHUNK..((chunk + 1) * CHUNK).min(self.objects())];
+        let range = self.rows.starts[chunk]..self.rows.starts[chunk] + ends[ends.len() - 1] as usize;
+        (ends, &self.rows.targets[range.clone()], &self.slots[range])
+    }
+
+    /// Keeps, in place, the references of `sources` that pass `keep`. Other objects' are left undefined.
+    pub fn narrow(self, sources: &Bits, keep: impl Fn(usize, usize, Slot) -> bool + Sync) -> Successors {
+        let Self { mut rows, slots } = self;
+        let mut chunks: Vec<_> = rows.ends.chunks_mut(CHUNK).zip(&rows.starts).enumerate().collect();
+        chunks.sort_by_key(|(_, (ends, start))| (**start, ends[ends.len() - 1]));
+        let mut rest = &mut rows.targets[..];
+        let chunks = chunks.into_iter().map(|(chunk, (ends, &start))| {
+            let targets = rest.split_off_mut(..ends[ends.len() - 1] as usize).expect("the chunks lie end to end");
+            (chunk, ends, targets, &slots[start..])
+        });
+        let chunks: Vec<_> = chunks.filter(|chunk| sources.has_any_in(chunk.0)).collect();
+        chunks.into_par_iter().for_each(|(chunk, ends, targets, slots)| {
+            let (mut read, mut kept) = (0, 0);
+            for (source, end) in (chunk * CHUNK..).zip(ends) {
+                let all = std::mem::replace(&mut read, *end as usize)..*end as usize;
+                for at in if sources.has(source) { all } else { 0..0 } {
+                    let target = targets[at];
+                    targets[kept] = target;
+                    kept += usize::from(keep(source, target as usize, Slot(slots[at])));
+                }
+                *end = kept as u32;
+            }
+        });
+        rows
+    }
+
+    pub fn counts_by_chunk(&self) -> Vec<u32> {
+        self.rows.ends.chunks(CHUNK).map(|ends| ends[ends.len() - 1]).collect()
+    }
+
+    pub fn all_targets(&self) -> &[u32] {
+        &self.rows.targets[..self.count()]
+    }
+}
+
 /// A column that later phases read again, left packed.
-pub struct Kept(pub Vec<Arc<Packed>>);
+pub struct Kept {
+    shelf: Shelf,
+    chunks: Vec<Shelved>,
+}
 
 impl Kept {
     #[inline(always)]
+    pub fn chunk(&self, chunk: usize) -> Packed<&[u8]> {
+        Packed::from_bytes(self.shelf.get(&self.chunks[chunk]))
+    }
+
+    pub fn chunks(&self) -> impl Iterator<Item = Packed<&[u8]>> {
+        (0..self.chunks.len()).map(|chunk| self.chunk(chunk))
+    }
+
+    #[inline(always)]
     pub fn get(&self, object: usize) -> u64 {
-        self.0[object / CHUNK].get(object % CHUNK)
+        self.chunk(object / CHUNK).get(object % CHUNK)
     }
 }
 
@@ -206,6 +263,7 @@ impl Linker<'_> {
         let (mut ends, mut targets, mut slots) = (memory.zeroed(objects), memory.zeroed(most), memory.zeroed(most));
         let free = Mutex::new((0, &mut targets[..], &mut slots[..]));
         let spare = Mutex::new(Vec::new());
+        let shelves = [(); 2].map(|()| memory.shelf(9 * (objects + CHUNK)));
         let chunks = ends.par_chunks_mut(CHUNK).enumerate().with_max_len(1).map(|(chunk, ends)| {
             let mut rows: Rows = spare.lock().unwrap().pop().unwrap_or_default();
             rows.clear();
@@ -218,8 +276,9 @@ impl Linker<'_> {
             let (targets, slots) = room.context(CHANGED)?;
             targets.copy_from_slice(&rows.targets);
             slots.copy_from_slice(&rows.slots);
-            let stored =
-                (start, self.store_chunk(chunk as u64, ends, &rows), rows.trace.iter().any(|&trace| trace > 1));
+            let (class, shallow) = self.store_chunk(chunk as u64, ends, &rows);
+            let kept = (shelves[0].put(class.bytes().into()), shelves[1].put(shallow.bytes().into()));
+            let stored = (start, kept, rows.trace.iter().any(|&trace| trace > 1));
             if count <= 16 * CHUNK {
                 spare.lock().unwrap().push(rows);
             }
@@ -228,8 +287,10 @@ impl Linker<'_> {
         let chunks = chunks.collect::<Result<Vec<_>>>()?;
         let has_allocation_traces = chunks.iter().any(|chunk| chunk.2);
         let (starts, (class, shallow)) = chunks.into_iter().map(|chunk| (chunk.0, chunk.1)).unzip();
-        let edges = Edges { starts, ends, targets, slots };
-        Ok(Linked { edges, class: Kept(class), shallow: Kept(shallow), has_allocation_traces })
+        let edges = Edges { rows: Successors { starts, ends, targets }, slots };
+        let [classes, sizes] = shelves;
+        let (class, shallow) = (Kept { shelf: classes, chunks: class }, Kept { shelf: sizes, chunks: shallow });
+        Ok(Linked { edges, class, shallow, has_allocation_traces })
     }
 
     fn plans(&self) -> Vec<Plan> {
@@ -326,6 +387,9 @@ impl Linker<'_> {
                 rows.targets.extend(implied.1[source].iter().map(|edge| edge.0));
                 rows.slots.extend(implied.1[source].iter().map(|edge| edge.1.0));
                 with_implied = later;
+            }
+            if rows.unresolved.len() >= 4096 {
+                rows.resolve(map);
             }
             *end = rows.slots.len() as u32;
         }

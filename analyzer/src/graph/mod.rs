@@ -7,6 +7,7 @@ mod addresses;
 pub mod bits;
 mod dominators;
 pub mod edges;
+mod hub;
 pub mod model;
 pub mod owners;
 mod referrers;
@@ -29,7 +30,7 @@ use crate::memory::Memory;
 use crate::progress::Progress;
 use crate::store::writer::Writer;
 use crate::store::{ColumnId, location};
-use crate::{memory, sql};
+use crate::{memory, platform, sql};
 use addresses::{AddressMap, Addresses};
 use edges::{Linked, Linker};
 use model::{Facts, ObjectId, Root, RootKind};
@@ -71,6 +72,7 @@ pub fn build(input: Input, path: &Path, writer: &Writer, settings: &Settings, pr
     let loaders: Vec<ObjectId> = classes.iter().map(|(_, class)| ObjectId(map.object(class.loader))).collect();
     let orphans: Vec<u32> = census.class_value_maps.iter().map(|&address| map.object(address)).collect();
     drop(map);
+    platform::release_free_memory();
 
     progress.phase(45, "finding root paths");
     let roots_assumed = outline.truncated || census.roots.is_empty() || !census.skipped.is_empty();
@@ -91,20 +93,23 @@ pub fn build(input: Input, path: &Path, writer: &Writer, settings: &Settings, pr
     let edges_by_chunk = edges.counts_by_chunk();
 
     progress.phase(60, "finding dominators");
-    let ((mut far, ((shared, referrers), tallies)), (order, owners)) = rayon::join(
+    let survey = dominators::Survey::new(&tree, &roots);
+    let referrers = Referrers::store(&memory, writer, &edges, &tree, |lists| survey.add(lists))?;
+    platform::release_free_memory();
+    let order = search::top_down(&memory, &tree.parent);
+    let (mut far, (owners, tallies)) = rayon::join(
         || {
-            let referrers = Referrers::new(&memory, &edges, &tree);
+            let (core, successors) = survey.finish(&memory, edges, &order);
+            core.solve(&memory, writer, successors, &referrers, &tree)
+        },
+        || {
             let store_and_count = || {
                 writer.column(ColumnId::Level, &tree.level);
                 writer.column(ColumnId::Parent, &tree.parent);
-                (referrers.store(writer), retained::tally(classes.count(), &class, &shallow, &tree.level))
+                retained::tally(classes.count(), &class, &shallow, &tree.level)
             };
-            rayon::join(|| dominators::solve(&memory, edges, &tree, &referrers, &roots), store_and_count)
-        },
-        || {
-            let order = search::top_down(&memory, &tree.parent);
-            let owners = owners::build(&memory, writer, &classes, (&class, &shallow), &tree, &order);
-            (order, owners)
+            let owners = || owners::build(&memory, writer, &classes, (&class, &shallow), &tree, &order);
+            rayon::join(owners, store_and_count)
         },
     );
 
@@ -167,8 +172,7 @@ pub fn build(input: Input, path: &Path, writer: &Writer, settings: &Settings, pr
         objects,
         edges_by_chunk,
         addresses,
-        shared,
-        referrers,
+        referrers_by_chunk: referrers.counts,
         far: far.len(),
     };
     writer.summary("facts", &facts);
@@ -194,7 +198,7 @@ fn plan_memory(objects: u64, most_references: u64, path: &Path, settings: &Setti
 fn assume_class_and_thread_roots(classes: &Classes, class: &edges::Kept, roots: &mut Vec<Root>) {
     let is_thread = classes.extending(&["java.lang.Thread"]);
     let mut assumed: Vec<u32> = classes.dumped().map(|(id, _)| id.0).collect();
-    for (first, chunk) in (0..).step_by(crate::store::CHUNK).zip(&class.0) {
+    for (first, chunk) in (0..).step_by(crate::store::CHUNK).zip(class.chunks()) {
         chunk.for_each(|at, class| assumed.extend(is_thread[class as usize].then_some(first + at as u32)));
     }
     assumed.retain(|&object| roots.binary_search_by_key(&object, |root| root.object.0).is_err());

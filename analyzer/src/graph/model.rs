@@ -222,7 +222,6 @@ pub struct Facts {
     pub objects: usize,
     pub edges_by_chunk: Vec<u32>,
     pub addresses: usize,
-    pub shared: usize,
-    pub referrers: usize,
+    pub referrers_by_chunk: Vec<u32>,
     pub far: usize,
 }

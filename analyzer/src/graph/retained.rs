@@ -26,8 +26,8 @@ pub fn units<T: bytemuck::Pod + Send>(
     narrow: fn(u64) -> T,
 ) -> Array<T> {
     let mut sizes = memory.zeroed::<T>(objects);
-    let chunks = sizes.par_chunks_mut(CHUNK).zip(&shallow.0);
-    chunks.for_each(|(sizes, shallow)| shallow.for_each(|at, bytes| sizes[at] = narrow(bytes / 8)));
+    let chunks = sizes.par_chunks_mut(CHUNK).enumerate();
+    chunks.for_each(|(chunk, sizes)| shallow.chunk(chunk).for_each(|at, bytes| sizes[at] = narrow(bytes / 8)));
     sizes
 }
 
@@ -57,9 +57,13 @@ fn largest<T: Copy + Ord>(sizes: &[T], dominator: &[u32], level: &[u8], wide: &[
     wide.iter().for_each(|object| is_wide.set(object.index()));
     let positions: FxHashMap<u32, usize> = wide.iter().enumerate().map(|(at, object)| (object.0, at)).collect();
     let mut lists = vec![(0, BinaryHeap::new()); wide.len()];
+    let mut last = (u32::MAX, 0);
     for (object, &above) in dominator.iter().enumerate().skip(1) {
         if is_wide.has(above as usize) && level[object] != Reachability::Unreachable as u8 {
-            let (children, kept) = &mut lists[positions[&above]];
+            if above != last.0 {
+                last = (above, positions[&above]);
+            }
+            let (children, kept) = &mut lists[last.1];
             *children += 1;
             let entry = (Reverse(sizes[object]), object as u32);
             if kept.len() < LISTED {
@@ -76,7 +80,7 @@ fn largest<T: Copy + Ord>(sizes: &[T], dominator: &[u32], level: &[u8], wide: &[
 pub fn tally(classes: usize, class: &Kept, shallow: &Kept, level: &[u8]) -> Vec<Tally> {
     const LEVELS: usize = Reachability::ALL.len();
     let mut amounts = vec![Amount::default(); classes * LEVELS];
-    for ((class, shallow), level) in class.0.iter().zip(&shallow.0).zip(level.chunks(CHUNK)) {
+    for ((class, shallow), level) in class.chunks().zip(shallow.chunks()).zip(level.chunks(CHUNK)) {
         class.for_each(|at, class| {
             amounts[usize::from(level[at]) * classes + class as usize] += Amount::one(shallow.get(at))
         });

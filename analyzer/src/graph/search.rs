@@ -142,7 +142,7 @@ impl Search<'_> {
     fn assume_roots(&mut self, current: &mut Frontier, roots: &mut Vec<Root>) {
         let objects = self.edges.objects();
         let mut referred = Bits::new(objects);
-        self.edges.for_each(|_, target, _| referred.set(target));
+        self.edges.all_targets().iter().for_each(|&target| referred.set(target as usize));
         for object in referred.others(objects).filter(|&object| !self.seen.has(object)).collect::<Vec<_>>() {
             roots.push(Root::plain(object as u32, RootKind::Assumed));
             self.root(object as u32);

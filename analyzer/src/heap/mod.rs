@@ -107,10 +107,17 @@ pub struct Columns {
     /// Targets and slots, by chunk of objects.
     edges: Vec<(Column, Column)>,
     by_address: Column,
-    pub shared: Column,
-    referrer_end: Column,
-    referrer: Column,
+    pub referrer_end: Column,
+    /// By chunk of objects.
+    pub referrers: Vec<Column>,
     far: Column,
+}
+
+/// An object's part of its chunk's references or referrers.
+#[inline]
+fn span(ends: &Column, object: ObjectId) -> std::ops::Range<usize> {
+    let start = if object.index().is_multiple_of(CHUNK) { 0 } else { ends.get(object.index() - 1) };
+    start as usize..ends.get(object.index()) as usize
 }
 
 impl Heap {
@@ -145,6 +152,7 @@ impl Heap {
         }
         graph::build(input, database, &writer, settings, &progress)?;
         writer.finish(fingerprint, number)?;
+        crate::platform::release_free_memory();
         Self::new(path, find().context("cannot read back the dump's database")?, files, Some(source), settings)
     }
 
@@ -181,9 +189,11 @@ impl Heap {
             edge_end: by_object(ColumnId::EdgeEnd),
             edges: edges.collect(),
             by_address: sized(ColumnId::ByAddress, facts.addresses),
-            shared: sized(ColumnId::Shared, facts.shared),
-            referrer_end: sized(ColumnId::ReferrerEnd, facts.shared),
-            referrer: sized(ColumnId::Referrer, facts.referrers),
+            referrer_end: by_object(ColumnId::ReferrerEnd),
+            referrers: (0..)
+                .zip(&facts.referrers_by_chunk)
+                .map(|(chunk, &count)| Column::new(&store, ColumnId::Referrer, first_edge_key(chunk), count as usize))
+                .collect(),
             far: sized(ColumnId::Far, facts.far),
         };
         let (roots, stacks, owners, roles, big_endian) = Default::default();
@@ -321,28 +331,18 @@ impl Heap {
     /// All but the first `skipped` of [`Self::edges`].
     #[inline]
     pub fn edges_from(&self, object: ObjectId, skipped: usize) -> impl ExactSizeIterator<Item = (ObjectId, Slot)> + '_ {
-        let (index, ends) = (object.index(), &self.columns.edge_end);
-        let start = if index.is_multiple_of(CHUNK) { 0 } else { ends.get(index - 1) };
-        let (targets, slots) = &self.columns.edges[index / CHUNK];
-        (start as usize + skipped..ends.get(index) as usize)
-            .map(|at| (ObjectId(targets.get(at) as u32), Slot(slots.get(at) as u8)))
+        let ((targets, slots), all) =
+            (&self.columns.edges[object.index() / CHUNK], span(&self.columns.edge_end, object));
+        (all.start + skipped..all.end).map(|at| (ObjectId(targets.get(at) as u32), Slot(slots.get(at) as u8)))
     }
 
     /// The objects that refer to this one, once each.
     pub fn referrers(&self, object: ObjectId) -> impl Iterator<Item = ObjectId> + '_ {
-        let shared = &self.columns.shared;
-        let rank = shared.partition_point(|other| other < object.0.into());
-        let listed = rank < shared.count() && shared.get(rank) == u64::from(object.0);
-        let only = if listed { None } else { self.parent(object) };
-        listed.then(|| self.referrers_of_shared(rank)).into_iter().flatten().chain(only)
-    }
-
-    /// By the object's position in the column `shared`.
-    pub fn referrers_of_shared(&self, rank: usize) -> impl Iterator<Item = ObjectId> + '_ {
-        let (ends, mut last) = (&self.columns.referrer_end, 0);
-        let range = if rank == 0 { 0 } else { ends.get(rank - 1) }..ends.get(rank);
-        let sources = range.map(|at| self.columns.referrer.get(at as usize) as u32);
-        sources.filter(move |&source| std::mem::replace(&mut last, source) != source).map(ObjectId)
+        let (listed, mut last) = (&self.columns.referrers[object.index() / CHUNK], 0);
+        let range = if listed.count() == 0 { 0..0 } else { span(&self.columns.referrer_end, object) };
+        let only = range.is_empty().then(|| self.parent(object)).flatten();
+        let sources = range.map(|at| listed.get(at) as u32);
+        sources.filter(move |&source| std::mem::replace(&mut last, source) != source).map(ObjectId).chain(only)
     }
 
     /// The strongest reference from `source` to `target`, which it must have.

@@ -5,6 +5,7 @@ use std::ops::Index;
 use super::Heap;
 use super::collections::Role;
 use super::values::Label;
+use crate::graph::bits::Bits;
 use crate::graph::model::{ObjectId, Slot};
 use crate::graph::owners::OwnerNode;
 use crate::store::CHUNK;
@@ -129,6 +130,14 @@ impl Heap {
     #[inline]
     pub fn owner(&self, object: ObjectId) -> NodeId {
         self.columns.owner.get(object.index()) as usize
+    }
+
+    /// The objects of the nodes that are `wanted`.
+    pub fn objects_of(&self, wanted: &[bool]) -> Bits {
+        Bits::by_chunk(self.facts.objects, |chunk, words| {
+            let nodes = self.columns.owner.chunk(chunk);
+            nodes.for_each(|at, node| words[at / 64] |= u64::from(wanted[node as usize]) << (at % 64));
+        })
     }
 
     /// All of a node's objects in a few chunks of the heap, in order: at least `wanted`, if it has so many.

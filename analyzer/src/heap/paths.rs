@@ -75,7 +75,11 @@ impl Heap {
         if self.reachability(object) == Reachability::Unreachable {
             return Vec::new();
         }
-        let mut chain: Vec<_> = std::iter::successors(Some(object), |&below| self.parent(below)).collect();
+        let (mut chain, mut parent, mut link) = (Vec::new(), self.columns.parent.cursor(), object);
+        while link != ObjectId::NONE {
+            chain.push(link);
+            link = ObjectId(parent(link.index()) as u32);
+        }
         chain.reverse();
         chain
     }
@@ -87,7 +91,10 @@ impl Heap {
 
     /// `chain` starts at a root, and each of its objects refers to the next.
     pub fn fold(&self, chain: &[ObjectId]) -> Option<Path> {
-        let hops = self.without_repeats(chain);
+        self.fold_at(chain, &self.without_repeats(chain))
+    }
+
+    fn fold_at(&self, chain: &[ObjectId], hops: &[usize]) -> Option<Path> {
         let slots: Vec<Slot> = hops
             .iter()
             .map(|&at| if at == 0 { Slot::ROOT } else { self.slot_between(chain[at - 1], chain[at]) })
@@ -164,12 +171,16 @@ impl Heap {
 
     /// The positions in `chain` that are left when each run of a repeating pattern of classes is cut to its ends.
     fn without_repeats(&self, chain: &[ObjectId]) -> Vec<usize> {
-        let classes: Vec<u32> =
-            chain.iter().map(|&o| self.as_class(o).map_or_else(|| self.class_id(o).0, |class| !class.0)).collect();
         let (mut kept, mut at) = (Vec::new(), 0);
         while at < chain.len() {
             let run = |period: usize| {
-                classes[at..].iter().zip(classes[at..].iter().skip(period)).take_while(|(a, b)| a == b).count()
+                let (mut class_id, mut last) = (self.columns.class.cursor(), [0; 8]);
+                let repeats = |&(number, &object): &(usize, &ObjectId)| {
+                    let class = self.as_class(object).map_or_else(|| class_id(object.index()) as u32, |class| !class.0);
+                    last[number % 8] = class;
+                    number < period || last[(number - period) % 8] == class
+                };
+                chain[at..].iter().enumerate().take_while(repeats).count().saturating_sub(period)
             };
             let repeating = (1..=6).map(|period| (period, run(period) / period)).find(|&(_, repeats)| repeats >= 3);
             let (period, repeats) = repeating.unwrap_or((1, 1));
@@ -196,12 +207,12 @@ impl Heap {
         const REFERRERS: usize = 64;
         const DEPTH: usize = 3;
         let first = self.chain(target);
-        let mut paths: Vec<Path> = self.fold(&first).into_iter().collect();
+        let hops = self.without_repeats(&first);
+        let mut paths: Vec<Path> = self.fold_at(&first, &hops).into_iter().collect();
         let mut shapes: FxHashSet<_> = paths.iter().map(Path::shape).collect();
         // The objects met, each with the next towards the first path or else its position on it.
         let mut onward: FxHashMap<ObjectId, Result<ObjectId, usize>> = FxHashMap::default();
-        let mut pending: VecDeque<_> =
-            self.without_repeats(&first).into_iter().rev().map(|at| (first[at], Err(at), 0)).collect();
+        let mut pending: VecDeque<_> = hops.into_iter().rev().map(|at| (first[at], Err(at), 0)).collect();
         // A folded path is cheap, but a chain of millions is not.
         let mut budget = 200_000 + 2 * first.len();
         while let Some((object, next, depth)) = pending.pop_front().filter(|_| paths.len() < count) {

@@ -68,10 +68,12 @@ impl Timeline {
         Some(Self { now_s, epoch_s: heap[0].until_s - heap[0].uptime_s, last_straw })
     }
 
-    pub fn age(&self, births: &[Birth]) -> Option<Age> {
+    /// `was_adding` says that memory ran out in a method that allocates the pile.
+    pub fn age(&self, births: &[Birth], was_adding: bool) -> Option<Age> {
         let (now, from_s, to_s) = (self.now_s, time_of(births, 0.02)?, time_of(births, 0.98)?);
-        // In a full heap a leak slows to a trickle, but it is still what takes the room.
-        let takes_the_rest = self.last_straw.is_some_and(|all| born_after(births, 0.75 * now) > all / 4.0);
+        // In a full heap a leak slows to a trickle or stalls, but it is still what takes the room.
+        let takes_the_rest =
+            was_adding || self.last_straw.is_some_and(|all| born_after(births, 0.75 * now) > all / 4.0);
         let pattern = if now - to_s >= (to_s - from_s).max(now / 4.0).max(LEAST_QUIET_S) && !takes_the_rest {
             Pattern::FilledOnce
         } else if from_s >= now * 2.0 / 3.0 && to_s - from_s <= LONGEST_REQUEST_S.max(2.0 * self.epoch_s) {

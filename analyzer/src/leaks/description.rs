@@ -2,8 +2,8 @@
 
 use super::piles::{Form, Pile, Survey};
 use super::{Age, Candidate, Finding, Kind, Pattern, Suspect, ownership};
-use crate::analysis::by_class;
-use crate::analysis::sites::{Birth, Group, Site};
+use crate::analysis::sites::{Birth, Group, Site, is_own_line};
+use crate::analysis::{by_class, threads};
 use crate::graph::model::{ObjectId, Reachability, RootKind};
 use crate::heap::Heap;
 use crate::heap::owner_tree::NodeId;
@@ -69,8 +69,17 @@ pub(super) fn describe(survey: &Survey, finding: &Finding, co_owners: &[Pile], c
     });
 
     let (allocated_at, births) = origins(survey, finding, &members);
+    let failed_in =
+        threads::failing(heap).and_then(|thread| heap.stacks().trace(thread.trace).find(|frame| is_own_line(frame)));
+    let mut lines =
+        allocated_at.iter().filter(|site| 20 * site.bytes >= retained_bytes).filter_map(|site| site.frames.first());
+    let was_adding = failed_in
+        .is_some_and(|failed| lines.any(|line| (&line.class, &line.method) == (&failed.class, &failed.method)));
     // One array that is replaced as it grows is only as old as its last copy.
-    let age = survey.timeline.filter(|_| pile.form != Form::Lump || nodes.is_empty()).and_then(|run| run.age(&births));
+    let age = survey
+        .timeline
+        .filter(|_| pile.form != Form::Lump || nodes.is_empty())
+        .and_then(|run| run.age(&births, was_adding));
     let (kind, detail) = match age {
         Some(age) if finding.kind == Kind::Spike && age.outlasts_a_request() => (Kind::Collection, ""),
         Some(Age { pattern: Pattern::Burst, .. }) if finding.kind.is_plain() && stack_holder.is_some() => {

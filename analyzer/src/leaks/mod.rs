@@ -16,7 +16,7 @@ use std::cmp::Reverse;
 
 use serde::{Deserialize, Serialize};
 
-use crate::analysis::sites::{Allocations, Birth, Site};
+use crate::analysis::sites::{Allocations, Birth, Site, is_own_line};
 use crate::analysis::{ClassAmount, compare, threads};
 
 use crate::graph::model::{Frame, ObjectId, Reachability};
@@ -76,7 +76,7 @@ impl Suspect {
 
     /// The application's line that allocated most of it.
     pub fn allocating_line(&self) -> Option<&Frame> {
-        self.allocated_at.first()?.frames.first().filter(|frame| frame.is_application())
+        self.allocated_at.first()?.frames.first().filter(|frame| is_own_line(frame))
     }
 }
 

@@ -71,29 +71,20 @@ pub fn retained(survey: &Survey, tops: &[NodeId], members: &[bool]) -> u64 {
         }
     }
     // Otherwise take away whatever something outside also holds.
-    let (on_stack, shared) = (survey.on_stack(), &heap.columns.shared);
-    let may_escape = |object: ObjectId| {
-        let node = heap.owner(object);
-        members[node] && !tops.contains(&node)
-    };
-    let outside = |source: ObjectId| {
-        let node = heap.owner(source);
-        !members[node] && !on_stack[node]
-    };
-    let held_outside = (0..shared.count()).into_par_iter().with_min_len(CHUNK).filter_map(|rank| {
-        let object = Some(ObjectId(shared.get(rank) as u32)).filter(|&object| may_escape(object))?;
-        heap.referrers_of_shared(rank).any(|source| outside(source) && holds(heap, source, object)).then_some(object)
-    });
-    let (mut reached, mut escaped, mut lost): (Vec<_>, _, _) =
-        (held_outside.collect(), Bits::new(heap.facts.objects), 0);
+    let nodes = |test: &dyn Fn(NodeId) -> bool| heap.objects_of(&(0..members.len()).map(test).collect::<Vec<_>>());
+    let on_stack = survey.on_stack();
+    let mut inside = nodes(&|node| members[node] && !tops.contains(&node));
+    let outside = nodes(&|node| node != 0 && !members[node] && !on_stack[node]);
+    let chunks = (0..heap.columns.referrers.len()).into_par_iter().filter(|&chunk| inside.has_any_in(chunk));
+    let mut reached: Vec<_> = chunks.flat_map_iter(|chunk| held_from(heap, &outside, &inside, chunk)).collect();
+    let mut lost = 0;
     while !reached.is_empty() {
-        reached.retain(|object| escaped.insert(object.index()));
+        reached.retain(|object| inside.remove(object.index()));
         lost += reached.iter().map(|&object| heap.shallow(object)).sum::<u64>();
         let onward = |&object: &ObjectId| {
-            let fresh = |&(target, slot): &(ObjectId, Slot)| {
-                slot < Slot::LOCAL && !escaped.has(target.index()) && may_escape(target)
-            };
-            heap.edges(object).filter(fresh).map(|edge| edge.0)
+            heap.edges(object)
+                .filter(|&(target, slot)| slot < Slot::LOCAL && inside.has(target.index()))
+                .map(|edge| edge.0)
         };
         // Along a chain there is one object at a time, and waking another thread would be all of the cost.
         reached = if reached.len() < 1024 {
@@ -103,4 +94,30 @@ pub fn retained(survey: &Survey, tops: &[NodeId], members: &[bool]) -> u64 {
         };
     }
     owned - lost
+}
+
+/// The shared objects of a chunk that are among `targets`, and that one of `sources` holds.
+fn held_from(heap: &Heap, sources: &Bits, targets: &Bits, chunk: usize) -> Vec<ObjectId> {
+    let (referrers, mut held) = (&heap.columns.referrers[chunk], Vec::new());
+    if referrers.count() == 0 {
+        return held;
+    }
+    let (ends, mut at) = (heap.columns.referrer_end.chunk(chunk), 0);
+    for piece in 0..referrers.chunk_count() {
+        referrers.chunk(piece).for_each(|position, source| {
+            if sources.has(source as usize) {
+                while ends.get(at) as usize <= piece * CHUNK + position {
+                    at += 1;
+                }
+                let target = ObjectId((chunk * CHUNK + at) as u32);
+                if targets.has(target.index())
+                    && held.last() != Some(&target)
+                    && holds(heap, ObjectId(source as u32), target)
+                {
+                    held.push(target);
+                }
+            }
+        });
+    }
+    held
 }

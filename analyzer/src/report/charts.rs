@@ -3,14 +3,15 @@
 use maud::{Markup, html};
 
 use super::document::{Block, Cell, visible};
-use super::units::{bytes, seconds};
+use super::units::{bytes, count, seconds};
 use crate::analysis::dominators::{Dominators, Node};
 use crate::analysis::sites::Birth;
 use crate::gclog::{RunReport, Sample};
 
 const COLOURS: [&str; 8] = ["#3b7dd8", "#e07b39", "#3fa66b", "#c8559b", "#8a6fd1", "#c9a227", "#2aa3b3", "#d0564c"];
 const WIDTH: f64 = 1000.0;
-const QUARTERS: [f64; 5] = [0.0, 0.25, 0.5, 0.75, 1.0];
+const SIZES: [f64; 4] = [1.0, 1024.0, 1_048_576.0, 1_073_741_824.0];
+const TIMES: [f64; 4] = [1.0, 60.0, 3600.0, 86_400.0];
 
 /// Left, top, width, height.
 type Area = [f64; 4];
@@ -44,12 +45,21 @@ fn tiles(nodes: &[Node], mut total: u64, mut rest: Area, colour: usize) -> Marku
         drawn.push(html! { @if width >= 3.0 && height >= 3.0 {
             rect x=(short(x)) y=(short(y)) width=(short(width)) height=(short(height)) fill=(COLOURS[colour]) fill-opacity="0.2" { title { (label) } }
             @if height > 20.0 && width > 45.0 {
-                text x=(short(x + 5.0)) y=(short(y + 14.0)) { (label.chars().take((width / 7.5) as usize - 1).collect::<String>()) }
+                text x=(short(x + 5.0)) y=(short(y + 14.0)) { (shortened(&label, (width / 7.5) as usize - 1)) }
             }
-            @if height > 44.0 && width > 20.0 { (tiles(&node.children, size, [x + 4.0, y + 20.0, width - 8.0, height - 24.0], colour)) }
+            @if height > 44.0 && width > 20.0 {
+                (tiles(&node.children, size, [x + 4.0, y + 20.0, width - 8.0, height - 24.0], colour))
+                @if node.children.is_empty() && node.child_count > 1 && width > 150.0 {
+                    text x=(short(x + width / 2.0)) y=(short(y + height / 2.0 + 12.0)) text-anchor="middle" { (count(node.child_count, "small part")) }
+                }
+            }
         } });
     }
     html! { @for tile in drawn { (tile) } }
+}
+
+fn shortened(text: &str, room: usize) -> String {
+    if text.chars().count() <= room { text.into() } else { text.chars().take(room - 1).chain(['…']).collect() }
 }
 
 fn short(value: f64) -> String {
@@ -83,7 +93,7 @@ pub fn births(births: &[Birth], uptime_s: f64) -> Option<Block> {
                     title { (bytes(birth.bytes)) " from " (seconds(birth.uptime_s)) " to " (seconds(birth.until_s)) }
                 }
             }
-            @for part in QUARTERS { text x=(short(x(end * part))) y="118" text-anchor="middle" { (seconds(end * part)) } }
+            @for time in ticks(0.0, end, &TIMES) { text x=(short(x(time))) y="118" text-anchor="middle" { (seconds(time)) } }
         }
     } };
     Some(Block::Figure(figure, vec![Cell::from(caption + ":"), line.into()]))
@@ -96,7 +106,7 @@ struct Line {
     points: Vec<(f64, f64)>,
 }
 
-fn chart(title: &str, lines: &[Line], unit: fn(f64) -> String) -> Markup {
+fn chart(title: &str, lines: &[Line], units: &[f64], unit: fn(f64) -> String) -> Markup {
     let lines: Vec<_> = lines.iter().filter(|line| line.points.len() > 1).collect();
     let points = || lines.iter().flat_map(|line| &line.points);
     let (start, end) = points().fold((f64::MAX, 0.0_f64), |(start, end), point| (start.min(point.0), end.max(point.0)));
@@ -107,75 +117,86 @@ fn chart(title: &str, lines: &[Line], unit: fn(f64) -> String) -> Markup {
         figcaption.legend {
             span { b { (title) } }
             @for line in &lines {
-                span style={ "color:" (COLOURS[line.colour % COLOURS.len()]) } { (if line.dashes.is_empty() { "━ " } else { "┅ " }) (line.name) }
-                " "
+                span { svg viewBox="0 0 24 10" aria-hidden="true" { (line.draw("0,5 24,5")) } " " (line.name) } " "
             }
         }
         svg viewBox="0 0 1000 240" role="img" aria-label=(title) {
-            @for part in QUARTERS {
-                line.grid x1="70" x2="960" y1=(short(y(top * part))) y2=(short(y(top * part))) {}
-                text x="64" y=(short(y(top * part) + 4.0)) text-anchor="end" { (unit(top * part)) }
-                text x=(short(70.0 + 890.0 * part)) y="233" text-anchor="middle" { (seconds(start + (end - start) * part)) }
+            @for value in ticks(0.0, top, units) {
+                line.grid x1="70" x2="960" y1=(short(y(value))) y2=(short(y(value))) {}
+                text x="64" y=(short(y(value) + 4.0)) text-anchor="end" { (unit(value)) }
             }
+            @for time in ticks(start, end, &TIMES) { text x=(short(x(time))) y="233" text-anchor="middle" { (seconds(time)) } }
             @for line in &lines {
-                polyline stroke=(COLOURS[line.colour % COLOURS.len()]) stroke-dasharray=(line.dashes)
-                    points={ @for point in &line.points { (short(x(point.0))) "," (short(y(point.1))) " " } } {}
+                (line.draw(&line.points.iter().map(|point| format!("{:.0},{:.0} ", x(point.0), y(point.1))).collect::<String>()))
             }
         }
     } } }
 }
 
-/// The latest runs, on shared charts by uptime.
-pub fn gc(runs: &[RunReport]) -> Markup {
-    let runs = &runs[runs.len().saturating_sub(COLOURS.len())..];
-    let (mut memory, mut pauses, mut rates) = (Vec::new(), Vec::new(), Vec::new());
-    for (number, run) in runs.iter().enumerate() {
-        // One run has a colour for each line; several have one each.
-        let line = |name: &str, colour, dashes, points| match runs.len() {
-            1 => Line { name: name.into(), colour, dashes, points },
-            _ => Line { name: format!("run {}: {name}", run.run), colour: number, dashes, points },
-        };
-        let series = |value: fn(&Sample) -> Option<f64>| {
-            run.series.iter().filter_map(|sample| sample.uptime_s.zip(value(sample))).collect::<Vec<_>>()
-        };
-        memory.push(line("old generation", 0, "", series(|sample| sample.old_after_bytes.map(|bytes| bytes as f64))));
-        let floor = run.old_gen.floor.iter().filter_map(|point| Some((point.uptime_s?, point.live_bytes as f64)));
-        memory.push(line("live data", 4, "", floor.collect()));
-        memory.push(line(
-            "heap capacity",
-            2,
-            "2 4",
-            series(|sample| sample.heap_capacity_bytes.map(|bytes| bytes as f64)),
-        ));
-        memory.extend(trend(run).map(|points| line("trend to exhaustion", 7, "8 4", points)));
-        pauses.push(line("longest pause", 1, "", series(|sample| Some(sample.max_pause_s))));
-        let per_second = |change: fn(&Sample, &Sample) -> Option<u64>| {
-            let rate = |pair: &[Sample]| {
-                let (from, to) = pair[0].uptime_s.zip(pair[1].uptime_s).filter(|(from, to)| to - from > 1e-3)?;
-                Some((to, change(&pair[0], &pair[1])? as f64 / (to - from)))
-            };
-            run.series.windows(2).filter_map(rate).collect()
-        };
-        // In a thinned series a sample is several collections, and these differences would miss most of them.
-        if run.series.len() as u64 >= run.pauses / 2 {
-            rates.push(line(
-                "allocation",
-                4,
-                "",
-                per_second(|a, b| b.heap_before_bytes.checked_sub(a.heap_after_bytes)),
-            ));
-            rates.push(line(
-                "promotion",
-                5,
-                "8 4",
-                per_second(|a, b| b.old_after_bytes?.checked_sub(a.old_after_bytes?)),
-            ));
-        }
+impl Line {
+    fn draw(&self, points: &str) -> Markup {
+        html! { polyline stroke=(COLOURS[self.colour % COLOURS.len()]) stroke-dasharray=(self.dashes) points=(points) {} }
     }
+}
+
+/// A few values from `low` to `high` that are round in the largest of `units` that fits.
+fn ticks(low: f64, high: f64, units: &[f64]) -> impl Iterator<Item = f64> + use<> {
+    let unit = units.iter().copied().rfind(|&unit| 2.0 * unit <= high).unwrap_or(units[0]);
+    let least = ((high - low) / unit / 6.0).max(1e-3);
+    let power = 10_f64.powf(least.log10().floor());
+    let step = unit * power * [1.0, 2.0, 5.0].into_iter().find(|step| step * power >= least).unwrap_or(10.0);
+    (0..7).map(move |number| ((low / step).ceil() + f64::from(number)) * step).take_while(move |&tick| tick <= high)
+}
+
+fn series(run: &RunReport, value: fn(&Sample) -> Option<u64>) -> Vec<(f64, f64)> {
+    run.series.iter().filter_map(|sample| Some((sample.uptime_s?, value(sample)? as f64))).collect()
+}
+
+fn live(run: &RunReport) -> Vec<(f64, f64)> {
+    run.old_gen.floor.iter().filter_map(|point| Some((point.uptime_s?, point.live_bytes as f64))).collect()
+}
+
+/// The slope of a running total, over stretches long enough to even out single collections.
+fn per_second(run: &RunReport, total: fn(&Sample) -> Option<f64>) -> Vec<(f64, f64)> {
+    let points = run.series.iter().step_by(run.series.len().div_ceil(100).max(1));
+    let points: Vec<_> = points.filter_map(|sample| sample.uptime_s.zip(total(sample))).collect();
+    let apart = points.windows(2).filter(|pair| pair[1].0 - pair[0].0 > 1e-3);
+    apart.map(|pair| (pair[1].0, (pair[1].1 - pair[0].1) / (pair[1].0 - pair[0].0))).collect()
+}
+
+/// One run in full, or the latest of several with a line each.
+pub fn gc(runs: &[RunReport]) -> Markup {
+    let line = |name: &str, colour, dashes, points| Line { name: name.into(), colour, dashes, points };
+    let in_bytes = |title, lines: &[Line]| chart(title, lines, &SIZES, |value| bytes(value as u64));
+    let [run] = runs else {
+        let lines = runs[runs.len().saturating_sub(COLOURS.len())..].iter().enumerate().flat_map(|(colour, run)| {
+            let held = Some(live(run)).filter(|points| points.len() > 2);
+            let held = held.unwrap_or_else(|| series(run, |sample| Some(sample.heap_after_bytes)));
+            let trend = line(&format!("trend of run {}", run.run), colour, "8 4", trend(run).unwrap_or_default());
+            [line(&format!("run {}", run.run), colour, "", held), trend]
+        });
+        return in_bytes("Live data, by uptime", &lines.collect::<Vec<_>>());
+    };
+    let has_generations = run.series.iter().any(|sample| sample.old_after_bytes.is_some());
+    let memory = [
+        match has_generations {
+            true => line("old generation", 0, "", series(run, |sample| sample.old_after_bytes)),
+            false => line("heap", 0, "", series(run, |sample| Some(sample.heap_after_bytes))),
+        },
+        line("its capacity", 0, "2 4", series(run, |sample| sample.old_capacity_bytes)),
+        line("live data", 1, "", live(run)),
+        line("heap capacity", 2, "2 4", series(run, |sample| sample.heap_capacity_bytes)),
+        line("trend to exhaustion", 7, "8 4", trend(run).unwrap_or_default()),
+    ];
+    let pauses = run.series.iter().filter_map(|sample| Some((sample.uptime_s?, sample.max_pause_s)));
+    let rates = [
+        line("allocation", 4, "", per_second(run, |sample| Some(sample.allocated_bytes))),
+        line("promotion", 5, "8 4", per_second(run, |sample| sample.promoted_bytes)),
+    ];
     html! {
-        (chart("Memory after each collection", &memory, |value| bytes(value as u64)))
-        (chart("Pauses", &pauses, seconds))
-        (chart("Bytes a second", &rates, |value| bytes(value as u64)))
+        (in_bytes("Memory after each collection", &memory))
+        (chart("Pauses", &[line("longest pause", 3, "", pauses.collect())], &TIMES, seconds))
+        (in_bytes("Bytes a second", &rates))
     }
 }
 

@@ -24,6 +24,12 @@ pub fn page(title: &str, body: Markup) -> String {
     page.into_string() + "\n"
 }
 
+/// A row that only adds an indented line to the one above.
+fn is_continued(row: &[Cell]) -> bool {
+    row.split_last()
+        .is_some_and(|(last, others)| last.text.starts_with(' ') && others.iter().all(|cell| cell.text.is_empty()))
+}
+
 impl Document {
     pub fn html(&self, linker: Linker) -> Markup {
         let cell = |cell: &Cell| match cell.link.as_ref().zip(linker) {
@@ -35,14 +41,17 @@ impl Document {
                 @match block {
                     Block::Heading(title) => h2 { (visible(title)) },
                     Block::Paragraph(text) => p { (visible(text)) },
-                    Block::Callout(text) => p.callout { (visible(text)) },
+                    Block::Callout(text) => p.callout {
+                        @let (lead, rest) = text.split_at(text.find(". ").map_or(0, |end| end + 1));
+                        b { (visible(lead)) } (visible(rest))
+                    },
                     Block::Facts(facts) => dl { @for (name, value) in facts { dt { (name) } dd { (cell(value)) } } },
                     Block::Table(titles, rows) => .scroll { table {
                         thead { tr { @for title in titles {
                             th.number[title.starts_with('>')] { (visible(title.trim_start_matches('>'))) }
                         } } }
-                        tbody { @for row in rows { tr { @for (value, title) in row.iter().zip(titles) {
-                            td.number[title.starts_with('>')] { (cell(value)) }
+                        tbody { @for row in rows { tr.continued[is_continued(row)] { @for (value, title) in row.iter().zip(titles) {
+                            td.number[title.starts_with('>')].short[value.text.len() <= 20] { (cell(value)) }
                         } } } }
                     } },
                     Block::Lines(lines) => pre { @for line in lines { (cell(line)) "\n" } },

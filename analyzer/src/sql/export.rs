@@ -17,8 +17,9 @@ const BATCH: usize = 64;
 pub fn export(heap: &Arc<Heap>, file: &Path) -> Result<()> {
     let out = crate::store::connect(file, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
     let objects = Kind::Objects.columns().replacen("INTEGER", "INTEGER PRIMARY KEY", 1);
+    // Indexes are sorted in runs as large as the cache, and small runs stay in the CPU's.
     out.execute_batch(&format!(
-        "PRAGMA page_size = 16384; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -65536;
+        "PRAGMA page_size = 8192; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -1024;
          PRAGMA threads = 4; BEGIN;
          CREATE TABLE classes (id INTEGER PRIMARY KEY, name TEXT, super_id INTEGER, loader_id INTEGER, instance_bytes INTEGER);
          CREATE TABLE roots (object_id INTEGER, kind TEXT, thread TEXT, frame TEXT, thread_id INTEGER);

@@ -20,15 +20,15 @@ use serde::de::DeserializeOwned;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::failure::OrAbandon;
-use crate::memory::{self, Memory, Shelf};
-use packed::Packed;
+use crate::memory::{self, Memory, Shelf, Shelved};
+use packed::{BLOCK, Block, Packed};
 
 pub const CHUNK: usize = 1 << 16;
 
 /// "rjvm", in the header of every database of ours.
 const APPLICATION_ID: u32 = 0x726a_766d;
 /// Raise it when anything stored changes its form or its meaning.
-const FORMAT: u32 = 2;
+const FORMAT: u32 = 3;
 
 #[derive(Clone, Copy, Debug, Serialize, serde::Deserialize)]
 pub enum ColumnId {
@@ -55,10 +55,10 @@ pub enum ColumnId {
     Slot,
     /// Objects in the order of their addresses.
     ByAddress,
-    /// The objects that have a referrer besides their parent, in order.
-    Shared,
-    /// By shared object: the end of its referrers in `Referrer`.
+    /// By object, in the chunks that have any: the end of its referrers in its chunk of `Referrer`. An object whose
+    /// only referrer is its parent has none there.
     ReferrerEnd,
+    /// In pieces, like `Target`.
     Referrer,
     /// `dominator << 32 | object`, in order, for objects that their parent doesn't dominate, and for roots.
     Far,
@@ -79,15 +79,19 @@ pub struct Store {
     path: PathBuf,
     connection: Mutex<Connection>,
     stamp: String,
-    shelf: Option<Shelf>,
+    shelf: Shelf,
 }
 
 impl Store {
     /// The database at `path`, if it was built from this heap of this dump by this version.
     pub fn open(path: &Path, fingerprint: u64, heap: usize) -> Option<Self> {
         let connection = connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY).ok()?;
-        let store =
-            Self { path: path.into(), connection: connection.into(), stamp: stamp(fingerprint, heap), shelf: None };
+        let store = Self {
+            path: path.into(),
+            connection: connection.into(),
+            stamp: stamp(fingerprint, heap),
+            shelf: Shelf::default(),
+        };
         (store.try_summary::<String>("stamp").ok()?? == store.stamp).then_some(store)
     }
 
@@ -174,12 +178,7 @@ pub struct Column {
     /// Added to a chunk's number to make its key.
     first_key: u64,
     count: usize,
-    chunks: Box<[OnceLock<KeptChunk>]>,
-}
-
-enum KeptChunk {
-    InMemory(Vec<u8>),
-    Spilled(std::ops::Range<usize>),
+    chunks: Box<[OnceLock<Shelved>]>,
 }
 
 impl Column {
@@ -196,35 +195,34 @@ impl Column {
         self.chunks.len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, index: usize) -> u64 {
         let kept = self.chunks[index / CHUNK].get().unwrap_or_else(|| self.keep(index / CHUNK));
-        Packed::from_bytes(self.bytes(kept)).get(index % CHUNK)
+        Packed::from_bytes(self.store.shelf.get(kept)).get(index % CHUNK)
+    }
+
+    /// Returns a `get` that is faster where one index is mostly near the one before.
+    pub fn cursor(&self) -> impl FnMut(usize) -> u64 {
+        let (mut number, mut block) = (usize::MAX, Block::default());
+        move |index| {
+            if index / BLOCK != number {
+                number = index / BLOCK;
+                block = Block::of(self.store.shelf.get(self.keep(index / CHUNK)), index % CHUNK / BLOCK);
+            }
+            block.get(index % BLOCK)
+        }
     }
 
     #[cold]
-    fn keep(&self, chunk: usize) -> &KeptChunk {
-        self.chunks[chunk].get_or_init(|| {
-            let bytes = self.store.chunk(self.id, self.first_key + chunk as u64);
-            match &self.store.shelf {
-                Some(shelf) => KeptChunk::Spilled(shelf.put(&bytes)),
-                None => KeptChunk::InMemory(bytes),
-            }
-        })
-    }
-
-    #[inline(always)]
-    fn bytes<'a>(&'a self, kept: &'a KeptChunk) -> &'a [u8] {
-        match kept {
-            KeptChunk::InMemory(bytes) => bytes,
-            KeptChunk::Spilled(place) => self.store.shelf.as_ref().expect("it was put there").get(place.clone()),
-        }
+    fn keep(&self, chunk: usize) -> &Shelved {
+        self.chunks[chunk]
+            .get_or_init(|| self.store.shelf.put(self.store.chunk(self.id, self.first_key + chunk as u64)))
     }
 
     /// A chunk that is not kept, for passes over the whole column.
     pub fn chunk(&self, chunk: usize) -> Packed<Cow<'_, [u8]>> {
         Packed::from_bytes(match self.chunks[chunk].get() {
-            Some(kept) => self.bytes(kept).into(),
+            Some(kept) => self.store.shelf.get(kept).into(),
             None => self.store.chunk(self.id, self.first_key + chunk as u64).into(),
         })
     }

@@ -6,7 +6,7 @@
 //!
 //! Widths are whole bytes. Bit widths would save a quarter, but cost more to pack than that costs to write.
 
-const BLOCK: usize = 128;
+pub const BLOCK: usize = 128;
 const ENTRY: usize = 12;
 
 pub struct Packed<Bytes = Box<[u8]>>(Bytes);
@@ -50,18 +50,45 @@ impl<Bytes: std::ops::Deref<Target = [u8]>> Packed<Bytes> {
         &self.0
     }
 
-    #[inline(always)]
-    fn load<const N: usize>(&self, at: usize) -> [u8; N] {
-        self.0[at..at + N].try_into().expect("the range has N bytes")
-    }
-
     pub fn count(&self) -> usize {
-        u32::from_le_bytes(self.load(0)) as usize
+        u32::from_le_bytes(load(&self.0, 0)) as usize
     }
 
-    /// The base, start, width and value mask of a block.
     #[inline(always)]
-    fn block(&self, number: usize) -> (u64, usize, usize, u64) {
+    pub fn get(&self, index: usize) -> u64 {
+        Block::of(&self.0, index / BLOCK).get(index % BLOCK)
+    }
+
+    /// Passes on every value with its index.
+    #[inline(always)]
+    pub fn for_each(&self, mut visit: impl FnMut(usize, u64)) {
+        let count = self.count();
+        for first in (0..count).step_by(BLOCK) {
+            let block = Block::of(&self.0, first / BLOCK);
+            for at in 0..BLOCK.min(count - first) {
+                visit(first + at, block.get(at));
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn load<const N: usize>(bytes: &[u8], at: usize) -> [u8; N] {
+    bytes[at..at + N].try_into().expect("the range has N bytes")
+}
+
+#[derive(Default)]
+pub struct Block<'a> {
+    base: u64,
+    values: &'a [u8],
+    width: usize,
+    mask: u64,
+}
+
+impl<'a> Block<'a> {
+    /// `packed` must have come from [`Packed::bytes`].
+    #[inline(always)]
+    pub fn of(packed: &'a [u8], number: usize) -> Self {
         const MASKS: [u64; 16] = {
             let (mut masks, mut width) = ([u64::MAX; 16], 0);
             while width < 8 {
@@ -70,27 +97,19 @@ impl<Bytes: std::ops::Deref<Target = [u8]>> Packed<Bytes> {
             }
             masks
         };
-        let [base @ .., a, b, c, d] = self.load::<ENTRY>(4 + ENTRY * number);
+        let [base @ .., a, b, c, d] = load::<ENTRY>(packed, 4 + ENTRY * number);
         let place = u32::from_le_bytes([a, b, c, d]) as usize;
-        (u64::from_le_bytes(base), place >> 4, place & 15, MASKS[place & 15])
-    }
-
-    #[inline(always)]
-    pub fn get(&self, index: usize) -> u64 {
-        let (base, start, width, mask) = self.block(index / BLOCK);
-        base + (u64::from_le_bytes(self.load(start + index % BLOCK * width)) & mask)
-    }
-
-    /// Passes on every value with its index.
-    #[inline(always)]
-    pub fn for_each(&self, mut visit: impl FnMut(usize, u64)) {
-        let count = self.count();
-        for first in (0..count).step_by(BLOCK) {
-            let (base, start, width, mask) = self.block(first / BLOCK);
-            for at in 0..BLOCK.min(count - first) {
-                visit(first + at, base + (u64::from_le_bytes(self.load(start + at * width)) & mask));
-            }
+        Self {
+            base: u64::from_le_bytes(base),
+            values: &packed[place >> 4..],
+            width: place & 15,
+            mask: MASKS[place & 15],
         }
+    }
+
+    #[inline(always)]
+    pub fn get(&self, at: usize) -> u64 {
+        self.base + (u64::from_le_bytes(load(self.values, at * self.width)) & self.mask)
     }
 }
 

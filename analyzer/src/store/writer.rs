@@ -42,13 +42,13 @@ impl Writer {
         connection
             .execute_batch(&format!(
                 "PRAGMA page_size = {page_size}; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;
-                 PRAGMA cache_size = 64; PRAGMA locking_mode = EXCLUSIVE; BEGIN;
+                 PRAGMA cache_size = 32; PRAGMA locking_mode = EXCLUSIVE; BEGIN;
                  PRAGMA application_id = {APPLICATION_ID};
                  CREATE TABLE chunks (key INTEGER UNIQUE, checksum INTEGER, data BLOB);
                  CREATE TABLE summaries (name TEXT UNIQUE, checksum INTEGER, data BLOB);"
             ))
             .context(CANNOT_WRITE)?;
-        let (jobs, queue) = mpsc::sync_channel::<Job>(24);
+        let (jobs, queue) = mpsc::sync_channel::<Job>(16);
         let thread =
             std::thread::spawn(move || queue.into_iter().try_for_each(|job| job(&connection)).map(|()| connection));
         Ok(Self { jobs, thread: Mutex::new(Some(thread)), failure: OnceLock::new(), partial, path: path.into() })
@@ -56,13 +56,17 @@ impl Writer {
 
     pub fn run(&self, job: impl FnOnce(&Connection) -> rusqlite::Result<()> + Send + 'static) {
         if self.jobs.send(Box::new(job)).is_err() {
-            // Several threads may get here, and only one can ask the writer why it stopped.
-            let cause = self.failure.get_or_init(|| {
-                let thread = self.thread.lock().unwrap().take();
-                thread.and_then(|thread| thread.join().ok()?.err()).map(|error| error.to_string()).unwrap_or_default()
-            });
-            Err(anyhow!("{cause}")).or_abandon(CANNOT_WRITE)
+            self.abandon()
         }
+    }
+
+    /// Several threads may get here, and only one can ask the writer why it stopped.
+    fn abandon<T>(&self) -> T {
+        let cause = self.failure.get_or_init(|| {
+            let thread = self.thread.lock().unwrap().take();
+            thread.and_then(|thread| thread.join().ok()?.err()).map(|error| error.to_string()).unwrap_or_default()
+        });
+        Err(anyhow!("{cause}")).or_abandon(CANNOT_WRITE)
     }
 
     pub fn chunk<T: Copy + Ord + Into<u64>>(&self, column: ColumnId, chunk: u64, values: &[T]) -> Arc<Packed> {
@@ -78,6 +82,17 @@ impl Writer {
 
     pub fn column<T: Copy + Ord + Into<u64> + Sync>(&self, column: ColumnId, values: &[T]) {
         values.par_chunks(CHUNK).enumerate().for_each(|(chunk, values)| drop(self.chunk(column, chunk as u64, values)));
+    }
+
+    /// A chunk that was written before.
+    pub fn read(&self, column: ColumnId, chunk: u64) -> Packed<Vec<u8>> {
+        let (answer, answered) = mpsc::channel();
+        self.run(move |db| {
+            let mut query = db.prepare_cached("SELECT data FROM chunks WHERE key = ?")?;
+            let _ = answer.send(query.query_row([column.key(chunk)], |row| row.get(0))?);
+            Ok(())
+        });
+        Packed::from_bytes(answered.recv().unwrap_or_else(|_| self.abandon()))
     }
 
     pub fn summary(&self, name: impl Into<String>, value: &impl Serialize) {

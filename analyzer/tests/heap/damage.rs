@@ -11,7 +11,7 @@ use rjvm_analyze::report::{Extent, Report};
 use rjvm_analyze::{Heap, Settings};
 use rjvm_hprof::read::{self, RecordKind};
 
-use crate::dumps::Dump;
+use crate::dumps::{Body, Dump};
 use crate::{json, list, refusal, run, text};
 
 fn leak(items: usize) -> Vec<u8> {
@@ -20,10 +20,31 @@ fn leak(items: usize) -> Vec<u8> {
     dump.bytes()
 }
 
-fn gzip(bytes: &[u8]) -> Vec<u8> {
-    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+fn gzip_at(level: u32, bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::new(level));
     encoder.write_all(bytes).unwrap();
     encoder.finish().unwrap()
+}
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    gzip_at(1, bytes)
+}
+
+/// All in one deflate block, as literals in the fixed code of RFC 1951.
+fn gzip_in_one_block(bytes: &[u8]) -> Vec<u8> {
+    let (mut out, mut bits, mut held) = (gzip(&[])[..10].to_vec(), 0b011, 3);
+    let literals =
+        bytes.iter().map(|&byte| if byte < 144 { (0x30 + u32::from(byte), 8) } else { (0x100 + u32::from(byte), 9) });
+    for (code, length) in literals.chain([(0, 7)]) {
+        (bits, held) = (bits | code.reverse_bits() >> (32 - length) << held, held + length);
+        while held >= 8 {
+            out.push(bits as u8);
+            (bits, held) = (bits >> 8, held - 8);
+        }
+    }
+    out.extend((held > 0).then_some(bits as u8));
+    let usual = gzip(bytes);
+    [&out, &usual[usual.len() - 8..]].concat()
 }
 
 /// Where each heap segment's record starts.
@@ -91,10 +112,15 @@ fn every_way_of_saving_gives_the_same_result() {
     let blocks: Vec<u8> = whole.chunks(1 << 20).flat_map(gzip).collect();
     let parts =
         [("parts", &whole[..starts[1]]), ("parts.p0", &whole[starts[1]..starts[4]]), ("parts.p1", &whole[starts[4]..])];
-    for (name, bytes) in
-        [("plain", &whole[..]), ("gzip", &gzip(&whole)), ("blocks", &blocks), ("unpatched", &unpatched)]
-            .into_iter()
-            .chain(parts)
+    for (name, bytes) in [
+        ("plain", &whole[..]),
+        ("gzip", &gzip(&whole)),
+        ("blocks", &blocks),
+        ("block", &gzip_in_one_block(&whole)),
+        ("unpatched", &unpatched),
+    ]
+    .into_iter()
+    .chain(parts)
     {
         fs::write(folder.join(name), bytes).unwrap();
     }
@@ -104,9 +130,19 @@ fn every_way_of_saving_gives_the_same_result() {
     };
     let expected = answers("plain");
     assert_eq!((list(&expected.0).len(), list(&expected.1["rows"]).len()), (1, 13));
-    for name in ["gzip", "blocks", "unpatched", "parts", "single"] {
+    for name in ["gzip", "blocks", "block", "unpatched", "parts", "single"] {
         assert_eq!(answers(name), expected, "{name}");
     }
+}
+
+#[test]
+fn an_honest_dump_may_pack_a_thousandfold() {
+    let (folder, mut dump) = (tempfile::tempdir().unwrap(), Dump::new());
+    let arrays = (0..80).map(|_| dump.add(Body::Bytes(vec![b'x'; 1 << 20]))).collect();
+    let array = dump.add(Body::Array(arrays));
+    dump.hold("all", array);
+    fs::write(folder.path().join("a.gz"), gzip_at(6, &dump.bytes())).unwrap();
+    assert_eq!(json(folder.path(), &["a.gz"])["suspects"][0]["count"], 80);
 }
 
 #[test]
@@ -115,7 +151,13 @@ fn unusable_files_get_one_clear_line() {
     let mut looping = Dump::new();
     looping.classes[0].1.superclass = looping.classes[1].1.id;
     let bomb: Vec<u8> = gzip(&leak(1)[..31]).into_iter().chain(gzip(&[0; 1 << 20]).repeat(5000)).collect();
+    // Each is well formed, and would unpack to 5 GB.
+    let (whole, root) = (leak(1), [5, 0, 0, 0, 0, 0, 0, 0, 8]);
+    let record = |tag: u8, body: &[u8]| [&[tag, 0, 0, 0, 0], &(body.len() as u32).to_be_bytes()[..], body].concat();
+    let repeating = |record: Vec<u8>| [gzip(&whole[..whole.len() - 9]), gzip_at(6, &record).repeat(5000)].concat();
     let files = [
+        ("roots", repeating(record(0x1c, &root.repeat(120_000))), "gzip bomb"),
+        ("names", repeating(record(1, &[b'a'; 1 << 20])), "gzip bomb"),
         ("empty", Vec::new(), "is empty"),
         ("prose", b"Dear diary\n".to_vec(), "neither an HPROF heap dump nor a GC log"),
         ("loop", looping.bytes(), "superclasses of"),
@@ -127,7 +169,7 @@ fn unusable_files_get_one_clear_line() {
         assert!(refusal(folder.path(), &[name]).contains(message), "{name}");
     }
     assert!(refusal(folder.path(), &["missing"]).contains("cannot open missing"));
-    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 5);
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 7);
     fs::write(folder.path().join("good"), leak(1)).unwrap();
     assert_eq!(json(folder.path(), &["good", "empty"])["heap"]["file"], "good");
 }

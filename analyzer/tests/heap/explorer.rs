@@ -85,9 +85,13 @@ fn a_browser_shows_markup_in_names_as_text() {
     dump.save(&folder.path().join("a.hprof"));
     text(folder.path(), &["a.hprof", "-o", "report.html"]);
     let explorer = Explorer::start(&folder.path().join("a.hprof"));
-    for address in [
-        format!("file://{}/report.html", folder.path().display()),
-        format!("http://{}/{}/dominators", explorer.host, explorer.token),
+    let live = Explorer::start(&exhibits().join("new.hprof"));
+    let (planted, script) = ("&lt;marquee id=planted&gt;", "&lt;script&gt;");
+    for (address, text) in [
+        (format!("file://{}/report.html", folder.path().display()), planted),
+        (format!("http://{}/{}/dominators", explorer.host, explorer.token), planted),
+        (format!("http://{}/{}/threads", live.host, live.token), script),
+        (format!("http://{}/{}/strings?q=%3Cscript%3E", live.host, live.token), "hacked"),
     ] {
         let is_root = std::os::unix::fs::MetadataExt::uid(&folder.path().metadata().unwrap()) == 0;
         let output = Command::new("chromium")
@@ -98,6 +102,6 @@ fn a_browser_shows_markup_in_names_as_text() {
             .output()
             .unwrap();
         let page = String::from_utf8(output.stdout).unwrap();
-        assert!(page.contains("&lt;marquee id=planted&gt;") && !page.contains("<marquee"), "{page}");
+        assert!(page.contains(text) && !page.contains("<marquee") && !page.contains("<script>d"), "{page}");
     }
 }

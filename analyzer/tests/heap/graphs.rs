@@ -34,6 +34,11 @@ impl Graph {
             let slots = (0..[2, 2, 2, 2, 12].get(kind).copied().unwrap_or(3)).map(|slot| {
                 let target = if random.usize(..6) == 0 {
                     popular
+                } else if seed.is_multiple_of(3) && node >= count / 8 && random.usize(..50) > 0 {
+                    // A tangle with few ways in and out, so that one object dominates most of it.
+                    random.usize((count / 8).max(1)..=count)
+                } else if seed.is_multiple_of(3) && random.usize(..20) > 0 {
+                    random.usize(1..=(count / 8).max(1))
                 } else {
                     random.usize(node.saturating_sub(reach / 2).max(1)..=count.min(node + reach))
                 };
@@ -89,7 +94,7 @@ fn reached(graph: &DiGraphMap<usize, ()>, without: impl Fn(usize) -> bool) -> BT
 #[test]
 fn random_graphs_agree_with_the_oracles() {
     let folder = tempfile::tempdir().unwrap();
-    for seed in 0..300 {
+    for seed in 0..450 {
         let ((graph, dump), file) = (Graph::random(seed), folder.path().join(format!("{seed}.hprof")));
         std::fs::write(
             &file,

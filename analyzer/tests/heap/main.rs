@@ -9,6 +9,7 @@ mod explorer;
 mod graphs;
 mod jvms;
 mod origins;
+mod resources;
 mod samples;
 mod shapes;
 mod sizes;

@@ -183,6 +183,17 @@ fn a_leak_that_slows_in_a_full_heap_is_no_cache() {
 }
 
 #[test]
+fn a_leak_that_stalls_while_the_collector_thrashes_is_no_cache() {
+    let mut dump = Dump::new();
+    let array = born(&mut dump, "Export::rows:8", 5000, 0..10);
+    dump.class("Shop", dump.object, &[]);
+    dump.hold("all", array);
+    let local = born(&mut dump, "Log::error:1", 4, 63..64);
+    failing(&mut dump, local);
+    assert_eq!(patterns(&json(saved(&dump).path(), &["a.hprof"])), json!([["Shop.all", "growing"]]));
+}
+
+#[test]
 fn sql_and_the_export_carry_site_and_birth() {
     let mut dump = Dump::new();
     held(&mut dump, "Shop", 64, 10..12);

@@ -106,7 +106,13 @@ fn growing_sites_name_a_leak_with_no_dump() {
              at com.acme.Cart.{method}(Cart.java:42)\r\n"
         )
     };
-    let sites = [site(59, 1, "old"), site(60, 1, "add"), site(60, 2, "<init>\x1b")].concat();
+    let sites = [
+        site(59, 1, "old"),
+        site(60, 1, "add"),
+        site(60, 2, "<init>\x1b"),
+        site(61, 1, "trifle").replace("+3000K", "+3K"),
+    ]
+    .concat();
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("gc.log"), log(None, leaking) + &sites).unwrap();
     let found = json(folder.path(), &["gc.log"]);
@@ -120,5 +126,8 @@ fn growing_sites_name_a_leak_with_no_dump() {
     let earlier = json(folder.path(), &["gc.log", "--until", "59s"]);
     assert_eq!(earlier["gc"][0]["growing_sites"][0]["frame"], "com.acme.Cart.old(Cart.java:42)");
     assert!(!text(folder.path(), &["gc.log"]).contains('\x1b'));
-    assert!(text(folder.path(), &["gc.log", "--format", "html"]).contains("<td class=\"\">com.acme.Cart.&lt;init&gt;"));
+    assert!(
+        text(folder.path(), &["gc.log", "--format", "html"])
+            .contains(">com.acme.Cart.&lt;init&gt;\\u{1b}(Cart.java:42)</td>")
+    );
 }

@@ -49,6 +49,14 @@ pub fn heap_dumps() {
             &["sql", "a.hprof", &lookup],
         ];
         questions.into_iter().for_each(|question| dump.row(question[0], false, question, None));
+        if ["maps", "list", "javac"].contains(&name) {
+            let limit = (12 * objects).to_string();
+            let work = format!("report, --max-memory {}m", (12 * objects) >> 20);
+            dump.once(&work, &["a.hprof", "--max-memory", &limit, "--work-dir", "spilled"]);
+        }
+        if ["maps", "small"].contains(&name) {
+            dump.other_commands();
+        }
     }
 }
 
@@ -59,6 +67,29 @@ struct Dump<'a> {
 }
 
 impl Dump<'_> {
+    fn other_commands(&self) {
+        for command in ["histogram", "reachability", "finalizers", "threads", "loaders", "waste", "sites"] {
+            self.once(command, &[command, "a.hprof"]);
+        }
+        self.once("compare", &["compare", "a.hprof", "a.hprof"]);
+        self.once("export", &["export", "a.hprof", "-o", "a.sqlite"]);
+        self.once("redact", &["redact", "a.hprof", "-o", "redacted.hprof"]);
+        // In blocks, as HotSpot compresses, and then as one stream.
+        self.once("redact to gzip", &["redact", "a.hprof", "-o", "blocks.gz"]);
+        timed(Command::new("gzip").args(["-1", "-k", "a.hprof"]).current_dir(self.folder), 0);
+        for (file, form) in [("blocks.gz", "gzip in blocks"), ("a.hprof.gz", "gzip")] {
+            self.once(&format!("report, {form}"), &[file]);
+            self.once(&format!("object, {form}"), &["object", file, "10000"]);
+        }
+    }
+
+    /// For work that is slow, or that a second run would find remembered.
+    fn once(&self, work: &str, arguments: &[&str]) {
+        let mut command = Command::new(program("rjvm-analyze"));
+        let (_, usage) = timed(command.args(arguments).current_dir(self.folder), self.warm_mib);
+        println!("| {} | {work} | {:.3} | {} | | | | |", self.title, usage.time.as_secs_f64(), usage.peak_bytes >> 20);
+    }
+
     /// Alternates the analyzer and the peer, and prints the medians.
     fn row(&self, work: &str, from_nothing: bool, arguments: &[&str], peer: Option<&str>) {
         let peer = peer.filter(|peer| Command::new(peer).arg("--version").output().is_ok());
@@ -72,7 +103,9 @@ impl Dump<'_> {
                 let _ = std::fs::remove_file(self.folder.join("a.hprof.db"));
             }
             ours.push(cost(Command::new(program("rjvm-analyze")).args(arguments)));
-            its.extend(peer.map(|peer| cost(Command::new(peer).arg("a.hprof"))));
+            // A long run varies little, and is not repeated.
+            let is_quick = its.iter().all(|cost: &[f64; 2]| cost[0] < 10.0);
+            its.extend(peer.filter(|_| is_quick).map(|peer| cost(Command::new(peer).arg("a.hprof"))));
         }
         let medians = |costs: &[[f64; 2]]| [0, 1].map(|part| median(costs.iter().map(|cost| cost[part]).collect()));
         let [seconds, mib] = medians(&ours);

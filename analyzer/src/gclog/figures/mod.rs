@@ -76,6 +76,7 @@ impl Merge for Sample {
         self.young_before_bytes = self.young_before_bytes.max(later.young_before_bytes);
         self.young_after_bytes = lower(self.young_after_bytes, later.young_after_bytes);
         self.old_after_bytes = lower(self.old_after_bytes, later.old_after_bytes);
+        self.old_capacity_bytes = self.old_capacity_bytes.max(later.old_capacity_bytes);
         self.metaspace_bytes = later.metaspace_bytes.or(self.metaspace_bytes);
         self.max_pause_s = self.max_pause_s.max(later.max_pause_s);
     }
@@ -148,6 +149,9 @@ impl Figures {
             young_before_bytes: event.young.map(|young| young.before),
             young_after_bytes: event.young.map(|young| young.after),
             old_after_bytes: event.old.map(|old| old.after),
+            old_capacity_bytes: event.old.map(|old| old.capacity).filter(|&bytes| bytes > 0),
+            allocated_bytes: self.allocated,
+            promoted_bytes: self.promoted,
             metaspace_bytes: event.metaspace.map(|metaspace| metaspace.after),
             max_pause_s: std::mem::take(&mut self.longest_pause),
         };

@@ -2,7 +2,6 @@
 
 use std::fs::{self, File};
 use std::io::{self, Cursor, Read, Seek};
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -40,7 +39,7 @@ struct Slice {
 impl Read for Slice {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let wanted = (self.end - self.at).min(buffer.len() as u64) as usize;
-        let count = self.file.read_at(&mut buffer[..wanted], self.at)?;
+        let count = crate::platform::read_at(&self.file, &mut buffer[..wanted], self.at)?;
         self.at += count as u64;
         Ok(count)
     }
