@@ -57,7 +57,7 @@ fn full_collections_are_dumped_in_the_gzip_blocks_of_hotspot() {
         let folder = tempfile::tempdir().unwrap();
         // The program asks for one full collection, and the thread may cause more.
         let count = busy(java, folder.path(), line).matches("Heap dump file created").count();
-        assert!(count >= 2 && count % 2 == 0 && folder.path().read_dir().unwrap().count() == count);
+        assert!(count >= 2 && count.is_multiple_of(2) && folder.path().read_dir().unwrap().count() == count);
         folder
     });
     let comment = |dump: &Path| {

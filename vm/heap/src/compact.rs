@@ -204,35 +204,59 @@ impl<'a> Forwarding<'a> {
     #[inline(always)]
     fn update_objects(&self, region: Range<usize>, old: &Old, moves: &mut Vec<Move>) {
         let (young_start, some_stay_young) = (self.destinations[1].1, self.destinations[1].0 < self.live);
-        for_each_live(
-            self.bitmap,
-            region,
-            #[inline(always)]
-            |object, size| {
-                let (from, to) = (object.address(), self.new_address(object));
-                if from >= young_start {
-                    self.births.iter().for_each(|births| births.stamp(object, object));
-                }
-                if to != from {
-                    match moves.last_mut() {
-                        Some(run) if run.from + run.size == from && run.to + run.size == to => run.size += size,
-                        _ => moves.push(Move { from, to, size }),
+        let mut from = self.bitmap.find(true, region.clone());
+        while from < region.end {
+            // A run of live objects moves as one, unless the old generation overflows.
+            let first = ObjectRef::at(from);
+            let end = match (some_stay_young, from < self.dense_end) {
+                (true, _) => from + first.size(),
+                (_, true) => self.bitmap.find(false, from..region.end.min(self.dense_end)),
+                _ => self.bitmap.find(false, from..region.end),
+            };
+            let run = Move { from, to: self.new_address(first), size: end - from };
+            self.update_run(&run, old, young_start);
+            if some_stay_young {
+                first.for_each_slot(|slot| {
+                    if slot.get().is_some_and(|target| target.address() >= young_start) {
+                        cards::mark(slot.address() - from + run.to);
                     }
-                    if to < young_start {
-                        old.record(to, size);
-                    }
-                }
-                object.for_each_slot(
-                    #[inline(always)]
-                    |slot| {
-                        self.update(slot);
-                        if some_stay_young && slot.get().is_some_and(|target| target.address() >= young_start) {
-                            cards::mark(slot.address() - from + to);
-                        }
-                    },
-                );
-            },
-        );
+                });
+            }
+            match moves.last_mut() {
+                Some(last) if last.from + last.size == from && last.to + last.size == run.to => last.size += run.size,
+                _ => moves.extend(Some(run).filter(|run| run.to != from)),
+            }
+            from = self.bitmap.find(true, end..region.end);
+        }
+    }
+
+    #[inline(always)]
+    fn update_run(&self, run: &Move, old: &Old, young_start: usize) {
+        let [first, new_first] = [run.from, run.to].map(|address| ObjectRef::at(address).bits());
+        let (length, births) = ((run.size >> object::shift()) as u32, self.births.filter(|_| run.from >= young_start));
+        // Only an object that covers the start of a card of the old generation is recorded there.
+        let mut next_card = if run.to < young_start { run.to.next_multiple_of(cards::SIZE) } else { usize::MAX };
+        let mut offset = 0;
+        while offset < run.size {
+            let object = ObjectRef::at(run.from + offset);
+            let (to, size) = (run.to + offset, object.size());
+            if to + size > next_card {
+                old.record(to, size);
+                next_card = (to + size).next_multiple_of(cards::SIZE);
+            }
+            if let Some(births) = births {
+                births.stamp(object, object);
+            }
+            object.for_each_slot(
+                #[inline(always)]
+                |slot| match slot.get().map(|target| target.bits().wrapping_sub(first)) {
+                    // SAFETY: this is where the target is about to be.
+                    Some(within) if within < length => slot.set(unsafe { ObjectRef::from_bits(new_first + within) }),
+                    _ => self.update(slot),
+                },
+            );
+            offset += size;
+        }
     }
 }
 

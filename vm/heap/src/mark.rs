@@ -92,19 +92,24 @@ impl<'a, const WHOLE: bool> Marker<'a, WHOLE> {
     #[inline(always)]
     fn scan_chain(&mut self, mut object: ObjectRef, mut budget: usize) -> usize {
         let (bitmap, reach, young) = (*self.bitmap, self.heap.old.reach, ObjectRef::at(self.heap.eden.start));
+        let (mut known, mut plain, mut size) = (std::ptr::null(), 0, 0);
         loop {
-            let shape = object.shape();
-            if shape.plain == 0 {
-                self.scan(object);
+            // Along a list the processor guesses this branch, and goes ahead without waiting for the shape.
+            if !std::ptr::eq(known, object.shape()) {
+                let shape = object.shape();
+                if shape.plain == 0 {
+                    self.scan(object);
+                    return budget;
+                }
+                self.keep_class(shape);
+                (known, plain, size) = (shape, shape.plain, shape.size as usize);
+            }
+            if !self.mark(bitmap, object, size) {
                 return budget;
             }
-            if !self.mark(bitmap, object, shape.size as usize) {
-                return budget;
-            }
-            self.keep_class(shape);
             let mut last = None;
             object.for_each_plain_slot(
-                shape.plain,
+                plain,
                 #[inline(always)]
                 |slot| {
                     let Some(target) = slot.get() else { return };

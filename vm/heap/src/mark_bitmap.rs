@@ -70,6 +70,7 @@ impl MarkBitmap {
     }
 
     /// Sets the bits of a range that isn't empty, and says whether the first was clear.
+    #[inline]
     pub fn mark(&self, range: Range<usize>, is_alone: bool) -> bool {
         let first = self.index(ObjectRef::at(range.start));
         let end = first + (range.len() >> object::shift());

@@ -258,7 +258,9 @@ impl ObjectRef {
 
     #[inline(always)]
     pub fn for_each_slot(self, mut visit: impl FnMut(Slot)) {
-        if let ShapeKind::Reference(_) = self.shape().kind {
+        if self.shape().plain == 0
+            && let ShapeKind::Reference(_) = self.shape().kind
+        {
             visit(self.field(reference::REFERENT));
         }
         self.for_each_strong_slot(visit);
@@ -344,6 +346,7 @@ pub(crate) fn copy(from: usize, to: usize, size: usize) {
     // SAFETY: collectors pass an object and room for it. Small objects are read whole before they
     // are written, as two halves that may overlap, which beats a call.
     unsafe {
+        #[inline(always)]
         unsafe fn halves<T>(from: usize, to: usize, size: usize) {
             let last = size - size_of::<T>();
             // SAFETY: as above.
