@@ -15,6 +15,7 @@ const HOTSPOT_FLAGS: &str = include_str!("hotspot_flags.txt");
 /// Options that are accepted in silence: they ask for what rjava does anyway.
 const ALREADY_SO: &[&str] = &[
     "-server",
+    "--finalization=enabled",
     "-Xmixed",
     "-Xshare:off",
     "-Xshare:auto",
@@ -40,7 +41,8 @@ const MEANINGLESS: &[&str] = &[
 ];
 
 /// Prefixes of options that can't be ignored, each with why it is refused.
-const REFUSED: [(&str, &str); 8] = [
+const REFUSED: [(&str, &str); 9] = [
+    ("--finalization=disabled", "rjava always runs finalizers"),
     ("-javaagent:", "rjava does not support Java agents"),
     ("-agentlib:", "rjava does not support JVMTI agents, such as debuggers and profilers"),
     ("-agentpath:", "rjava does not support JVMTI agents, such as debuggers and profilers"),
@@ -52,7 +54,7 @@ const REFUSED: [(&str, &str); 8] = [
 ];
 
 /// Module options, with the property that carries each. One that ends in a dot is numbered.
-const MODULE_OPTIONS: [(&str, &str); 10] = [
+const MODULE_OPTIONS: [(&str, &str); 12] = [
     ("--module-path", "jdk.module.path"),
     ("--upgrade-module-path", "jdk.module.upgrade.path"),
     ("--limit-modules", "jdk.module.limitmods"),
@@ -63,6 +65,8 @@ const MODULE_OPTIONS: [(&str, &str); 10] = [
     ("--add-reads", "jdk.module.addreads."),
     ("--patch-module", "jdk.module.patch."),
     ("--enable-native-access", "jdk.module.enable.native.access."),
+    ("--illegal-native-access", "jdk.module.illegal.native.access"),
+    ("--sun-misc-unsafe-memory-access", "sun.misc.unsafe.memory.access"),
 ];
 
 pub fn apply(given: &[OsString], options: &mut Options) -> Result<(), String> {

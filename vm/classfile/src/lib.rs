@@ -13,4 +13,4 @@ pub mod verify;
 
 pub use constant_pool::{Constant, ConstantPool, MemberRef};
 pub use model::*;
-pub use parse::{ParseError, parse, parse_with_preview};
+pub use parse::{Dialect, ParseError, parse, parse_dialect};

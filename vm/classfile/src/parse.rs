@@ -8,7 +8,18 @@ use nom::{IResult, Parser};
 use crate::*;
 
 /// The newest class file version of the class libraries that the VM runs.
-const NEWEST_VERSION: u16 = 61;
+/// The class files that a release of Java accepts.
+#[derive(Clone, Copy)]
+pub struct Dialect {
+    /// The major version.
+    pub newest: u16,
+    /// Whether `--enable-preview` was given.
+    pub has_preview: bool,
+}
+
+impl Dialect {
+    pub const JAVA_17: Dialect = Dialect { newest: 61, has_preview: false };
+}
 
 /// Each variant is the Java error of the same name, with its message.
 #[derive(Debug, thiserror::Error)]
@@ -45,15 +56,15 @@ type Parsed<'a, T> = IResult<&'a [u8], T, Misfit>;
 /// Parses a class file and checks its format (JVMS 4.8). `name` is for messages. A `trusted` class skips
 /// the costly checks. What needs other classes, or the name that was asked for, is left to the caller.
 pub fn parse<'a>(bytes: &'a [u8], name: &str, trusted: bool) -> Result<ClassFile<'a>, ParseError> {
-    parse_with_preview(bytes, name, trusted, false)
+    parse_dialect(bytes, name, trusted, Dialect::JAVA_17)
 }
 
-/// Like [`parse`]. `preview` is `--enable-preview`.
-pub fn parse_with_preview<'a>(
+/// Like [`parse`], which is for Java 17.
+pub fn parse_dialect<'a>(
     bytes: &'a [u8],
     name: &str,
     trusted: bool,
-    preview: bool,
+    dialect: Dialect,
 ) -> Result<ClassFile<'a>, ParseError> {
     let malformed = |problem: String| ParseError::ClassFormat(format!("{problem} in class file {name}"));
     let misfit = |error| match error {
@@ -66,7 +77,7 @@ pub fn parse_with_preview<'a>(
     if magic != 0xcafe_babe {
         return Err(malformed(format!("Incompatible magic value {magic}")));
     }
-    check_version(name, major, minor, preview).map_err(ParseError::UnsupportedClassVersion)?;
+    check_version(name, major, minor, dialect).map_err(ParseError::UnsupportedClassVersion)?;
 
     let (input, (constants, module_tag)) = constant_pool(input, major).map_err(misfit)?;
     if major >= 53 && words(input).next().is_some_and(|flags| flags & access::MODULE != 0) {
@@ -86,23 +97,23 @@ pub fn parse_with_preview<'a>(
     Ok(class)
 }
 
-fn check_version(name: &str, major: u16, minor: u16, preview: bool) -> Result<(), String> {
+fn check_version(name: &str, major: u16, minor: u16, Dialect { newest, has_preview }: Dialect) -> Result<(), String> {
     let version = || format!("class file version {major}.{minor}");
     Err(match (major, minor) {
         (..45, _) => format!("{name} ({}) was compiled with an invalid major version", version()),
-        _ if major > NEWEST_VERSION => format!(
+        _ if major > newest => format!(
             "{name} has been compiled by a more recent version of the Java Runtime ({}), this version of the Java \
-             Runtime only recognizes class file versions up to {NEWEST_VERSION}.0",
+             Runtime only recognizes class file versions up to {newest}.0",
             version()
         ),
         (..56, _) | (_, 0) => return Ok(()),
-        (NEWEST_VERSION, u16::MAX) if preview => return Ok(()),
-        (NEWEST_VERSION, u16::MAX) => {
+        (_, u16::MAX) if major == newest && has_preview => return Ok(()),
+        (_, u16::MAX) if major == newest => {
             format!("Preview features are not enabled for {name} ({}). Try running with '--enable-preview'", version())
         }
         (_, u16::MAX) => format!(
             "{name} ({}) was compiled with preview features that are unsupported. This version of the Java Runtime \
-             only recognizes preview features for class file version {NEWEST_VERSION}.{minor}",
+             only recognizes preview features for class file version {newest}.{minor}",
             version()
         ),
         _ => format!("{name} ({}) was compiled with an invalid non-zero minor version", version()),

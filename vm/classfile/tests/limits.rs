@@ -1,7 +1,7 @@
 //! Class files that no compiler writes: each gets its error, and quickly.
 
 use rjvm_classfile::verify::{ClassId, Hierarchy, LoadFailed, VerifyFailure, verify};
-use rjvm_classfile::{ParseError, op, parse, parse_with_preview};
+use rjvm_classfile::{Dialect, ParseError, op, parse, parse_dialect};
 
 /// The class `A`, with a method `static void m(A)`.
 fn class(version: u8, max_locals: u16, code: &[u8]) -> Vec<u8> {
@@ -79,7 +79,7 @@ fn preview_classes_need_the_flag() {
     assert!(
         matches!(parse(&bytes, "A", false), Err(ParseError::UnsupportedClassVersion(text)) if text.contains("--enable-preview"))
     );
-    assert!(parse_with_preview(&bytes, "A", false, true).is_ok());
+    assert!(parse_dialect(&bytes, "A", false, Dialect { has_preview: true, ..Dialect::JAVA_17 }).is_ok());
 }
 
 #[test]

@@ -19,7 +19,9 @@ pub struct ThreadContext {
     /// Where Java code last called into Rust.
     pub(crate) anchor: Cell<Anchor>,
     pub(crate) exception: Cell<u32>,
-    pub(crate) thread_object: Cell<u32>,
+    thread_object: Cell<u32>,
+    pub(crate) mounted_object: Cell<u32>,
+    scoped_values: Cell<u32>,
     pub locks: LockStack,
     pub(crate) resume: Cell<Resume>,
     /// What a slow path returned to optimized code.
@@ -64,6 +66,16 @@ impl ThreadContext {
     /// The `java.lang.Thread`.
     pub fn thread_object(&self) -> Slot {
         slot(&self.thread_object)
+    }
+
+    /// What `Thread.currentThread` returns: the same, or a virtual thread.
+    pub fn mounted_object(&self) -> Slot {
+        slot(&self.mounted_object)
+    }
+
+    /// The class library's cache of them.
+    pub fn scoped_values(&self) -> Slot {
+        slot(&self.scoped_values)
     }
 
     pub(crate) fn resume_with_image(&self, resume: Resume, image: Vec<u64>, goes_on_stack: bool) {

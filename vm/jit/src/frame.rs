@@ -196,6 +196,10 @@ impl Frame {
         self.method.compiled.get()?.as_ref()?.bci_at(self.anchor.pc)
     }
 
+    pub(crate) fn is_optimized(self) -> bool {
+        self.inlined.is_some()
+    }
+
     pub fn stack_pointer(self) -> usize {
         self.anchor.fp - self.inlined.map_or(self.method.frame_size as usize, |inlined| inlined.code.frame_size)
     }

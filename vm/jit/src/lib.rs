@@ -22,6 +22,7 @@
 
 mod allocation_sites;
 mod context;
+mod continuation;
 mod engine;
 pub mod frame;
 mod inlining;
@@ -36,6 +37,7 @@ mod tiering;
 mod x64;
 
 pub use context::{LockStack, ThreadContext};
+pub use continuation::Interrupted;
 pub use engine::{Body, Engine, MemberOffsets, Tiers};
 pub use frame::Frame;
 pub use intrinsic::Intrinsic;

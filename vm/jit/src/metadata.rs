@@ -401,7 +401,7 @@ pub enum Constancy {
     Final,
     /// The same once it isn't zero; and so are the elements of an array in it.
     Stable,
-    /// The VM changes it, so it is read each time.
+    /// It may change at any safepoint, so it is read each time.
     Collected,
 }
 

@@ -41,6 +41,8 @@ slow_paths! {
     RegisterFinalizer,
     /// Operand: the object.
     MonitorEnter,
+    /// The same again, in a continuation that was [interrupted](crate::Interrupted) there. No operand.
+    MonitorRetry,
     /// Operand: the object.
     MonitorExit,
     /// Finds the handler of the pending exception, for [`ThreadContext::resume_at`].

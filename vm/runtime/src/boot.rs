@@ -10,7 +10,7 @@ use rjvm_jit::{Engine, Tiers};
 use crate::class::mirror;
 use crate::execute::SlowPaths;
 use crate::flags::Origin;
-use crate::jdk::{Jdk, RELEASE};
+use crate::jdk::{Jdk, release};
 use crate::log::Log;
 use crate::prelude::*;
 use crate::thread::lifecycle::MAIN_GROUP;
@@ -84,7 +84,7 @@ pub fn system_properties() -> Vec<(String, OsString)> {
         ("java.class.path", "".into()),
         ("java.vm.specification.name", "Java Virtual Machine Specification".into()),
         ("java.vm.specification.vendor", "Oracle Corporation".into()),
-        ("java.vm.specification.version", RELEASE.to_string().into()),
+        ("java.vm.specification.version", (vm.jdk.release as u32).to_string().into()),
         ("java.vm.name", VM_NAME.into()),
         ("java.vm.vendor", "rjvm".into()),
         ("java.vm.version", format!("{}+rjava-{}", vm.jdk.version, env!("CARGO_PKG_VERSION")).into()),
@@ -148,7 +148,7 @@ fn run_phases(thread: &Thread) -> Result<()> {
         .try_for_each(|class| class.initialized().map(drop))?;
 
     let system_group = known::NEW_SYSTEM_GROUP.construct(args![])?;
-    let main_group = known::NEW_GROUP.construct(args![None, system_group, string::new("main")?])?;
+    let main_group = release::new_main_group(system_group)?;
     MAIN_GROUP.get_or_init(|| Global::strong(main_group));
     thread.create_object(Some("main"), None)?;
     STAGE.store(Stage::CanThrow as u8, Relaxed);

@@ -101,6 +101,7 @@ macro_rules! field_types {
 field_types! {
     bool: Boolean, |value| value.bits() != 0;
     i8: Byte, |value| value.bits() as i8;
+    u16: Char, |value| value.bits() as u16;
     i32: Int, |value| value.bits() as i32;
     i64: Long, |value| value.bits() as i64;
     Option<Handle>: Reference, Value::object;

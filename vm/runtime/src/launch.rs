@@ -2,12 +2,10 @@
 
 use std::ffi::OsStr;
 
-use crate::class::selection;
+use crate::jdk::release;
 use crate::prelude::*;
 use crate::thread::lifecycle;
 use crate::{Main, Options, boot, crash, exception};
-
-const SOURCE_LAUNCHER: &str = "jdk.compiler/com.sun.tools.javac.launcher.Main";
 
 /// Returns only if the VM can't be created, with the reason.
 pub fn launch(options: Options) -> String {
@@ -44,15 +42,16 @@ fn run(stack_limit: usize) {
 fn run_main() -> Result<i32> {
     let (_scope, options) = (crate::handle::Scope::new(), &vm().options);
     options.show_version.into_iter().try_for_each(|to_error| known::PRINT_VERSION.call(args![to_error]).map(drop))?;
+    let source_launcher = release::source_launcher();
     let (mode, what): (i32, &OsStr) = match &options.main {
         None => return Ok(0),
         Some(Main::Class(name)) => (1, name),
         Some(Main::Jar(path)) => (2, path),
         Some(Main::Module(name)) => (3, name),
-        Some(Main::Source(_)) => (4, SOURCE_LAUNCHER.as_ref()),
+        Some(Main::Source(_)) => (4, source_launcher.as_ref()),
         Some(Main::ListModules) => return known::LIST_MODULES.call(args![]).map(|_| 0),
         Some(Main::DescribeModule(name)) => {
-            return Ok((known::DESCRIBE_MODULE.call(args![string::from_platform(name)?])?.bits() == 0).into());
+            return Ok((!release::describe_module(string::from_platform(name)?)?).into());
         }
     };
     let class = known::LOAD_MAIN
@@ -68,8 +67,5 @@ fn run_main() -> Result<i32> {
     let arguments: Vec<_> = source.into_iter().chain(&options.arguments).collect();
     let arguments = memory::array_of(known::STRING.get(), &arguments, |argument| string::from_platform(argument))?;
     class.as_class().initialize()?;
-    let Some(main) = selection::find_in_classes(class.as_class(), "main", "([Ljava/lang/String;)V") else {
-        throw!("NoSuchMethodError", "main")
-    };
-    main.call(args![arguments]).map(|_| 0)
+    release::call_main(class.as_class(), arguments).map(|_| 0)
 }

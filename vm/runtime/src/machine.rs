@@ -16,6 +16,12 @@ pub fn processors_under(flags: &crate::flags::Flags) -> usize {
     }
 }
 
+/// Whether the process may use fewer processors than are online.
+pub fn has_processor_limit() -> bool {
+    // SAFETY: `sysconf` has no preconditions.
+    processors() < unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) } as usize
+}
+
 pub fn page_size() -> usize {
     // SAFETY: `sysconf` has no preconditions.
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }

@@ -119,6 +119,7 @@ pub enum Op {
     ClassField(i32, Kind),
     /// A class and an instance. The method that it selects.
     InterfaceMethod(&'static MethodCode),
+    /// It changes when a virtual thread is mounted.
     CurrentThread,
     /// An object, and for an element its index.
     Load(Location),
@@ -174,7 +175,7 @@ impl Op {
     /// Whether its value depends on its arguments alone.
     pub fn is_pure(self) -> bool {
         use Op::*;
-        matches!(self, Arithmetic(_) | Convert(_) | Order(_) | Math(_) | Select | CurrentThread)
+        matches!(self, Arithmetic(_) | Convert(_) | Order(_) | Math(_) | Select)
             || matches!(self, Compare(_) | IsInstance { .. } | IsNotOverridden(_) | Either(_))
             || matches!(self, Length | ClassOf | ClassField(..) | InterfaceMethod(_))
     }

@@ -25,6 +25,8 @@ pub struct Interpreter {
     pub code: Range<usize>,
     pub entry: usize,
     pub native_entry: usize,
+    /// The same once the frame is built.
+    pub native_call: usize,
     /// The entry of `Object.<init>`.
     pub object_init_entry: usize,
     /// Goes on at the instruction in `r14`.
@@ -51,6 +53,7 @@ impl Interpreter {
         e.enter_method(Some(Intrinsic::ObjectInit));
         let native_entry = e.a.offset();
         e.build_frame();
+        let native_call = e.a.offset();
         x64!(e.a; mov eax, [rbp + METHOD]; lea rcx, [rbp + SLOTS]);
         e.slow_path(SlowPath::Native);
         x64!(e.a; leave; ret);
@@ -95,6 +98,7 @@ impl Interpreter {
             code: start..start + size,
             entry: start + entry,
             native_entry: start + native_entry,
+            native_call: start + native_call,
             object_init_entry: start + object_init_entry,
             resume: start + resume,
             dispatch: start + dispatch,

@@ -20,7 +20,7 @@ offsets! {
         TLAB_END = tlab.end,
         ANCHOR = anchor,
         EXCEPTION = exception,
-        THREAD_OBJECT = thread_object,
+        THREAD_OBJECT = mounted_object,
         LOCK_TOP = locks.top,
         LOCKS = locks.entries,
         RESUME = resume,

@@ -19,6 +19,9 @@ pub struct Stubs {
     /// The same for optimized code, with operands in `rdi` and `rsi`. They preserve every register, and
     /// leave their result in the thread.
     pub shims: Vec<usize>,
+    /// For the slow path of `MonitorEnter` and for its shim: where a continuation goes on, and the
+    /// bytes that the stub has on the stack.
+    pub monitor_retries: [(usize, usize); 2],
     /// The two queries, called as shims are.
     pub preserving_is_subtype: usize,
     pub preserving_select: usize,
@@ -148,21 +151,28 @@ impl Stubs {
             call(a, SlowPath::Unwind);
             a.jump(self.resume);
         });
-        let generate = |path: SlowPath, is_shim: bool| {
-            stub(|a| {
-                let operands = if path.discards_operands() { Operands::Dead } else { Operands::Live };
-                let room = if is_shim { SAVE_AREA + 8 } else { 8 };
-                x64!(a; sub rsp, room);
-                if is_shim {
-                    transfer_registers(a, true);
-                    x64!(a; mov rax, rdi; mov rcx, rsi);
-                }
+        let mut generate = |path: SlowPath, is_shim: bool| {
+            let operands = if path.discards_operands() { Operands::Dead } else { Operands::Live };
+            // A continuation may leave while it waits for a monitor, so that stub keeps even what Rust would preserve.
+            let kept = if path == SlowPath::MonitorEnter { &PRESERVED[..] } else { &[] };
+            let (below, mut retry) = (8 * kept.len() as i32, 0);
+            let room = below + if is_shim { SAVE_AREA + 8 } else { 8 };
+            let take = |a: &mut Assembler, path: SlowPath| {
                 x64!(a
                     ; mov rdx, [rsp + room]
                     ; mov [r15 + ANCHOR], rbp; mov [r15 + ANCHOR + 8], rdx; mov QWORD [r15 + ANCHOR + 16], operands as i32
                 );
                 call(a, path);
-                x64!(a; cmp DWORD [r15 + EXCEPTION], 0; jne >thrown);
+            };
+            let start = stub(|a| {
+                x64!(a; sub rsp, room);
+                kept.iter().zip((0i32..).step_by(8)).for_each(|(&register, offset)| x64!(a; mov [rsp + offset], Rq(register)));
+                if is_shim {
+                    transfer_registers(a, true, below);
+                    x64!(a; mov rax, rdi; mov rcx, rsi);
+                }
+                take(a, path);
+                x64!(a; taken:; cmp DWORD [r15 + EXCEPTION], 0; jne >thrown);
                 if matches!(path, SlowPath::Hot | SlowPath::Optimize | SlowPath::Deoptimize) {
                     x64!(a; test eax, eax; jz >stay);
                     a.jump(self.resume);
@@ -170,14 +180,23 @@ impl Stubs {
                 }
                 if is_shim {
                     x64!(a; mov [r15 + SHIM_RESULT], rax);
-                    transfer_registers(a, false);
+                    transfer_registers(a, false, below);
                 }
+                kept.iter().zip((0i32..).step_by(8)).for_each(|(&register, offset)| x64!(a; mov Rq(register), [rsp + offset]));
                 x64!(a; add rsp, room; ret; thrown:);
                 a.jump(unwind);
-            })
+                if path == SlowPath::MonitorEnter {
+                    retry = a.offset();
+                    take(a, SlowPath::MonitorRetry);
+                    x64!(a; jmp <taken);
+                }
+            });
+            if path == SlowPath::MonitorEnter {
+                self.monitor_retries[usize::from(is_shim)] = (start + retry, room as usize + 8);
+            }
+            start
         };
-        (self.slow_paths, self.shims) =
-            SlowPath::ALL.iter().map(|&path| (generate(path, false), generate(path, true))).unzip();
+        (self.slow_paths, self.shims) = SlowPath::ALL.iter().map(|&path| (generate(path, false), generate(path, true))).unzip();
     }
 
     fn generate_locking(&mut self) {
@@ -230,15 +249,19 @@ impl Stubs {
 
 /// The registers that a C function may spoil.
 const VOLATILE: [Register; 9] = [RAX, RCX, RDX, RSI, RDI, R8, R9, 10, 11];
-/// Room for those, and for the low halves of the vector registers, which are all that Java code uses.
+/// The others that Java code uses, the interpreter's operand pointer first.
+const PRESERVED: [Register; 4] = [13, 14, 12, RBX];
+/// Where the stub that keeps those has that one.
+pub const KEPT_OPERAND_TOP: usize = 0;
+/// Room for the volatile ones, and for the low halves of the vector registers, which are all that Java code uses.
 const SAVE_AREA: i32 = 208;
 
-/// Saves them at the stack pointer, or restores them.
-fn transfer_registers(a: &mut Assembler, saves: bool) {
-    for (register, offset) in VOLATILE.into_iter().zip((0i32..).step_by(8)) {
+/// Saves them at this distance from the stack pointer, or restores them.
+fn transfer_registers(a: &mut Assembler, saves: bool, start: i32) {
+    for (register, offset) in VOLATILE.into_iter().zip((start..).step_by(8)) {
         if saves { x64!(a; mov [rsp + offset], Rq(register)) } else { x64!(a; mov Rq(register), [rsp + offset]) }
     }
-    for (vector, offset) in (0u8..16).zip((8 * VOLATILE.len() as i32..).step_by(8)) {
+    for (vector, offset) in (0u8..16).zip((start + 8 * VOLATILE.len() as i32..).step_by(8)) {
         if saves {
             x64!(a; movq QWORD [rsp + offset], Rx(vector))
         } else {
@@ -250,11 +273,11 @@ fn transfer_registers(a: &mut Assembler, saves: bool) {
 /// Calls `function(rax, second)`, and preserves every register but `rax`.
 fn call_preserving(a: &mut Assembler, function: *const (), second: Register) {
     x64!(a; push rbp; mov rbp, rsp; sub rsp, SAVE_AREA; and rsp, -16);
-    transfer_registers(a, true);
+    transfer_registers(a, true, 0);
     x64!(a; mov rsi, Rq(second); mov rdi, rax);
     a.call_rust(function);
     x64!(a; mov [rsp], rax);
-    transfer_registers(a, false);
+    transfer_registers(a, false, 0);
     x64!(a; leave);
 }
 

@@ -12,16 +12,18 @@ pub enum Mark {
     ForceInline,
     DontInline,
     Stable,
+    Scoped,
 }
 
 /// In the order of [`Mark`].
-const TYPES: [&str; 6] = [
+const TYPES: [&str; 7] = [
     "Ljdk/internal/vm/annotation/Hidden;",
     "Ljdk/internal/reflect/CallerSensitive;",
     "Ljava/lang/invoke/LambdaForm$Compiled;",
     "Ljdk/internal/vm/annotation/ForceInline;",
     "Ljdk/internal/vm/annotation/DontInline;",
     "Ljdk/internal/vm/annotation/Stable;",
+    "Ljdk/internal/misc/ScopedMemoryAccess$Scoped;",
 ];
 
 /// A bit for each mark. It is never zero, so that zero can stand for marks that weren't read yet.

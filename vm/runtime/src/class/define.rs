@@ -94,11 +94,11 @@ impl Definition<'_> {
 
     fn parse(&self, bytes: &'static [u8]) -> Result<ClassFile<'static>> {
         let is_trusted = !self.loader.needs_verification();
-        let file = match rjvm_classfile::parse_with_preview(
+        let file = match rjvm_classfile::parse_dialect(
             bytes,
             self.name.unwrap_or("<Unknown>"),
             is_trusted,
-            vm().options.enable_preview,
+            crate::jdk::release::dialect(),
         ) {
             Ok(file) => file,
             Err(ParseError::ClassFormat(message)) => throw!("ClassFormatError", "{message}"),

@@ -69,7 +69,7 @@ pub struct Planned {
 pub fn lay_out(file: &'static ClassFile, inherited: Option<&Layout>, is_boot: bool) -> (Vec<Planned>, Layout) {
     let text = |index| file.constants.utf8(index).unwrap_or_default();
     let declared = file.fields.iter().map(|member| (text(member.name), text(member.descriptor), Some(member)));
-    let hidden = if is_boot { known::hidden_fields(file.name()) } else { &[] };
+    let hidden = if is_boot { crate::jdk::release::hidden_fields(file.name()) } else { &[] };
     let all = declared.chain(hidden.iter().map(|&(name, descriptor)| (name, descriptor, None)));
     let mut fields: Vec<_> =
         all.map(|(name, descriptor, member)| Planned { name, descriptor, member, offset: 0 }).collect();

@@ -120,6 +120,11 @@ impl Method {
         self.member.is_none() || self.class().is_hidden || self.has_mark(Mark::Hidden)
     }
 
+    /// Whether it touches the memory of a session of the foreign function API.
+    pub fn is_scoped_access(&self) -> bool {
+        self.has_mark(Mark::Scoped)
+    }
+
     pub fn is_caller_sensitive(&self) -> bool {
         self.has_mark(Mark::CallerSensitive)
     }

@@ -39,6 +39,7 @@ pub fn create(class: &'static Class, protection_domain: Option<Handle>) -> Resul
     mirror.set(&known::CLASS_MODULE, class.module_object());
     mirror.set(&known::CLASS_COMPONENT, class.component.map(Class::mirror));
     mirror.set(&known::CLASS_PROTECTION_DOMAIN, protection_domain);
+    crate::jdk::release::complete_mirror(class, mirror);
     class.superclass.iter().chain(&class.interfaces).for_each(|supertype| class.keep_alive(supertype));
     Ok(())
 }

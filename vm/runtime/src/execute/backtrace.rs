@@ -24,6 +24,17 @@ impl Location {
         Location { method, bci: frame.bci().unwrap_or(0) }
     }
 
+    /// The word is good for as long as the method's class is alive.
+    pub fn encode(self) -> u64 {
+        u64::from(low_address(self.method)) << 32 | self.bci as u64
+    }
+
+    pub fn decode(word: u64) -> Option<Location> {
+        // SAFETY: callers pass what `encode` gave, or zero.
+        let method = unsafe { MethodCode::at((word >> 32) as u32) }?;
+        Some(Location { method: Method::of(method), bci: (word as u16).into() })
+    }
+
     pub fn is_shown(&self) -> bool {
         !self.method.is_hidden() || vm().options.flags.show_hidden_frames.is_on()
     }
@@ -57,7 +68,11 @@ impl Location {
 
 /// The frames of a thread that a stack trace shows, with their classes kept alive by handles.
 pub fn of_thread(thread: &Thread) -> Vec<Location> {
-    let locations: Vec<_> = thread.frames().map(Location::of).filter(Location::is_shown).collect();
+    shown(thread.own_frames().map(Location::of))
+}
+
+pub fn shown(locations: impl Iterator<Item = Location>) -> Vec<Location> {
+    let locations: Vec<_> = locations.filter(Location::is_shown).collect();
     mirrors_to_keep(&locations);
     locations
 }
@@ -71,7 +86,7 @@ pub fn to_elements(locations: &[Location]) -> Result<Handle> {
     })
 }
 
-fn mirrors_to_keep(locations: &[Location]) -> Vec<Handle> {
+pub fn mirrors_to_keep(locations: &[Location]) -> Vec<Handle> {
     let mut classes: Vec<_> =
         locations.iter().map(|location| location.method.class()).filter(|class| !class.is_permanent()).collect();
     classes.dedup();
@@ -83,7 +98,7 @@ fn mirrors_to_keep(locations: &[Location]) -> Vec<Handle> {
 fn capture(throwable: &'static Class, limit: usize) -> (Vec<Location>, bool) {
     let is_own = |method: &Method, name: &str| method.name == name && throwable.is_subtype_of(method.class());
     let mut frames = Thread::current()
-        .frames()
+        .mounted_frames()
         .skip_while(|(method, _)| is_own(method, "fillInStackTrace"))
         .skip_while(|(method, _)| is_own(method, "<init>"))
         .map(Location::of)
@@ -105,7 +120,7 @@ fn store(throwable: Handle, locations: &[Location], is_top_hidden: bool, mirrors
     backtrace.element(0).object()?.with_bytes(|bytes| {
         for (index, (word, location)) in bytes.as_chunks_mut().0.iter_mut().zip(locations).enumerate() {
             let mark = if index == 0 && is_top_hidden { BELOW_HIDDEN } else { 0 };
-            *word = (u64::from(low_address(location.method)) << 32 | mark | location.bci as u64).to_ne_bytes();
+            *word = (location.encode() | mark).to_ne_bytes();
         }
     });
     mirrors.iter().zip(1..).for_each(|(&mirror, index)| backtrace.set_element(index, mirror));
@@ -128,23 +143,22 @@ pub fn fill_reserved(throwable: Handle, frames: usize) {
     store(throwable, &locations, is_top_hidden, &mirrors_to_keep(&locations));
 }
 
-fn words(throwable: Handle) -> Vec<u64> {
-    let frames = throwable.get(&known::THROWABLE_BACKTRACE).and_then(|backtrace| backtrace.element(0).object());
+fn words(backtrace: Option<Handle>) -> Vec<u64> {
+    let frames = backtrace.and_then(|backtrace| backtrace.element(0).object());
     let read = |bytes: &mut [u8]| bytes.as_chunks().0.iter().map(|&word| u64::from_ne_bytes(word)).collect();
     frames.map_or(Vec::new(), |frames| frames.with_bytes(read))
 }
 
-fn decode(word: u64) -> Option<Location> {
-    // SAFETY: `store` wrote a method's address here, or nothing.
-    let method = unsafe { MethodCode::at((word >> 32) as u32) }?;
-    Some(Location { method: Method::of(method), bci: (word as u16).into() })
+/// Of a throwable's backtrace.
+pub fn locations_in(backtrace: Option<Handle>) -> Vec<Location> {
+    words(backtrace).into_iter().map_while(Location::decode).collect()
 }
 
 pub fn locations(throwable: Handle) -> Vec<Location> {
-    words(throwable).into_iter().map_while(decode).collect()
+    locations_in(throwable.get(&known::THROWABLE_BACKTRACE))
 }
 
 /// Where the throwable was made, unless that frame is hidden.
 pub fn origin(throwable: Handle) -> Option<Location> {
-    words(throwable).first().copied().filter(|word| word & BELOW_HIDDEN == 0).and_then(decode)
+    words(throwable.get(&known::THROWABLE_BACKTRACE)).first().copied().filter(|word| word & BELOW_HIDDEN == 0).and_then(Location::decode)
 }

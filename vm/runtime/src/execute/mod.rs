@@ -33,6 +33,7 @@ macro_rules! into_value {
 into_value! {
     bool => |value| Value::Bits(value.into()),
     i8 => |value| i32::from(value).into(),
+    u16 => |value| i32::from(value).into(),
     i32 => |value| Value::Bits((value as u32).into()),
     i64 => |value| Value::Bits(value as u64),
     Handle => |object| Value::Object(Some(object)),
@@ -89,7 +90,7 @@ pub fn check_stack() -> Result<()> {
 }
 
 /// Runs no Java code, for which there is no room.
-fn stack_overflow() -> Thrown {
+pub fn stack_overflow() -> Thrown {
     let error = memory::new_instance(known::STACK_OVERFLOW_ERROR.get());
     error.and_then(|error| backtrace::fill(error).map(|()| error)).map_or(Thrown, exception::rethrow)
 }

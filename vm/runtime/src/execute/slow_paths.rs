@@ -125,7 +125,8 @@ unsafe fn take(path: SlowPath, first: u64, second: u64) -> Result<Value> {
             return memory::new_multi_array(class(first), &lengths).map(Value::from);
         }
         SlowPath::RegisterFinalizer => memory::register(object())?,
-        SlowPath::MonitorEnter => monitor::enter(object()),
+        SlowPath::MonitorEnter => monitor::enter_from_java(object())?,
+        SlowPath::MonitorRetry => monitor::retry()?,
         SlowPath::MonitorExit => monitor::exit(object())?,
         SlowPath::Unwind => unwind::unwind(),
         SlowPath::Throw => return Err(exception::rethrow(object())),

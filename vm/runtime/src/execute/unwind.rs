@@ -3,12 +3,15 @@
 use crate::exception;
 use crate::link::constants;
 use crate::prelude::*;
-use crate::thread::monitor;
+use crate::thread::{continuation, monitor};
 
 /// Pops frames until one catches the pending exception, or Java was entered, and resumes there.
 pub fn unwind() {
     let (context, engine) = (&Thread::current().context, &vm().engine);
     let mut thrown = exception::take().expect("an exception is pending");
+    if continuation::is_switch(thrown) {
+        return;
+    }
     let mut anchor = context.anchor();
     while !anchor.is_entry(engine) {
         context.unwind_to(anchor);

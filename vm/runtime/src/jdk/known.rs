@@ -1,5 +1,6 @@
 //! The classes, fields and methods of the class library that the VM relies on. Each is looked up on
-//! first use. What differs between JDK releases belongs here.
+//! first use. Where releases differ in a name or a descriptor, `|` separates the forms, and the first that
+//! exists is taken.
 
 use std::marker::PhantomData;
 use std::sync::OnceLock;
@@ -45,10 +46,9 @@ impl<T: FieldType> KnownField<T> {
     #[inline]
     pub fn offset_in(&self, class: impl FnOnce() -> &'static Class) -> usize {
         if self.2.load(Relaxed) == 0 {
-            let holder = class().superclasses().find(|class| class.loader.is_boot() && class.name == self.0);
-            let field = holder.and_then(|holder| {
-                holder.all_fields.iter().find(|field| field.name == self.1 && field.kind == T::KIND)
-            });
+            let holders = class().superclasses().filter(|class| class.loader.is_boot() && self.0.split('|').any(|name| name == class.name));
+            let is_meant = |field: &&Field| field.kind == T::KIND && self.1.split('|').any(|name| name == field.name);
+            let field = holders.flat_map(|holder| holder.all_fields).find(is_meant);
             self.2.store(field.unwrap_or_else(|| panic!("no field {}.{}", self.0, self.1)).offset, Relaxed);
         }
         self.2.load(Relaxed)
@@ -62,12 +62,16 @@ impl KnownMethod {
         self.0
     }
 
+    pub fn is(&self, method: &Method) -> bool {
+        method.name == self.1 && method.class().name == self.0 && method.class().loader.is_boot()
+    }
+
     fn get(&self) -> Result<&'static Method> {
         if let Some(method) = self.3.get() {
             return Ok(method);
         }
         let class = Loader::boot().load(self.0)?;
-        let Some(method) = class.method(self.1, self.2) else {
+        let Some(method) = self.2.split('|').find_map(|descriptor| class.method(self.1, descriptor)) else {
             throw!("NoSuchMethodError", "{class}.{}{}", self.1, self.2)
         };
         Ok(self.3.get_or_init(|| method))
@@ -110,8 +114,10 @@ known! {
     "java/lang/Class" as CLASS {
         field CLASS_SHAPE: i32 = "<shape>";
         field CLASS_STATIC_REFERENCES: i32 = "<static references>";
-        field CLASS_PROTECTION_DOMAIN: Object = "<protection domain>";
-        field CLASS_SIGNERS: Object = "<signers>";
+        field CLASS_PROTECTION_DOMAIN: Object = "<protection domain>|protectionDomain";
+        field CLASS_SIGNERS: Object = "<signers>|signers";
+        field CLASS_MODIFIERS: u16 = "modifiers";
+        field CLASS_IS_PRIMITIVE: bool = "primitive";
         field CLASS_LOADER: Object = "classLoader";
         field CLASS_MODULE: Object = "module";
         field CLASS_COMPONENT: Object = "componentType";
@@ -128,7 +134,8 @@ known! {
         field LOADER_LOCK_MAP: Object = "parallelLockMap";
         method LOAD_CLASS = "loadClass" "(Ljava/lang/String;)Ljava/lang/Class;";
         method ADD_CLASS = "addClass" "(Ljava/lang/Class;)V";
-        method FIND_NATIVE = "findNative" "(Ljava/lang/ClassLoader;Ljava/lang/String;)J";
+        method FIND_NATIVE = "findNative"
+            "(Ljava/lang/ClassLoader;Ljava/lang/Class;Ljava/lang/String;Ljava/lang/String;)J|(Ljava/lang/ClassLoader;Ljava/lang/String;)J";
         method SYSTEM_CLASS_LOADER = "getSystemClassLoader" "()Ljava/lang/ClassLoader;";
     }
     "jdk/internal/loader/NativeLibraries" {
@@ -150,21 +157,19 @@ known! {
     "java/lang/VersionProps" {
         method PRINT_VERSION = "print" "(Z)V";
     }
-    "sun/launcher/LauncherHelper" {
+    "sun/launcher/LauncherHelper" as LAUNCHER_HELPER {
         method LOAD_MAIN = "checkAndLoadMain" "(ZILjava/lang/String;)Ljava/lang/Class;";
         method LIST_MODULES = "listModules" "()V";
-        method DESCRIBE_MODULE = "describeModule" "(Ljava/lang/String;)Z";
+        method DESCRIBE_MODULE = "describeModule" "(Ljava/lang/String;)Z|(Ljava/lang/String;)V";
     }
     "java/lang/Thread" as THREAD {
         field THREAD_RECORD: i64 = "eetop";
         field THREAD_NAME: Object = "name";
         field THREAD_ID: i64 = "tid";
-        field THREAD_PRIORITY: i32 = "priority";
-        field THREAD_DAEMON: bool = "daemon";
-        field THREAD_STATUS: i32 = "threadStatus";
         field THREAD_INTERRUPTED: bool = "interrupted";
         field THREAD_STILLBORN: bool = "stillborn";
-        field THREAD_STACK_SIZE: i64 = "stackSize";
+        field THREAD_HOLDER: Object = "holder";
+        field THREAD_CONTINUATION: Object = "cont";
         field THREAD_PARK_BLOCKER: Object = "parkBlocker";
         field THREAD_ACCESS_CONTEXT: Object = "inheritedAccessControlContext";
         method THREAD_INIT_NAMED = "<init>" "(Ljava/lang/ThreadGroup;Ljava/lang/String;)V";
@@ -173,10 +178,43 @@ known! {
         method THREAD_EXIT = "exit" "()V";
         method DISPATCH_UNCAUGHT = "dispatchUncaughtException" "(Ljava/lang/Throwable;)V";
     }
+    "java/lang/Thread|java/lang/Thread$FieldHolder" {
+        field THREAD_PRIORITY: i32 = "priority";
+        field THREAD_DAEMON: bool = "daemon";
+        field THREAD_STATUS: i32 = "threadStatus";
+        field THREAD_STACK_SIZE: i64 = "stackSize";
+    }
+    "java/lang/BaseVirtualThread" as VIRTUAL_THREAD {}
+    "java/lang/VirtualThread" {
+        field VIRTUAL_STATE: i32 = "state";
+        field VIRTUAL_NOTIFIED: bool = "notified";
+        field VIRTUAL_TIMEOUT: i64 = "timeout";
+        field VIRTUAL_IS_LISTED: bool = "onWaitingList";
+        field VIRTUAL_NEXT: Object = "next";
+    }
+    "jdk/internal/vm/Continuation" {
+        field CONTINUATION_CHUNK: Object = "tail";
+        method CONTINUATION_ENTER = "enter" "(Ljdk/internal/vm/Continuation;Z)V";
+        method CONTINUATION_YIELD = "doYield" "()I";
+    }
+    "jdk/internal/vm/StackChunk" as STACK_CHUNK {
+        field CHUNK_BOTTOM: i32 = "bottom";
+        field CHUNK_PENDING: i64 = "<pending>";
+        field CHUNK_FRAMES: Object = "<frames>";
+        field CHUNK_REFERENCES: Object = "<locals>";
+        field CHUNK_MONITOR: Object = "<monitor>";
+    }
+    "jdk/internal/foreign/abi/fallback/LibFallback" {
+        method FOREIGN_UPCALL = "doUpcall" "(JJLjava/lang/invoke/MethodHandle;)V";
+    }
+    "jdk/internal/foreign/MemorySessionImpl" {
+        field SESSION_STATE: i32 = "state";
+    }
     "java/lang/ThreadGroup" as THREAD_GROUP_CLASS {
         field GROUP_PARENT: Object = "parent";
         method NEW_SYSTEM_GROUP = "<init>" "()V";
-        method NEW_GROUP = "<init>" "(Ljava/lang/Void;Ljava/lang/ThreadGroup;Ljava/lang/String;)V";
+        method NEW_GROUP = "<init>"
+            "(Ljava/lang/ThreadGroup;Ljava/lang/String;IZ)V|(Ljava/lang/Void;Ljava/lang/ThreadGroup;Ljava/lang/String;)V";
         method ADD_THREAD = "add" "(Ljava/lang/Thread;)V";
     }
     "java/util/concurrent/locks/AbstractOwnableSynchronizer" as OWNABLE_SYNCHRONIZER {
@@ -203,8 +241,17 @@ known! {
         field ELEMENT_LINE: i32 = "lineNumber";
     }
     "java/lang/StackFrameInfo" {
-        field FRAME_MEMBER: Object = "memberName";
         field FRAME_BCI: i32 = "bci";
+        field FRAME_NAME: Object = "name";
+        field FRAME_TYPE: Object = "type";
+    }
+    "java/lang/ClassFrameInfo|java/lang/StackFrameInfo" {
+        field FRAME_MEMBER: Object = "memberName|classOrMemberName";
+        field FRAME_FLAGS: i32 = "flags";
+    }
+    "java/lang/invoke/ResolvedMethodName" as RESOLVED_METHOD {
+        field RESOLVED_TARGET: i32 = "<target>";
+        field RESOLVED_CLASS: Object = "vmholder";
     }
     "java/lang/StackStreamFactory$AbstractStackWalker" as STACK_WALKER_BASE {
         method DO_STACK_WALK = "doStackWalk" "(JIIII)Ljava/lang/Object;";
@@ -296,9 +343,11 @@ known! {
         method LINK_METHOD = "linkMethod"
             "(Ljava/lang/Class;ILjava/lang/Class;Ljava/lang/String;Ljava/lang/Object;[Ljava/lang/Object;)Ljava/lang/invoke/MemberName;";
         method LINK_CALL_SITE = "linkCallSite"
-            "(Ljava/lang/Object;ILjava/lang/Object;Ljava/lang/Object;Ljava/lang/Object;Ljava/lang/Object;[Ljava/lang/Object;)Ljava/lang/invoke/MemberName;";
+            "(Ljava/lang/Object;ILjava/lang/Object;Ljava/lang/Object;Ljava/lang/Object;Ljava/lang/Object;[Ljava/lang/Object;)Ljava/lang/invoke/MemberName;|\
+             (Ljava/lang/Object;Ljava/lang/Object;Ljava/lang/Object;Ljava/lang/Object;Ljava/lang/Object;[Ljava/lang/Object;)Ljava/lang/invoke/MemberName;";
         method LINK_DYNAMIC_CONSTANT = "linkDynamicConstant"
-            "(Ljava/lang/Object;ILjava/lang/Object;Ljava/lang/Object;Ljava/lang/Object;Ljava/lang/Object;)Ljava/lang/Object;";
+            "(Ljava/lang/Object;ILjava/lang/Object;Ljava/lang/Object;Ljava/lang/Object;Ljava/lang/Object;)Ljava/lang/Object;|\
+             (Ljava/lang/Object;Ljava/lang/Object;Ljava/lang/Object;Ljava/lang/Object;Ljava/lang/Object;)Ljava/lang/Object;";
     }
     "jdk/internal/misc/UnsafeConstants" as UNSAFE_CONSTANTS {}
     "jdk/internal/vm/VMSupport" {
@@ -317,7 +366,7 @@ known! {
     }
     "sun/nio/ch/DirectBuffer" as DIRECT_BUFFER {}
     "java/nio/DirectByteBuffer" {
-        method NEW_DIRECT_BUFFER = "<init>" "(JI)V";
+        method NEW_DIRECT_BUFFER = "<init>" "(JJ)V|(JI)V";
     }
     "java/lang/management/MemoryUsage" as MEMORY_USAGE {
         method NEW_MEMORY_USAGE = "<init>" "(JJJJ)V";
@@ -349,24 +398,6 @@ known! {
             "(JLjava/lang/String;Ljava/lang/String;Ljava/lang/String;Lcom/sun/management/GcInfo;)V";
         method NEW_COLLECTOR = "createGarbageCollector"
             "(Ljava/lang/String;Ljava/lang/String;)Ljava/lang/management/GarbageCollectorMXBean;";
-    }
-}
-
-/// The fields that the VM adds to a class of the boot loader. They come first in its layout.
-pub fn hidden_fields(class: &str) -> &'static [(&'static str, &'static str)] {
-    const OBJECT: &str = "Ljava/lang/Object;";
-    match class {
-        "java/lang/Class" => &[
-            ("<shape>", "I"),
-            ("<size>", "I"),
-            ("<static references>", "I"),
-            ("<protection domain>", OBJECT),
-            ("<signers>", OBJECT),
-        ],
-        "java/lang/ClassLoader" => &[("<record>", "J"), ("<modules>", OBJECT)],
-        "java/lang/Module" => &[("<record>", "J")],
-        "java/lang/invoke/MemberName" => &[("<target>", "I"), ("<offset>", "I")],
-        _ => &[],
     }
 }
 

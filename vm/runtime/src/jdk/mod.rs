@@ -2,6 +2,7 @@
 
 mod image;
 pub(crate) mod known;
+pub(crate) mod release;
 
 use std::ffi::CString;
 use std::os::unix::ffi::OsStrExt;
@@ -9,14 +10,13 @@ use std::path::{Path, PathBuf};
 
 use crate::native::library::Library;
 use image::Image;
-
-/// The release whose class library [`known`] describes.
-pub const RELEASE: u32 = 17;
+use release::JavaRelease;
 
 pub struct Jdk {
     pub home: PathBuf,
     /// As in `17.0.15`.
     pub version: String,
+    pub(crate) release: JavaRelease,
     pub(crate) image: Image,
     pub(crate) libjava: Library,
 }
@@ -36,8 +36,8 @@ impl Jdk {
         };
         opened.map_err(|why| {
             format!(
-                "rjava needs JDK {RELEASE}, but {why}.\n\
-                 Install it (on Debian or Ubuntu: apt install openjdk-{RELEASE}-jdk-headless) and set JAVA_HOME to its folder."
+                "rjava needs JDK 17, 21 or 25, but {why}.\n\
+                 Install one (on Debian 12: apt install openjdk-17-jdk-headless) and set JAVA_HOME to its folder."
             )
         })
     }
@@ -47,15 +47,24 @@ impl Jdk {
         let release = std::fs::read_to_string(home.join("release")).map_err(|_| "which has no release file")?;
         let version =
             release.lines().find_map(|line| line.strip_prefix("JAVA_VERSION=")).unwrap_or_default().trim_matches('"');
-        if version.split(['.', '-']).next() != Some(&RELEASE.to_string()) {
-            return Err(format!("which is Java {version}"));
-        }
-        let path = |name: &str| CString::new(home.join("lib").join(name).as_os_str().as_bytes()).unwrap_or_default();
-        let load =
-            |name: &str| Library::open(&path(name)).map_err(|error| format!("whose {name} cannot be loaded: {error}"));
+        let is_meant = |&release: &JavaRelease| version.split(['.', '-']).next() == Some(&(release as u32).to_string());
+        let release = JavaRelease::ALL.into_iter().find(is_meant).ok_or(format!("which is Java {version}"))?;
+        let (path, load) = (|name: &str| path_in(&home, name), |name: &str| load_from(&home, name));
         let image = Image::open(load("libjimage.so")?, &path("modules")).ok_or("whose lib/modules cannot be read")?;
-        Ok(Jdk { libjava: load("libjava.so")?, image, version: version.to_owned(), home })
+        Ok(Jdk { libjava: load("libjava.so")?, image, release, version: version.to_owned(), home })
     }
+
+    pub(crate) fn library(&self, name: &str) -> Result<Library, String> {
+        load_from(&self.home, name)
+    }
+}
+
+fn path_in(home: &Path, name: &str) -> CString {
+    CString::new(home.join("lib").join(name).as_os_str().as_bytes()).unwrap_or_default()
+}
+
+fn load_from(home: &Path, name: &str) -> Result<Library, String> {
+    Library::open(&path_in(home, name)).map_err(|error| format!("whose {name} cannot be loaded: {error}"))
 }
 
 fn home_on_path() -> Option<PathBuf> {

@@ -11,6 +11,7 @@ use rjvm_jit::{Body, CallKind, Link, MemberOffsets};
 use super::{Resolved, constants, member_name};
 use crate::class::access_control;
 use crate::exception;
+use crate::jdk::release;
 use crate::prelude::*;
 
 const LINKERS: [(&str, Option<CallKind>); 5] = [
@@ -106,7 +107,7 @@ fn bootstrap_arguments(referrer: &'static Class, index: u16) -> Result<Vec<Value
     };
     let statics =
         memory::array_of(known::OBJECT.get(), &specifier.arguments, |&argument| constants::boxed(referrer, argument))?;
-    Ok(args![referrer, i32::from(index), method, string::interned(name)?, result_type, statics].to_vec())
+    Ok([&release::bootstrap_referrer(referrer, index), &args![method, string::interned(name)?, result_type, statics][..]].concat())
 }
 
 /// What a bootstrap method throws becomes a `BootstrapMethodError`, unless it is an `Error`.

@@ -9,6 +9,7 @@ use std::sync::LazyLock;
 use std::sync::atomic::AtomicU64;
 use std::time::UNIX_EPOCH;
 
+use crate::jdk::release::{self, JavaRelease};
 use crate::memory::dump;
 use crate::native::boundary::{Buffer, Object};
 use crate::prelude::*;
@@ -16,8 +17,6 @@ use crate::thread::lifecycle;
 
 pub use notifications::collection_ended;
 pub use pools::note_peaks;
-
-const VERSION: i32 = 0x2003_0000;
 
 pub static CLASSES_LOADED: AtomicU64 = AtomicU64::new(0);
 
@@ -28,8 +27,9 @@ pub fn function_table(version: i32) -> usize {
         [
             &[0; 2][..],
             &addresses![get_version, get_optional_support, get_thread_info, get_pools, get_managers, get_pool_usage],
+            &addresses![get_peak_usage],
+            &addresses![unsupported].repeat(release::since(JavaRelease::Java21).into()),
             &addresses![
-                get_peak_usage,
                 unsupported,
                 unsupported,
                 get_memory_usage,
@@ -66,7 +66,7 @@ pub fn function_table(version: i32) -> usize {
         ]
         .concat()
     });
-    if version == VERSION { TABLE.as_ptr() as usize } else { 0 }
+    if version == release::management_version() { TABLE.as_ptr() as usize } else { 0 }
 }
 
 natives!(
@@ -76,7 +76,7 @@ natives!(
     }
 
     fn get_version() -> Result<i32> {
-        Ok(VERSION)
+        Ok(release::management_version())
     }
 
     /// Low memory, compilation time, contention, threads' CPU times, and the monitors and synchronizers they hold.

@@ -75,8 +75,7 @@ fn bind(method: &'static Method, receiver: Option<Handle>) -> Result<usize> {
         .flatten();
     for name in [&short, &long] {
         if function.is_none() {
-            function = Some(known::FIND_NATIVE.call(args![class.loader.object(), string::new(name)?])?.bits() as usize)
-                .filter(|&found| found != 0);
+            function = Some(crate::jdk::release::find_native(method, name)?).filter(|&found| found != 0);
         }
     }
     let Some(function) = function else {

@@ -35,6 +35,11 @@ macro_rules! exports {
     };
 }
 
+/// Exports functions that ignore their arguments and give a number.
+macro_rules! answers {
+    ($answer:literal: $($name:ident)*) => { $(#[unsafe(no_mangle)] extern "C" fn $name() -> usize { $answer })* };
+}
+
 /// An array of the addresses of functions.
 macro_rules! addresses {
     ($($function:expr),* $(,)?) => { [$($function as *const () as usize),*] };

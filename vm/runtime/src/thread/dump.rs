@@ -30,7 +30,7 @@ pub fn obstacle<'a>(world: &'a World, thread: &Thread) -> Option<(Handle, Option
 }
 
 pub fn status(thread: &Thread) -> i32 {
-    thread.object().map_or(0, |object| object.get(&known::THREAD_STATUS))
+    thread.fields().map_or(0, |fields| fields.get(&known::THREAD_STATUS))
 }
 
 /// The threads that wait for each other in a cycle.
@@ -56,7 +56,7 @@ pub fn deadlocked(world: &World, with_synchronizers: bool) -> Vec<&Arc<Thread>> 
 /// The monitors that a stopped thread holds, each with the depth of the shown frame that took it.
 pub fn locks(thread: &Thread) -> Vec<(Handle, Option<usize>)> {
     let mut locks: Vec<_> = monitor::held_by(thread).into_iter().map(|object| (object, None)).collect();
-    for (depth, (method, frame)) in thread.frames().filter(|&frame| Location::of(frame).is_shown()).enumerate() {
+    for (depth, (method, frame)) in thread.own_frames().filter(|&frame| Location::of(frame).is_shown()).enumerate() {
         // A `synchronized` block keeps its object in a local variable.
         let has_block =
             method.code.source.is_some_and(|source| source.code.handlers.iter().any(|handler| handler.catch_type == 0));
@@ -109,8 +109,9 @@ fn describe(world: &World, thread: &Thread, out: &mut String) -> Option<()> {
         }
         _ => ("RUNNABLE", "runnable", ""),
     };
-    let (id, priority) = (object.get(&known::THREAD_ID), object.get(&known::THREAD_PRIORITY));
-    let daemon = if object.get(&known::THREAD_DAEMON) { " daemon" } else { "" };
+    let fields = thread.fields()?;
+    let (id, priority) = (object.get(&known::THREAD_ID), fields.get(&known::THREAD_PRIORITY));
+    let daemon = if fields.get(&known::THREAD_DAEMON) { " daemon" } else { "" };
     let (address, os_id) = (thread.address(), thread.os_id.load(Relaxed));
     _ = writeln!(
         out,
@@ -119,7 +120,7 @@ fn describe(world: &World, thread: &Thread, out: &mut String) -> Option<()> {
     );
     _ = writeln!(out, "   java.lang.Thread.State: {state}");
     let locks = locks(thread);
-    for (depth, location) in thread.frames().map(Location::of).filter(Location::is_shown).enumerate() {
+    for (depth, location) in thread.own_frames().map(Location::of).filter(Location::is_shown).enumerate() {
         out.push_str(&frame_line(location));
         if let Some((object, _)) = obstacle(world, thread).filter(|_| depth == 0 && !waiting.is_empty()) {
             _ = writeln!(out, "\t- {waiting} {}", identify(object));

@@ -9,6 +9,7 @@ use super::monitor::{self, Locked};
 use super::{CURRENT, Status, THREADS, blocking};
 use crate::exception;
 use crate::handle::Scope;
+use crate::jdk::release;
 use crate::prelude::*;
 
 /// Stack below the limit that Java frames see: for natives, the runtime and collections.
@@ -62,6 +63,10 @@ pub fn foreign_stack_limit() -> usize {
     lowest as usize + STACK_RESERVE.min(size / 2)
 }
 
+pub fn fields_of(thread: Handle) -> Handle {
+    release::thread_fields(thread).expect("a platform thread that has been constructed")
+}
+
 impl Thread {
     /// A new record, which safepoints already see.
     fn register(is_daemon: bool) -> Arc<Thread> {
@@ -102,6 +107,7 @@ impl Thread {
 
     fn bind(&self, object: Handle) {
         object.store_in(self.context.thread_object());
+        object.store_in(self.context.mounted_object());
         object.set(&known::THREAD_RECORD, self.address() as i64);
     }
 
@@ -114,14 +120,14 @@ impl Thread {
     pub fn create_object(&self, name: Option<&str>, group: Option<Handle>) -> Result<()> {
         let object = memory::new_instance(known::THREAD.initialized()?)?;
         self.bind(object);
-        object.set(&known::THREAD_PRIORITY, 5);
+        self.fields().into_iter().for_each(|fields| fields.set(&known::THREAD_PRIORITY, 5));
         let group = group.or_else(|| MAIN_GROUP.get()?.get());
         let constructor = if name.is_some() { &known::THREAD_INIT_NAMED } else { &known::THREAD_INIT_UNNAMED };
         constructor.call(args![object, group, string::optional(name)?])?;
-        object.set(&known::THREAD_DAEMON, self.is_daemon.load(Relaxed));
+        fields_of(object).set(&known::THREAD_DAEMON, self.is_daemon.load(Relaxed));
         // `initPhase1` adds the first thread to its group itself.
         if crate::boot::has_modules() {
-            known::ADD_THREAD.call(args![group, object])?;
+            release::add_to_group(group, object)?;
         }
         self.set_status(Status::Runnable);
         Ok(())
@@ -132,20 +138,20 @@ impl Thread {
         if object.get(&known::THREAD_RECORD) != 0 {
             throw!("IllegalThreadStateException");
         }
-        let thread = Thread::register(object.get(&known::THREAD_DAEMON));
+        let thread = Thread::register(fields_of(object).get(&known::THREAD_DAEMON));
         thread.bind(object);
         thread.set_status(Status::Runnable);
         let (child, name) = (thread.clone(), thread.name());
-        let stack = usize::try_from(object.get(&known::THREAD_STACK_SIZE)).ok().filter(|&size| size > 0);
+        let stack = usize::try_from(fields_of(object).get(&known::THREAD_STACK_SIZE)).ok().filter(|&size| size > 0);
         let spawned = spawn_os_thread(stack, move |limit| {
             set_os_name(&name);
             let thread = child.adopt(limit);
-            _ = thread.object().filter(|object| !object.get(&known::THREAD_STILLBORN)).map(body);
+            _ = thread.object().filter(|&object| !release::is_stillborn(object)).map(body);
             thread.detach();
         });
         if spawned.is_err() {
             object.set(&known::THREAD_RECORD, 0);
-            object.set(&known::THREAD_STATUS, 0);
+            fields_of(object).set(&known::THREAD_STATUS, 0);
             thread.unregister();
             throw!(
                 "OutOfMemoryError",
@@ -159,9 +165,9 @@ impl Thread {
     pub fn start_service(name: &str, body: impl FnOnce() -> Result<()> + Send + 'static) -> Result<()> {
         let group = MAIN_GROUP.get().and_then(Global::get).and_then(|main| main.get(&known::GROUP_PARENT));
         let object = known::THREAD_INIT_NAMED.construct(args![group, string::new(name)?])?;
-        object.set(&known::THREAD_DAEMON, true);
-        object.set(&known::THREAD_PRIORITY, 9);
-        known::ADD_THREAD.call(args![group, object])?;
+        fields_of(object).set(&known::THREAD_DAEMON, true);
+        fields_of(object).set(&known::THREAD_PRIORITY, 9);
+        release::add_to_group(group, object)?;
         Thread::start(object, |_| body())
     }
 

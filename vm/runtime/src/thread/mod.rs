@@ -1,9 +1,11 @@
 //! Java threads, each on an OS thread.
 
+pub mod continuation;
 pub mod dump;
 pub mod lifecycle;
 pub mod monitor;
 pub mod safepoint;
+pub mod unblocking;
 pub mod waiting;
 
 use std::cell::{Cell, RefCell};
@@ -48,6 +50,12 @@ pub struct Thread {
     pub defining: RefCell<Vec<(&'static str, &'static Loader)>>,
     /// Whether an allocation that doesn't fit fails at once.
     pub must_not_collect: Cell<bool>,
+    /// Innermost last.
+    continuations: RefCell<Vec<continuation::Entered>>,
+    /// How many monitors it has taken and not given up.
+    monitors_held: Cell<usize>,
+    /// The id of the mounted virtual thread, if that owns what is locked now.
+    lock_holder: Cell<Option<i64>>,
     random: Cell<u64>,
     pub is_daemon: AtomicBool,
     /// The stack's addresses.
@@ -106,6 +114,11 @@ impl Thread {
         Handle::from_slot(self.context.thread_object())
     }
 
+    /// What holds its status, its priority and whether it is a daemon.
+    pub fn fields(&self) -> Option<Handle> {
+        self.object().and_then(crate::jdk::release::thread_fields)
+    }
+
     pub fn name(&self) -> String {
         self.object().and_then(|object| object.get(&known::THREAD_NAME)).map(string::to_rust).unwrap_or_default()
     }
@@ -117,7 +130,7 @@ impl Thread {
 
     pub fn set_status(&self, status: Status) {
         let _scope = Scope::new();
-        self.object().into_iter().for_each(|object| object.set(&known::THREAD_STATUS, status as i32));
+        self.fields().into_iter().for_each(|fields| fields.set(&known::THREAD_STATUS, status as i32));
     }
 
     /// Blocks with the thread's status set meanwhile.

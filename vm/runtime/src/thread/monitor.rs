@@ -3,6 +3,8 @@
 //! An uncontended lock is two bits of the mark word and an entry on its owner's lock stack.
 //! Contention or `wait` inflates it to a [`Monitor`] in a side table, until a collection finds that
 //! idle. A contender can't know who holds the lock, so the owner stays anonymous until it next looks.
+//!
+//! A virtual thread that may do so leaves its carrier to wait, and takes its monitors with it.
 
 use std::cell::Cell;
 use std::collections::VecDeque;
@@ -13,8 +15,11 @@ use foldhash::HashMap;
 use parking_lot::{Condvar, Mutex, MutexGuard, RwLock};
 use rjvm_heap::object::mark;
 use rjvm_heap::{ObjectRef, Slot};
+use rjvm_jit::Interrupted;
 
+use super::continuation::{self, Frozen, Pending};
 use super::safepoint::World;
+use super::unblocking::{self, State as VirtualState};
 use super::{Status, waiting};
 use crate::prelude::*;
 
@@ -26,6 +31,28 @@ enum Owner {
     Nobody,
     Anonymous,
     Thread(usize),
+    /// By its id.
+    Virtual(i64),
+}
+
+impl Thread {
+    fn as_owner(&self) -> Owner {
+        self.lock_holder.get().map_or(Owner::Thread(self.address()), Owner::Virtual)
+    }
+}
+
+/// Makes a virtual thread the owner of what the running thread locks from now on, or that thread itself.
+pub fn lock_as(virtual_id: Option<i64>) {
+    Thread::current().lock_holder.set(virtual_id);
+}
+
+/// A virtual thread that has left its carrier.
+struct Unmounted(Owner, Global);
+
+enum Waiter {
+    /// The address of a thread that is blocked.
+    Thread(usize),
+    Unmounted(Unmounted),
 }
 
 pub struct Monitor {
@@ -40,8 +67,33 @@ unsafe impl Sync for Monitor {}
 struct State {
     owner: Owner,
     entries: usize,
-    /// The addresses of the threads in `wait` that have not been notified.
-    waiters: VecDeque<usize>,
+    /// Those in `wait` that have not been notified.
+    waiters: VecDeque<Waiter>,
+    /// Those that want to enter. Threads that block for that use [`Monitor::released`].
+    blocked: VecDeque<Unmounted>,
+}
+
+impl State {
+    /// Says whether the monitor was to be had.
+    fn take(&mut self, thread: &Thread, entries: usize) -> bool {
+        if self.owner == Owner::Nobody {
+            self.owner = thread.as_owner();
+            thread.monitors_held.update(|held| held.wrapping_add(1));
+        }
+        (self.owner == thread.as_owner()).then(|| self.entries += entries).is_some()
+    }
+
+    fn position_of(&self, thread: &Thread) -> Option<usize> {
+        self.waiters.iter().position(|waiter| match waiter {
+            Waiter::Thread(address) => *address == thread.address(),
+            Waiter::Unmounted(unmounted) => unmounted.0 == thread.as_owner(),
+        })
+    }
+
+    /// Says whether the thread was notified.
+    fn end_wait(&mut self, thread: &Thread) -> bool {
+        self.position_of(thread).and_then(|at| self.waiters.remove(at)).is_none()
+    }
 }
 
 static MONITORS: LazyLock<RwLock<HashMap<ObjectRef, Arc<Monitor>>>> = LazyLock::new(RwLock::default);
@@ -68,6 +120,7 @@ fn inflate(object: ObjectRef) -> Arc<Monitor> {
             owner: if was_locked { Owner::Anonymous } else { Owner::Nobody },
             entries: 0,
             waiters: VecDeque::new(),
+            blocked: VecDeque::new(),
         };
         Arc::new(Monitor { object: object.bits().into(), state: Mutex::new(state), released: Condvar::new() })
     });
@@ -86,54 +139,94 @@ impl Monitor {
         if state.owner == Owner::Anonymous
             && let Some(entries @ 1..) = self.slot().get().map(|object| thread.context.locks.remove(object))
         {
-            (state.owner, state.entries) = (Owner::Thread(thread.address()), entries);
+            state.owner = Owner::Nobody;
+            state.take(thread, entries);
         }
         state
     }
 
     fn owned_state(&self, thread: &Thread) -> Result<MutexGuard<'_, State>> {
         let state = self.state(thread);
-        if state.owner == Owner::Thread(thread.address()) {
+        if state.owner == thread.as_owner() {
             return Ok(state);
         }
         drop(state);
         throw!("IllegalMonitorStateException", "current thread is not owner")
     }
 
-    fn enter(self: &Arc<Monitor>, thread: &Thread, entries: usize, spins: usize) {
-        let me = Owner::Thread(thread.address());
-        for _ in 0..spins {
-            let mut state = self.state(thread);
-            if state.owner == Owner::Nobody || state.owner == me {
-                (state.owner, state.entries) = (me, state.entries + entries);
-                return;
-            }
-            drop(state);
-            (0..8).for_each(|_| std::hint::spin_loop());
-        }
+    fn try_enter(&self, thread: &Thread, entries: usize, spins: usize) -> bool {
+        (0..spins).inspect(|&attempt| (0..8 * attempt.min(1)).for_each(|_| std::hint::spin_loop())).any(|_| self.state(thread).take(thread, entries))
+    }
 
+    fn enter(self: &Arc<Monitor>, thread: &Thread, entries: usize, spins: usize) {
+        if self.try_enter(thread, entries, spins) {
+            return;
+        }
         *thread.contended.lock() = Some(self.clone());
         let block = || {
             let mut state = self.state.lock();
             self.released.wait_while(&mut state, |state| state.owner != Owner::Nobody);
-            (state.owner, state.entries) = (me, entries);
+            state.take(thread, entries);
         };
         thread.blocked.count(|| thread.blocking_as(Status::Blocked, block));
         *thread.contended.lock() = None;
+    }
+
+    /// Enters, or else leaves the carrier if the thread can, to go on with `pending` later.
+    fn enter_or_unmount(self: &Arc<Monitor>, object: Handle, pending: Pending) -> Result<()> {
+        let (entries, interrupted) = match pending {
+            Pending::Wait { entries, .. } => (entries, Interrupted::Native),
+            _ => (1, Interrupted::MonitorEnter),
+        };
+        let thread = Thread::current();
+        if thread.lock_holder.get().is_some() {
+            self.state.lock().blocked.retain(|blocked| blocked.0 != thread.as_owner());
+        }
+        if self.try_enter(thread, entries, SPINS / 4) {
+            return Ok(());
+        }
+        let Some((mounted, frozen)) = freeze_if_virtual(interrupted) else {
+            self.enter(thread, entries, 0);
+            return Ok(());
+        };
+        let mut state = self.state.lock();
+        if state.take(thread, entries) {
+            return Ok(());
+        }
+        state.blocked.push_back(Unmounted(thread.as_owner(), Global::strong(mounted)));
+        drop(state);
+        unblocking::set_state(mounted, VirtualState::Blocking);
+        Err(frozen.leave(pending, Some(object)))
     }
 
     fn release(&self, mut state: MutexGuard<State>, entries: usize) {
         state.entries -= entries;
         if state.entries == 0 {
             state.owner = Owner::Nobody;
+            let next = state.blocked.pop_front();
             drop(state);
+            Thread::current().monitors_held.update(|held| held.wrapping_sub(1));
             self.released.notify_one();
+            next.into_iter().for_each(|next| unblocking::unblock(next.1));
         }
     }
 
     pub fn is_held_by(&self, thread: &Thread) -> bool {
-        self.state.lock().owner == Owner::Thread(thread.address())
+        self.state.lock().owner == thread.as_owner()
             || self.slot().get().is_some_and(|object| thread.context.locks.count(object) > 0)
+    }
+}
+
+/// With no memory for its frames, a virtual thread blocks its carrier.
+fn freeze_if_virtual(interrupted: Interrupted) -> Option<(Handle, Frozen)> {
+    continuation::preemptible().and_then(|mounted| Some((mounted, Frozen::new(interrupted).map_err(|_| crate::exception::take()).ok()?)))
+}
+
+/// Moves what the running thread has locked, past the first entries of its lock stack, into monitors.
+pub fn inflate_locks_above(entries: usize) {
+    let thread = Thread::current();
+    while let Some(object) = thread.context.locks.slots().nth(entries).and_then(Slot::get) {
+        drop(inflate(object).state(thread));
     }
 }
 
@@ -143,21 +236,33 @@ fn peek(object: Handle) -> ObjectRef {
     unsafe { object.raw() }
 }
 
+/// Says whether the object could be locked without a monitor.
+fn lock(thread: &Thread, object: ObjectRef) -> bool {
+    let locks = &thread.context.locks;
+    let mut attempts = (0..SPINS).take_while(|_| lock_state(object) != mark::INFLATED && locks.count(object) == 0);
+    let attempt = |_| {
+        std::hint::spin_loop();
+        change_state(object, mark::UNLOCKED, mark::LOCKED)
+    };
+    (!locks.is_full() && (locks.top() == Some(object) || attempts.any(attempt))).then(|| locks.push(object)).is_some()
+}
+
 pub fn enter(handle: Handle) {
     let (thread, object) = (Thread::current(), peek(handle));
-    let locks = &thread.context.locks;
-    if !locks.is_full() {
-        if locks.top() == Some(object) {
-            return locks.push(object);
-        }
-        for _ in (0..SPINS).take_while(|_| lock_state(object) != mark::INFLATED && locks.count(object) == 0) {
-            if change_state(object, mark::UNLOCKED, mark::LOCKED) {
-                return locks.push(object);
-            }
-            std::hint::spin_loop();
-        }
+    if !lock(thread, object) {
+        inflate(object).enter(thread, 1, SPINS / 4);
     }
-    inflate(object).enter(thread, 1, SPINS / 4);
+}
+
+/// For machine code, whose frames may be frozen meanwhile.
+pub fn enter_from_java(handle: Handle) -> Result<()> {
+    if lock(Thread::current(), peek(handle)) { Ok(()) } else { inflate(peek(handle)).enter_or_unmount(handle, Pending::Enter) }
+}
+
+/// Goes on with that once the frames are thawed.
+pub fn retry() -> Result<()> {
+    let object = continuation::take_pending().1.expect("the frames were waiting for a monitor");
+    inflate(peek(object)).enter_or_unmount(object, Pending::Enter)
 }
 
 pub fn exit(handle: Handle) -> Result<()> {
@@ -179,20 +284,31 @@ pub fn holds(object: Handle) -> bool {
 
 pub fn wait(object: Handle, timeout: Option<Duration>) -> Result<()> {
     let (thread, monitor) = (Thread::current(), inflate(peek(object)));
+    if let (Pending::Wait { entries, was_notified }, _) = continuation::take_pending() {
+        let was_notified = was_notified.unwrap_or_else(|| monitor.state.lock().end_wait(thread));
+        monitor.enter_or_unmount(object, Pending::Wait { entries, was_notified: Some(was_notified) })?;
+        return if was_notified { Ok(()) } else { thread.check_interrupt(None) };
+    }
     drop(monitor.owned_state(thread)?);
     thread.check_interrupt(None)?;
+    let frozen = freeze_if_virtual(Interrupted::Native);
     let mut state = monitor.owned_state(thread)?;
-    let (entries, me) = (state.entries, thread.address());
-    state.waiters.push_back(me);
+    let entries = state.entries;
+    if let Some((mounted, frozen)) = frozen {
+        state.waiters.push_back(Waiter::Unmounted(Unmounted(thread.as_owner(), Global::strong(mounted))));
+        mounted.set(&known::VIRTUAL_NOTIFIED, false);
+        mounted.set(&known::VIRTUAL_TIMEOUT, timeout.map_or(0, |timeout| timeout.as_millis() as i64));
+        unblocking::set_state(mounted, if timeout.is_some() { VirtualState::TimedWaiting } else { VirtualState::Waiting });
+        monitor.release(state, entries);
+        return Err(frozen.leave(Pending::Wait { entries, was_notified: None }, None));
+    }
+    state.waiters.push_back(Waiter::Thread(thread.address()));
     thread.set_status(if timeout.is_some() { Status::TimedWaiting } else { Status::Waiting });
     monitor.release(state, entries);
 
     *thread.contended.lock() = Some(monitor.clone());
-    thread.wait_until(timeout.and_then(waiting::deadline_after), || !monitor.state.lock().waiters.contains(&me));
-    let mut state = monitor.state.lock();
-    let was_notified =
-        state.waiters.iter().position(|&waiter| waiter == me).and_then(|at| state.waiters.remove(at)).is_none();
-    drop(state);
+    thread.wait_until(timeout.and_then(waiting::deadline_after), || monitor.state.lock().position_of(thread).is_none());
+    let was_notified = monitor.state.lock().end_wait(thread);
     // A notified thread counts as blocked, whether or not it then has to wait for the monitor.
     monitor.enter(thread, entries, usize::from(!was_notified));
     *thread.contended.lock() = None;
@@ -209,11 +325,20 @@ pub fn notify(object: Handle, count: usize) -> Result<()> {
     let monitor = inflate(object);
     let mut state = monitor.owned_state(thread)?;
     let count = count.min(state.waiters.len());
-    for waiter in state.waiters.drain(..count) {
-        // SAFETY: a thread can't leave `wait`, let alone end, while the state is locked.
-        let waiter = unsafe { &*(waiter as *const Thread) };
-        waiter.set_status(Status::Blocked);
-        waiter.wakeup.set();
+    let State { waiters, blocked, .. } = &mut *state;
+    for waiter in waiters.drain(..count) {
+        match waiter {
+            Waiter::Thread(address) => {
+                // SAFETY: a thread can't leave `wait`, let alone end, while the state is locked.
+                let waiter = unsafe { &*(address as *const Thread) };
+                waiter.set_status(Status::Blocked);
+                waiter.wakeup.set();
+            }
+            Waiter::Unmounted(unmounted) => {
+                unmounted.1.get().into_iter().for_each(unblocking::notify);
+                blocked.push_back(unmounted);
+            }
+        }
     }
     Ok(())
 }
@@ -239,7 +364,7 @@ impl Drop for Locked {
 /// The objects whose monitors a thread holds. The thread is the caller, or stopped.
 pub fn held_by(thread: &Thread) -> Vec<Handle> {
     let monitors = MONITORS.read();
-    let owned = monitors.values().filter(|monitor| monitor.state.lock().owner == Owner::Thread(thread.address()));
+    let owned = monitors.values().filter(|monitor| monitor.state.lock().owner == thread.as_owner());
     let mut held: Vec<_> =
         thread.context.locks.slots().chain(owned.map(|monitor| monitor.slot())).filter_map(Handle::from_slot).collect();
     held.dedup_by(|first, second| first.is(*second));
@@ -249,7 +374,8 @@ pub fn held_by(thread: &Thread) -> Vec<Handle> {
 /// Deflates the monitors that no thread owns or is using.
 pub fn deflate_idle(_: &World) {
     MONITORS.write().retain(|&object, monitor| {
-        let is_idle = Arc::strong_count(monitor) == 1 && monitor.state.lock().owner == Owner::Nobody;
+        let state = monitor.state.lock();
+        let is_idle = Arc::strong_count(monitor) == 1 && state.owner == Owner::Nobody && state.waiters.is_empty() && state.blocked.is_empty();
         !(is_idle && change_state(object, mark::INFLATED, mark::UNLOCKED))
     });
 }

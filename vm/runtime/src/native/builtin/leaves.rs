@@ -236,6 +236,18 @@ pub fn find(class: &str, name: &str, descriptor: &str) -> Option<Leaf> {
             "isPrimitive" => |a| a.class(0)?.is_primitive(),
             "getSuperclass" => |a| a.class(0).map(|class| class.superclass.filter(|_| !class.is_interface()).map_or(0, mirror))?,
         }
+        "java/lang/Thread" => {
+            "currentCarrierThread" => |a| a.context.thread_object().get()?.bits(),
+            "scopedValueCache" => |a| a.context.scoped_values().get().map_or(0, ObjectRef::bits),
+            "setScopedValueCache" => |a| {
+                a.context.scoped_values().set(a.object(0));
+                0u32
+            },
+            "ensureMaterializedForStackWalk" => |_| 0u32,
+        }
+        "java/lang/VirtualThread" => {
+            "notifyJvmtiMount" | "notifyJvmtiUnmount" | "notifyJvmtiDisableSuspend" | "notifyJvmtiHideFrames" => |_| 0u32,
+        }
         "java/lang/reflect/Array" => {
             "getLength" => |a| a.object(0).filter(|&array| class_of(array).is_array())?.length() as u32,
             "newArray" => |a| {
@@ -301,6 +313,7 @@ pub fn find(class: &str, name: &str, descriptor: &str) -> Option<Leaf> {
         }
         "java/lang/StringCoding" => {
             "hasNegatives" => |a| !a.part::<u8>(0, 1, 2)?.is_ascii(),
+            "countPositives" => |a| a.part::<u8>(0, 1, 2).map(|bytes| if bytes.is_ascii() { bytes.len() } else { bytes.iter().take_while(|byte| byte.is_ascii()).count() })? as u32,
             "implEncodeAsciiArray" => |a| recode::<u16, u8>(a, 0x7f, |unit| unit as u8)?,
         }
         "jdk/internal/util/ArraysSupport" => {

@@ -1,5 +1,6 @@
 //! The native methods that the VM supplies itself, where the JDK's libraries have none.
 
+mod foreign;
 mod invoke;
 mod leaves;
 mod limbs;
@@ -35,10 +36,15 @@ macro_rules! table {
 /// The C function of a native method of the boot loader.
 pub fn function(class: &str, name: &str) -> Option<usize> {
     use {invoke::*, object::*, unsafe_memory::*};
+    match class {
+        "jdk/internal/foreign/abi/fallback/LibFallback" => return foreign::function(name),
+        "java/lang/StackStreamFactory$AbstractStackWalker" => return super::jvm::stacks::walker_function(name),
+        _ => {}
+    }
     table! { class, name;
         "java/lang/Object" => {
             "clone" => clone,
-            "wait" => wait,
+            "wait" | "wait0" => wait,
             "notify" => notify,
             "notifyAll" => notify_all,
         }
@@ -65,7 +71,15 @@ pub fn function(class: &str, name: &str) -> Option<usize> {
             "getLoadAverage0" => load_average,
         }
         "jdk/internal/misc/ScopedMemoryAccess" => {
+            "closeScope0" => foreign::close_scope,
             "registerNatives" => nothing_to_register,
+        }
+        "jdk/internal/vm/Continuation" => {
+            "enterSpecial" => enter_continuation,
+            "doYield" => yield_continuation,
+            "isPinned0" => why_pinned,
+            "pin" => pin,
+            "unpin" => unpin,
         }
         "jdk/internal/perf/Perf" => {
             "registerNatives" => nothing_to_register,
@@ -94,9 +108,8 @@ pub fn function(class: &str, name: &str) -> Option<usize> {
 pub fn unsupported_feature(class: &Class) -> Option<&'static str> {
     let features = [
         ("jdk/jfr/", "JFR"),
-        ("jdk/internal/foreign/", "the foreign function API"),
-        ("jdk/internal/misc/ScopedMemoryAccess", "shared scopes of the foreign function API"),
-        ("jdk/internal/invoke/", "the foreign function API"),
+        ("jdk/internal/foreign/", "the foreign function API on this JDK"),
+        ("jdk/internal/invoke/", "the foreign function API on this JDK"),
         ("jdk/internal/vm/vector/", "the vector API"),
         ("jdk/internal/perf/", "performance counters of other processes"),
         ("sun/instrument/", "Java agents"),
@@ -115,7 +128,7 @@ natives!(
 
     /// The class library's counters live in memory of their own, which nothing else reads.
     fn create_counter(_: Unused, _: Unused, _: i32, _: i32, initial: i64) -> Result<Handle> {
-        known::NEW_DIRECT_BUFFER.construct(args![Box::into_raw(Box::new(initial)) as i64, 8])
+        crate::jdk::release::new_direct_buffer(Box::into_raw(Box::new(initial)) as i64, 8)
     }
 
     fn elapsed_nanoseconds() -> Result<i64> {

@@ -1,4 +1,4 @@
-//! Natives of `Object`, and those of `Unsafe` that are about classes and threads.
+//! Natives of `Object` and `Continuation`, and those of `Unsafe` that are about classes and threads.
 
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -7,7 +7,7 @@ use crate::exception;
 use crate::native::boundary::{Object, Unused};
 use crate::native::reflection;
 use crate::prelude::*;
-use crate::thread::monitor;
+use crate::thread::{continuation, monitor};
 
 fn component(array_class: &Class) -> Result<&'static Class> {
     let Some(component) = array_class.component else {
@@ -34,6 +34,26 @@ natives!(
 
     fn notify_all(object: Handle) -> Result<()> {
         monitor::notify(object, usize::MAX)
+    }
+
+    fn enter_continuation(_: Unused, entered: Handle, resumes: bool, is_virtual_thread: bool) -> Result<()> {
+        continuation::enter(entered, resumes, is_virtual_thread)
+    }
+
+    fn yield_continuation() -> Result<i32> {
+        continuation::yield_or_thaw()
+    }
+
+    fn why_pinned() -> Result<i32> {
+        Ok(continuation::why_pinned())
+    }
+
+    fn pin() -> Result<()> {
+        if continuation::pin(1) { Ok(()) } else { throw!("IllegalStateException", "Pin overflow") }
+    }
+
+    fn unpin() -> Result<()> {
+        if continuation::pin(-1) { Ok(()) } else { throw!("IllegalStateException", "Not pinned") }
     }
 
     /// An absolute time is in milliseconds since 1970, and a relative one in nanoseconds.

@@ -119,7 +119,7 @@ natives!(
     }
 
     fn new_direct_buffer(address: i64, capacity: i64) -> Result<Handle> {
-        known::NEW_DIRECT_BUFFER.construct(args![address, capacity as i32])
+        crate::jdk::release::new_direct_buffer(address, capacity)
     }
 
     fn get_buffer_address(buffer: Object) -> Result<i64> {

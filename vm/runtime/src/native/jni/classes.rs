@@ -49,6 +49,10 @@ natives!(
         Ok(class.is_subtype_of(target))
     }
 
+    fn is_virtual_thread(object: Object) -> Result<bool> {
+        Ok(object.is_some_and(|object| object.class().extends(known::VIRTUAL_THREAD.0)))
+    }
+
     fn get_module(class: &'static Class) -> Result<Object> {
         Ok(class.module_object())
     }

@@ -13,7 +13,6 @@ const OK: i32 = 0;
 const ERROR: i32 = -1;
 const DETACHED: i32 = -2;
 const BAD_VERSION: i32 = -3;
-const VERSION: i32 = 0xa_0000;
 
 #[repr(C)]
 pub struct AttachArguments {
@@ -23,7 +22,9 @@ pub struct AttachArguments {
 }
 
 pub fn is_supported_version(version: i32) -> bool {
-    matches!(version, 0x1_0001 | 0x1_0002 | 0x1_0004 | 0x1_0006 | 0x1_0008 | 0x9_0000 | VERSION)
+    let is_named = matches!(version, 0x1_0001 | 0x1_0002 | 0x1_0004 | 0x1_0006 | 0x1_0008)
+        || [9, 10, 19, 20, 21, 24].iter().any(|release| release << 16 == version);
+    is_named && version <= get_version()
 }
 
 /// A `JavaVM*`.
@@ -36,7 +37,7 @@ fn java_vm() -> usize {
 }
 
 pub extern "C" fn get_version() -> i32 {
-    VERSION
+    crate::jdk::release::jni_version()
 }
 
 pub extern "C" fn get_java_vm(_: usize, out: Buffer<usize>) -> i32 {
@@ -90,7 +91,25 @@ extern "C" fn attach<const DAEMON: bool>(vm: usize, out: Buffer<usize>, argument
         }
         thread.stop_running();
     }
-    get_env(vm, out, VERSION)
+    get_env(vm, out, get_version())
+}
+
+/// For a call from C on any thread. One that wasn't attached stays so until it ends.
+pub fn with_attached_thread(call: impl FnOnce()) {
+    struct Attached;
+    impl Drop for Attached {
+        fn drop(&mut self) {
+            detach();
+        }
+    }
+    thread_local!(static ATTACHED: Attached = const { Attached });
+    if Thread::try_current().is_none() {
+        // SAFETY: a buffer may be null.
+        let nowhere = unsafe { Buffer::from_native(std::ptr::null_mut()) }.expect("any pointer is a buffer");
+        assert_eq!(attach::<true>(java_vm(), nowhere, None), OK, "cannot attach a thread for an upcall");
+        ATTACHED.with(|_| {});
+    }
+    call()
 }
 
 extern "C" fn detach() -> i32 {

@@ -9,7 +9,7 @@ mod strings;
 
 use std::sync::LazyLock;
 
-pub use invocation::is_supported_version;
+pub use invocation::{is_supported_version, with_attached_thread};
 
 /// The address of `JNINativeInterface_`. A function that goes by its field's, method's or array's own
 /// type stands for a whole family.
@@ -50,9 +50,10 @@ pub fn function_table() -> usize {
             &addresses![get_string_region, get_string_utf_region, get_critical, release_critical],
             &addresses![get_string_chars, release_string, new_weak_ref, delete_weak_ref, exception_check],
             &addresses![new_direct_buffer, get_buffer_address, get_buffer_capacity, get_ref_type, get_module],
+            &addresses![is_virtual_thread, get_long_string_utf_length],
         ]
         .concat();
-        assert_eq!(table.len(), 234);
+        assert_eq!(table.len(), 236);
         table
     });
     TABLE.as_ptr() as usize

@@ -35,6 +35,10 @@ natives!(
         Ok(mutf8::encode(&string::units(text)).len() as i32)
     }
 
+    fn get_long_string_utf_length(text: Handle) -> Result<usize> {
+        Ok(mutf8::encode(&string::units(text)).len())
+    }
+
     fn get_string_chars(text: Handle, is_copy: Buffer<u8>) -> Result<usize> {
         lend(&string::units(text).into_iter().flat_map(u16::to_ne_bytes).collect::<Vec<_>>(), is_copy)
     }

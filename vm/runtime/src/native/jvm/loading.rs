@@ -71,6 +71,11 @@ exports!(
         if initialize { class.initialize() } else { class.link() }.map(|()| class)
     }
 
+    fn JVM_GetClassFileVersion(class: &'static Class) -> Result<i32> {
+        let version = |file: &rjvm_classfile::ClassFile| i32::from(file.minor_version) << 16 | i32::from(file.major_version);
+        Ok(class.element().file.map_or(crate::jdk::release::dialect().newest.into(), version))
+    }
+
     fn JVM_GetSystemPackage(name: String) -> Result<Object> {
         string::optional(module::boot_packages().get(&*name).map(String::as_str))
     }
@@ -127,16 +132,19 @@ extern "C" fn JVM_IsSupportedJNIVersion(version: i32) -> bool {
     crate::native::jni::is_supported_version(version)
 }
 
-/// Class data sharing is off, as under `-Xshare:off`: each of these says no, or has nothing to do.
-macro_rules! without_sharing {
-    ($($name:ident)*) => { $(#[unsafe(no_mangle)] extern "C" fn $name() -> usize { 0 })* };
+/// For an image whose classes are compressed.
+#[unsafe(no_mangle)]
+extern "C" fn JVM_LoadZipLibrary() -> usize {
+    vm().jdk.library("libzip.so").map_or(0, |library| library.0)
 }
 
-without_sharing! {
+answers!(0: JVM_IsStaticallyLinked);
+// Class data sharing is off, as under `-Xshare:off`: each of these says no, or has nothing to do.
+answers!(0:
     JVM_IsSharingEnabled JVM_IsCDSDumpingEnabled JVM_IsDumpingClassList JVM_GetRandomSeedForDumping
-    JVM_InitializeFromArchive JVM_DefineArchivedModules JVM_LogLambdaFormInvoker
-    JVM_LookupLambdaProxyClassFromArchive JVM_RegisterLambdaProxyClassForArchiving
-}
+    JVM_InitializeFromArchive JVM_DefineArchivedModules JVM_LogLambdaFormInvoker JVM_GetCDSConfigStatus
+    JVM_LookupLambdaProxyClassFromArchive JVM_RegisterLambdaProxyClassForArchiving JVM_NeedsClassInitBarrierForCDS
+);
 
 exports!(
     fn JVM_DumpClassListToFile() -> Result<()> {

@@ -8,6 +8,7 @@ mod constant_pool;
 mod loading;
 mod modules;
 mod objects;
-mod stacks;
+pub mod stacks;
 mod system;
 mod threads;
+mod virtual_threads;

@@ -1,13 +1,13 @@
 //! What the class library learns from the stack: traces, callers and access control contexts.
 
 use rjvm_heap::ObjectRef;
-use rjvm_jit::CallKind;
 
 use crate::execute::backtrace::{self, Location};
 use crate::execute::null_message;
-use crate::link::member_name;
+use crate::jdk::release::{self, JavaRelease};
 use crate::native::boundary::{Object, Unused};
 use crate::prelude::*;
+use crate::thread::continuation;
 
 const CLASSES_ONLY: i64 = 0x2;
 const FOR_CALLER_CLASS: i64 = 0x4;
@@ -19,35 +19,84 @@ fn methods() -> impl Iterator<Item = &'static Method> {
 }
 
 /// A `StackWalker`'s place in the stack. Its address is the anchor that Java code passes back.
-type Walk<'a> = &'a mut dyn Iterator<Item = Location>;
+type Walk = Box<dyn Iterator<Item = Location>>;
 
-/// Fills `frames` from index `start`, and returns the index after the last.
-fn fill_batch(walk: Walk, mode: i64, count: i32, start: i32, frames: Handle) -> Result<i32> {
+/// Fills at most `count` of `frames` from index `start`, and returns how many.
+fn fill_batch(walk: &mut Walk, mode: i64, count: i32, start: i32, frames: Handle) -> Result<i32> {
     let shows_hidden = mode & SHOW_HIDDEN != 0 && mode & FOR_CALLER_CLASS == 0;
-    let mut index = start as usize;
+    let mut filled = 0;
     for location in walk.filter(|location| shows_hidden || location.is_shown()).take(count as usize) {
         let method = location.method;
-        if mode & CLASSES_ONLY == 0 {
-            let info = frames.element(index).non_null()?;
-            member_name::set_method(
-                Value::from(info.get(&known::FRAME_MEMBER)).non_null()?,
-                method,
-                CallKind::Direct,
-                method.class(),
-            );
-            info.set(&known::FRAME_BCI, location.bci as i32);
-        } else if mode & FOR_CALLER_CLASS != 0 && index == start as usize && method.is_caller_sensitive() {
+        if mode & FOR_CALLER_CLASS != 0 && filled == 0 && method.is_caller_sensitive() {
             throw!(
                 "UnsupportedOperationException",
                 "StackWalker::getCallerClass called from @CallerSensitive '{method}' method"
             );
-        } else {
-            frames.set_element(index, method.class());
         }
-        index += 1;
+        let info = release::set_walked_frame(frames, (start + filled) as usize, method, mode & CLASSES_ONLY != 0)?;
+        info.into_iter().for_each(|info| info.set(&known::FRAME_BCI, location.bci as i32));
+        filled += 1;
     }
-    Ok(index as i32)
+    Ok(filled)
 }
+
+fn start_walk(walker: Handle, mode: i64, skip: i32, frozen: Object, [size, start]: [i32; 2], frames: Handle) -> Result<Object> {
+    if mode & LIVE_FRAMES != 0 {
+        throw!("UnsupportedOperationException", "rjava does not support LiveStackFrame");
+    }
+    let base = known::STACK_WALKER_BASE.load()?;
+    let is_walker = move |class: &Class| class == base || class.superclass == Some(base) || known::STACK_WALKER.is(class);
+    let own = Thread::current().mounted_frames().map(Location::of).skip_while(move |location| is_walker(location.method.class()));
+    let mut walk: Walk = match frozen {
+        Some(frozen) => Box::new(continuation::frozen_frames(frozen).into_iter().skip(skip as usize)),
+        None => Box::new(own.skip(skip as usize)),
+    };
+    // Since 25 the size includes the elements before the start, and the class library is told what was filled.
+    let is_counted = release::since(JavaRelease::Java25);
+    let filled = fill_batch(&mut walk, mode, if is_counted { size - start } else { size }, start, frames)?;
+    let count = if is_counted { filled } else { size };
+    Ok(known::DO_STACK_WALK.call(args![walker, &raw mut walk as i64, skip, count, start, start + filled])?.object())
+}
+
+/// # Safety
+/// The class library passes the anchor only on its thread, and while the walk is open.
+unsafe fn walk_at<'a>(anchor: usize) -> &'a mut Walk {
+    // SAFETY: the caller's promise.
+    unsafe { &mut *(anchor as *mut Walk) }
+}
+
+natives!(
+    fn walk_in_17(walker: Handle, mode: i64, skip: i32, count: i32, start: i32, frames: Handle) -> Result<Object> {
+        start_walk(walker, mode, skip, None, [count, start], frames)
+    }
+
+    fn walk_since_21(walker: Handle, mode: i32, skip: i32, _: Unused, frozen: Object, size: i32, start: i32, frames: Handle) -> Result<Object> {
+        start_walk(walker, mode.into(), skip, frozen, [size, start], frames)
+    }
+
+    fn more_before_25(_: Unused, mode: i64, anchor: usize, count: i32, start: i32, frames: Handle) -> Result<i32> {
+        // SAFETY: see `walk_at`.
+        Ok(start + fill_batch(unsafe { walk_at(anchor) }, mode, count, start, frames)?)
+    }
+
+    fn more_since_25(_: Unused, mode: i32, anchor: usize, _: i32, size: i32, start: i32, frames: Handle) -> Result<i32> {
+        // SAFETY: see `walk_at`.
+        fill_batch(unsafe { walk_at(anchor) }, mode.into(), size - start, start, frames)
+    }
+);
+
+/// The C function of a native method of `AbstractStackWalker`. Their parameters differ between releases.
+pub fn walker_function(name: &str) -> Option<usize> {
+    let functions = match name {
+        "callStackWalk" => addresses![walk_in_17, walk_since_21, walk_since_21],
+        "fetchStackFrames" => addresses![more_before_25, more_before_25, more_since_25],
+        _ => return None,
+    };
+    Some(release::pick(functions))
+}
+
+// `libjava` imports these for the natives above, which are bound without it.
+answers!(0: JVM_CallStackWalk JVM_MoreStackWalk);
 
 exports!(
     fn JVM_FillInStackTrace(throwable: Handle) -> Result<()> {
@@ -55,49 +104,35 @@ exports!(
         backtrace::fill(throwable).or_else(|_| Ok(_ = crate::exception::take()))
     }
 
-    fn JVM_InitStackTraceElementArray(elements: Handle, throwable: Handle) -> Result<()> {
-        backtrace::locations(throwable)
-            .into_iter()
-            .zip(elements.objects())
-            .try_for_each(|(location, element)| location.describe(element))
+    /// `source` is the throwable, and since 21 its backtrace.
+    fn JVM_InitStackTraceElementArray(elements: Handle, source: Object) -> Result<()> {
+        let backtrace = source.and_then(|source| if source.class().is_array() { Some(source) } else { source.get(&known::THROWABLE_BACKTRACE) });
+        backtrace::locations_in(backtrace).into_iter().zip(elements.objects()).try_for_each(|(location, element)| location.describe(element))
     }
 
     fn JVM_InitStackTraceElement(element: Handle, info: Handle) -> Result<()> {
-        let method = info.get(&known::FRAME_MEMBER).and_then(member_name::target);
-        method
-            .into_iter()
-            .try_for_each(|method| Location { method, bci: info.get(&known::FRAME_BCI) as usize }.describe(element))
+        let describe = |method| Location { method, bci: info.get(&known::FRAME_BCI) as usize }.describe(element);
+        release::walked_method(info).into_iter().try_for_each(describe)
+    }
+
+    fn JVM_ExpandStackFrameInfo(info: Handle) -> Result<()> {
+        let Some(method) = release::walked_method(info) else { throw!("InternalError", "nothing to expand") };
+        info.set(&known::FRAME_NAME, string::interned(method.name)?);
+        if info.get(&known::FRAME_TYPE).is_none() {
+            info.set(&known::FRAME_TYPE, string::new(method.code.descriptor)?);
+        }
+        Ok(())
+    }
+
+    fn JVM_SetStackWalkContinuation(_: Unused, anchor: usize, _: Unused, frozen: Handle) -> Result<()> {
+        // SAFETY: see `walk_at`.
+        *unsafe { walk_at(anchor) } = Box::new(continuation::frozen_frames(frozen).into_iter());
+        Ok(())
     }
 
     fn JVM_GetExtendedNPEMessage(throwable: Handle) -> Result<Object> {
         let origin = backtrace::origin(throwable).filter(|_| vm().options.flags.show_code_details.is_on());
         string::optional(origin.and_then(null_message::explain).as_deref())
-    }
-
-    fn JVM_CallStackWalk(
-        walker: Handle,
-        mode: i64,
-        skip: i32,
-        count: i32,
-        start: i32,
-        frames: Handle,
-    ) -> Result<Object> {
-        if mode & LIVE_FRAMES != 0 {
-            throw!("UnsupportedOperationException", "rjava does not support LiveStackFrame");
-        }
-        let base = known::STACK_WALKER_BASE.load()?;
-        let is_walker =
-            |class: &Class| class == base || class.superclass == Some(base) || known::STACK_WALKER.is(class);
-        let locations = Thread::current().frames().map(Location::of);
-        let mut walk: Walk =
-            &mut locations.skip_while(|location| is_walker(location.method.class())).skip(skip as usize);
-        let end = fill_batch(walk, mode, count, start, frames)?;
-        Ok(known::DO_STACK_WALK.call(args![walker, &raw mut walk as i64, skip, count, start, end])?.object())
-    }
-
-    fn JVM_MoreStackWalk(_: Unused, mode: i64, anchor: usize, count: i32, start: i32, frames: Handle) -> Result<i32> {
-        // SAFETY: the class library passes the anchor only on its thread, and while the walk is open.
-        fill_batch(unsafe { &mut **(anchor as *mut Walk) }, mode, count, start, frames)
     }
 
     fn JVM_GetCallerClass() -> Result<Option<&'static Class>> {
@@ -120,13 +155,13 @@ exports!(
     }
 
     fn JVM_GetInheritedAccessControlContext() -> Result<Object> {
-        Ok(Thread::current().object().and_then(|thread| thread.get(&known::THREAD_ACCESS_CONTEXT)))
+        Ok(Thread::current().mounted().and_then(|thread| thread.get(&known::THREAD_ACCESS_CONTEXT)))
     }
 
     /// The protection domains on the stack, down to the caller of the nearest `doPrivileged`.
     fn JVM_GetStackAccessControlContext() -> Result<Object> {
         let (mut domains, mut privileged_context) = (Vec::<Handle>::new(), None);
-        for (method, frame) in Thread::current().frames() {
+        for (method, frame) in Thread::current().mounted_frames() {
             let mut class = method.class();
             if known::ACCESS_CONTROLLER.is(class) && method.name == "executePrivileged" {
                 // SAFETY: its parameters are the action, the context and the caller, and stay unchanged.

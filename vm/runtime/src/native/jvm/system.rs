@@ -54,18 +54,20 @@ extern "C" fn JVM_ActiveProcessorCount() -> i32 {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn JVM_IsUseContainerSupport() -> bool {
-    true
+extern "C" fn JVM_IsContainerized() -> bool {
+    machine::available_memory() < machine::physical_memory() || machine::has_processor_limit()
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn JVM_SupportsCX8() -> bool {
-    true
+extern "C" fn JVM_IsPreviewEnabled() -> bool {
+    vm().options.enable_preview
 }
 
-/// A chance to act while Java code can still run, of which this VM needs none.
-#[unsafe(no_mangle)]
-extern "C" fn JVM_BeforeHalt() {}
+answers!(1: JVM_IsUseContainerSupport JVM_SupportsCX8 JVM_IsFinalizationEnabled);
+// HotSpot's own linker of foreign functions. Without it, the class library takes its fallback.
+answers!(0: JVM_IsForeignLinkerSupported);
+// A chance to act while Java code can still run, of which this VM needs none.
+answers!(0: JVM_BeforeHalt);
 
 #[unsafe(no_mangle)]
 extern "C" fn JVM_Halt(status: i32) {

@@ -3,10 +3,16 @@
 use std::time::Duration;
 
 use crate::execute::backtrace;
+use crate::jdk::release;
 use crate::native::boundary::{Object, Unused};
 use crate::prelude::*;
 use crate::thread::safepoint::stop_the_world;
 use crate::thread::{blocking, lifecycle, monitor};
+
+fn sleep(time: i64, nanoseconds_each: u32) -> Result<()> {
+    let Ok(time) = u64::try_from(time) else { throw!("IllegalArgumentException", "timeout value is negative") };
+    Thread::current().sleep(Duration::from_nanos(time).saturating_mul(nanoseconds_each))
+}
 
 exports!(
     fn JVM_StartThread(object: Handle) -> Result<()> {
@@ -14,7 +20,7 @@ exports!(
     }
 
     fn JVM_CurrentThread() -> Result<Object> {
-        Ok(Thread::current().object())
+        Ok(Thread::current().mounted())
     }
 
     fn JVM_Yield() -> Result<()> {
@@ -22,11 +28,12 @@ exports!(
         Ok(())
     }
 
-    fn JVM_Sleep(_: Unused, milliseconds: i64) -> Result<()> {
-        let Ok(milliseconds) = u64::try_from(milliseconds) else {
-            throw!("IllegalArgumentException", "timeout value is negative")
-        };
-        Thread::current().sleep(Duration::from_millis(milliseconds))
+    fn JVM_Sleep(_: Unused, time: i64) -> Result<()> {
+        sleep(time, release::sleep_unit())
+    }
+
+    fn JVM_SleepNanos(_: Unused, nanoseconds: i64) -> Result<()> {
+        sleep(nanoseconds, 1)
     }
 
     fn JVM_Interrupt(object: Handle) -> Result<()> {
@@ -40,7 +47,7 @@ exports!(
 
     /// As on HotSpot under Linux, the priority doesn't reach the scheduler.
     fn JVM_SetThreadPriority(object: Handle, priority: i32) -> Result<()> {
-        object.set(&known::THREAD_PRIORITY, priority);
+        lifecycle::fields_of(object).set(&known::THREAD_PRIORITY, priority);
         Ok(())
     }
 

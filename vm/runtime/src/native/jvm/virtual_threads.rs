@@ -1,0 +1,67 @@
+//! Virtual threads and scoped values.
+
+use std::sync::LazyLock;
+use std::sync::atomic::AtomicI64;
+
+use crate::execute::backtrace::{self, Location};
+use crate::jdk::release;
+use crate::native::boundary::{Object, Unused};
+use crate::prelude::*;
+use crate::thread::safepoint::stop_the_world;
+use crate::thread::{monitor, unblocking};
+
+exports!(
+    fn JVM_CurrentCarrierThread() -> Result<Object> {
+        Ok(Thread::current().object())
+    }
+
+    fn JVM_SetCurrentThread(carrier: Handle, mounted: Handle) -> Result<()> {
+        mounted.store_in(Thread::current().context.mounted_object());
+        if release::unmounts_with_monitors() {
+            monitor::lock_as((!mounted.is(carrier)).then(|| mounted.get(&known::THREAD_ID)));
+        }
+        Ok(())
+    }
+
+    /// The address of the counter.
+    fn JVM_GetNextThreadIdOffset() -> Result<usize> {
+        static NEXT: LazyLock<AtomicI64> = LazyLock::new(|| release::second_thread_id().into());
+        Ok(NEXT.as_ptr() as usize)
+    }
+
+    /// Null for a virtual thread that isn't mounted.
+    fn JVM_GetStackTrace(object: Handle) -> Result<Object> {
+        let trace = stop_the_world(|world| {
+            let carries = |thread: &&std::sync::Arc<Thread>| thread.mounted().is_some_and(|mounted| mounted.is(object));
+            let of_virtual = || Some(backtrace::shown(world.threads.iter().find(carries)?.mounted_frames().map(Location::of)));
+            Thread::of(object).map(backtrace::of_thread).or_else(of_virtual)
+        });
+        trace.as_deref().map(backtrace::to_elements).transpose()
+    }
+
+    fn JVM_ScopedValueCache() -> Result<Object> {
+        Ok(Handle::from_slot(Thread::current().context.scoped_values()))
+    }
+
+    fn JVM_SetScopedValueCache(_: Unused, cache: Object) -> Result<()> {
+        Thread::current().context.scoped_values().set(cache.and_then(|cache| cache.slot().get()));
+        Ok(())
+    }
+
+    fn JVM_TakeVirtualThreadListToUnblock() -> Result<Object> {
+        Ok(unblocking::take_all())
+    }
+
+    fn JVM_CreateThreadSnapshot() -> Result<()> {
+        throw!("UnsupportedOperationException", "rjava does not support thread dumps to a file. Use jstack")
+    }
+);
+
+// The class library searches the stack for bindings only after a VM has cleared them, which this one never does.
+answers!(0: JVM_FindScopedValueBindings JVM_EnsureMaterializedForStackWalk_func JVM_RegisterContinuationMethods);
+// Events for JVMTI agents and JFR.
+answers!(0:
+    JVM_VirtualThreadStart JVM_VirtualThreadEnd JVM_VirtualThreadMount JVM_VirtualThreadUnmount JVM_VirtualThreadHideFrames
+    JVM_VirtualThreadDisableSuspend JVM_VirtualThreadPinnedEvent JVM_ReportFinalizationComplete
+);
+answers!(1: JVM_IsContinuationsSupported);
