@@ -1,10 +1,10 @@
 # shellcheck shell=bash
-# Sourced by the other scripts: moves to the repository's root, and defines `require`.
+# Sourced by the other scripts: moves to the repository's root, and defines how to get what they need.
 
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
-# Installs those of the named Debian packages that are missing, and points JAVA_HOME at JDK 17.
+# Installs those of the named Debian packages that are missing. Naming JDK 17 also points JAVA_HOME at it.
 require() {
     local package missing=() as_root=()
     for package in build-essential "$@"; do
@@ -15,6 +15,33 @@ require() {
         "${as_root[@]}" apt-get update -qq
         "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
     fi
-    JAVA_HOME=/usr/lib/jvm/java-17-openjdk-$(dpkg --print-architecture)
-    export JAVA_HOME PATH=$JAVA_HOME/bin:$PATH
+    if [[ " $* " == *" openjdk-17-jdk-headless "* ]]; then
+        use_jdk "/usr/lib/jvm/java-17-openjdk-$(dpkg --print-architecture)"
+    fi
+}
+
+use_jdk() {
+    export JAVA_HOME=$1 PATH=$1/bin:$PATH
+}
+
+# Uses the JDK of JAVA_HOME or of the javac on PATH if rjava runs on it, and otherwise installs JDK 17.
+require_any_jdk() {
+    local javac
+    javac=$(realpath "$(command -v "${JAVA_HOME:+$JAVA_HOME/bin/}javac")" 2>/dev/null) || true
+    if grep -qsE '^JAVA_VERSION="(17|21|25)[."]' "${javac%/bin/javac}/release"; then
+        require
+        use_jdk "${javac%/bin/javac}"
+    else
+        require openjdk-17-jdk-headless
+    fi
+}
+
+# Prints the home of JDK 21 or 25: RJVM_JDK21 or RJVM_JDK25, else conda-forge's if micromamba is there to fetch it.
+newer_jdk() {
+    local given=RJVM_JDK$1 folder=$PWD/target/jdks/$1
+    if [[ -n ${!given:-} ]]; then
+        echo "${!given}"
+    elif [[ -f $folder/lib/jvm/release ]] || micromamba create -y -q -p "$folder" -c conda-forge "openjdk=$1" >&2; then
+        echo "$folder/lib/jvm"
+    fi
 }

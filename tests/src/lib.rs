@@ -47,6 +47,13 @@ pub fn jdk() -> PathBuf {
     })
 }
 
+/// Its feature release, such as 17.
+pub fn jdk_release() -> u32 {
+    let text = std::fs::read_to_string(jdk().join("release")).expect("the JDK's release file");
+    let version = text.lines().find_map(|line| line.strip_prefix("JAVA_VERSION=\""));
+    version.and_then(|version| version.split(['.', '-', '"']).next()?.parse().ok()).expect("a version")
+}
+
 pub fn hotspot() -> Command {
     Command::new(jdk().join("bin/java"))
 }
@@ -64,7 +71,7 @@ pub fn files(folder: &Path, extension: &str) -> Vec<PathBuf> {
 
 /// Compiles Java files into a folder of the build's, unless that is newer than all of them.
 pub fn compile(name: &str, sources: &[PathBuf], options: &[&str]) -> PathBuf {
-    let classes = program("rjava").with_file_name("java-classes").join(name);
+    let classes = program("rjava").with_file_name(format!("java-{}-classes", jdk_release())).join(name);
     std::fs::create_dir_all(&classes).expect("a folder for classes");
     let lock = std::fs::File::create(classes.with_extension("lock")).expect("a lock file");
     lock.lock().expect("the lock");
@@ -73,7 +80,8 @@ pub fn compile(name: &str, sources: &[PathBuf], options: &[&str]) -> PathBuf {
     if sources.iter().map(|source| modified(source)).max() >= Some(modified(&stamp)) {
         let mut javac = Command::new(jdk().join("bin/javac"));
         run(javac
-            .args(["-Xlint:all,-path,-processing,-classfile", "-Werror", "-encoding", "UTF-8", "-g", "-d"])
+            // Newer JDKs warn of what the programs test on purpose, such as finalizers.
+.args(["-Xlint:all,-path,-processing,-classfile", if jdk_release() == 17 { "-Werror" } else { "-nowarn" }, "-encoding", "UTF-8", "-g", "-d"])
             .arg(&classes)
             .args(options)
             .args(sources))

@@ -122,7 +122,7 @@ fn signals() {
         }
         out.read_to_string(&mut text).unwrap();
         assert_eq!(child.wait().unwrap().code(), Some(status));
-        for expected in ["\"main\" #1 prio=5", "\tat Echo.main(Echo.java:", "\"Finalizer\"", "hook\n"] {
+        for expected in ["\"main\" #", " prio=5 ", "\tat Echo.main(Echo.java:", "\"Finalizer\"", "hook\n"] {
             assert!(text.contains(expected), "no {expected} in {text}");
         }
     }
@@ -142,6 +142,9 @@ fn xss_sets_the_depth_of_the_stack() {
 
 #[test]
 fn jfr_and_foreign_functions_are_refused_by_name() {
+    if rjvm_tests::jdk_release() > 17 {
+        return eprintln!("skipped: only JDK 17 has the incubating API");
+    }
     let errors =
         probe("--add-modules=jdk.incubator.foreign --enable-native-access=ALL-UNNAMED Probe unsupported").stderr;
     assert!(

@@ -28,6 +28,7 @@ programs! {
     language: "Language" => 0,
     libraries: "Libraries" => 7,
     management: "Management" => 0,
+    optimized: "Optimized" => 0,
     references: "References" => 0,
     reflection: "Reflection" => 0,
     threads: "Threads" => 0,

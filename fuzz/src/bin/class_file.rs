@@ -48,7 +48,9 @@ impl Hierarchy for Invented {
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     // The boot loader's classes skip the format checks, and are not verified.
     let _ = rjvm_classfile::parse(bytes, "A", true);
-    if let Ok(class) = rjvm_classfile::parse_dialect(bytes, "A", false, rjvm_classfile::Dialect { newest: 69, has_preview: true }) {
+    if let Ok(class) =
+        rjvm_classfile::parse_dialect(bytes, "A", false, rjvm_classfile::Dialect { newest: 69, has_preview: true })
+    {
         let name = class.constants.class_name(class.this_class).expect("the format checks found it");
         let _ = verify(&class, &mut Invented { names: vec!["java/lang/Object".into(), name.into()] });
     }

@@ -59,10 +59,17 @@ impl Engine {
     ///
     /// # Safety
     /// `frozen` and `references` are what [`Run::freeze`] gave, and the run's classes are still loaded.
-    pub unsafe fn thaw(&self, context: &ThreadContext, frozen: &[u64], references: impl Iterator<Item = Option<ObjectRef>>) -> bool {
-        let [old_bottom, old_fp, pc, words, retry] = [BOTTOM, FRAME_POINTER, PC, WORDS, RETRY].map(|word| frozen[word] as usize);
+    pub unsafe fn thaw(
+        &self,
+        context: &ThreadContext,
+        frozen: &[u64],
+        references: impl Iterator<Item = Option<ObjectRef>>,
+    ) -> bool {
+        let [old_bottom, old_fp, pc, words, retry] =
+            [BOTTOM, FRAME_POINTER, PC, WORDS, RETRY].map(|word| frozen[word] as usize);
         let replaced = context.anchor();
-        let Some(bottom) = (replaced.fp + 16).checked_sub(8 * words).filter(|&bottom| bottom >= context.stack_limit()) else {
+        let Some(bottom) = (replaced.fp + 16).checked_sub(8 * words).filter(|&bottom| bottom >= context.stack_limit())
+        else {
             return false;
         };
         let mut image = context.image.take();
@@ -105,13 +112,15 @@ impl Run<'_> {
         let extent = self.bottom..self.outermost.fp + 16;
         let mut slots = Vec::new();
         for frame in self.frames(context) {
-            let mut keep = |slot: Slot| slots.extend((extent.contains(&slot.address()) && slot.get().is_some()).then_some(slot));
+            let mut keep =
+                |slot: Slot| slots.extend((extent.contains(&slot.address()) && slot.get().is_some()).then_some(slot));
             frame.for_each_reference(|_, slot| keep(slot));
             keep(frame.lock());
         }
         // SAFETY: the words are those of this thread's own frames.
         let words = unsafe { std::slice::from_raw_parts(self.bottom as *const u64, extent.len() / 8) };
-        let header = [self.bottom, self.innermost.fp, self.innermost.pc, words.len(), self.retry, slots.len()].map(|word| word as u64);
+        let header = [self.bottom, self.innermost.fp, self.innermost.pc, words.len(), self.retry, slots.len()]
+            .map(|word| word as u64);
         let offsets = slots.iter().map(|slot| (slot.address() - self.bottom) as u64);
         (header.into_iter().chain(words.iter().copied()).chain(offsets).collect(), slots)
     }

@@ -210,7 +210,13 @@ pub fn remove_unused(graph: &mut Graph) {
     let has_effect = |node: &Node| match node.op {
         Op::Load(location) => location.is_volatile,
         Op::Char => node.written().is_some(),
-        Op::CurrentThread | Op::SameBytes | Op::Refined | Op::Anchor | Op::Frame(_) | Op::Snapshot(_) | Op::Virtual(_) => false,
+        Op::CurrentThread
+        | Op::SameBytes
+        | Op::Refined
+        | Op::Anchor
+        | Op::Frame(_)
+        | Op::Snapshot(_)
+        | Op::Virtual(_) => false,
         op => !op.is_pure(),
     };
     let mut work: Vec<_> =

@@ -166,7 +166,9 @@ impl Stubs {
             };
             let start = stub(|a| {
                 x64!(a; sub rsp, room);
-                kept.iter().zip((0i32..).step_by(8)).for_each(|(&register, offset)| x64!(a; mov [rsp + offset], Rq(register)));
+                kept.iter()
+                    .zip((0i32..).step_by(8))
+                    .for_each(|(&register, offset)| x64!(a; mov [rsp + offset], Rq(register)));
                 if is_shim {
                     transfer_registers(a, true, below);
                     x64!(a; mov rax, rdi; mov rcx, rsi);
@@ -182,7 +184,9 @@ impl Stubs {
                     x64!(a; mov [r15 + SHIM_RESULT], rax);
                     transfer_registers(a, false, below);
                 }
-                kept.iter().zip((0i32..).step_by(8)).for_each(|(&register, offset)| x64!(a; mov Rq(register), [rsp + offset]));
+                kept.iter()
+                    .zip((0i32..).step_by(8))
+                    .for_each(|(&register, offset)| x64!(a; mov Rq(register), [rsp + offset]));
                 x64!(a; add rsp, room; ret; thrown:);
                 a.jump(unwind);
                 if path == SlowPath::MonitorEnter {
@@ -196,7 +200,8 @@ impl Stubs {
             }
             start
         };
-        (self.slow_paths, self.shims) = SlowPath::ALL.iter().map(|&path| (generate(path, false), generate(path, true))).unzip();
+        (self.slow_paths, self.shims) =
+            SlowPath::ALL.iter().map(|&path| (generate(path, false), generate(path, true))).unzip();
     }
 
     fn generate_locking(&mut self) {

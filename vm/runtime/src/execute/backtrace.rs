@@ -160,5 +160,9 @@ pub fn locations(throwable: Handle) -> Vec<Location> {
 
 /// Where the throwable was made, unless that frame is hidden.
 pub fn origin(throwable: Handle) -> Option<Location> {
-    words(throwable.get(&known::THROWABLE_BACKTRACE)).first().copied().filter(|word| word & BELOW_HIDDEN == 0).and_then(Location::decode)
+    words(throwable.get(&known::THROWABLE_BACKTRACE))
+        .first()
+        .copied()
+        .filter(|word| word & BELOW_HIDDEN == 0)
+        .and_then(Location::decode)
 }

@@ -46,7 +46,9 @@ impl<T: FieldType> KnownField<T> {
     #[inline]
     pub fn offset_in(&self, class: impl FnOnce() -> &'static Class) -> usize {
         if self.2.load(Relaxed) == 0 {
-            let holders = class().superclasses().filter(|class| class.loader.is_boot() && self.0.split('|').any(|name| name == class.name));
+            let holders = class()
+                .superclasses()
+                .filter(|class| class.loader.is_boot() && self.0.split('|').any(|name| name == class.name));
             let is_meant = |field: &&Field| field.kind == T::KIND && self.1.split('|').any(|name| name == field.name);
             let field = holders.flat_map(|holder| holder.all_fields).find(is_meant);
             self.2.store(field.unwrap_or_else(|| panic!("no field {}.{}", self.0, self.1)).offset, Relaxed);

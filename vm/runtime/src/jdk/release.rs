@@ -63,15 +63,22 @@ pub fn sleep_unit() -> u32 {
 /// The fields that the VM adds to a class of the boot loader. They come first in its layout.
 pub fn hidden_fields(class: &str) -> &'static [(&'static str, &'static str)] {
     const OBJECT: &str = "Ljava/lang/Object;";
-    const OF_CLASS: &[(&str, &str)] =
-        &[("<shape>", "I"), ("<size>", "I"), ("<static references>", "I"), ("<protection domain>", OBJECT), ("<signers>", OBJECT)];
+    const OF_CLASS: &[(&str, &str)] = &[
+        ("<shape>", "I"),
+        ("<size>", "I"),
+        ("<static references>", "I"),
+        ("<protection domain>", OBJECT),
+        ("<signers>", OBJECT),
+    ];
     match class {
         "java/lang/Class" => &OF_CLASS[..pick([5, 5, 3])],
         "java/lang/ClassLoader" => &[("<record>", "J"), ("<modules>", OBJECT)],
         "java/lang/Module" => &[("<record>", "J")],
         "java/lang/invoke/MemberName" => &[("<target>", "I"), ("<offset>", "I")],
         "java/lang/invoke/ResolvedMethodName" if since(Java25) => &[("<target>", "I")],
-        "jdk/internal/vm/StackChunk" => &[("<pending>", "J"), ("<frames>", OBJECT), ("<locals>", OBJECT), ("<monitor>", OBJECT)],
+        "jdk/internal/vm/StackChunk" => {
+            &[("<pending>", "J"), ("<frames>", OBJECT), ("<locals>", OBJECT), ("<monitor>", OBJECT)]
+        }
         _ => &[],
     }
 }
@@ -82,7 +89,10 @@ pub fn complete_mirror(class: &'static Class, mirror: Handle) {
         mirror.set(&known::CLASS_MODIFIERS, class.modifiers());
         mirror.set(&known::CLASS_IS_PRIMITIVE, class.is_primitive());
         // Java code reads an array's from its own mirror.
-        class.component.into_iter().for_each(|_| mirror.set(&known::CLASS_PROTECTION_DOMAIN, class.protection_domain()));
+        class
+            .component
+            .into_iter()
+            .for_each(|_| mirror.set(&known::CLASS_PROTECTION_DOMAIN, class.protection_domain()));
     }
 }
 
@@ -93,7 +103,11 @@ pub fn thread_fields(thread: Handle) -> Option<Handle> {
 
 pub fn new_main_group(system: Handle) -> Result<Handle> {
     let name = string::new("main")?;
-    known::NEW_GROUP.construct(pick([&args![None, system, name][..], args![system, name, 10, false], args![system, name, 10, false]]))
+    known::NEW_GROUP.construct(pick([
+        &args![None, system, name][..],
+        args![system, name, 10, false],
+        args![system, name, 10, false],
+    ]))
 }
 
 /// For a thread that `Thread.start` didn't start.
@@ -107,7 +121,8 @@ pub fn is_stillborn(thread: Handle) -> bool {
 }
 
 pub fn new_direct_buffer(address: i64, capacity: i64) -> Result<Handle> {
-    known::NEW_DIRECT_BUFFER.construct(args![address, if since(Java21) { Value::from(capacity) } else { (capacity as i32).into() }])
+    known::NEW_DIRECT_BUFFER
+        .construct(args![address, if since(Java21) { Value::from(capacity) } else { (capacity as i32).into() }])
 }
 
 /// The address of a C function in the libraries of a method's loader, or 0.
@@ -134,7 +149,9 @@ pub fn describe_module(name: Handle) -> Result<bool> {
 pub fn call_main(class: &'static Class, arguments: Handle) -> Result<Value> {
     let helper = known::LAUNCHER_HELPER.load()?;
     // SAFETY: the fields are static.
-    let read = |name: &str| helper.fields().iter().find(|field| field.name == name).map(|field| unsafe { field.get(None) }.bits());
+    let read = |name: &str| {
+        helper.fields().iter().find(|field| field.name == name).map(|field| unsafe { field.get(None) }.bits())
+    };
     let has_arguments = read("noArgMain").or(read("mainType").map(|flags| flags & 2)).unwrap_or(0) == 0;
     let descriptor = if has_arguments { "([Ljava/lang/String;)V" } else { "()V" };
     let Some(main) = selection::find_method(class, "main", descriptor) else { throw!("NoSuchMethodError", "main") };
@@ -143,7 +160,12 @@ pub fn call_main(class: &'static Class, arguments: Handle) -> Result<Value> {
 }
 
 /// Tells an element of a `StackWalker`'s buffer its method. `is_brief` asks for just the class.
-pub fn set_walked_frame(frames: Handle, index: usize, method: &'static Method, is_brief: bool) -> Result<Option<Handle>> {
+pub fn set_walked_frame(
+    frames: Handle,
+    index: usize,
+    method: &'static Method,
+    is_brief: bool,
+) -> Result<Option<Handle>> {
     const HIDDEN: i32 = 0x40_0000;
     const KEPT: i32 = !0xff_ffff;
     if is_brief && !since(Java25) {
@@ -156,7 +178,8 @@ pub fn set_walked_frame(frames: Handle, index: usize, method: &'static Method, i
         member_name::set_method(member, method, rjvm_jit::CallKind::Direct, method.class());
         return Ok(Some(info));
     }
-    let marks = i32::from(method.is_hidden()) * HIDDEN + i32::from(method.is_caller_sensitive()) * member_name::CALLER_SENSITIVE;
+    let marks = i32::from(method.is_hidden()) * HIDDEN
+        + i32::from(method.is_caller_sensitive()) * member_name::CALLER_SENSITIVE;
     info.set(&known::FRAME_FLAGS, info.get(&known::FRAME_FLAGS) & KEPT | marks | i32::from(method.code.access));
     let mut member = method.class().mirror();
     if !is_brief {

@@ -107,7 +107,11 @@ fn bootstrap_arguments(referrer: &'static Class, index: u16) -> Result<Vec<Value
     };
     let statics =
         memory::array_of(known::OBJECT.get(), &specifier.arguments, |&argument| constants::boxed(referrer, argument))?;
-    Ok([&release::bootstrap_referrer(referrer, index), &args![method, string::interned(name)?, result_type, statics][..]].concat())
+    Ok([
+        &release::bootstrap_referrer(referrer, index),
+        &args![method, string::interned(name)?, result_type, statics][..],
+    ]
+    .concat())
 }
 
 /// What a bootstrap method throws becomes a `BootstrapMethodError`, unless it is an `Error`.

@@ -29,13 +29,7 @@ pub fn function_table(version: i32) -> usize {
             &addresses![get_version, get_optional_support, get_thread_info, get_pools, get_managers, get_pool_usage],
             &addresses![get_peak_usage],
             &addresses![unsupported].repeat(release::since(JavaRelease::Java21).into()),
-            &addresses![
-                unsupported,
-                unsupported,
-                get_memory_usage,
-                get_long_attribute,
-                get_bool_attribute
-            ],
+            &addresses![unsupported, unsupported, get_memory_usage, get_long_attribute, get_bool_attribute],
             &addresses![
                 set_bool_attribute,
                 unsupported,

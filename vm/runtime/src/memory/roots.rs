@@ -43,7 +43,11 @@ pub fn for_each_root(world: &World, mut visit: impl FnMut(Root, Slot)) {
                 visit(Root::RunningClass { thread: index, depth }, unsafe { Slot::at(&raw mut mirror as usize) });
             }
         }
-        thread.handles.slots().chain([context.exception(), context.mounted_object(), context.scoped_values()]).for_each(|slot| visit(Root::Local(index), slot));
+        thread
+            .handles
+            .slots()
+            .chain([context.exception(), context.mounted_object(), context.scoped_values()])
+            .for_each(|slot| visit(Root::Local(index), slot));
         context.locks.slots().for_each(|slot| visit(Root::Monitor, slot));
     }
     monitor::for_each_root(|slot| visit(Root::Monitor, slot));

@@ -38,7 +38,10 @@ pub enum Pending {
     Enter,
     /// Returning from `wait`, and then holding the monitor this many times. Whether it was notified is
     /// settled when it first runs again.
-    Wait { entries: usize, was_notified: Option<bool> },
+    Wait {
+        entries: usize,
+        was_notified: Option<bool>,
+    },
 }
 
 impl Pending {
@@ -52,7 +55,8 @@ impl Pending {
     }
 
     fn decode(code: i64) -> Pending {
-        let wait = || Pending::Wait { entries: code as usize / 4, was_notified: (code & 2 == 0).then_some(code & 1 != 0) };
+        let wait =
+            || Pending::Wait { entries: code as usize / 4, was_notified: (code & 2 == 0).then_some(code & 1 != 0) };
         [Pending::Nothing, Pending::Yield, Pending::Enter].get(code as usize).copied().unwrap_or_else(wait)
     }
 }
@@ -73,7 +77,11 @@ pub fn enter(continuation: Handle, resumes: bool, is_virtual_thread: bool) -> Re
     let entered = &Thread::current().continuations;
     entered.borrow_mut().push(Entered { is_virtual_thread, locks: held_locks(), pins: 0 });
     // The frame of `doYield` is a stand-in, which the frozen frames replace.
-    let outcome = if resumes { known::CONTINUATION_YIELD.call(args![]) } else { known::CONTINUATION_ENTER.call(args![continuation, false]) };
+    let outcome = if resumes {
+        known::CONTINUATION_YIELD.call(args![])
+    } else {
+        known::CONTINUATION_ENTER.call(args![continuation, false])
+    };
     entered.borrow_mut().pop();
     outcome.map(drop)
 }
@@ -140,7 +148,8 @@ fn words_of<T>(array: Handle, access: impl FnOnce(&mut [u64]) -> T) -> T {
 }
 
 fn thaw(chunk: Handle) -> Thrown {
-    let [frames, references] = [&known::CHUNK_FRAMES, &known::CHUNK_REFERENCES].map(|field| chunk.get(field).expect("a frozen chunk"));
+    let [frames, references] =
+        [&known::CHUNK_FRAMES, &known::CHUNK_REFERENCES].map(|field| chunk.get(field).expect("a frozen chunk"));
     // SAFETY: the chunk was frozen, and holds its classes. Nothing reaches a safepoint until machine code resumes.
     let has_room = words_of(frames, |words| unsafe {
         let elements = (0..references.length()).map(|index| element(references, index).get());
@@ -173,14 +182,20 @@ impl Frozen {
     pub fn new(interrupted: Interrupted) -> Result<Frozen> {
         let (context, continuation) = (&Thread::current().context, current().expect("a continuation is running"));
         let run = vm().engine.run(context, interrupted);
-        let locations: Vec<_> = run.frames(context).map(|frame| Location::of((Method::of(frame.method), frame))).collect();
+        let frames = run.frames(context).map(|frame| Location::of((Method::of(frame.method), frame)));
+        let locations: Vec<_> = frames.filter(|location| !known::CONTINUATION_YIELD.is(location.method)).collect();
         let mirrors = backtrace::mirrors_to_keep(&locations);
         // The slots are on the stack, so they follow any collection that making room takes.
         let (frozen, slots) = run.freeze(context);
-        let chunk = continuation.get(&known::CONTINUATION_CHUNK).map_or_else(|| known::STACK_CHUNK.load()?.instantiate(), Ok)?;
+        let chunk = continuation
+            .get(&known::CONTINUATION_CHUNK)
+            .map_or_else(|| known::STACK_CHUNK.load()?.instantiate(), Ok)?;
         let with_room = |field, component, length| {
             let suits = |old: &Handle| (length..=4 * length).contains(&old.length());
-            let array = chunk.get::<Option<Handle>>(field).filter(suits).map_or_else(|| memory::new_array_of(component, length), Ok)?;
+            let array = chunk
+                .get::<Option<Handle>>(field)
+                .filter(suits)
+                .map_or_else(|| memory::new_array_of(component, length), Ok)?;
             chunk.set(field, array);
             Ok(array)
         };
@@ -189,9 +204,15 @@ impl Frozen {
         let trace = locations.iter().map(|location| location.encode());
         let words = [locations.len() as u64].into_iter().chain(trace).chain(frozen);
         words_of(frames, |all| all.iter_mut().zip(words).for_each(|(word, bits)| *word = bits));
-        let objects = slots.into_iter().chain(mirrors.into_iter().map(Handle::slot)).map(Slot::get).chain(std::iter::repeat(None));
+        let objects = slots
+            .into_iter()
+            .chain(mirrors.into_iter().map(Handle::slot))
+            .map(Slot::get)
+            .chain(std::iter::repeat(None));
         // SAFETY: nothing here reaches a safepoint.
-        (0..references.length()).zip(objects).for_each(|(index, object)| unsafe { element(references, index) }.write(object));
+        (0..references.length())
+            .zip(objects)
+            .for_each(|(index, object)| unsafe { element(references, index) }.write(object));
         Ok(Frozen { continuation, chunk })
     }
 
@@ -217,7 +238,8 @@ pub fn is_switch(thrown: Handle) -> bool {
 /// The frames of a continuation that isn't mounted, innermost first.
 pub fn frozen_frames(continuation: Handle) -> Vec<Location> {
     let chunk = continuation.get(&known::CONTINUATION_CHUNK).filter(|chunk| chunk.get(&known::CHUNK_BOTTOM) != 0);
-    let trace = |words: &mut [u64]| words[1..][..words[0] as usize].iter().copied().filter_map(Location::decode).collect();
+    let trace =
+        |words: &mut [u64]| words[1..][..words[0] as usize].iter().copied().filter_map(Location::decode).collect();
     chunk.and_then(|chunk| chunk.get(&known::CHUNK_FRAMES)).map_or(Vec::new(), |frames| words_of(frames, trace))
 }
 

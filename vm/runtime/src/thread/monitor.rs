@@ -155,7 +155,9 @@ impl Monitor {
     }
 
     fn try_enter(&self, thread: &Thread, entries: usize, spins: usize) -> bool {
-        (0..spins).inspect(|&attempt| (0..8 * attempt.min(1)).for_each(|_| std::hint::spin_loop())).any(|_| self.state(thread).take(thread, entries))
+        (0..spins)
+            .inspect(|&attempt| (0..8 * attempt.min(1)).for_each(|_| std::hint::spin_loop()))
+            .any(|_| self.state(thread).take(thread, entries))
     }
 
     fn enter(self: &Arc<Monitor>, thread: &Thread, entries: usize, spins: usize) {
@@ -219,7 +221,8 @@ impl Monitor {
 
 /// With no memory for its frames, a virtual thread blocks its carrier.
 fn freeze_if_virtual(interrupted: Interrupted) -> Option<(Handle, Frozen)> {
-    continuation::preemptible().and_then(|mounted| Some((mounted, Frozen::new(interrupted).map_err(|_| crate::exception::take()).ok()?)))
+    continuation::preemptible()
+        .and_then(|mounted| Some((mounted, Frozen::new(interrupted).map_err(|_| crate::exception::take()).ok()?)))
 }
 
 /// Moves what the running thread has locked, past the first entries of its lock stack, into monitors.
@@ -256,7 +259,11 @@ pub fn enter(handle: Handle) {
 
 /// For machine code, whose frames may be frozen meanwhile.
 pub fn enter_from_java(handle: Handle) -> Result<()> {
-    if lock(Thread::current(), peek(handle)) { Ok(()) } else { inflate(peek(handle)).enter_or_unmount(handle, Pending::Enter) }
+    if lock(Thread::current(), peek(handle)) {
+        Ok(())
+    } else {
+        inflate(peek(handle)).enter_or_unmount(handle, Pending::Enter)
+    }
 }
 
 /// Goes on with that once the frames are thawed.
@@ -298,7 +305,10 @@ pub fn wait(object: Handle, timeout: Option<Duration>) -> Result<()> {
         state.waiters.push_back(Waiter::Unmounted(Unmounted(thread.as_owner(), Global::strong(mounted))));
         mounted.set(&known::VIRTUAL_NOTIFIED, false);
         mounted.set(&known::VIRTUAL_TIMEOUT, timeout.map_or(0, |timeout| timeout.as_millis() as i64));
-        unblocking::set_state(mounted, if timeout.is_some() { VirtualState::TimedWaiting } else { VirtualState::Waiting });
+        unblocking::set_state(
+            mounted,
+            if timeout.is_some() { VirtualState::TimedWaiting } else { VirtualState::Waiting },
+        );
         monitor.release(state, entries);
         return Err(frozen.leave(Pending::Wait { entries, was_notified: None }, None));
     }
@@ -375,7 +385,10 @@ pub fn held_by(thread: &Thread) -> Vec<Handle> {
 pub fn deflate_idle(_: &World) {
     MONITORS.write().retain(|&object, monitor| {
         let state = monitor.state.lock();
-        let is_idle = Arc::strong_count(monitor) == 1 && state.owner == Owner::Nobody && state.waiters.is_empty() && state.blocked.is_empty();
+        let is_idle = Arc::strong_count(monitor) == 1
+            && state.owner == Owner::Nobody
+            && state.waiters.is_empty()
+            && state.blocked.is_empty();
         !(is_idle && change_state(object, mark::INFLATED, mark::UNLOCKED))
     });
 }

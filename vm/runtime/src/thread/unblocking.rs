@@ -31,7 +31,9 @@ pub fn notify(thread: Handle) {
     thread.set(&known::VIRTUAL_NOTIFIED, true);
     std::sync::atomic::fence(SeqCst);
     // SAFETY: the field is an int, and nothing here reaches a safepoint.
-    let state = unsafe { AtomicI32::from_ptr((thread.raw().address() + known::VIRTUAL_STATE.offset_in(|| thread.class())) as _) };
+    let state = unsafe {
+        AtomicI32::from_ptr((thread.raw().address() + known::VIRTUAL_STATE.offset_in(|| thread.class())) as _)
+    };
     for waiting in [State::Wait, State::TimedWait] {
         _ = state.compare_exchange(waiting as i32, State::Blocked as i32, SeqCst, SeqCst);
     }

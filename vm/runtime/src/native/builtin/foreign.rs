@@ -81,11 +81,21 @@ unsafe fn call(description: usize, function: usize, result: usize, arguments: us
         // libffi widens a small result to a word, for which the class library leaves no room.
         let (mut word, size) = (0u64, (*(*(description as *const ffi::ffi_cif)).rtype).size);
         let is_small = result != 0 && size < size_of::<u64>();
-        ffi::ffi_call(description as _, function, if is_small { (&raw mut word).cast() } else { result as _ }, arguments as _);
+        ffi::ffi_call(
+            description as _,
+            function,
+            if is_small { (&raw mut word).cast() } else { result as _ },
+            arguments as _,
+        );
         let errno = *libc::__errno_location();
         is_small.then(|| std::ptr::copy_nonoverlapping((&raw const word).cast::<u8>(), result as *mut u8, size));
         errno
     }
+}
+
+/// Where the elements of a heap segment's array start, until the next safepoint; or 0 for native memory.
+fn start_of(base: Object) -> usize {
+    base.map_or(0, |array| array.with_bytes(|bytes| bytes.as_ptr() as usize))
 }
 
 /// # Safety
@@ -93,12 +103,17 @@ unsafe fn call(description: usize, function: usize, result: usize, arguments: us
 unsafe fn capture(errno: i32, base: Object, offset: usize, mask: i32) {
     if mask & CAPTURES_ERRNO != 0 {
         // SAFETY: the caller's promise.
-        unsafe { super::unsafe_memory::address(base, offset).cast::<i32>().write_unaligned(errno) }
+        unsafe { ((start_of(base) + offset) as *mut i32).write_unaligned(errno) }
     }
 }
 
 /// The class library ends the process if the target throws.
-unsafe extern "C" fn upcall(_: *mut ffi::ffi_cif, result: *mut c_void, arguments: *mut *mut c_void, target: *mut c_void) {
+unsafe extern "C" fn upcall(
+    _: *mut ffi::ffi_cif,
+    result: *mut c_void,
+    arguments: *mut *mut c_void,
+    target: *mut c_void,
+) {
     with_attached_thread(|| {
         let (_entered, _scope) = (Entered::new(), Scope::new());
         // SAFETY: `create_closure` made it, and the closure is still in use.
@@ -113,9 +128,19 @@ natives!(
         Ok(unsafe { ffi::ffi_prep_cif(description as _, abi as _, count as _, result as _, parameters as _) } as i32)
     }
 
-    fn prepare_variadic(_: Unused, description: usize, abi: i32, fixed: i32, count: i32, result: usize, parameters: usize) -> Result<i32> {
+    fn prepare_variadic(
+        _: Unused,
+        description: usize,
+        abi: i32,
+        fixed: i32,
+        count: i32,
+        result: usize,
+        parameters: usize,
+    ) -> Result<i32> {
         // SAFETY: see `prepare`.
-        Ok(unsafe { ffi::ffi_prep_cif_var(description as _, abi as _, fixed as _, count as _, result as _, parameters as _) } as i32)
+        Ok(unsafe {
+            ffi::ffi_prep_cif_var(description as _, abi as _, fixed as _, count as _, result as _, parameters as _)
+        } as i32)
     }
 
     fn struct_offsets(_: Unused, abi: i32, structure: usize, offsets: usize) -> Result<i32> {
@@ -132,9 +157,13 @@ natives!(
             throw!("OutOfMemoryError", "no room for an upcall stub");
         }
         let root = Box::into_raw(Box::new(Global::strong(target)));
-        [closure, code, root.cast()].into_iter().enumerate().for_each(|(index, address)| out.set_element(index, address as i64));
+        [closure, code, root.cast()]
+            .into_iter()
+            .enumerate()
+            .for_each(|(index, address)| out.set_element(index, address as i64));
         // SAFETY: see `prepare`.
-        Ok(unsafe { ffi::ffi_prep_closure_loc(closure.cast(), description as _, Some(upcall), root.cast(), code) } as i32)
+        Ok(unsafe { ffi::ffi_prep_closure_loc(closure.cast(), description as _, Some(upcall), root.cast(), code) }
+            as i32)
     }
 
     fn free_closure(_: Unused, closure: usize, root: usize) -> Result<()> {
@@ -146,7 +175,15 @@ natives!(
         Ok(())
     }
 
-    fn downcall(_: Unused, description: usize, function: usize, result: usize, arguments: usize, state: usize, mask: i32) -> Result<()> {
+    fn downcall(
+        _: Unused,
+        description: usize,
+        function: usize,
+        result: usize,
+        arguments: usize,
+        state: usize,
+        mask: i32,
+    ) -> Result<()> {
         // SAFETY: see `prepare`.
         unsafe { capture(blocking(|| call(description, function, result, arguments)), None, state, mask) };
         Ok(())
@@ -167,8 +204,12 @@ natives!(
         // SAFETY: see `prepare`.
         unsafe {
             let run = || call(description, function, result, arguments);
-            for (index, base) in bases.into_iter().flat_map(|bases| (0..bases.length()).map(move |at| bases.element(at).object())).enumerate() {
-                base.into_iter().for_each(|base| **(arguments as *const *mut usize).add(index) += base.raw().address());
+            for (index, base) in bases
+                .into_iter()
+                .flat_map(|bases| (0..bases.length()).map(move |at| bases.element(at).object()))
+                .enumerate()
+            {
+                base.into_iter().for_each(|_| **(arguments as *const *mut usize).add(index) += start_of(base));
             }
             capture(if bases.is_some() { run() } else { blocking(run) }, state_base, state, mask);
         }
@@ -181,7 +222,10 @@ natives!(
         let mut busy: Option<Vec<usize>> = None;
         while busy.as_ref().is_none_or(|busy| !busy.is_empty()) {
             busy = Some(crate::thread::safepoint::stop_the_world(|world| {
-                let suspects = world.threads.iter().filter(|thread| busy.as_ref().is_none_or(|busy| busy.contains(&thread.address())));
+                let suspects = world
+                    .threads
+                    .iter()
+                    .filter(|thread| busy.as_ref().is_none_or(|busy| busy.contains(&thread.address())));
                 suspects.filter(|thread| is_accessing(thread)).map(|thread| thread.address()).collect()
             }));
             blocking(std::thread::yield_now);

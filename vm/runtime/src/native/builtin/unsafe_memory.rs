@@ -5,7 +5,7 @@ use crate::prelude::*;
 use crate::tools::native_memory::count_block;
 
 /// Good until the next safepoint, which none of these reaches.
-pub fn address(base: Object, offset: usize) -> *mut u8 {
+fn address(base: Object, offset: usize) -> *mut u8 {
     base.and_then(|base| base.slot().get()).map_or(0, |base| base.address()).wrapping_add(offset) as *mut u8
 }
 

@@ -72,7 +72,8 @@ exports!(
     }
 
     fn JVM_GetClassFileVersion(class: &'static Class) -> Result<i32> {
-        let version = |file: &rjvm_classfile::ClassFile| i32::from(file.minor_version) << 16 | i32::from(file.major_version);
+        let version =
+            |file: &rjvm_classfile::ClassFile| i32::from(file.minor_version) << 16 | i32::from(file.major_version);
         Ok(class.element().file.map_or(crate::jdk::release::dialect().newest.into(), version))
     }
 

@@ -40,13 +40,24 @@ fn fill_batch(walk: &mut Walk, mode: i64, count: i32, start: i32, frames: Handle
     Ok(filled)
 }
 
-fn start_walk(walker: Handle, mode: i64, skip: i32, frozen: Object, [size, start]: [i32; 2], frames: Handle) -> Result<Object> {
+fn start_walk(
+    walker: Handle,
+    mode: i64,
+    skip: i32,
+    frozen: Object,
+    [size, start]: [i32; 2],
+    frames: Handle,
+) -> Result<Object> {
     if mode & LIVE_FRAMES != 0 {
         throw!("UnsupportedOperationException", "rjava does not support LiveStackFrame");
     }
     let base = known::STACK_WALKER_BASE.load()?;
-    let is_walker = move |class: &Class| class == base || class.superclass == Some(base) || known::STACK_WALKER.is(class);
-    let own = Thread::current().mounted_frames().map(Location::of).skip_while(move |location| is_walker(location.method.class()));
+    let is_walker =
+        move |class: &Class| class == base || class.superclass == Some(base) || known::STACK_WALKER.is(class);
+    let own = Thread::current()
+        .mounted_frames()
+        .map(Location::of)
+        .skip_while(move |location| is_walker(location.method.class()));
     let mut walk: Walk = match frozen {
         Some(frozen) => Box::new(continuation::frozen_frames(frozen).into_iter().skip(skip as usize)),
         None => Box::new(own.skip(skip as usize)),
@@ -70,7 +81,16 @@ natives!(
         start_walk(walker, mode, skip, None, [count, start], frames)
     }
 
-    fn walk_since_21(walker: Handle, mode: i32, skip: i32, _: Unused, frozen: Object, size: i32, start: i32, frames: Handle) -> Result<Object> {
+    fn walk_since_21(
+        walker: Handle,
+        mode: i32,
+        skip: i32,
+        _: Unused,
+        frozen: Object,
+        size: i32,
+        start: i32,
+        frames: Handle,
+    ) -> Result<Object> {
         start_walk(walker, mode.into(), skip, frozen, [size, start], frames)
     }
 
@@ -79,7 +99,15 @@ natives!(
         Ok(start + fill_batch(unsafe { walk_at(anchor) }, mode, count, start, frames)?)
     }
 
-    fn more_since_25(_: Unused, mode: i32, anchor: usize, _: i32, size: i32, start: i32, frames: Handle) -> Result<i32> {
+    fn more_since_25(
+        _: Unused,
+        mode: i32,
+        anchor: usize,
+        _: i32,
+        size: i32,
+        start: i32,
+        frames: Handle,
+    ) -> Result<i32> {
         // SAFETY: see `walk_at`.
         fill_batch(unsafe { walk_at(anchor) }, mode.into(), size - start, start, frames)
     }
@@ -106,8 +134,13 @@ exports!(
 
     /// `source` is the throwable, and since 21 its backtrace.
     fn JVM_InitStackTraceElementArray(elements: Handle, source: Object) -> Result<()> {
-        let backtrace = source.and_then(|source| if source.class().is_array() { Some(source) } else { source.get(&known::THROWABLE_BACKTRACE) });
-        backtrace::locations_in(backtrace).into_iter().zip(elements.objects()).try_for_each(|(location, element)| location.describe(element))
+        let backtrace = source.and_then(|source| {
+            if source.class().is_array() { Some(source) } else { source.get(&known::THROWABLE_BACKTRACE) }
+        });
+        backtrace::locations_in(backtrace)
+            .into_iter()
+            .zip(elements.objects())
+            .try_for_each(|(location, element)| location.describe(element))
     }
 
     fn JVM_InitStackTraceElement(element: Handle, info: Handle) -> Result<()> {

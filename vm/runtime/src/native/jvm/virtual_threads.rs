@@ -33,7 +33,8 @@ exports!(
     fn JVM_GetStackTrace(object: Handle) -> Result<Object> {
         let trace = stop_the_world(|world| {
             let carries = |thread: &&std::sync::Arc<Thread>| thread.mounted().is_some_and(|mounted| mounted.is(object));
-            let of_virtual = || Some(backtrace::shown(world.threads.iter().find(carries)?.mounted_frames().map(Location::of)));
+            let of_virtual =
+                || Some(backtrace::shown(world.threads.iter().find(carries)?.mounted_frames().map(Location::of)));
             Thread::of(object).map(backtrace::of_thread).or_else(of_virtual)
         });
         trace.as_deref().map(backtrace::to_elements).transpose()
