@@ -81,7 +81,14 @@ pub fn compile(name: &str, sources: &[PathBuf], options: &[&str]) -> PathBuf {
         let mut javac = Command::new(jdk().join("bin/javac"));
         run(javac
             // Newer JDKs warn of what the programs test on purpose, such as finalizers.
-.args(["-Xlint:all,-path,-processing,-classfile", if jdk_release() == 17 { "-Werror" } else { "-nowarn" }, "-encoding", "UTF-8", "-g", "-d"])
+            .args([
+                "-Xlint:all,-path,-processing,-classfile",
+                if jdk_release() == 17 { "-Werror" } else { "-nowarn" },
+                "-encoding",
+                "UTF-8",
+                "-g",
+                "-d",
+            ])
             .arg(&classes)
             .args(options)
             .args(sources))

@@ -103,7 +103,7 @@ impl Generator {
                 self.pick(&["<", "<=", ">", ">=", "==", "!="]),
                 self.number(kind, depth)
             ),
-            3 => format!("{} instanceof {}", self.object(depth), self.pick(&["B", "C", "Op", "Runnable"])),
+            3 => format!("(Object) {} instanceof {}", self.object(depth), self.pick(&["B", "C", "Op", "Runnable"])),
             4 => format!("{}.next {} null", self.object(depth), self.pick(&["==", "!="])),
             5 => format!("!({})", self.condition(depth - 1)),
             _ => format!("({} {} {})", self.condition(depth - 1), self.pick(&["&&", "||"]), self.condition(depth - 1)),
