@@ -121,7 +121,7 @@ public final class Optimized {
         }
     }
 
-    static volatile Base current = new Base();
+    static Base current = new Base();
 
     /** A class that overrides an inlined method is loaded while another thread runs that code. */
     static void breakHierarchy() throws Exception {

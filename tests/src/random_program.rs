@@ -24,7 +24,8 @@ const SUPPORT: &str = r#"
     static int caught(int x, long y) { try { return fragile(x); } catch (IllegalStateException e) { return x - (int) y; } }
     static synchronized double nested(double x, A a) { try { return x + caught(a.i, a.l) + a.apply(a.i); } finally { si++; } }
     static final class Pair { int x; long y; byte z; A a; Pair inner; Pair(int x, long y, A a) { this.x = x; this.y = y; this.a = a; }
-        synchronized int scaled(int by) { z += by; return x / by + a.i; } Pair plus(Pair p) { return new Pair(x + p.x, y ^ p.y, p.a); } }
+        synchronized int scaled(int by) { z += by; return x / by + a.i; } synchronized int tried(int v) { try { return fragile(v); } catch (IllegalStateException e) { return 9; } }
+        Pair plus(Pair p) { return new Pair(x + p.x, y ^ p.y, p.a); } }
     static class Late { int get(int x) { return x + 3; } } static class Later extends Late { int get(int x) { return x * 5; } }
     static Late late = new Late(); static int[] row = new int[12]; static char[] text = new char[12];
     static int total(int... values) { int total = 0; for (int value : values) total = total * 31 + value; return total + values[0]; }
@@ -199,7 +200,7 @@ impl Generator {
             18 => format!(
                 "(({name}) {}.{})",
                 self.pair(below),
-                self.pick(&["x", "y", "z", "a.i", "scaled(i1 | 1)", "scaled(i0 % 701)"])
+                self.pick(&["x", "y", "z", "a.i", "tried(i0)", "scaled(i1 | 1)", "scaled(i0 % 701)"])
             ),
             19 => format!("(({name}) total({}, {}, i1))", self.number(0, below), self.number(0, below)),
             20 => format!("(({name}) late.get({}))", self.number(0, below)),

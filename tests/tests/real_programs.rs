@@ -65,11 +65,9 @@ fn h2_under_concurrent_clients() {
 
 #[test]
 fn sqlite_through_jni() {
-    check_driver(
-        &["xerial-sqlite-jdbc.jar", "slf4j-api.jar", "slf4j-nop.jar"],
-        &["Database", "jdbc:sqlite:orders.db", "1"],
-        "customer 6 428",
-    );
+    let class_path = driver(&["xerial-sqlite-jdbc.jar", "slf4j-api.jar", "slf4j-nop.jar"], "Database");
+    let libraries = "-Djava.library.path=/usr/lib/x86_64-linux-gnu/jni";
+    check(&class_path, &[libraries, "Database", "jdbc:sqlite:orders.db", "1"], "customer 6 428");
 }
 
 #[test]

@@ -158,6 +158,7 @@ fn run_phases(thread: &Thread) -> Result<()> {
 
     let pipe = signals::install().unwrap_or_else(|error| fail(&format!("Cannot set up signal handling: {error}")));
     known::INIT_PHASE_1.call(args![])?;
+    release::prepare_reflection()?;
     if known::INIT_PHASE_2.call(args![false, false])?.bits() != 0 {
         // The class library has said why.
         std::process::exit(1);

@@ -505,7 +505,8 @@ impl<'a> Graph<'a> {
             let needs_all = std::mem::replace(has_catcher, *has_catcher || info.handled.is_some());
             let held = info.positions.iter().zip(&self[frame].arguments).map(move |(&position, &value)| {
                 let read = position.checked_sub(1).and_then(|local| info.handled?.checked_shr(local));
-                let serves_handler = needs_all || read.is_some_and(|read| read & 1 != 0);
+                let unlocks = position == LOCK as u32 && info.handled.is_some();
+let serves_handler = needs_all || unlocks || read.is_some_and(|read| read & 1 != 0);
                 Held { position, value: self.root(value), serves_handler }
             });
             Some((info, held))

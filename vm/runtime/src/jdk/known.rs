@@ -338,7 +338,7 @@ known! {
     "java/lang/invoke/CallSite" {
         field CALL_SITE_TARGET: Object = "target";
     }
-    "java/lang/invoke/MethodHandleNatives" {
+    "java/lang/invoke/MethodHandleNatives" as HANDLE_NATIVES {
         method FIND_METHOD_TYPE = "findMethodHandleType" "(Ljava/lang/Class;[Ljava/lang/Class;)Ljava/lang/invoke/MethodType;";
         method LINK_HANDLE_CONSTANT = "linkMethodHandleConstant"
             "(Ljava/lang/Class;ILjava/lang/Class;Ljava/lang/String;Ljava/lang/Object;)Ljava/lang/invoke/MethodHandle;";

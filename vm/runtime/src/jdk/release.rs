@@ -110,6 +110,11 @@ pub fn new_main_group(system: Handle) -> Result<Handle> {
     ]))
 }
 
+/// Since 21 reflection runs on method handles, once their natives' class has been initialized.
+pub fn prepare_reflection() -> Result<()> {
+    if since(Java21) { known::HANDLE_NATIVES.initialized().map(drop) } else { Ok(()) }
+}
+
 /// For a thread that `Thread.start` didn't start.
 pub fn add_to_group(group: Option<Handle>, thread: Handle) -> Result<()> {
     if since(Java21) { Ok(()) } else { known::ADD_THREAD.call(args![group, thread]).map(drop) }
@@ -138,6 +143,12 @@ pub fn find_native(method: &'static Method, symbol: &str) -> Result<usize> {
 /// What comes first among the arguments of the methods that link a call site or a dynamic constant.
 pub fn bootstrap_referrer(class: &'static Class, index: u16) -> Vec<Value> {
     args![class, i32::from(index)][..pick([2, 1, 1])].to_vec()
+}
+
+/// The message of a `NoSuchFieldError`.
+pub fn missing_field(class: &Class, name: &str, field_type: &str) -> String {
+    let in_full = || format!("Class {class} does not have member field '{} {name}'", descriptor::source_name(field_type));
+    if since(Java21) { in_full() } else { name.to_owned() }
 }
 
 /// Says whether the module was found.

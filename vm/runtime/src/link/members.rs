@@ -51,7 +51,7 @@ impl Lookup<'_> {
 
     pub fn field(&self) -> Result<&'static Field> {
         let Some(field) = selection::find_field(self.named, self.name, self.descriptor) else {
-            throw!("NoSuchFieldError", "{}", self.name)
+            throw!("NoSuchFieldError", "{}", crate::jdk::release::missing_field(self.named, self.name, self.descriptor))
         };
         self.check_use("field", || format!("{}.{}", field.class(), field.name), field.class(), field.access)?;
         Ok(field)
