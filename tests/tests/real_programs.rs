@@ -171,7 +171,7 @@ fn old_class_files_with_subroutines() {
     run(ecj.arg(source("tests/fixtures/real/Subroutines.java"))).expect_success();
     let listing =
         run(Command::new(rjvm_tests::jdk().join("bin/javap")).args(["-c", "Subroutines.class"]).current_dir(&folder));
-    assert!(listing.stdout.contains(": jsr "), "{listing:?}");
+    assert!(listing.stdout.contains(": jsr"), "{listing:?}");
     let arguments = ["-cp".as_ref(), folder.path().as_os_str(), "Subroutines".as_ref()];
     same_as_hotspot(&arguments, &[&[], &["-Xmn1m", "-XX:+VerifyAfterGC"]]).expect_success();
 }

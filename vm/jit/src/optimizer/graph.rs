@@ -506,7 +506,7 @@ impl<'a> Graph<'a> {
             let held = info.positions.iter().zip(&self[frame].arguments).map(move |(&position, &value)| {
                 let read = position.checked_sub(1).and_then(|local| info.handled?.checked_shr(local));
                 let unlocks = position == LOCK as u32 && info.handled.is_some();
-let serves_handler = needs_all || unlocks || read.is_some_and(|read| read & 1 != 0);
+                let serves_handler = needs_all || unlocks || read.is_some_and(|read| read & 1 != 0);
                 Held { position, value: self.root(value), serves_handler }
             });
             Some((info, held))

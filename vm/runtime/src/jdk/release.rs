@@ -147,7 +147,8 @@ pub fn bootstrap_referrer(class: &'static Class, index: u16) -> Vec<Value> {
 
 /// The message of a `NoSuchFieldError`.
 pub fn missing_field(class: &Class, name: &str, field_type: &str) -> String {
-    let in_full = || format!("Class {class} does not have member field '{} {name}'", descriptor::source_name(field_type));
+    let in_full =
+        || format!("Class {class} does not have member field '{} {name}'", descriptor::source_name(field_type));
     if since(Java21) { in_full() } else { name.to_owned() }
 }
 

@@ -109,7 +109,9 @@ impl Builder<'_, '_> {
             }
             ("java/lang/System", "arraycopy") => return self.copy_primitives(arguments),
             // Programs that spin on a plain field with this in the loop end on HotSpot.
-            ("java/lang/Thread", "onSpinWait") => return Some(self.add(Op::Access(Intrinsic::Fence { is_full: false }), result, &[])),
+            ("java/lang/Thread", "onSpinWait") => {
+                return Some(self.add(Op::Access(Intrinsic::Fence { is_full: false }), result, &[]));
+            }
             ("java/lang/Class", _) => return self.ask_class(name, arguments),
             ("java/lang/invoke/MethodHandleImpl", "profileBoolean") => return Some(arguments[0]),
             ("java/lang/invoke/MethodHandleImpl", "isCompileConstant") => {
