@@ -69,6 +69,7 @@ pub enum Command {
     /// Objects and bytes by class, package or loader
     #[command(after_help = "Example:\n  rjvm-analyze histogram app.hprof --by package --sort retained")]
     Histogram {
+        /// A heap dump
         dump: PathBuf,
         #[command(flatten)]
         options: histogram::Options,
@@ -76,6 +77,7 @@ pub enum Command {
     /// The dominator tree, from the top or from an object
     #[command(after_help = "Example:\n  rjvm-analyze dominators app.hprof 0x7ff000a8 --depth 5")]
     Dominators {
+        /// A heap dump
         dump: PathBuf,
         /// An object's address, or its id in SQL
         id: Option<String>,
@@ -88,6 +90,7 @@ pub enum Command {
         after_help = "Examples:\n  rjvm-analyze paths app.hprof com.acme.Session\n  rjvm-analyze paths app.hprof 0x7ff000a8 -o paths.dot"
     )]
     Paths {
+        /// A heap dump
         dump: PathBuf,
         /// An object's address or its id in SQL, or a class's name
         target: String,
@@ -95,45 +98,81 @@ pub enum Command {
     /// An object's fields, contents and referrers
     #[command(after_help = "Example:\n  rjvm-analyze object app.hprof 0x7ff000a8")]
     Object {
+        /// A heap dump
         dump: PathBuf,
         /// An object's address or its id in SQL, or a class's name for its statics
         id: String,
     },
     /// Every byte by how strongly it is held, and the roots by kind
     #[command(after_help = "Example:\n  rjvm-analyze reachability app.hprof --top 5")]
-    Reachability { dump: PathBuf },
+    Reachability {
+        /// A heap dump
+        dump: PathBuf,
+    },
     /// Objects that wait for finalization, and what the finalizer thread is doing
     #[command(after_help = "Example:\n  rjvm-analyze finalizers app.hprof")]
-    Finalizers { dump: PathBuf },
+    Finalizers {
+        /// A heap dump
+        dump: PathBuf,
+    },
     /// Stacks, with what each local retains
     #[command(after_help = "Example:\n  rjvm-analyze threads app.hprof --top 0")]
-    Threads { dump: PathBuf },
+    Threads {
+        /// A heap dump
+        dump: PathBuf,
+    },
     /// Class loaders, duplicate classes, and what pins each loader
     #[command(after_help = "Example:\n  rjvm-analyze loaders app.hprof")]
-    Loaders { dump: PathBuf },
+    Loaders {
+        /// A heap dump
+        dump: PathBuf,
+    },
     /// Duplicates, empty and sparse collections, and boxing, by owning field
     #[command(after_help = "Example:\n  rjvm-analyze waste app.hprof --show-values")]
-    Waste { dump: PathBuf },
+    Waste {
+        /// A heap dump
+        dump: PathBuf,
+    },
     /// Live bytes by allocation site, in a dump that records them
     #[command(after_help = "Example:\n  rjvm-analyze sites app.hprof")]
-    Sites { dump: PathBuf },
+    Sites {
+        /// A heap dump
+        dump: PathBuf,
+    },
     /// What grew between two dumps, and under which owner
     #[command(after_help = "Example:\n  rjvm-analyze compare monday.hprof tuesday.hprof")]
-    Compare { old: PathBuf, new: PathBuf },
+    Compare {
+        /// The earlier heap dump
+        old: PathBuf,
+        /// The later one
+        new: PathBuf,
+    },
     /// Query the tables classes, objects, refs, roots and sites
     #[command(after_help = "Example:\n  rjvm-analyze sql app.hprof 'SELECT kind, count(*) FROM roots GROUP BY kind'")]
-    Sql { dump: PathBuf, query: String },
+    Sql {
+        /// A heap dump
+        dump: PathBuf,
+        /// One SELECT statement, in SQLite's dialect
+        query: String,
+    },
     /// Write the SQL tables as plain rows, for any SQLite client
     #[command(after_help = "Example:\n  rjvm-analyze export app.hprof -o app.sqlite")]
-    Export { dump: PathBuf },
+    Export {
+        /// A heap dump
+        dump: PathBuf,
+    },
     /// Copy a dump with the same graph and no secrets
     #[command(after_help = "Example:\n  rjvm-analyze redact app.hprof -o shareable.hprof.gz")]
-    Redact { dump: PathBuf },
+    Redact {
+        /// A heap dump
+        dump: PathBuf,
+    },
     /// Explore in a browser
     #[command(
         after_help = "Example, through a tunnel:\n  ssh -L 7000:127.0.0.1:7000 server rjvm-analyze serve app.hprof --port 7000"
     )]
     Serve {
+        /// Heap dumps, GC logs and folders of logs, in any mix
         #[arg(required = true, value_name = "FILE")]
         files: Vec<PathBuf>,
         /// The port on 127.0.0.1 [default: any free one]

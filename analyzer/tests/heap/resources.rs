@@ -77,6 +77,13 @@ fn a_small_disk_is_refused_and_one_in_memory_is_not_spilled_to() {
     fails(in_namespace(), folder.path(), &(mount("1m") + "\"$0\" a.hprof --work-dir ram"), "this dump needs about");
     let all_in_memory = "cp a.hprof ram && XDG_CACHE_HOME=$PWD/ram TMPDIR=ram \"$0\" ram/a.hprof --max-memory 4m";
     fails(in_namespace(), folder.path(), &(mount("99m") + all_in_memory), "no disk for temporary files");
+
+    // With no option, a container's limit makes it look for a disk just the same.
+    web(800_000).save(&folder.path().join("a.hprof"));
+    let container = "mount -t tmpfs none /sys/fs/cgroup && (cd /sys/fs/cgroup && echo 20000000 > memory.max \
+        && echo 0 > memory.current && echo 'anon 0' > memory.stat) && ";
+    let script = mount("299m") + container + all_in_memory.trim_end_matches(" --max-memory 4m");
+    fails(in_namespace(), folder.path(), &script, "no disk for temporary files");
 }
 
 #[test]

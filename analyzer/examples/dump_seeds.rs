@@ -1,8 +1,8 @@
-//! Writes small dumps with the JDK's structures into the folder that its argument names. A JVM's own are too
+//! Writes seeds for the fuzz target `dump` into the folder that its argument names. A JVM's own dumps are too
 //! large to mutate quickly.
 
 #[allow(dead_code, reason = "the analyzer's tests use the rest")]
-#[path = "../../analyzer/tests/heap/dumps.rs"]
+#[path = "../tests/heap/dumps.rs"]
 mod dumps;
 
 use std::path::PathBuf;
