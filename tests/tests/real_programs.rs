@@ -9,7 +9,9 @@ use rjvm_tests::{driver, files, hotspot, jars, rjava, run, same_as_hotspot, sour
 const MODES: [&[&str]; 2] = [&[], &["-Xmn2m", "-XX:CompileThreshold=5", "-XX:Tier4CompileThreshold=500"]];
 
 fn check(class_path: &str, command: &[&str], expected: &str) {
-    let output = same_as_hotspot(&[&["-cp", class_path], command].concat(), &MODES).expect_success();
+    // Only Debian's own JDKs look there by default.
+    let libraries = "-Djava.library.path=/usr/lib/x86_64-linux-gnu/jni";
+    let output = same_as_hotspot(&[&[libraries, "-cp", class_path], command].concat(), &MODES).expect_success();
     assert!(output.stdout.contains(expected), "{}", output.stdout);
 }
 
@@ -65,9 +67,8 @@ fn h2_under_concurrent_clients() {
 
 #[test]
 fn sqlite_through_jni() {
-    let class_path = driver(&["xerial-sqlite-jdbc.jar", "slf4j-api.jar", "slf4j-nop.jar"], "Database");
-    let libraries = "-Djava.library.path=/usr/lib/x86_64-linux-gnu/jni";
-    check(&class_path, &[libraries, "Database", "jdbc:sqlite:orders.db", "1"], "customer 6 428");
+    let libraries = ["xerial-sqlite-jdbc.jar", "slf4j-api.jar", "slf4j-nop.jar"];
+    check_driver(&libraries, &["Database", "jdbc:sqlite:orders.db", "1"], "customer 6 428");
 }
 
 #[test]

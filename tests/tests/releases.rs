@@ -53,7 +53,8 @@ fn since_21_parked_threads_take_little_memory() {
 #[test]
 #[ignore = "needs JDK 21"]
 fn since_21_a_pile_of_virtual_threads_is_one_suspect() {
-    for mut java in [rjava(), hotspot()] {
+    // HotSpot 21's dumps have no roots for the frames of a parked virtual thread.
+    for mut java in [rjava()].into_iter().chain((jdk_release() > 21).then(hotspot)) {
         let folder = tempfile::tempdir().unwrap();
         run(java.args(["-cp", &classes(21), "Parked", "5000", "10000", "parked.hprof"]).current_dir(&folder))
             .expect_success();

@@ -100,11 +100,10 @@ pub fn check_supertypes(class: &'static Class) -> Result<()> {
             } else {
                 "inherit from"
             };
-            throw!(
-                ERROR,
-                "class {class} cannot {verb} sealed {} {supertype}",
-                if is_implemented { "interface" } else { "class" }
-            );
+            let kind = if is_implemented { "interface" } else { "class" };
+            let unlisted =
+                crate::jdk::release::unlisted_subclass(class, supertype).filter(|_| !lists(supertype, class));
+            throw!(ERROR, "{}", unlisted.unwrap_or(format!("class {class} cannot {verb} sealed {kind} {supertype}")));
         }
         if supertype.extends(known::MAGIC_ACCESSOR) && !class.loader.is_boot() && !class.loader.defines_accessors() {
             throw!(
@@ -134,11 +133,22 @@ pub fn check_supertypes(class: &'static Class) -> Result<()> {
     Ok(())
 }
 
+fn permitted_subclasses(supertype: &Class) -> Option<&'static [u16]> {
+    supertype.file?.permitted_subclasses.as_deref()
+}
+
+fn lists(supertype: &Class, class: &Class) -> bool {
+    permitted_subclasses(supertype)
+        .into_iter()
+        .flatten()
+        .any(|&index| supertype.constants().class_name(index) == Some(class.name))
+}
+
 fn permits(supertype: &Class, class: &Class) -> bool {
-    let Some(permitted) = supertype.file.and_then(|file| file.permitted_subclasses.as_ref()) else { return true };
-    (supertype.module == class.module && supertype.loader == class.loader)
-        && (class.access & access::PUBLIC != 0 || share_package(supertype, class))
-        && permitted.iter().any(|&index| supertype.constants().class_name(index) == Some(class.name))
+    permitted_subclasses(supertype).is_none()
+        || (supertype.module == class.module && supertype.loader == class.loader)
+            && (class.access & access::PUBLIC != 0 || share_package(supertype, class))
+            && lists(supertype, class)
 }
 
 /// Whether `accessor` may use a member of `holder` that it names through `named`.

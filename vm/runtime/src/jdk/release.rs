@@ -152,6 +152,13 @@ pub fn missing_field(class: &Class, name: &str, field_type: &str) -> String {
     if since(Java21) { in_full() } else { name.to_owned() }
 }
 
+/// The message for a subclass that a sealed class doesn't list, where it has one of its own.
+pub fn unlisted_subclass(class: &Class, sealed: &Class) -> Option<String> {
+    since(Java25).then(|| {
+        format!("Failed listed permitted subclass check: class {class} is not a permitted subclass of {sealed}")
+    })
+}
+
 /// Says whether the module was found.
 pub fn describe_module(name: Handle) -> Result<bool> {
     Ok(known::DESCRIBE_MODULE.call(args![name])?.bits() != 0 || since(Java21))
