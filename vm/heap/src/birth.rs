@@ -8,9 +8,9 @@ use std::sync::atomic::AtomicU16;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use crate::object::ObjectRef;
+use crate::object::{Header, ObjectRef};
 
-const PAGE: usize = 4 << 10;
+pub(crate) const PAGE: usize = 4 << 10;
 const MANTISSA_BITS: u32 = 7;
 
 /// An epoch of the run, as a 12-bit floating-point number of milliseconds. It is at most 1/128 of its
@@ -35,8 +35,18 @@ impl Birth {
     }
 }
 
+/// It ticks every few milliseconds. The exact clock stalls the processor, which slows allocation by 1%.
+fn coarse_clock_ms() -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is writable.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_COARSE, &mut time) };
+    time.tv_sec as u64 * 1000 + time.tv_nsec as u64 / 1_000_000
+}
+
+#[derive(Clone, Copy)]
 pub(crate) struct Births {
-    started: Instant,
+    /// The reading of [`coarse_clock_ms`] at the start of the run.
+    started_ms: u64,
     young_start: usize,
     /// For each page of the young generation, when its first byte was allocated.
     pages: &'static [AtomicU16],
@@ -45,11 +55,11 @@ pub(crate) struct Births {
 impl Births {
     pub fn new(started: Instant, young: Range<usize>) -> std::io::Result<Births> {
         let pages = crate::memory::atomic_table(young.len() / PAGE)?;
-        Ok(Births { started, young_start: young.start, pages })
+        Ok(Births { started_ms: coarse_clock_ms().saturating_sub(started.elapsed().as_millis() as u64), young_start: young.start, pages })
     }
 
     pub fn now(&self) -> Birth {
-        Birth::at(self.started.elapsed().as_millis() as u64)
+        Birth::at(coarse_clock_ms() - self.started_ms)
     }
 
     pub fn note_allocated(&self, range: &Range<usize>) {
@@ -62,15 +72,13 @@ impl Births {
     #[inline(always)]
     pub fn by_address(&self, object: ObjectRef) -> Birth {
         let page = self.pages.get(object.address().wrapping_sub(self.young_start) / PAGE);
-        Birth(page.map_or(0, |page| page.load(Relaxed)).max(1))
+        Birth(page.map_or(0, |page| page.load(Relaxed)))
     }
 
-    /// Gives `object` the birth of `original`, which it is or is a copy of, unless it has one.
+    /// The object's `header`, with its birth.
     #[inline(always)]
-    pub fn stamp(&self, object: ObjectRef, original: ObjectRef) {
-        if object.birth().is_none() {
-            object.set_birth(self.by_address(original));
-        }
+    pub fn stamp(&self, object: ObjectRef, header: Header) -> Header {
+        if header.birth().is_some() { header } else { header.with_birth(self.by_address(object)) }
     }
 }
 

@@ -245,7 +245,7 @@ impl<'a> Forwarding<'a> {
                 next_card = (to + size).next_multiple_of(cards::SIZE);
             }
             if let Some(births) = births {
-                births.stamp(object, object);
+                object.set_header(births.stamp(object, object.header()));
             }
             object.for_each_slot(
                 #[inline(always)]

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
-use crate::birth::{Birth, Births};
+use crate::birth::{self, Birth, Births};
 use crate::buffer::{self, Destination};
 use crate::compact::Phase;
 use crate::concurrent::Cycle;
@@ -279,12 +279,15 @@ impl Heap {
     /// `None` unless births are recorded.
     #[inline]
     pub fn birth(&self, object: ObjectRef) -> Option<Birth> {
-        object.birth().or_else(|| Some(self.births.as_ref()?.by_address(object)))
+        object.header().birth().or_else(|| Some(self.births.as_ref()?.by_address(object)))
     }
 
     /// Records the birth of a new object that may lie outside its thread's buffer.
     pub fn note_born(&self, object: ObjectRef) {
-        self.births.iter().for_each(|births| object.set_birth(births.now()));
+        // The page of a small young object says as much, and spares reading the clock.
+        if let Some(births) = self.births.as_ref().filter(|_| !self.is_young(object) || object.size() > birth::PAGE / 4) {
+            object.set_header(object.header().with_birth(births.now()));
+        }
     }
 
     /// Zeroed memory for an object of `size` aligned bytes, if there is any without collecting.
@@ -304,10 +307,11 @@ impl Heap {
 
     /// A heap that is nearly full uses the from-space too.
     fn allocate_young(&self, needed: usize, desired: usize) -> Option<Range<usize>> {
-        let take = |space: &Space| space.take(needed, desired).inspect(|range| space.erase(range.clone()));
-        let range =
+        let take = |space| Some((space, Space::take(space, needed, desired)?));
+        let (space, range) =
             take(&self.eden).or_else(|| self.is_overflowing.load(Relaxed).then(|| take(self.survivors().0))?)?;
         self.births.iter().for_each(|births| births.note_allocated(&range));
+        space.erase(range.clone());
         Some(range)
     }
 

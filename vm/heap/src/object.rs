@@ -84,6 +84,29 @@ pub fn align(size: usize) -> usize {
     (size + mask) & !mask
 }
 
+#[derive(Clone, Copy)]
+pub(crate) struct Header {
+    pub mark: u64,
+    pub class: u32,
+}
+
+impl Header {
+    const LOW_BIRTHS: u16 = Shape::ALIGNMENT as u16;
+
+    #[inline(always)]
+    pub fn birth(self) -> Option<Birth> {
+        let birth = (self.mark >> mark::BIRTH_SHIFT) as u16 * Self::LOW_BIRTHS + self.class as u16 % Self::LOW_BIRTHS;
+        (birth != 0).then_some(Birth(birth))
+    }
+
+    /// It has none yet.
+    #[inline(always)]
+    pub fn with_birth(self, Birth(birth): Birth) -> Header {
+        let (high, low) = (u64::from(birth / Self::LOW_BIRTHS), u32::from(birth % Self::LOW_BIRTHS));
+        Header { mark: self.mark | high << mark::BIRTH_SHIFT, class: self.class | low }
+    }
+}
+
 /// A raw reference to an object. It is valid until the next collection, and making one is `unsafe`
 /// because every method trusts that.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -164,18 +187,15 @@ impl ObjectRef {
     }
 
     #[inline(always)]
-    pub(crate) fn birth(self) -> Option<Birth> {
-        let low = self.word(CLASS_OFFSET).load(Relaxed) as u16 % Shape::ALIGNMENT as u16;
-        let high = (self.mark().load(Relaxed) >> mark::BIRTH_SHIFT) as u16;
-        Some(Birth(high * Shape::ALIGNMENT as u16 + low)).filter(|birth| birth.0 != 0)
+    pub(crate) fn header(self) -> Header {
+        Header { mark: self.mark().load(Relaxed), class: self.word(CLASS_OFFSET).load(Relaxed) }
     }
 
-    /// It has none yet, and no other thread is using it.
+    /// No other thread may be using the object.
     #[inline(always)]
-    pub(crate) fn set_birth(self, Birth(birth): Birth) {
-        let (class, high) = (self.word(CLASS_OFFSET), u64::from(birth / Shape::ALIGNMENT as u16));
-        class.store(class.load(Relaxed) | u32::from(birth % Shape::ALIGNMENT as u16), Relaxed);
-        self.mark().store(self.mark().load(Relaxed) | high << mark::BIRTH_SHIFT, Relaxed);
+    pub(crate) fn set_header(self, header: Header) {
+        self.word(CLASS_OFFSET).store(header.class, Relaxed);
+        self.mark().store(header.mark, Relaxed);
     }
 
     /// The shape that a mirror stands for, once that is set.

@@ -3,10 +3,11 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
+use crate::birth::Births;
 use crate::buffer::Buffer;
 use crate::cards;
 use crate::heap::{Heap, Host, Observer, State};
-use crate::object::{self, ObjectRef, Slot, mark};
+use crate::object::{self, Header, ObjectRef, Slot, mark};
 use crate::old::Old;
 use crate::policy::AgeTable;
 use crate::references::{self, Discovered, Tracer};
@@ -22,6 +23,7 @@ const PREFETCH_DISTANCE: usize = 12;
 
 struct Scavenge<'a> {
     heap: &'a Heap,
+    births: Option<Births>,
     young_start: usize,
     to_space: Range<usize>,
     to: Buffer<'a, Space>,
@@ -91,6 +93,7 @@ impl<'a> Scavenge<'a> {
     fn new(heap: &'a Heap, (to, old): (Buffer<'a, Space>, Buffer<'a, Old>), threshold: u64, soft_cutoff: i64) -> Self {
         Scavenge {
             heap,
+            births: heap.births,
             young_start: heap.eden.start,
             to_space: to.destination.start..to.destination.end(),
             to,
@@ -150,15 +153,18 @@ impl<'a> Scavenge<'a> {
             return forwardee(object, winner);
         }
         object::copy_body(object.address(), address, size);
+        let mut header = Header { mark: header, ..object.header() };
+        if let Some(births) = &self.births {
+            header = births.stamp(object, header);
+        }
         if survivor.is_some() {
             let new_age = (age + 1).min(mark::MAX_AGE);
-            copy.mark().store(header + ((new_age - age) << mark::AGE_SHIFT), Relaxed);
+            header.mark += (new_age - age) << mark::AGE_SHIFT;
             self.bytes_by_age[new_age as usize] += size;
         } else {
-            copy.mark().store(header, Relaxed);
             self.old.destination.record(address, size);
         }
-        self.heap.births.iter().for_each(|births| births.stamp(copy, object));
+        copy.set_header(header);
         if shape.plain > 1 || (shape.plain == 0 && shape.kind != ShapeKind::PrimitiveArray) {
             self.work.push(Task::Object(copy));
         }

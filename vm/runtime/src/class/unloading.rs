@@ -1,9 +1,13 @@
 //! Freeing the metadata of dead loaders, and of hidden classes, which may die before their loaders.
 
+use std::time::Duration;
+
 use parking_lot::Mutex;
 use rjvm_heap::metadata::Metadata;
 
 use crate::prelude::*;
+
+const TRIM_INTERVAL: Duration = Duration::from_secs(5);
 
 static HIDDEN: Mutex<Vec<(&'static Metadata, Option<&'static Class>)>> = Mutex::new(Vec::new());
 
@@ -22,8 +26,24 @@ pub fn has_released() -> bool {
 
 /// In a pause, when no dead object is left from before the classes were found dead.
 pub fn free_released() {
+    let released = std::mem::take(&mut *RELEASED.lock());
     // SAFETY: see `release`.
-    std::mem::take(&mut *RELEASED.lock()).into_iter().for_each(|metadata| unsafe { metadata.release() });
+    released.iter().for_each(|metadata| unsafe { metadata.release() });
+    if !released.is_empty() {
+        trim_c_heap();
+    }
+}
+
+/// The C library keeps what is freed between blocks that live on, so a server that redeploys would
+/// grow. Giving that back takes milliseconds, and need not be part of a pause.
+fn trim_c_heap() {
+    static LAST: Mutex<Duration> = Mutex::new(Duration::ZERO);
+    let (now, mut last) = (vm().uptime(), LAST.lock());
+    if now > *last + TRIM_INTERVAL {
+        *last = now;
+        // SAFETY: `malloc_trim` has no preconditions.
+        _ = std::thread::Builder::new().name("trim".into()).spawn(|| unsafe { libc::malloc_trim(0) });
+    }
 }
 
 /// `class` is `None` if it could not be defined.

@@ -25,10 +25,11 @@ const MAX_ARRAY_LENGTH: usize = i32::MAX as usize - 2;
 fn allocate(shape: &'static Shape, size: usize, length: usize) -> Result<Handle> {
     let thread = Thread::current();
     let (tlab, is_tracked) = (&thread.context.tlab, sites::are_tracked());
+    let site = if is_tracked { sites::current(thread) } else { sites::UNKNOWN };
     let initialize = |address| {
         // SAFETY: the memory is fresh from the heap.
         let object = unsafe { ObjectRef::initialize(address, shape, length) };
-        object.set_site(sites::current(thread));
+        object.set_site(site);
         object
     };
     if let Some(address) = tlab.allocate(size) {

@@ -19,7 +19,7 @@ use crate::prelude::*;
 use crate::thread::safepoint::World;
 
 /// The site of an object that no Java code made, and of all once the numbers have run out.
-const UNKNOWN: u32 = 0;
+pub const UNKNOWN: u32 = 0;
 /// The outermost frames of a deeper stack are left out of a sample.
 const MAX_DEPTH: usize = 256;
 /// Fewer orphans are not worth a walk of the heap.
