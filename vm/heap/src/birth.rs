@@ -55,7 +55,11 @@ pub(crate) struct Births {
 impl Births {
     pub fn new(started: Instant, young: Range<usize>) -> std::io::Result<Births> {
         let pages = crate::memory::atomic_table(young.len() / PAGE)?;
-        Ok(Births { started_ms: coarse_clock_ms().saturating_sub(started.elapsed().as_millis() as u64), young_start: young.start, pages })
+        Ok(Births {
+            started_ms: coarse_clock_ms().saturating_sub(started.elapsed().as_millis() as u64),
+            young_start: young.start,
+            pages,
+        })
     }
 
     pub fn now(&self) -> Birth {

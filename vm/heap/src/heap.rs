@@ -285,7 +285,8 @@ impl Heap {
     /// Records the birth of a new object that may lie outside its thread's buffer.
     pub fn note_born(&self, object: ObjectRef) {
         // The page of a small young object says as much, and spares reading the clock.
-        if let Some(births) = self.births.as_ref().filter(|_| !self.is_young(object) || object.size() > birth::PAGE / 4) {
+        if let Some(births) = self.births.as_ref().filter(|_| !self.is_young(object) || object.size() > birth::PAGE / 4)
+        {
             object.set_header(object.header().with_birth(births.now()));
         }
     }

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 use std::sync::atomic::{AtomicI32, AtomicUsize};
-use std::time::Duration;
+use std::sync::{Condvar, Mutex};
 
 use flate2::{Compression, GzBuilder};
 
@@ -16,6 +16,8 @@ use crate::prelude::*;
 pub const RESERVE: usize = 32 << 20;
 /// The most data in one gzip member. Readers that seek, such as VisualVM's, learn it from the first's comment.
 const BLOCK_SIZE: usize = 1 << 20;
+/// About as long as a part takes to write.
+const SPINS: usize = 4000;
 
 pub struct Output<'a> {
     file: &'a File,
@@ -24,6 +26,9 @@ pub struct Output<'a> {
     /// Whether the file takes up memory that the kernel can't reclaim.
     is_in_memory: bool,
     turn: AtomicUsize,
+    /// These are the standard library's, which share nothing with other locks.
+    gate: Mutex<()>,
+    turned: Condvar,
     /// The first error's code.
     failure: AtomicI32,
 }
@@ -37,7 +42,8 @@ impl<'a> Output<'a> {
         };
         // Without compression, a few threads are as fast as the file can be written.
         let workers = machine::processors().min(if gzip_level > 0 { 8 } else { 3 });
-        Output { file, gzip_level, workers, is_in_memory, turn: 0.into(), failure: 0.into() }
+        let (turn, gate, turned, failure) = Default::default();
+        Output { file, gzip_level, workers, is_in_memory, turn, gate, turned, failure }
     }
 
     pub fn part(&self, number: usize) -> Part<'_> {
@@ -46,6 +52,12 @@ impl<'a> Output<'a> {
 
     pub fn fail(&self, error: io::Error) {
         _ = self.failure.compare_exchange(0, error.raw_os_error().unwrap_or(libc::EIO), Relaxed, Relaxed);
+        self.wake();
+    }
+
+    fn wake(&self) {
+        drop(self.gate.lock());
+        self.turned.notify_all();
     }
 
     pub fn check(&self) -> io::Result<()> {
@@ -82,16 +94,20 @@ pub struct Part<'a> {
 }
 
 impl Part<'_> {
+    /// Yielding in place of sleeping lost: on a busy machine it made a dump many times slower.
     fn wait_for_turn(&self) -> io::Result<()> {
-        for attempt in (0u64..).take_while(|_| self.output.turn.load(Acquire) != self.number) {
-            self.output.check()?;
-            if attempt < 500 { std::thread::yield_now() } else { std::thread::sleep(Duration::from_micros(100)) }
-        }
-        Ok(())
+        let Output { turn, gate, turned, .. } = self.output;
+        let is_waiting = || turn.load(Acquire) != self.number && self.output.check().is_ok();
+        (0..SPINS).take_while(|_| is_waiting()).for_each(|_| std::hint::spin_loop());
+        drop(turned.wait_while(gate.lock().expect("no worker panics"), |()| is_waiting()));
+        self.output.check()
     }
 
     pub fn end(&mut self) -> io::Result<()> {
-        self.wait_for_turn().map(|()| self.output.turn.store(self.number + 1, Release))
+        self.wait_for_turn()?;
+        self.output.turn.store(self.number + 1, Release);
+        self.output.wake();
+        Ok(())
     }
 }
 
