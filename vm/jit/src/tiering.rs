@@ -45,6 +45,13 @@ impl Progress {
     }
 }
 
+impl MethodCode {
+    /// In place of [`Engine::optimize`]: gives up what was planned.
+    pub fn withdraw(&self) {
+        self.progress.is_queued.store(false, Release);
+    }
+}
+
 impl Engine {
     fn look_again_soon(&self, method: &MethodCode) {
         method

@@ -2,10 +2,11 @@
 //! optimizing compiler on a thread of its own.
 
 use std::io::Write;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
-use std::sync::{LazyLock, mpsc};
 use std::time::Instant;
 
+use parking_lot::{Condvar, Mutex, MutexGuard};
 use rjvm_heap::object::mark;
 use rjvm_jit::{Frame, Virtual};
 
@@ -27,22 +28,32 @@ impl Request {
     }
 }
 
-/// `None` if the thread can't be started.
-static QUEUE: LazyLock<Option<mpsc::Sender<Request>>> = LazyLock::new(|| {
-    let (queue, requests) = mpsc::channel();
-    let thread = std::thread::Builder::new().name("optimizer".into()).stack_size(16 << 20);
-    thread.spawn(|| serve(requests)).ok().map(|_| queue)
-});
+static WAITING: Mutex<Vec<Request>> = Mutex::new(Vec::new());
+static REQUESTED: Condvar = Condvar::new();
+
+/// The thread starts when it is first needed, if it can.
+static IS_SERVED: LazyLock<bool> =
+    LazyLock::new(|| std::thread::Builder::new().name("optimizer".into()).stack_size(16 << 20).spawn(serve).is_ok());
 
 /// The method that has run most while it waited goes first.
-fn serve(requests: mpsc::Receiver<Request>) {
-    let mut waiting = Vec::new();
+fn serve() {
+    let mut waiting = WAITING.lock();
     loop {
-        waiting
-            .extend(waiting.is_empty().then(|| requests.recv().ok()).flatten().into_iter().chain(requests.try_iter()));
-        let Some(next) = (0..waiting.len()).max_by_key(|&index| waiting[index].0.code.urgency()) else { return };
-        waiting.swap_remove(next).run();
+        match (0..waiting.len()).max_by_key(|&index| waiting[index].0.code.urgency()) {
+            Some(next) => {
+                let request = waiting.swap_remove(next);
+                MutexGuard::unlocked(&mut waiting, || request.run());
+            }
+            None => REQUESTED.wait(&mut waiting),
+        }
     }
+}
+
+/// Before a collection that unloads classes: a request must not keep a dead loader, with all that it
+/// holds. A method that still runs asks again.
+pub fn withdraw_unloadable() {
+    let mut waiting = WAITING.lock();
+    waiting.extract_if(.., |request| !request.0.class().is_permanent()).for_each(|request| request.0.code.withdraw());
 }
 
 /// Compiles an interpreted frame's method, and says whether the frame can continue in that code.
@@ -63,8 +74,9 @@ pub fn baseline_is_hot(method: &'static Method, frame: Frame) -> bool {
     if let Some(loop_head) = vm().engine.plan(frame) {
         let request = Request(method, loop_head, Global::strong(method.class().mirror()));
         // The compiler needs more stack than a Java thread has to spare.
-        if let Some(queue) = &*QUEUE {
-            _ = queue.send(request);
+        if *IS_SERVED {
+            WAITING.lock().push(request);
+            REQUESTED.notify_one();
             while !vm().options.flags.background_compilation.is_on() && method.code.is_queued() {
                 crate::thread::blocking(|| std::thread::sleep(std::time::Duration::from_micros(100)));
             }

@@ -62,6 +62,7 @@ fn cycle(heap: &Heap) {
         }
     };
     let mut recorder = stop_the_world_for("CMS_Initial_Mark", |world| {
+        crate::execute::compilation::withdraw_unloadable();
         let mut recorder = Recorder::for_cycle();
         recorder.pause(CyclePause::InitialMark, |recorder| {
             // SAFETY: the world is stopped, and `run` retires the buffers and shows every root.

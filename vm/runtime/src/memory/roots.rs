@@ -73,6 +73,7 @@ impl Host for Roots<'_> {
     }
 
     fn before_full(&mut self) {
+        crate::execute::compilation::withdraw_unloadable();
         if vm().options.flags.heap_dump_before_full_gc.is_on() {
             super::dump::by_flags(self.0, false);
         }
