@@ -81,7 +81,7 @@ impl Generator {
             3 => (format!("= 0; {name} <= 10 + {slack}; {name} += {step}"), name.to_owned()),
             4 => (format!("= row.length - 2; {name} >= {slack}; {name} -= {step}"), name.to_owned()),
             5 => (format!("= 10; {name} > (i0 & 15) - 1; {name} -= {step}"), name.to_owned()),
-            6 => (format!("= i0; {name} < i0 + 9; {name} += {step}"), format!("{name} + -i0")),
+            6 => (format!("= i0, {name}s = i0; {name} < {name}s + 9; {name} += {step}"), format!("{name} + -{name}s")),
             _ => (
                 format!("= Integer.MAX_VALUE - 10; {name} < Integer.MAX_VALUE - {slack}; {name} += {step}"),
                 format!("{name} + (Integer.MIN_VALUE + 11)"),

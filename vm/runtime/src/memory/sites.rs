@@ -173,7 +173,11 @@ pub fn is_always_sampled(name: &str, superclass: Option<&Class>) -> bool {
         "java/io/FileDescriptor",
         "java/nio/DirectByteBuffer$Deallocator",
     ];
-    are_tracked() && (RESOURCES.contains(&name) || superclass.is_some_and(|class| class.dispatch.is_always_sampled))
+    // Virtual threads come in numbers, so the ordinary samples find them.
+    let is_plentiful = name == known::VIRTUAL_THREAD.0;
+    are_tracked()
+        && !is_plentiful
+        && (RESOURCES.contains(&name) || superclass.is_some_and(|class| class.dispatch.is_always_sampled))
 }
 
 /// As [`sample`], from within the object's constructors.

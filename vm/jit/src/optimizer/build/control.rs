@@ -180,7 +180,7 @@ impl Builder<'_, '_> {
             (_, op::FCMPG | op::DCMPG) => not(self.compare(Relation::AtMost, left, right)),
             _ => self.compare(Relation::Less, right, left),
         };
-        if (opcode - first) % 2 == 0 { test } else { not(test) }
+        if (opcode - first).is_multiple_of(2) { test } else { not(test) }
     }
 
     fn branch(&mut self, instruction: Instruction, walk: &mut Walk) -> Built {

@@ -51,6 +51,9 @@ struct Held {
     is_saved: bool,
 }
 
+/// Where a block's code ends, and the values there.
+type End = (ir::Block, Vec<(Id, Held)>);
+
 struct Lowerer<'g, 'a> {
     graph: &'g Graph<'a>,
     engine: &'a Engine,
@@ -63,8 +66,7 @@ struct Lowerer<'g, 'a> {
     is_cold: bool,
     /// Where each block's code starts, if a branch or a back edge leads there.
     starts: SecondaryMap<BlockId, Option<ir::Block>>,
-    /// Where each block's code ends, and the values there.
-    ends: SecondaryMap<BlockId, Option<(ir::Block, Vec<(Id, Held)>)>>,
+    ends: SecondaryMap<BlockId, Option<End>>,
     /// The values that a merge takes as parameters after its phis.
     carried: SecondaryMap<BlockId, Vec<Id>>,
     /// What is live across the current node, if it may stop.
