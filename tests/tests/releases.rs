@@ -63,7 +63,7 @@ fn since_21_a_pile_of_virtual_threads_is_one_suspect() {
         let report: serde_json::Value = serde_json::from_str(&output.stdout).unwrap();
         let [suspect] = &report["suspects"].as_array().unwrap()[..] else { panic!("{}", report["suspects"]) };
         assert!(suspect["retained_bytes"].as_u64().unwrap() > 5000 * 10000, "{suspect}");
-        assert!(suspect.to_string().contains("VirtualThread"), "{suspect}");
+        assert_eq!(suspect["kind"], "threads", "{suspect}");
     }
 }
 

@@ -64,7 +64,7 @@ kinds! {
         "File.deleteOnExit() and Runtime.addShutdownHook() keep each entry until exit. Delete files when done with \
          them, and call removeShutdownHook().";
     Threads: "threads that never end",
-        "Each thread also takes a native stack. Share one bounded executor, and call shutdown() on any that is \
+        "A platform thread also takes a native stack. Share one bounded executor, and call shutdown() on any that is \
          made for one job.";
     UnclosedResources: "resources that are never closed",
         "They also hold file descriptors or native memory. Open each in a try-with-resources statement, and don't \

@@ -36,6 +36,7 @@ pub fn recognise(survey: &Survey, pile: &Pile) -> Finding {
     let scene = Scene { survey, heap: survey.heap, pile, spine, at };
     let tests = [
         Scene::exit_hooks,
+        Scene::virtual_threads,
         Scene::cancelled_timers,
         Scene::executor_backlog,
         Scene::thread_local,
@@ -82,6 +83,14 @@ impl Scene<'_> {
             .iter()
             .find(|hooks| hooks.0 == root)
             .and_then(|_| self.finding(Kind::ExitHooks, String::new()))
+    }
+
+    /// What holds them is only the JDK's register of those that have not ended.
+    fn virtual_threads(&self) -> Option<Finding> {
+        let threads = self.below().iter().find(|&&node| self.survey.is_a(node, "java.lang.VirtualThread"))?;
+        let threads = Some(self.survey.tree[*threads].own.objects).filter(|&threads| threads >= self.pile.fan / 2)?;
+        let threads = count(threads, "virtual thread");
+        self.finding(Kind::Threads, format!("{threads} have not ended, and each holds its local variables. Find what they wait for, and bound how many start."))
     }
 
     fn cancelled_timers(&self) -> Option<Finding> {
