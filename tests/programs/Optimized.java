@@ -74,7 +74,8 @@ public final class Optimized {
 
     static void numbers(Random random) {
         BigInteger first = new BigInteger(random.nextInt(1500), random);
-        BigInteger second = random.nextBoolean() ? new BigInteger(random.nextInt(700), random) : BigInteger.ONE.shiftLeft(64 * random.nextInt(9)).subtract(BigInteger.ONE);
+        BigInteger second = random.nextBoolean() ? new BigInteger(random.nextInt(700), random)
+                : BigInteger.ONE.shiftLeft(64 * random.nextInt(9)).subtract(BigInteger.ONE);
         mix(first.multiply(second).hashCode() + first.multiply(first).hashCode());
         mix(first.modPow(BigInteger.valueOf(random.nextInt(40)), second.setBit(0)).hashCode());
         double value = new double[] {-0.0, 2.5, -3.5, Double.NaN, 1e300, random.nextGaussian()}[random.nextInt(6)];
@@ -92,7 +93,8 @@ public final class Optimized {
         synchronized String add(int round) {
             count += round;
             if (round == 29_999) {
-                MonitorInfo[] locks = ManagementFactory.getThreadMXBean().getThreadInfo(new long[] {Thread.currentThread().getId()}, true, false)[0].getLockedMonitors();
+                MonitorInfo[] locks = ManagementFactory.getThreadMXBean()
+                        .getThreadInfo(new long[] {Thread.currentThread().getId()}, true, false)[0].getLockedMonitors();
                 return count + " " + Thread.holdsLock(this) + " " + locks.length + " " + locks[0].getLockedStackFrame().getMethodName();
             }
             return null;
