@@ -121,10 +121,10 @@ fn a_large_cache_filled_once_ranks_below_a_smaller_leak() {
         assert_eq!(found, expected.map(|(line, pattern)| (Some(line as u64), Some(pattern))), "{mode:?}");
         assert!(cache["retained_bytes"].as_u64().unwrap() > 2 * leak["retained_bytes"].as_u64().unwrap());
 
-        // The program's own clock says when the cache was full.
+        // The program's own clock says when the cache was full. Births go by one that ticks every 10 ms at worst.
         let filled_ms: f64 = output.lines().find_map(|line| line.strip_prefix("filled at ")).unwrap().parse().unwrap();
         let latest = cache["births"].as_array().unwrap().iter().rfind(|birth| birth["bytes"] != 0).unwrap();
-        assert!(latest["uptime_s"].as_f64().unwrap() * 1e3 <= filled_ms, "{latest} after {filled_ms}");
+        assert!(latest["uptime_s"].as_f64().unwrap() * 1e3 <= filled_ms + 10.0, "{latest} after {filled_ms}");
 
         let fastest = output.lines().rfind(|line| line.contains("Growing site 1:")).unwrap();
         assert!(fastest.ends_with(&format!("at CacheAndLeak.main(CacheAndLeak.java:{leak_line})")), "{output}");

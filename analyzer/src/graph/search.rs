@@ -94,27 +94,52 @@ impl Search<'_> {
 
     /// Follows references up to the slot `weakest` until nothing new is found.
     fn expand(&mut self, current: &mut Frontier, weakest: Slot) {
-        let (edges, level) = (self.edges, weakest.strength() as u8);
         while !self.next.few.is_empty() {
-            if self.next.overflowed {
-                std::mem::swap(current, &mut self.next);
-            } else {
-                std::mem::swap(&mut current.few, &mut self.next.few);
-            }
-            current.drain(|source| {
-                if level != 0 {
-                    self.tree.level[source] = level;
-                }
-                let (targets, slots) = edges.of(source);
-                for (&target, &slot) in targets.iter().zip(slots) {
-                    if slot <= weakest.0 {
-                        self.reach(source as u32, target, slot);
-                    } else {
-                        self.deferred[usize::from(slot - Slot::LOCAL.0)].push((source as u32, target));
-                    }
-                }
-            });
+            self.step(current, weakest);
         }
+    }
+
+    /// Of two paths that are as short, the one from a static field wins over the one from a thread: it names the owner.
+    fn expand_durable(&mut self, current: &mut Frontier, roots: &[Root]) {
+        let mut other = Frontier::new(self.edges.objects());
+        for from_threads in [false, true] {
+            let durable = roots.iter().filter(|root| root.kind.is_durable() || root.kind == RootKind::Assumed);
+            durable
+                .filter(|root| (root.kind == RootKind::Thread) == from_threads)
+                .for_each(|root| self.root(root.object.0));
+            std::mem::swap(&mut self.next, &mut other);
+        }
+        while !self.next.few.is_empty() && !other.few.is_empty() {
+            self.step(current, Slot::DEFINED);
+            std::mem::swap(&mut self.next, &mut other);
+        }
+        if self.next.few.is_empty() {
+            self.next = other;
+        }
+        self.expand(current, Slot::DEFINED);
+    }
+
+    #[inline(always)]
+    fn step(&mut self, current: &mut Frontier, weakest: Slot) {
+        let (edges, level) = (self.edges, weakest.strength() as u8);
+        if self.next.overflowed {
+            std::mem::swap(current, &mut self.next);
+        } else {
+            std::mem::swap(&mut current.few, &mut self.next.few);
+        }
+        current.drain(|source| {
+            if level != 0 {
+                self.tree.level[source] = level;
+            }
+            let (targets, slots) = edges.of(source);
+            for (&target, &slot) in targets.iter().zip(slots) {
+                if slot <= weakest.0 {
+                    self.reach(source as u32, target, slot);
+                } else {
+                    self.deferred[usize::from(slot - Slot::LOCAL.0)].push((source as u32, target));
+                }
+            }
+        });
     }
 
     /// Makes a root of each of `orphans` that nothing reaches, unless that would revive a dead class. The
@@ -183,9 +208,7 @@ pub fn search(memory: &Memory, edges: &Edges, roots: &mut Vec<Root>, missing: Mi
     let mut search = Search { edges, tree, seen, next, deferred: Default::default() };
     search.seen.set(0);
 
-    let durable = |root: &&Root| root.kind.is_durable() || root.kind == RootKind::Assumed;
-    roots.iter().filter(durable).for_each(|root| search.root(root.object.0));
-    search.expand(&mut current, Slot::DEFINED);
+    search.expand_durable(&mut current, roots);
     search.adopt(missing.orphans, missing.classes, &mut current, roots);
     for (stage, slot) in [Slot::LOCAL, Slot::SOFT, Slot::WEAK, Slot::FINAL, Slot::PHANTOM].into_iter().enumerate() {
         for (source, target) in std::mem::take(&mut search.deferred[stage]) {

@@ -142,6 +142,8 @@ fn origins(survey: &Survey, finding: &Finding, members: &[bool]) -> (Vec<Site>, 
     let (under, on_stack) = (survey.tree.under(&[finding.pile.node]), survey.on_stack());
     let chosen = |group: Group| match finding.kind {
         Kind::FinalizerBacklog => group.reachability == Reachability::Finalizer,
+        // Each block of native memory has one of these, and a slice of it has none.
+        Kind::DirectBuffers => survey.is_a(group.node, "java.nio.DirectByteBuffer$Deallocator"),
         Kind::Threads => under[group.node] && !on_stack[group.node],
         _ => members[group.node],
     };
