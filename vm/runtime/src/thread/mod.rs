@@ -54,6 +54,8 @@ pub struct Thread {
     continuations: RefCell<Vec<continuation::Entered>>,
     /// How many monitors it has taken and not given up.
     monitors_held: Cell<usize>,
+    /// The one that it used last, since the last collection.
+    last_monitor: Cell<Option<Arc<monitor::Monitor>>>,
     /// The id of the mounted virtual thread, if that owns what is locked now.
     lock_holder: Cell<Option<i64>>,
     random: Cell<u64>,

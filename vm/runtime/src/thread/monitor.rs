@@ -23,8 +23,17 @@ use super::unblocking::{self, State as VirtualState};
 use super::{Status, waiting};
 use crate::prelude::*;
 
-/// How often a contender looks again before it inflates the lock, or sleeps.
-const SPINS: usize = 100;
+/// How often a contender looks again before it inflates the lock, and then before it sleeps.
+const ATTEMPTS: usize = 9;
+
+/// Says whether one of the attempts succeeded. Each pause is twice the last, since every look takes
+/// the lock's cache line from its owner.
+fn spin(attempts: usize, mut attempt: impl FnMut() -> bool) -> bool {
+    (0..attempts).any(|count| {
+        (1..1 << count).for_each(|_| std::hint::spin_loop());
+        attempt()
+    })
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Owner {
@@ -109,7 +118,29 @@ fn change_state(object: ObjectRef, from: u64, to: u64) -> bool {
         .is_ok()
 }
 
-fn inflate(object: ObjectRef) -> Arc<Monitor> {
+/// A monitor in use. Its thread remembers it afterwards, which spares the next use a look at the shared table.
+struct InUse(Option<Arc<Monitor>>);
+
+impl std::ops::Deref for InUse {
+    type Target = Arc<Monitor>;
+
+    fn deref(&self) -> &Arc<Monitor> {
+        self.0.as_ref().expect("it is held until the drop")
+    }
+}
+
+impl Drop for InUse {
+    fn drop(&mut self) {
+        Thread::current().last_monitor.set(self.0.take());
+    }
+}
+
+fn inflate(object: ObjectRef) -> InUse {
+    let last = Thread::current().last_monitor.take().filter(|monitor| monitor.object.get() == object.bits());
+    InUse(last.or_else(|| Some(find_or_make(object))))
+}
+
+fn find_or_make(object: ObjectRef) -> Arc<Monitor> {
     if let Some(monitor) = MONITORS.read().get(&object) {
         return monitor.clone();
     }
@@ -154,14 +185,12 @@ impl Monitor {
         throw!("IllegalMonitorStateException", "current thread is not owner")
     }
 
-    fn try_enter(&self, thread: &Thread, entries: usize, spins: usize) -> bool {
-        (0..spins)
-            .inspect(|&attempt| (0..8 * attempt.min(1)).for_each(|_| std::hint::spin_loop()))
-            .any(|_| self.state(thread).take(thread, entries))
+    fn try_enter(&self, thread: &Thread, entries: usize, attempts: usize) -> bool {
+        spin(attempts, || self.state(thread).take(thread, entries))
     }
 
-    fn enter(self: &Arc<Monitor>, thread: &Thread, entries: usize, spins: usize) {
-        if self.try_enter(thread, entries, spins) {
+    fn enter(self: &Arc<Monitor>, thread: &Thread, entries: usize, attempts: usize) {
+        if self.try_enter(thread, entries, attempts) {
             return;
         }
         *thread.contended.lock() = Some(self.clone());
@@ -181,10 +210,7 @@ impl Monitor {
             _ => (1, Interrupted::MonitorEnter),
         };
         let thread = Thread::current();
-        if thread.lock_holder.get().is_some() {
-            self.state.lock().blocked.retain(|blocked| blocked.0 != thread.as_owner());
-        }
-        if self.try_enter(thread, entries, SPINS / 4) {
+        if self.try_enter(thread, entries, ATTEMPTS) {
             return Ok(());
         }
         let Some((mounted, frozen)) = freeze_if_virtual(interrupted) else {
@@ -199,6 +225,12 @@ impl Monitor {
         drop(state);
         unblocking::set_state(mounted, VirtualState::Blocking);
         Err(frozen.leave(pending, Some(object)))
+    }
+
+    /// For a virtual thread that has been resumed, which may have happened before its turn.
+    fn enter_again(self: &Arc<Monitor>, object: Handle, pending: Pending) -> Result<()> {
+        self.state.lock().blocked.retain(|blocked| blocked.0 != Thread::current().as_owner());
+        self.enter_or_unmount(object, pending)
     }
 
     fn release(&self, mut state: MutexGuard<State>, entries: usize) {
@@ -242,18 +274,20 @@ fn peek(object: Handle) -> ObjectRef {
 /// Says whether the object could be locked without a monitor.
 fn lock(thread: &Thread, object: ObjectRef) -> bool {
     let locks = &thread.context.locks;
-    let mut attempts = (0..SPINS).take_while(|_| lock_state(object) != mark::INFLATED && locks.count(object) == 0);
-    let attempt = |_| {
-        std::hint::spin_loop();
-        change_state(object, mark::UNLOCKED, mark::LOCKED)
-    };
-    (!locks.is_full() && (locks.top() == Some(object) || attempts.any(attempt))).then(|| locks.push(object)).is_some()
+    let mut is_locked = locks.top() == Some(object);
+    if !is_locked && !locks.is_full() && locks.count(object) == 0 {
+        spin(ATTEMPTS, || {
+            is_locked = change_state(object, mark::UNLOCKED, mark::LOCKED);
+            is_locked || lock_state(object) == mark::INFLATED
+        });
+    }
+    (is_locked && !locks.is_full()).then(|| locks.push(object)).is_some()
 }
 
 pub fn enter(handle: Handle) {
     let (thread, object) = (Thread::current(), peek(handle));
     if !lock(thread, object) {
-        inflate(object).enter(thread, 1, SPINS / 4);
+        inflate(object).enter(thread, 1, ATTEMPTS);
     }
 }
 
@@ -269,7 +303,7 @@ pub fn enter_from_java(handle: Handle) -> Result<()> {
 /// Goes on with that once the frames are thawed.
 pub fn retry() -> Result<()> {
     let object = continuation::take_pending().1.expect("the frames were waiting for a monitor");
-    inflate(peek(object)).enter_or_unmount(object, Pending::Enter)
+    inflate(peek(object)).enter_again(object, Pending::Enter)
 }
 
 pub fn exit(handle: Handle) -> Result<()> {
@@ -293,7 +327,7 @@ pub fn wait(object: Handle, timeout: Option<Duration>) -> Result<()> {
     let (thread, monitor) = (Thread::current(), inflate(peek(object)));
     if let (Pending::Wait { entries, was_notified }, _) = continuation::take_pending() {
         let was_notified = was_notified.unwrap_or_else(|| monitor.state.lock().end_wait(thread));
-        monitor.enter_or_unmount(object, Pending::Wait { entries, was_notified: Some(was_notified) })?;
+        monitor.enter_again(object, Pending::Wait { entries, was_notified: Some(was_notified) })?;
         return if was_notified { Ok(()) } else { thread.check_interrupt(None) };
     }
     drop(monitor.owned_state(thread)?);
@@ -382,7 +416,8 @@ pub fn held_by(thread: &Thread) -> Vec<Handle> {
 }
 
 /// Deflates the monitors that no thread owns or is using.
-pub fn deflate_idle(_: &World) {
+pub fn deflate_idle(world: &World) {
+    world.threads.iter().for_each(|thread| thread.last_monitor.set(None));
     MONITORS.write().retain(|&object, monitor| {
         let state = monitor.state.lock();
         let is_idle = Arc::strong_count(monitor) == 1
