@@ -18,8 +18,11 @@ pub fn program(name: &str) -> PathBuf {
     found.unwrap_or_else(|| panic!("{name} is not built: run `cargo build` first, with the same profile"))
 }
 
+/// With the options in `RJVM_OPTIONS`, which put a whole run of the tests in one mode.
 pub fn rjava() -> Command {
-    Command::new(program("rjava"))
+    let mut java = Command::new(program("rjava"));
+    java.args(std::env::var("RJVM_OPTIONS").unwrap_or_default().split_whitespace());
+    java
 }
 
 /// Each collector's options, and the analyzer's name for the collector.

@@ -1,7 +1,7 @@
 //! Seeded random Java programs, to compare the tiers with HotSpot.
 //!
-//! Each has a few methods that mix arithmetic on edge values, loops, arrays, fields, calls, type
-//! checks, allocation, handles, locks and exceptions. It runs them many times, on inputs that change late, so
+//! Each has a few methods that mix arithmetic on edge values, loops, vectors, arrays, fields, calls,
+//! type checks, allocation, handles, locks and exceptions. It runs them many times, on inputs that change late, so
 //! that compiled code meets what its profile never saw, and prints a running checksum.
 
 use std::fmt::Write;
@@ -10,6 +10,10 @@ use fastrand::Rng;
 
 const METHODS: usize = 6;
 const TYPES: [(&str, char); 4] = [("int", 'i'), ("long", 'l'), ("float", 'f'), ("double", 'd')];
+
+/// The elements of the long arrays that vector loops run over, and the type of arithmetic on them.
+const LANES: [(&str, usize); 7] =
+    [("byte", 0), ("char", 0), ("short", 0), ("int", 0), ("long", 1), ("float", 2), ("double", 3)];
 
 const SUPPORT: &str = r#"
     interface Op { int apply(int x); default long wide(long a, double b, int c, long d) { return a ^ (long) b + c - d; } }
@@ -33,6 +37,12 @@ const SUPPORT: &str = r#"
     static { try { var lookup = java.lang.invoke.MethodHandles.lookup(); FIELD = lookup.findVarHandle(A.class, "v", int.class);
         APPLY = lookup.findVirtual(B.class, "apply", java.lang.invoke.MethodType.methodType(int.class, int.class)); } catch (Exception e) { throw new Error(e); } }
     static long handled(Object o, int x) { try { return (long) APPLY.invoke(o, x); } catch (ClassCastException e) { return -1; } catch (Throwable e) { return -2; } }
+    static class Signal extends RuntimeException { int code; Signal(int code) { super(null, null, false, false); this.code = code; } }
+    static final class Urgent extends Signal { Urgent(int code) { super(code); } } static final Signal STOP = new Signal(77);
+    static int signals(int x) { if ((x & 7) == 0) throw STOP; if ((x & 7) == 1) throw new Urgent(x); return x ^ 9; }
+    static int passes(int x) { try { return signals(x) + 1; } finally { si += 3; } }
+    static synchronized int guarded(int x) { return signals(x) - 1; }
+    static int absorbs(int x) { try { return passes(x); } catch (Urgent e) { return e.code; } catch (Signal e) { return -x; } }
     static A make(int kind, int x) { return kind == 0 ? new A(x) : kind == 1 ? new B(x) : kind == 2 ? new C(x) : null; }
 "#;
 
@@ -95,6 +105,60 @@ impl Generator {
         )
     }
 
+    /// Arithmetic on elements near a counter, which are mostly of one type.
+    fn lane(&mut self, (element, kind): (&str, usize), counter: &str, depth: u32) -> String {
+        let Some(below) = depth.checked_sub(1) else {
+            let element = if kind == 0 && self.random.u8(..6) == 0 { self.pick(&LANES[..4]).0 } else { element };
+            return if self.random.u8(..4) == 0 { self.number(kind, 0) } else { self.element(element, counter) };
+        };
+        let [left, right] = [below, self.random.u32(..=below)].map(|depth| self.lane((element, kind), counter, depth));
+        match (self.random.u8(..8), kind) {
+            (0, 0 | 1) => format!("({left} {} {})", self.pick(&["<<", ">>", ">>>"]), self.pick(&[1, 7, 17, 33, -1])),
+            (1 | 2, 0 | 1) => format!("({left} {} {right})", self.pick(&["&", "|", "^"])),
+            (3, 0) => format!("Math.{}({left}, {right})", self.pick(&["min", "max"])),
+            (4, 0) => format!("(({}) {left})", self.pick(&["byte", "char", "short"])),
+            (0 | 1, _) => format!("({left} / {right})"),
+            (2, 2) => format!("({left} + {})", self.element("int", counter)),
+            (2, _) => format!("Math.sqrt({left})"),
+            _ => format!("({left} {} {right})", self.pick(&["+", "-", "*"])),
+        }
+    }
+
+    fn element(&mut self, element: &str, counter: &str) -> String {
+        let offset = self.pick(&["", "", "", " + 1", " + 3", " + 7", " + 8", " + 31", " + 32", " + i1"]);
+        format!("{element}{}[{counter}{offset}]", self.pick(&["P", "Q"]))
+    }
+
+    /// A method with a loop that may run in vectors. Its two arrays of each type may be the same.
+    fn vector_method(&mut self, name: &str) -> String {
+        let lane @ (element, kind) = self.pick(&LANES);
+        let statements: Vec<_> = (0..self.random.u8(1..3))
+            .map(|_| {
+                let depth = self.random.u32(..3);
+                let value = self.lane(lane, "k", depth);
+                match kind == 0 && self.random.u8(..4) == 0 {
+                    true => format!("total += {value};"),
+                    false => format!("{} = ({element}) {value};", self.element(element, "k")),
+                }
+            })
+            .collect();
+        let arrays: String = LANES
+            .iter()
+            .map(|(it, _)| format!("{it}[] {it}P = {it}Lanes[0], {it}Q = {it}Lanes[i0 >> 1 & 1]; "))
+            .collect();
+        format!(
+            "static void {name}(int i0, long l0, float f0, double d0) {{ {arrays}
+            int i1 = i0 & 15, total = i0, end = {}; long l1 = ~l0; float f1 = i1; double d1 = d0 / 3;
+            for (int k = 0; k < 240; k += 7) {element}P[k] = {element}Q[k + (i0 & 7)] = ({element}) (k * 1237 + i0 * 7919);
+            for (int k = {}; k {} end; k++) {{ {} }}
+            mix(total + java.util.Arrays.deepHashCode({element}Lanes)); }}\n",
+            self.pick(&["200", "150 + (i0 & 63)", "i0 % 97 == 0 ? i0 % 300 : 190"]),
+            self.pick(&["0", "5", "i0 & 3"]),
+            self.pick(&["<", "<", "<="]),
+            statements.join(" ")
+        )
+    }
+
     fn condition(&mut self, depth: u32) -> String {
         let kind = self.random.usize(..4);
         match self.random.u8(..if depth == 0 { 5 } else { 8 }) {
@@ -136,7 +200,7 @@ impl Generator {
             };
         };
         let other = self.random.usize(..4);
-        match self.random.u8(..25) {
+        match self.random.u8(..28) {
             0..4 => {
                 format!("({} {} {})", self.number(kind, below), self.pick(&["+", "-", "*"]), self.number(kind, below))
             }
@@ -207,6 +271,9 @@ impl Generator {
             21 => format!("(({name}) handled({}, {}))", self.object(below), self.number(0, below)),
             22 => format!("(({name}) (int) FIELD.getAndAdd({}, {}))", self.object(below), self.number(0, below)),
             23 => format!("(({name}) (\"x\" + {} + i0).hashCode())", self.number(other & 1, below)),
+            24 => format!("(({name}) absorbs({}))", self.number(0, below)),
+            25 => format!("{letter}s.clone()[{} & 7]", self.number(0, below)),
+            26 => format!("({letter}0 > {letter}1 ? {letter}0 - {} : {})", self.number(kind, 0), self.number(kind, 0)),
             _ => format!("({}{})", self.variable(letter), self.pick(&["++", "--", " *= 3"])),
         }
     }
@@ -221,7 +288,7 @@ impl Generator {
         let letter = TYPES[kind].1;
         self.names += 1;
         let (name, below) = (format!("n{}", self.names), depth.saturating_sub(1));
-        match self.random.u8(..if depth == 0 { 14 } else { 25 }).wrapping_sub(4) {
+        match self.random.u8(..if depth == 0 { 14 } else { 28 }).wrapping_sub(4) {
             255 => format!("{} = {};", self.variable('p'), self.pair(2)),
             254 => format!("{}.{} += {};", self.variable('p'), self.pick(&["x", "y", "z"]), self.number(0, 2)),
             253 => self.pick(&["p0.inner = p1; i0 += p0.inner.x;", "p1.a = o0;", "if (p0 == p1) i1++;"]).into(),
@@ -264,6 +331,21 @@ impl Generator {
                 self.block(below)
             ),
             15 => format!("try {} finally {{ mix(i0 + l0); }}", self.block(below)),
+            21..24 => format!(
+                "try {{ {} {} {} }} catch ({} {name}) {{ i1 += {name}.code; {} }}",
+                self.block(below),
+                self.pick(&[
+                    "i0 += signals(i0 + i1);",
+                    "i1 += passes(i0);",
+                    "l1 += guarded(i0);",
+                    "if ((i0 & 3) == 1) throw new Urgent(i1);",
+                    "synchronized (o0) { l0 += signals(i1); }",
+                    "for (int k = 0; k < 3; k++) i1 += signals(i0 + k);",
+                ]),
+                self.block(0),
+                self.pick(&["Signal", "Signal", "Signal", "Urgent"]),
+                self.block(below)
+            ),
             16 => format!("synchronized ({}) {}", self.object(0), self.block(below)),
             _ => format!(
                 "switch ({} % 5) {{ case 0: {} case 1: case -2: {} break; case 3: case 4: break; default: {} }}",
@@ -282,8 +364,10 @@ pub fn generate(class: &str, seed: u64) -> String {
     let mut text =
         format!("@SuppressWarnings({{\"cast\", \"fallthrough\", \"divzero\"}})\npublic class {class} {{{SUPPORT}");
     TYPES.iter().for_each(|(name, letter)| _ = writeln!(text, "static final {name}[] {letter}s = new {name}[8];"));
+    LANES.iter().for_each(|(name, _)| _ = writeln!(text, "static final {name}[][] {name}Lanes = new {name}[2][256];"));
     for method in 0..METHODS {
         generator.method = method;
+        text += &generator.vector_method(&format!("v{method}"));
         _ = writeln!(text, "static long m{method}(int i0, long l0, float f0, double d0, A o0, A[] objects) {{");
         text += "int i1 = i0 >> 2; long l1 = l0 * i0; float f1 = i1; double d1 = d0 / 3; A o1 = objects[i0 & 3];\n";
         text += "Pair p0 = new Pair(i0, l0, o0), p1 = new Pair(i1, l1, kept);\n";
@@ -298,11 +382,17 @@ pub fn generate(class: &str, seed: u64) -> String {
         if (n > 2400) row = new int[12 - n % 7 / 6];
         kept = make(n % 2, n); java.util.Arrays.fill(fs, n); java.util.Arrays.fill(ds, -n);\n";
     for method in 0..METHODS {
-        let call = format!("m{method}(x, sum, x / 8f, n - 900.5, make(n % kinds, n), objects)");
-        _ = writeln!(
-            text,
-            "try {{ mix({call}); }} catch (RuntimeException e) {{ mix(e.getClass().getName().hashCode() + e.getStackTrace()[0].getLineNumber()); }}"
-        );
+        let calls = [
+            format!("mix(m{method}(x, sum, x / 8f, n - 900.5, make(n % kinds, n), objects))"),
+            format!("if (n % 11 == {method}) v{method}(x, sum, x / 8f, n - 900.5)"),
+        ];
+        for call in calls {
+            _ = writeln!(
+                text,
+                "try {{ {call}; }} catch (Signal e) {{ mix(e.code); }} \
+                catch (RuntimeException e) {{ mix(e.getClass().getName().hashCode() + e.getStackTrace()[0].getLineNumber()); }}"
+            );
+        }
     }
     text + "if (n % 300 == 299) System.out.println(sum + \" \" + si); } } }\n"
 }

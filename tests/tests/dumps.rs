@@ -36,6 +36,24 @@ fn a_snapshot_is_whole_and_of_one_moment() {
 }
 
 #[test]
+fn locals_of_inlined_methods_are_roots_in_their_own_frames() {
+    let classes = compile("inlined", &[source("tests/fixtures/dumps/Inlined.java")], &[]);
+    let query = "SELECT name, field(objects.id, 'round') AS round, kind, thread, frame FROM roots \
+        JOIN objects ON object_id = objects.id JOIN classes ON class_id = classes.id \
+        WHERE name IN ('Inlined$Outer', 'Inlined$Middle', 'Inlined$Inner') ORDER BY name";
+    let [(ours, compiled), (theirs, _)] =
+        [(rjava(), "-XX:+PrintCompilation"), (hotspot(), "-Xint")].map(|(mut java, mode)| {
+            let folder = tempfile::tempdir().unwrap();
+            let output = run(java.args(["-Xbatch", mode, "-cp"]).arg(&classes).arg("Inlined").current_dir(&folder));
+            let dump = folder.path().join("a.hprof");
+            (analyze(&["sql".as_ref(), dump.as_os_str(), query.as_ref()]), output.expect_success().stdout)
+        });
+    assert!(compiled.contains("4       Inlined::outer"), "{compiled}");
+    assert_eq!(theirs["rows"].as_array().unwrap().len(), 3);
+    assert_eq!(ours, theirs);
+}
+
+#[test]
 fn a_failure_gets_a_message_and_leaves_no_file() {
     let folder = tempfile::tempdir().unwrap();
     for way in ["-XX:+HeapDumpFromSnapshot", "-XX:-HeapDumpFromSnapshot"] {

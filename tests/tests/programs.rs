@@ -25,6 +25,7 @@ macro_rules! programs {
 programs! {
     arithmetic: "Arithmetic" => 0,
     failures: "Failures" => 1,
+    intrinsics: "Intrinsics" => 0,
     language: "Language" => 0,
     libraries: "Libraries" => 7,
     management: "Management" => 0,
@@ -32,6 +33,7 @@ programs! {
     references: "References" => 0,
     reflection: "Reflection" => 0,
     threads: "Threads" => 0,
+    vectors: "Vectors" => 0,
 }
 
 #[test]

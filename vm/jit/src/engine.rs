@@ -85,6 +85,7 @@ pub(crate) struct Queries {
     pub without_collections: fn(&mut dyn FnMut()),
     pub library_name: fn(&'static MethodCode) -> Option<(&'static str, &'static str)>,
     pub inlining: fn(&'static MethodCode) -> Inlining,
+    pub caller_class: fn(&mut dyn Iterator<Item = &'static MethodCode>) -> Option<&'static Dispatch>,
     pub declared_class: fn(&'static Dispatch, &str) -> Option<&'static Dispatch>,
     pub traits: fn(&'static Dispatch) -> ClassTraits,
 }
@@ -110,6 +111,7 @@ impl Engine {
             without_collections: R::without_collections,
             library_name: R::library_name,
             inlining: R::inlining,
+            caller_class: R::caller_class,
             declared_class: R::declared_class,
             traits: R::traits,
         };

@@ -1,9 +1,9 @@
 //! Optimized code as the runtime sees it: its frames, and the way out of it.
 //!
 //! An optimized frame keeps values in registers, and saves them in its *area* only where someone may
-//! look: live references at every call, and everything live where it may be left. It never throws
-//! and never catches. It is *unpacked* into one interpreted frame for each inlined method instead,
-//! and the interpreter does that. Every guess is checked where it is used, so code is never
+//! look: live references at every call, and everything live where it may be left. It catches only
+//! what it throws itself. For any other exception it is *unpacked* into one interpreted frame for each inlined
+//! method, and the interpreter does that. Every guess is checked where it is used, so code is never
 //! invalidated under a running frame.
 
 use std::sync::LazyLock;

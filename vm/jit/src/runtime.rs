@@ -117,6 +117,11 @@ pub trait Runtime {
         Inlining::ByProfile
     }
 
+    /// What `Reflection.getCallerClass` answers to the first of these methods, if its callers here settle that.
+    fn caller_class(_methods: &mut dyn Iterator<Item = &'static MethodCode>) -> Option<&'static Dispatch> {
+        None
+    }
+
     /// The class that verified code of `referrer` may assume for a descriptor, if it is loaded and lives as long.
     fn declared_class(_referrer: &'static Dispatch, _descriptor: &str) -> Option<&'static Dispatch> {
         None

@@ -128,8 +128,8 @@ flags! {
     use_compiler "UseCompiler" switch(true), "Compile hot methods. -Xint turns this off.";
     compile_threshold "CompileThreshold" number(200, 0..=1 << 30), "Calls and loop iterations before a method is compiled. -Xcomp makes it 0.";
     tiered_stop_at_level "TieredStopAtLevel" number(4, 0..=4), "0 only interprets, 1 to 3 stop at the baseline compiler, and 4 optimizes.";
-    optimize_threshold "Tier4CompileThreshold" number(10_000, 0..=1 << 30), "Calls and loop iterations in baseline code before a method is optimized.";
-    background_compilation "BackgroundCompilation" switch(true), "Run on while a method is optimized. -Xbatch turns this off.";
+    optimize_threshold "Tier4CompileThreshold" number(10_000, 0..=1 << 30), "Calls and loop iterations in baseline code before a method is optimized. -Xcomp makes it 50.";
+    background_compilation "BackgroundCompilation" switch(true), "Run on while a method is optimized. -Xbatch and -Xcomp turn this off.";
     deoptimize_a_lot "DeoptimizeALot" switch(false), "Leave optimized code often and for no reason, to test that.";
     print_compilation "PrintCompilation" switch(false), "Print each method as it is compiled.";
     dump_perf_map "DumpPerfMapAtExit" switch(false), "Name compiled code for perf, in /tmp/perf-PID.map.";

@@ -133,6 +133,11 @@ pub fn cpu_times() -> [Duration; 2] {
     [usage.ru_utime, usage.ru_stime].map(|time| Duration::new(time.tv_sec as u64, 1000 * time.tv_usec as u32))
 }
 
+/// Since 1970.
+pub fn wall_time() -> Duration {
+    std::time::UNIX_EPOCH.elapsed().unwrap_or_default()
+}
+
 /// `System.nanoTime`.
 pub fn nano_time() -> i64 {
     clock(libc::CLOCK_MONOTONIC).unwrap_or_default().as_nanos() as i64

@@ -3,7 +3,7 @@
 use foldhash::{HashMap, HashSet};
 use rjvm_classfile::bytecode::{self, Instruction, TYPED, instructions};
 use rjvm_classfile::descriptor::Kind;
-use rjvm_classfile::{Code, op};
+use rjvm_classfile::{Code, Handler, op};
 
 /// Larger methods are left to the baseline compiler.
 const MAX_LENGTH: usize = 8000;
@@ -18,12 +18,14 @@ pub struct Analysis {
     live: Vec<[Locals; 5]>,
 }
 
-/// The blocks that normal control flow reaches from one of them.
+/// The blocks that control reaches from one of them.
 pub struct Order {
     /// Only back edges lead to an earlier block, and a loop's blocks are adjacent.
     pub blocks: Vec<usize>,
     /// By the bci of the head.
     pub loops: HashMap<usize, Loop>,
+    /// The handlers that count as successors of the calls and throws that they cover.
+    pub handlers: Vec<usize>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -44,6 +46,10 @@ fn stored(instruction: Instruction) -> Locals {
         None if instruction.opcode() == op::IINC => 1 << instruction.local(),
         None => 0,
     }
+}
+
+fn covering(code: &'static Code, bci: usize) -> impl Iterator<Item = &'static Handler> {
+    code.handlers.iter().filter(move |handler| (handler.start..handler.end).contains(&(bci as u16)))
 }
 
 impl Analysis {
@@ -67,11 +73,7 @@ impl Analysis {
                 if let Some(kind) = TYPED.iter().position(|&kind| Some(kind) == read) {
                     sets[kind] |= 1 << instruction.local();
                 }
-                let handlers = code
-                    .handlers
-                    .iter()
-                    .filter(|handler| (handler.start..handler.end).contains(&(instruction.bci as u16)));
-                let sets = handlers.map(|handler| handler.handler.into()).fold(sets, union);
+                let sets = covering(code, instruction.bci).map(|handler| handler.handler.into()).fold(sets, union);
                 changed |= std::mem::replace(&mut live[instruction.bci], sets) != sets;
             }
         }
@@ -82,10 +84,14 @@ impl Analysis {
         self.live[bci].iter().position(|set| set >> local & 1 != 0).map(|kind| TYPED[kind])
     }
 
+    /// In the order in which they are tried.
+    pub fn handlers(&self, bci: usize) -> impl Iterator<Item = &'static Handler> {
+        covering(self.code, bci)
+    }
+
     /// The local variables that the handlers at `bci` read, if it has any.
     pub fn handled(&self, bci: usize) -> Option<Locals> {
-        let handlers = self.code.handlers.iter().filter(|handler| (handler.start..handler.end).contains(&(bci as u16)));
-        handlers.flat_map(|handler| self.live[usize::from(handler.handler)]).reduce(|all, one| all | one)
+        self.handlers(bci).flat_map(|handler| self.live[usize::from(handler.handler)]).reduce(|all, one| all | one)
     }
 
     /// The instructions of the block that starts at `bci`.
@@ -97,8 +103,14 @@ impl Analysis {
     }
 
     /// `None` if a loop has more than one way in.
-    pub fn order(&self, start: usize) -> Option<Order> {
-        let exits = |bci: usize| self.block(bci).last().into_iter().flat_map(successors).collect::<Vec<_>>();
+    pub fn order(&self, start: usize, handlers: Vec<usize>) -> Option<Order> {
+        let exits = |bci: usize| {
+            let may_throw =
+                |from: &Instruction| matches!(from.opcode(), op::INVOKEVIRTUAL..=op::INVOKEDYNAMIC | op::ATHROW);
+            let catching = self.block(bci).filter(may_throw).flat_map(|from| self.handlers(from.bci));
+            let catching = catching.map(|handler| handler.handler.into()).filter(|bci| handlers.contains(bci));
+            self.block(bci).last().into_iter().flat_map(successors).chain(catching).collect::<Vec<_>>()
+        };
         let mut predecessors = HashMap::<usize, Vec<usize>>::default();
         let (mut blocks, mut back_edges, mut path) = (Vec::new(), Vec::new(), vec![(start, exits(start))]);
         while let Some((block, remaining)) = path.last_mut() {
@@ -142,6 +154,7 @@ impl Analysis {
         Some(Order {
             blocks: paths.into_iter().map(|path| path.1).collect(),
             loops: bodies.iter().map(summary).collect(),
+            handlers,
         })
     }
 }

@@ -51,7 +51,7 @@ fn captive_objects(graph: &Graph, flow: &Flow) -> SecondaryMap<Id, bool> {
     for node in nodes().map(|&id| &graph[id]) {
         let harmless = match node.op {
             Op::Load(_) | Op::Store(_) => usize::from(variable(graph, node).is_some()),
-            Op::Refined | Op::Compare(_) | Op::Frame(_) | Op::Snapshot(_) => node.arguments.len(),
+            Op::Refined | Op::Compare(_) | Op::KeepAlive | Op::Frame(_) | Op::Snapshot(_) => node.arguments.len(),
             Op::Monitor { is_method, .. } => is_method.into(),
             _ => 0,
         };

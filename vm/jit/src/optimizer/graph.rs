@@ -79,6 +79,8 @@ pub enum Function {
     Nearest,
     MultiplyAdd,
     ReverseBytes,
+    RotateLeft,
+    RotateRight,
 }
 
 /// Each operation's comment lists its arguments.
@@ -123,6 +125,8 @@ pub enum Op {
     CurrentThread,
     /// An object, and for an element its index.
     Load(Location),
+    /// The same of a field that may change at any safepoint, so that it is neither moved nor reused.
+    Reread(Location),
     /// As for a load, and then the value.
     Store(Location),
     /// An array of bytes, an index in chars, and a char if it is to be stored.
@@ -131,8 +135,14 @@ pub enum Op {
     SameBytes,
     /// The arguments of a method of `Unsafe`, without the receiver.
     Access(Intrinsic),
-    /// Those of `System.arraycopy`, all checked, for primitives of this kind.
+    /// The same, where it orders nothing, and stores only outside the heap or to an array of bytes.
+    PlainAccess(Intrinsic),
+    /// Those of `System.arraycopy`, all checked, for elements of this kind.
     Copy(Kind),
+    /// Those of the [vector code](crate::x64::vectors) at this address.
+    Vector(usize),
+    /// An object, which is live up to here.
+    KeepAlive,
     /// The length, for an array.
     New(Allocation),
     /// An allocation that was removed, which only frames refer to.
@@ -262,6 +272,7 @@ impl Node {
         match self.op {
             Op::Store(location) => Some(location),
             Op::Char if self.kind == Kind::Void => Some(Location::element(Kind::Byte)),
+            Op::PlainAccess(Intrinsic::Store { .. }) => Some(Location::element(Kind::Byte)),
             Op::Copy(kind) => Some(Location::element(kind)),
             _ => None,
         }

@@ -13,7 +13,9 @@ mod graph;
 mod loops;
 mod lower;
 mod objects;
+mod selects;
 mod simplify;
+mod vectorize;
 
 use std::sync::LazyLock;
 
@@ -52,8 +54,12 @@ fn optimized_graph<'a>(engine: &'a Engine, method: &'static MethodCode, loop_hea
         }
         simplify::simplify(&mut graph);
     }
+    if selects::choose_without_branches(&mut graph) {
+        simplify::simplify(&mut graph);
+    }
     if loops::optimize(&mut graph) {
         simplify::simplify(&mut graph);
+        vectorize::vectorize(&mut graph, method.holder.shape.metadata);
     }
     // Code that calls no Java method can't recurse, and returns soon unless a loop of its own polls.
     let blocks = graph.live_blocks();

@@ -211,6 +211,7 @@ pub fn remove_unused(graph: &mut Graph) {
         Op::Load(location) => location.is_volatile,
         Op::Char => node.written().is_some(),
         Op::CurrentThread
+        | Op::Reread(_)
         | Op::SameBytes
         | Op::Refined
         | Op::Anchor

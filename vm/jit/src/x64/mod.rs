@@ -34,6 +34,7 @@ mod objects;
 pub(crate) mod offsets;
 mod operands;
 mod stubs;
+pub(crate) mod vectors;
 
 pub(crate) use arithmetic::{double_remainder, float_remainder};
 pub use baseline::has_room_for_code;

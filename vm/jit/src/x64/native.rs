@@ -3,6 +3,7 @@
 use std::arch::naked_asm;
 
 use rjvm_classfile::descriptor::Kind;
+use smallvec::SmallVec;
 
 /// The arguments of a C function, sorted into registers and stack.
 #[derive(Default)]
@@ -12,7 +13,7 @@ pub struct NativeArguments {
     floats: [u64; 8],
     integer_count: usize,
     float_count: usize,
-    stack: Vec<u64>,
+    stack: SmallVec<[u64; 8]>,
 }
 
 /// Both result registers. Returning this from a function serves callers of any result type.

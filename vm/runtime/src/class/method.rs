@@ -1,6 +1,7 @@
 //! Methods.
 
 use std::fmt;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU8, AtomicUsize};
 
 use rjvm_classfile::Member;
@@ -17,6 +18,8 @@ pub struct Method {
     pub member: Option<&'static Member<'static>>,
     /// The C function of a native method, once it is found.
     pub native: AtomicUsize,
+    /// For a native method that has been called: the slot and the kind of each argument.
+    native_arguments: OnceLock<&'static Vec<(u8, Kind)>>,
     /// The class and message of the error that calling this method throws.
     pub failure: Option<Box<(&'static str, String)>>,
     marks: AtomicU8,
@@ -38,7 +41,15 @@ impl fmt::Display for Method {
 impl Method {
     pub fn new(mut code: MethodCode, name: &'static str, member: Option<&'static Member>, body: Body) -> Method {
         vm().engine.prepare(&mut code, body);
-        Method { code, name, member, native: 0.into(), failure: None, marks: 0.into() }
+        Method {
+            code,
+            name,
+            member,
+            native: 0.into(),
+            native_arguments: OnceLock::new(),
+            failure: None,
+            marks: 0.into(),
+        }
     }
 
     /// A method that is in no class file.
@@ -67,6 +78,13 @@ impl Method {
     #[inline]
     pub fn class(&self) -> &'static Class {
         Class::of(self.code.holder)
+    }
+
+    /// As [`MethodCode::arguments`], without reading the descriptor again.
+    pub fn native_arguments(&self) -> impl Iterator<Item = (usize, Kind)> {
+        let list = || self.code.arguments().map(|(slot, kind)| (slot as u8, kind)).collect();
+        let arguments = self.native_arguments.get_or_init(|| self.class().metadata().keep(list()));
+        arguments.iter().map(|&(slot, kind)| (slot.into(), kind))
     }
 
     pub fn has(&self, flags: u16) -> bool {

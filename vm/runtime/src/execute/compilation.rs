@@ -13,8 +13,6 @@ use rjvm_jit::{Frame, Virtual};
 use crate::prelude::*;
 use crate::thread::monitor;
 
-const SITE_BITS: u64 = (1 << mark::BIRTH_SHIFT) - (1 << mark::SITE_SHIFT);
-
 /// Spent in both compilers.
 pub static NANOSECONDS: AtomicU64 = AtomicU64::new(0);
 
@@ -96,7 +94,7 @@ pub unsafe fn deoptimize(blame: u64) -> Result<()> {
         let object =
             wanted.length.map_or_else(|| memory::new_instance(class), |length| memory::new_array(class, length))?;
         // SAFETY: no one else knows the object, and nothing here reaches a safepoint.
-        unsafe { object.raw() }.mark().update(Relaxed, Relaxed, |made| made & !SITE_BITS | wanted.mark & SITE_BITS);
+        unsafe { object.raw() }.set_site((wanted.mark >> mark::SITE_SHIFT) as u32 & mark::MAX_SITE);
         Ok((object, locks))
     };
     // SAFETY: the caller's promise.

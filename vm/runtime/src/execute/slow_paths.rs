@@ -2,6 +2,7 @@
 
 use rjvm_classfile::bytecode::Instruction;
 use rjvm_jit::{ClassTraits, Dispatch, Frame, Inlining, Link, MethodCode, Runtime, SlowPath, ThreadContext};
+use smallvec::SmallVec;
 
 use super::{compilation, stack_overflow, unwind};
 use crate::class::{access_control, selection};
@@ -30,6 +31,12 @@ impl Runtime for SlowPaths {
 
     fn inlining(method: &'static MethodCode) -> Inlining {
         Method::of(method).inlining()
+    }
+
+    fn caller_class(methods: &mut dyn Iterator<Item = &'static MethodCode>) -> Option<&'static Dispatch> {
+        let mut methods = methods.map(Method::of);
+        methods.next().filter(|asker| asker.is_caller_sensitive())?;
+        methods.find(|method| !method.is_call_plumbing()).map(|caller| caller.code.holder)
     }
 
     fn declared_class(referrer: &'static Dispatch, descriptor: &str) -> Option<&'static Dispatch> {
@@ -121,7 +128,7 @@ unsafe fn take(path: SlowPath, first: u64, second: u64) -> Result<Value> {
         SlowPath::NewMultiArray => {
             // SAFETY: the lengths are in consecutive slots.
             let length = |index| unsafe { *(second as *const u64).sub(index) } as i32;
-            let lengths: Vec<_> = (0..current_instruction().1.u8_at(3).into()).map(length).collect();
+            let lengths: SmallVec<[_; 4]> = (0..current_instruction().1.u8_at(3).into()).map(length).collect();
             return memory::new_multi_array(class(first), &lengths).map(Value::from);
         }
         SlowPath::RegisterFinalizer => memory::register(object())?,

@@ -387,6 +387,26 @@ known! {
         method TRIGGER_SENSOR = "trigger" "(ILjava/lang/management/MemoryUsage;)V";
         method CLEAR_SENSOR = "clear" "(I)V";
     }
+    "sun/security/provider/SHA" {
+        field SHA1_STATE: Object = "state";
+    }
+    "sun/security/provider/SHA2" {
+        field SHA256_STATE: Object = "state";
+    }
+    "sun/security/provider/SHA5" {
+        field SHA512_STATE: Object = "state";
+    }
+    "com/sun/crypto/provider/AESCrypt" as AES {
+        field AES_ROUND_KEYS: Object = "K";
+    }
+    "com/sun/crypto/provider/FeedbackCipher" {
+        field MODE_CIPHER: Object = "embeddedCipher";
+    }
+    "com/sun/crypto/provider/CounterMode" {
+        field MODE_COUNTER: Object = "counter";
+        field MODE_KEY_STREAM: Object = "encryptedCounter";
+        field MODE_USED: i32 = "used";
+    }
     "java/lang/Integer" {
         method BOX_INT = "valueOf" "(I)Ljava/lang/Integer;";
     }

@@ -10,16 +10,13 @@ fn element_address(array: ObjectRef, index: usize) -> usize {
     array.address() + ELEMENTS_OFFSET + (index << array.shape().element_shift)
 }
 
-/// Copies if the arguments are in order and no element needs a check, and says whether it did.
+/// Says whether the arguments are in order and every element fits. Those before one that doesn't are copied.
 #[inline]
 pub fn try_array_copy(source: ObjectRef, from: i32, target: ObjectRef, to: i32, length: i32) -> bool {
     let (shape, kind) = (source.shape(), source.shape().kind);
     let is_compatible = match kind {
         ShapeKind::PrimitiveArray => std::ptr::eq(shape, target.shape()),
-        ShapeKind::ObjectArray => {
-            target.shape().kind == kind
-                && Class::of(Dispatch::of(source)).is_subtype_of(Class::of(Dispatch::of(target)))
-        }
+        ShapeKind::ObjectArray => target.shape().kind == kind,
         _ => false,
     };
     if !is_compatible || (from | to | length) < 0 {
@@ -29,6 +26,10 @@ pub fn try_array_copy(source: ObjectRef, from: i32, target: ObjectRef, to: i32, 
     if from + length > source.length() || to + length > target.length() {
         return false;
     }
+    let [ours, theirs] = [source, target].map(|array| Class::of(Dispatch::of(array)));
+    if ours != theirs && !ours.is_subtype_of(theirs) {
+        return theirs.component.is_some_and(|wanted| copy_each(source, from, target, to, length, wanted));
+    }
     let (start, size) = (element_address(target, to), length << shape.element_shift);
     // SAFETY: both ranges were checked. `memmove` never tears an aligned element.
     unsafe { std::ptr::copy(element_address(source, from) as *const u8, start as *mut u8, size) };
@@ -36,6 +37,30 @@ pub fn try_array_copy(source: ObjectRef, from: i32, target: ObjectRef, to: i32, 
         cards::mark_range(start..start + size);
     }
     true
+}
+
+/// Between distinct arrays of references, in ranges that were checked.
+fn copy_each(
+    source: ObjectRef,
+    from: usize,
+    target: ObjectRef,
+    to: usize,
+    length: usize,
+    wanted: &'static Class,
+) -> bool {
+    // SAFETY: the element exists.
+    let element = |array: ObjectRef, index: usize| unsafe { array.slot(ELEMENTS_OFFSET + 4 * index) };
+    let mut fitting = wanted.dispatch;
+    let copy = |&index: &usize| {
+        let value = element(source, from + index).get();
+        let class = value.map_or(fitting, Dispatch::of);
+        let fits = class == fitting || Class::of(class).is_subtype_of(wanted);
+        fitting = class;
+        fits.then(|| element(target, to + index).set(value)).is_some()
+    };
+    let copied = (0..length).take_while(copy).count();
+    cards::mark_range(element_address(target, to)..element_address(target, to + copied));
+    copied == length
 }
 
 pub fn array_copy(source: Handle, from: i32, target: Handle, to: i32, length: i32) -> Result<()> {
@@ -69,23 +94,13 @@ pub fn array_copy(source: Handle, from: i32, target: Handle, to: i32, length: i3
             array.length()
         );
     }
-    // SAFETY: the ranges were checked, and the loop reaches no safepoint.
-    let is_complete = unsafe {
-        let element = |array: Handle, index: usize| array.raw().slot(ELEMENTS_OFFSET + 4 * index);
-        (0..length).all(|index| {
-            let value = element(source, from as usize + index).get();
-            let fits = value.is_none_or(|value| Class::of(Dispatch::of(value)).is_subtype_of(theirs));
-            fits.then(|| element(target, to as usize + index).write(value)).is_some()
-        })
-    };
-    match is_complete {
-        true => Ok(()),
-        false if theirs.is_subtype_of(ours) => throw!(
+    if theirs.is_subtype_of(ours) {
+        throw!(
             STORE,
             "arraycopy: element type mismatch: can not cast one of the elements of {ours}[] to the type of the destination array, {theirs}"
-        ),
-        false => throw!(STORE, "arraycopy: type mismatch: can not copy {ours}[] into {theirs}[]"),
+        );
     }
+    throw!(STORE, "arraycopy: type mismatch: can not copy {ours}[] into {theirs}[]")
 }
 
 /// Copies all but the header into a new object of the same size.

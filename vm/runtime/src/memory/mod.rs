@@ -22,10 +22,13 @@ use crate::prelude::*;
 /// As on HotSpot.
 const MAX_ARRAY_LENGTH: usize = i32::MAX as usize - 2;
 
-fn allocate(shape: &'static Shape, size: usize, length: usize) -> Result<Handle> {
+fn current_site() -> u32 {
+    if sites::are_tracked() { sites::current(Thread::current()) } else { sites::UNKNOWN }
+}
+
+fn allocate(site: u32, shape: &'static Shape, size: usize, length: usize) -> Result<Handle> {
     let thread = Thread::current();
-    let (tlab, is_tracked) = (&thread.context.tlab, sites::are_tracked());
-    let site = if is_tracked { sites::current(thread) } else { sites::UNKNOWN };
+    let tlab = &thread.context.tlab;
     let initialize = |address| {
         // SAFETY: the memory is fresh from the heap.
         let object = unsafe { ObjectRef::initialize(address, shape, length) };
@@ -37,7 +40,7 @@ fn allocate(shape: &'static Shape, size: usize, length: usize) -> Result<Handle>
     }
     let to_sample = tlab.take_trip();
     let object = initialize(collect::allocate_slowly(size)?);
-    if is_tracked {
+    if sites::are_tracked() {
         vm().heap.note_born(object);
         let left = to_sample.unwrap_or_else(sites::next_distance).checked_sub(size);
         tlab.set_trip(left.unwrap_or_else(|| {
@@ -61,12 +64,12 @@ pub fn register(object: Handle) -> Result<()> {
 /// Neither initializes the class nor runs a constructor.
 pub fn new_instance(class: &'static Class) -> Result<Handle> {
     let shape = &class.dispatch.shape;
-    allocate(shape, shape.size as usize, 0)
+    allocate(current_site(), shape, shape.size as usize, 0)
 }
 
 pub fn new_mirror(size: usize) -> Result<Handle> {
     let size = object::align(size);
-    allocate(&known::CLASS.get().dispatch.shape, size, size)
+    allocate(current_site(), &known::CLASS.get().dispatch.shape, size, size)
 }
 
 pub fn array_length(requested: i32) -> Result<usize> {
@@ -75,11 +78,15 @@ pub fn array_length(requested: i32) -> Result<usize> {
 }
 
 pub fn new_array(array_class: &'static Class, length: usize) -> Result<Handle> {
+    new_array_at(current_site(), array_class, length)
+}
+
+fn new_array_at(site: u32, array_class: &'static Class, length: usize) -> Result<Handle> {
     if length > MAX_ARRAY_LENGTH {
         return Err(out_of_memory::limit_reached("Requested array size exceeds VM limit"));
     }
     let shape = &array_class.dispatch.shape;
-    allocate(shape, shape.array_size(length), length)
+    allocate(site, shape, shape.array_size(length), length)
 }
 
 pub fn new_array_of(component: &'static Class, length: usize) -> Result<Handle> {
@@ -112,11 +119,15 @@ pub fn class_array(classes: &[&'static Class]) -> Result<Handle> {
 
 pub fn new_multi_array(array_class: &'static Class, lengths: &[i32]) -> Result<Handle> {
     lengths.iter().try_for_each(|&length| array_length(length).map(drop))?;
-    let array = new_array(array_class, lengths[0] as usize)?;
+    new_arrays_at(current_site(), array_class, lengths)
+}
+
+fn new_arrays_at(site: u32, array_class: &'static Class, lengths: &[i32]) -> Result<Handle> {
+    let array = new_array_at(site, array_class, lengths[0] as usize)?;
     if let Some(component) = array_class.component.filter(|_| lengths.len() > 1) {
         for index in 0..array.length() {
             let _scope = Scope::new();
-            array.set_element(index, new_multi_array(component, &lengths[1..])?);
+            array.set_element(index, new_arrays_at(site, component, &lengths[1..])?);
         }
     }
     Ok(array)

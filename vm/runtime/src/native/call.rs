@@ -30,7 +30,7 @@ pub unsafe fn invoke(method: &'static Method, slots: usize) -> Result<Value> {
     arguments.push(Kind::Long, &raw const thread.jni_functions as u64);
     let mirror = method.is_static().then(|| method.class().mirror());
     mirror.into_iter().for_each(|mirror| arguments.push(Kind::Long, boundary::to_bits(Some(mirror))));
-    for (index, kind) in method.code.arguments() {
+    for (index, kind) in method.native_arguments() {
         let is_handle = kind == Kind::Reference && bits(index) != 0;
         arguments.push(kind, if is_handle { root(index).address() as u64 } else { bits(index) });
     }
@@ -52,7 +52,9 @@ pub unsafe fn invoke(method: &'static Method, slots: usize) -> Result<Value> {
     exception::check()?;
     // SAFETY: a native method that returns an object returns a handle.
     let result = unsafe { boundary::from_bits(method.code.result, result.bits(method.code.result)) };
-    thread.jni_frames.borrow_mut().drain(frames..).for_each(std::mem::forget);
+    if thread.jni_frames.borrow().len() > frames {
+        thread.jni_frames.borrow_mut().drain(frames..).for_each(std::mem::forget);
+    }
     Ok(result)
 }
 

@@ -158,11 +158,10 @@ impl Builder<'_, '_> {
             }
             return Ok(self.returning(result));
         };
-        let caller = self.here.clone();
         self.begin_activation(callee, analysis);
         callee.arguments().zip(call.arguments).for_each(|((slot, _), value)| self.here.slots[1 + slot] = Some(value));
         let returns = self.activation(None)?;
-        self.activations.pop();
+        let caller = self.activations.pop().and_then(|callee| callee.called_from).expect("it was inlined");
         let resume = |edge: Edge| {
             self.here = Edge { block: edge.block, checkpoint: edge.checkpoint, ..caller.clone() };
             edge.slots[0].into_iter().for_each(|result| self.push(result));

@@ -8,9 +8,9 @@ use rjvm_classfile::descriptor::{self, Kind};
 use rjvm_classfile::{access, op};
 
 use super::{Builder, Built, Edge, GaveUp, not};
+use crate::MethodCode;
 use crate::optimizer::graph::{Facts, LOCK, Node, Op, Relation, Test, stack_kind};
 use crate::profile::{Blame, Guess};
-use crate::{MethodCode, SlowPath};
 
 /// How often a loop is taken to go round where there is no profile.
 const ROUNDS: f32 = 8.0;
@@ -37,7 +37,7 @@ impl Builder<'_, '_> {
             // Only a handler leads to this loop.
             self.analyses.clear();
             let (own, _) = Rc::into_inner(analysis).ok_or(GaveUp)?;
-            analysis = own.order(bci).map(|order| Rc::new((own, order))).ok_or(GaveUp)?;
+            analysis = own.order(bci, Vec::new()).map(|order| Rc::new((own, order))).ok_or(GaveUp)?;
         }
         self.begin_activation(method, analysis.clone());
         let parameters: Vec<_> = match loop_head {
@@ -83,6 +83,10 @@ impl Builder<'_, '_> {
         while let Some(&bci) = order.blocks.get(place) {
             if self.merge(walk.ahead.remove(&bci).unwrap_or_default()) {
                 self.block(bci, &mut walk)?;
+            }
+            while let Some(edge) = self.activations.last_mut().and_then(|top| top.caught.pop()) {
+                self.here = edge;
+                self.go_to(self.here.bci.expect("a handler's"), &mut walk)?;
             }
             place += 1;
             if let Some(places) = around.pop_if(|places| places.end == place) {
@@ -321,11 +325,7 @@ impl Builder<'_, '_> {
             op::GOTO | op::GOTO_W => self.go_to(instruction.target().expect("a branch"), walk)?,
             op::TABLESWITCH | op::LOOKUPSWITCH => self.switch(instruction, walk)?,
             op::IRETURN..=op::RETURN => self.return_value(walk),
-            op::ATHROW => {
-                let exception = self.pop_non_null();
-                self.add_stop(Op::Slow(SlowPath::Throw), Kind::Void, &[exception]);
-                self.add(Op::Unreachable, Kind::Void, &[]);
-            }
+            op::ATHROW => self.throw(),
             _ => return Err(GaveUp),
         }
         Ok(())

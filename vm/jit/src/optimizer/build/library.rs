@@ -2,11 +2,11 @@
 //! method handles, and natives that constant arguments make simple.
 
 use rjvm_classfile::descriptor::Kind;
-use rjvm_classfile::op;
+use rjvm_heap::object::reference;
 
 use super::calls::Call;
 use super::{Builder, Built, Edge, not};
-use crate::optimizer::graph::{Facts, Function, Id, Op, Relation};
+use crate::optimizer::graph::{Function, Id, Location, Op, Relation};
 use crate::optimizer::objects::Content;
 use crate::x64::offsets::{MIRROR, NEEDS_FINALIZER};
 use crate::{CallKind, ClassTraits, Dispatch, Intrinsic, MethodCode, SlowPath};
@@ -16,6 +16,9 @@ impl Builder<'_, '_> {
     pub fn library_call(&mut self, callee: &'static MethodCode, call: &Call) -> Built<Option<Vec<Edge>>> {
         let result = match (callee.intrinsic, (self.engine.queries.library_name)(callee)) {
             (Some(Intrinsic::ObjectInit), _) => return Ok(Some(self.register_finalizer(call.arguments[0]))),
+            (Some(intrinsic), Some((_, name))) if self.is_plain_access(intrinsic, name, call) => {
+                Some(self.add_effect(Op::PlainAccess(intrinsic), call.result, &call.arguments[1..]))
+            }
             (Some(intrinsic), _) => Some(self.intrinsic(intrinsic, call)),
             (_, Some(("java/lang/invoke/MethodHandle", name))) if callee.source.is_none() => {
                 return self.call_through_handle(name, call.clone());
@@ -40,6 +43,17 @@ impl Builder<'_, '_> {
                 self.add_effect(Op::Access(intrinsic), *result, &arguments[1..])
             }
             _ => self.add(Op::Math(Function::Shared(intrinsic)), *result, arguments),
+        }
+    }
+
+    fn is_plain_access(&self, intrinsic: Intrinsic, name: &str, call: &Call) -> bool {
+        let is_ordered = ["Volatile", "Acquire", "Release", "Opaque"].iter().any(|mode| name.ends_with(mode));
+        let is_in_bytes = |base: Id| {
+            self.graph.integer(base).is_some() || self.graph.facts(base).class == self.primitive_array(Kind::Byte)
+        };
+        match intrinsic {
+            Intrinsic::Load(_) | Intrinsic::Store { .. } => !is_ordered && is_in_bytes(call.arguments[1]),
+            _ => false,
         }
     }
 
@@ -101,13 +115,30 @@ impl Builder<'_, '_> {
             ("java/lang/Math", "rint") if has_vectors => Function::Nearest,
             ("java/lang/Math", "fma") if has_vectors => Function::MultiplyAdd,
             ("java/lang/Integer" | "java/lang/Long", "reverseBytes") => Function::ReverseBytes,
+            ("java/lang/Integer" | "java/lang/Long", "rotateLeft") => Function::RotateLeft,
+            ("java/lang/Integer" | "java/lang/Long", "rotateRight") => Function::RotateRight,
             ("java/lang/StringUTF16", "getChar") => return Some(self.add(Op::Char, result, arguments)),
             ("java/lang/StringUTF16", "putChar") => return Some(self.add_effect(Op::Char, result, arguments)),
             ("java/lang/StringLatin1" | "java/lang/StringUTF16", "equals") => {
                 let arrays = [0, 1].map(|index| self.non_null(arguments[index]));
                 return Some(self.add(Op::SameBytes, result, &arrays));
             }
-            ("java/lang/System", "arraycopy") => return self.copy_primitives(arguments),
+            ("java/lang/System", "arraycopy") => return self.copy_elements(arguments),
+            ("java/lang/Object", "clone") => return self.clone_array(arguments[0]),
+            ("java/lang/ref/Reference", "reachabilityFence") => {
+                return Some(self.add(Op::KeepAlive, result, arguments));
+            }
+            ("java/lang/ref/Reference" | "java/lang/ref/PhantomReference", "refersTo0") => {
+                let field = Some((0, reference::REFERENT as u32));
+                let location = Location { field, ..Location::element(Kind::Reference) };
+                let referent = self.add(Op::Reread(location), Kind::Reference, &arguments[..1]);
+                let is_same = self.compare(Relation::Equal, referent, arguments[1]);
+                return Some(self.answer(is_same));
+            }
+            ("jdk/internal/reflect/Reflection", "getCallerClass") => {
+                let mut methods = self.activations.iter().rev().map(|activation| activation.method);
+                return (self.engine.queries.caller_class)(&mut methods).map(|caller| self.graph.mirror(caller));
+            }
             // Programs that spin on a plain field with this in the loop end on HotSpot.
             ("java/lang/Thread", "onSpinWait") => {
                 return Some(self.add(Op::Access(Intrinsic::Fence { is_full: false }), result, &[]));
@@ -148,33 +179,9 @@ impl Builder<'_, '_> {
         Some(self.graph.int(answer.into()))
     }
 
-    fn guard_not_negative(&mut self, value: Id) {
+    pub fn guard_not_negative(&mut self, value: Id) {
         let zero = self.graph.int(0);
         let is_negative = self.compare(Relation::Less, value, zero);
         self.guard(not(is_negative), None);
-    }
-
-    /// `System.arraycopy`, where one of the arrays is known to hold primitives.
-    fn copy_primitives(&mut self, arguments: &[Id]) -> Option<Id> {
-        let &[source, from, target, to, length] = arguments else { return None };
-        let known = [source, target].map(|array| self.graph.facts(array).exact_class());
-        let is_known = |&kind: &Kind| known.contains(&self.primitive_array(kind));
-        let kind = Kind::PRIMITIVES.into_iter().find(is_known)?;
-        let class = self.primitive_array(kind)?;
-        let [signs, address] = [self.add(Op::Arithmetic(op::IOR), Kind::Int, &[from, to]), self.graph.address(class)];
-        let signs = self.add(Op::Arithmetic(op::IOR), Kind::Int, &[signs, length]);
-        self.guard_not_negative(signs);
-        let [source, target] = [(source, from), (target, to)].map(|(array, start)| {
-            let is_array = self.condition(Op::IsInstance { of_null: false }, &[array, address]);
-            let proof = self.guard(is_array, None);
-            let array = self.refine(array, Facts::exactly(class), Some(proof));
-            let end = self.add(Op::Arithmetic(op::IADD), Kind::Int, &[start, length]);
-            let limit = self.add(Op::Length, Kind::Int, &[array]);
-            let overruns = self.compare(Relation::Below, limit, end);
-            self.guard(not(overruns), None);
-            array
-        });
-        let kind = if kind == Kind::Boolean { Kind::Byte } else { kind };
-        Some(self.add_effect(Op::Copy(kind), Kind::Void, &[source, from, target, to, length]))
     }
 }

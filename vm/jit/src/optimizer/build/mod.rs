@@ -6,6 +6,8 @@
 mod arithmetic;
 mod calls;
 mod control;
+mod copies;
+mod exceptions;
 mod library;
 mod objects;
 
@@ -29,7 +31,11 @@ struct Activation {
     method: &'static MethodCode,
     analysis: Rc<(Analysis, Order)>,
     profile: Option<Profile>,
+    /// The caller's frame, and its state with the arguments popped.
     caller: Option<Id>,
+    called_from: Option<Edge>,
+    /// The ways from its current block to its handlers.
+    caught: Vec<Edge>,
     /// A block's frequency for each of its counts in the profile.
     scale: f32,
 }
@@ -70,7 +76,10 @@ impl<'g, 'a> Builder<'g, 'a> {
     fn analysis(&mut self, method: &'static MethodCode) -> Option<Rc<(Analysis, Order)>> {
         let analyze = || {
             let analysis = Analysis::new(method.source.filter(|_| !method.needs_own_frame)?.code)?;
-            analysis.order(0).map(|order| Rc::new((analysis, order)))
+            let has_run = |&bci: &usize| Profile::of(method).is_some_and(|profile| profile.count(bci) > 0);
+            let handlers = analysis.code.handlers.iter().map(|handler| handler.handler.into()).filter(has_run);
+            let order = analysis.order(0, handlers.collect()).or_else(|| analysis.order(0, Vec::new()));
+            order.map(|order| Rc::new((analysis, order)))
         };
         self.analyses.entry(method).or_insert_with(analyze).clone()
     }
@@ -79,7 +88,8 @@ impl<'g, 'a> Builder<'g, 'a> {
         let caller = (!self.activations.is_empty()).then(|| self.frame(false));
         let profile = Profile::of(method);
         let scale = self.frequency() / profile.map_or(1, |profile| profile.count(0).max(1)) as f32;
-        self.activations.push(Activation { method, analysis, profile, caller, scale });
+        let called_from = caller.map(|_| self.here.clone());
+        self.activations.push(Activation { method, analysis, profile, caller, called_from, caught: Vec::new(), scale });
         (self.here.bci, self.here.slots) = (None, vec![None; 1 + method.max_locals as usize]);
     }
 

@@ -15,6 +15,9 @@ use crate::reference_map::effect;
 use crate::x64::offsets::{BYTE_MASK, COMPONENT};
 use crate::{Constancy, Dispatch, SlowPath};
 
+/// An array of up to this many is filled or copied one element at a time.
+pub const FEW_ELEMENTS: i64 = 8;
+
 fn class_at(address: u32) -> Option<&'static Dispatch> {
     // SAFETY: callers pass link words and table entries that hold classes.
     unsafe { (address as usize as *const Dispatch).as_ref() }
@@ -84,7 +87,7 @@ impl Builder<'_, '_> {
         })
     }
 
-    fn store(&mut self, location: Location, arguments: &[Id]) {
+    pub fn store(&mut self, location: Location, arguments: &[Id]) {
         // Going back to the checkpoint forgets an object that was made since.
         let object = self.graph.root(arguments[0]);
         let is_newer = matches!(self.graph[object].op, Op::New(_)) && self.here.checkpoint < Some(object);
@@ -99,7 +102,7 @@ impl Builder<'_, '_> {
         let field = method.source.and_then(|source| source.constants.member(instruction.constant())).expect("a field");
         let (link, kind) = (method.link(instruction), Kind::of(field.descriptor));
         let (offset, mirror, constancy) = (link.first.load(Relaxed), link.second.load(Relaxed), link.constancy());
-        let is_volatile = link.detail.load(Relaxed) != 0 || constancy == Constancy::Collected;
+        let is_volatile = link.detail.load(Relaxed) != 0;
         let location = Location { kind, field: Some((mirror, offset)), is_volatile };
         let stored = matches!(opcode, op::PUTSTATIC | op::PUTFIELD).then(|| self.pop(kind));
         let object = if opcode <= op::PUTSTATIC { self.object_in_root(mirror) } else { self.pop_non_null() };
@@ -111,7 +114,8 @@ impl Builder<'_, '_> {
         let fixed = self.graph.object_root(object).filter(|_| is_stable || constancy == Constancy::Final);
         let content = fixed.map(|root| self.graph.objects.field(root, offset as usize, kind, is_stable));
         let value = content.and_then(|content| self.settled(content, kind, is_stable)).unwrap_or_else(|| {
-            let load = self.add(Op::Load(location), kind, &[object]);
+            let op = if constancy == Constancy::Collected { Op::Reread(location) } else { Op::Load(location) };
+            let load = self.add(op, kind, &[object]);
             self.graph[load].facts = self.declared(method.holder, field.descriptor);
             load
         });
@@ -216,6 +220,22 @@ impl Builder<'_, '_> {
         object
     }
 
+    fn new_multi_array(&mut self, class: &'static Dispatch, lengths: &[Id]) -> Id {
+        let rows = self.graph.integer(lengths[0]).filter(|rows| (1..=FEW_ELEMENTS).contains(rows));
+        let (Some(rows), &[_, columns], Some(row_class)) = (rows, lengths, class_at(class.component)) else {
+            let operands = [&[self.graph.address(class)], lengths].concat();
+            let array = self.add_stop(Op::Slow(SlowPath::NewMultiArray), Kind::Reference, &operands);
+            self.graph[array].facts = Facts::exactly(class);
+            return array;
+        };
+        let array = self.new_object(class, Some(lengths[0]));
+        for index in 0..rows {
+            let [index, row] = [self.graph.int(index as i32), self.new_object(row_class, Some(columns))];
+            self.store(Location::element(Kind::Reference), &[array, index, row]);
+        }
+        array
+    }
+
     pub fn allocate(&mut self, instruction: Instruction) {
         let (method, opcode) = (self.top().method, instruction.opcode());
         let class = match opcode {
@@ -225,11 +245,8 @@ impl Builder<'_, '_> {
         };
         let class = class.expect("the link is ready");
         let object = if opcode == op::MULTIANEWARRAY {
-            let mut operands = self.pop_slots(instruction.u8_at(3).into());
-            operands.insert(0, self.graph.address(class));
-            let array = self.add_stop(Op::Slow(SlowPath::NewMultiArray), Kind::Reference, &operands);
-            self.graph[array].facts = Facts::exactly(class);
-            array
+            let lengths = self.pop_slots(instruction.u8_at(3).into());
+            self.new_multi_array(class, &lengths)
         } else {
             let length = (opcode != op::NEW).then(|| self.pop(Kind::Int));
             self.new_object(class, length)

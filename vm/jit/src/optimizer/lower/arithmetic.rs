@@ -132,6 +132,8 @@ impl Lowerer<'_, '_> {
             Function::Nearest => ins.nearest(values[0]),
             Function::MultiplyAdd => ins.fma(values[0], values[1], values[2]),
             Function::ReverseBytes => ins.bswap(values[0]),
+            Function::RotateLeft => ins.rotl(values[0], values[1]),
+            Function::RotateRight => ins.rotr(values[0], values[1]),
             Function::Shared(Reinterpret) => self.bitcast(result, values[0]),
             Function::Shared(SquareRoot) => ins.sqrt(values[0]),
             Function::Shared(Min) => ins.smin(values[0], values[1]),

@@ -154,6 +154,12 @@ impl Lowerer<'_, '_> {
         self.rarely(id, slow, result, SlowPath::Invoke, operands)
     }
 
+    pub fn call_vector_code(&mut self, code: usize, id: Id) -> Value {
+        let slots: Vec<_> = self.graph[id].arguments.iter().map(|&value| Some(self.slot_of(value))).collect();
+        let address = self.pass_in_memory(&slots, 0);
+        self.call_c(code, &[address], &[types::I64])[0]
+    }
+
     pub fn call_slow_path(&mut self, path: SlowPath, id: Id) -> Option<Value> {
         self.save_live(id);
         let slots = self.slots_of(&self.graph[id].arguments);

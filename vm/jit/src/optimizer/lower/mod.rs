@@ -332,7 +332,7 @@ impl<'g> Lowerer<'g, '_> {
                 stops |= graph[id].may_stop();
                 spoils |= matches!(graph[id].op, Op::Call | Op::CallLeaf(_) | Op::Slow(_));
                 calls += if graph[id].op == Op::Call { graph[block].frequency } else { 0.0 };
-                if !self.is_cold_block(block) {
+                if !self.is_cold_block(block) && graph[id].op != Op::KeepAlive {
                     graph[id].arguments.iter().for_each(|&value| liveness.add_value(value, &mut used));
                 }
             }
@@ -380,7 +380,9 @@ impl<'g> Lowerer<'g, '_> {
             Op::Call => return self.call(id),
             Op::CallLeaf(method) => return self.call_leaf(method, id),
             Op::Slow(path) => return self.call_slow_path(path, id),
+            Op::Vector(code) => return Some(self.call_vector_code(code, id)),
             Op::Poll => self.poll(id),
+            Op::KeepAlive => {}
             Op::Guard { expected, blame } => self.guard(id, expected, blame),
             Op::Jump | Op::Enter(_) => {
                 let next = graph[block].successors[0];

@@ -48,7 +48,7 @@ impl Lowerer<'_, '_> {
                 let thread = self.thread();
                 self.load_reference(thread, THREAD_OBJECT)
             }
-            Op::Load(location) => {
+            Op::Load(location) | Op::Reread(location) => {
                 let (base, offset) = self.cell(id, location);
                 self.load(location.kind, base, offset)
             }
@@ -64,7 +64,7 @@ impl Lowerer<'_, '_> {
                 return None;
             }
             Op::SameBytes => self.same_bytes(id),
-            Op::Access(intrinsic) => return self.access(intrinsic, id),
+            Op::Access(intrinsic) | Op::PlainAccess(intrinsic) => return self.access(intrinsic, id),
             Op::Copy(kind) => {
                 self.copy(kind, id);
                 return None;
@@ -261,6 +261,10 @@ impl Lowerer<'_, '_> {
             // SAFETY: the code has checked both ranges. `memmove` never tears an aligned element.
             unsafe { std::ptr::copy(from, to, size) }
         }
+        extern "C" fn move_references(to: *mut u8, from: *const u8, size: usize) {
+            move_bytes(to, from, size);
+            cards::mark_range(to as usize..to as usize + size);
+        }
         let arguments = &self.graph[id].arguments;
         let [from, to] = [0, 2].map(|array| {
             let (base, offset) = self.element(kind, arguments[array], arguments[array + 1]);
@@ -268,7 +272,8 @@ impl Lowerer<'_, '_> {
         });
         let length = self.argument(id, 4);
         let size = self.bytes(length, kind.size().ilog2());
-        self.call_c(move_bytes as *const () as usize, &[to, from, size], &[]);
+        let function = if kind == Kind::Reference { move_references } else { move_bytes };
+        self.call_c(function as usize, &[to, from, size], &[]);
     }
 
     fn allocate(&mut self, Allocation { class, mark }: Allocation, id: Id) -> Value {

@@ -3,7 +3,6 @@
 mod foreign;
 mod invoke;
 mod leaves;
-mod limbs;
 mod object;
 mod unsafe_memory;
 
@@ -58,8 +57,6 @@ pub fn function(class: &str, name: &str) -> Option<usize> {
             "allocateMemory0" => allocate,
             "reallocateMemory0" => reallocate,
             "freeMemory0" => free,
-            "setMemory0" => fill,
-            "copyMemory0" => copy,
             "copySwapMemory0" => copy_swapped,
             "objectFieldOffset0" | "staticFieldOffset0" => field_offset,
             "objectFieldOffset1" => named_field_offset,

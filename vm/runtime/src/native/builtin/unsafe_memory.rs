@@ -32,18 +32,6 @@ natives!(
         Ok(())
     }
 
-    fn fill(_: Unused, base: Object, offset: usize, size: usize, value: u8) -> Result<()> {
-        // SAFETY: see the module.
-        unsafe { address(base, offset).write_bytes(value, size) };
-        Ok(())
-    }
-
-    fn copy(_: Unused, source: Object, from: usize, target: Object, to: usize, size: usize) -> Result<()> {
-        // SAFETY: see the module.
-        unsafe { address(target, to).copy_from(address(source, from), size) };
-        Ok(())
-    }
-
     fn copy_swapped(
         _: Unused,
         source: Object,

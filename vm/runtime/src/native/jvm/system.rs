@@ -1,7 +1,6 @@
 //! Time, properties, signals, exit, and the C helpers that the JDK's libraries expect.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
-use std::time::UNIX_EPOCH;
 
 use parking_lot::RawMutex;
 use parking_lot::lock_api::RawMutex as _;
@@ -13,7 +12,7 @@ use crate::{boot, machine, signals};
 
 exports!(
     fn JVM_CurrentTimeMillis() -> Result<i64> {
-        Ok(UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64)
+        Ok(machine::wall_time().as_millis() as i64)
     }
 
     fn JVM_NanoTime() -> Result<i64> {
@@ -22,7 +21,7 @@ exports!(
 
     /// Nanoseconds since `seconds`, or -1 if that is too far away.
     fn JVM_GetNanoTimeAdjustment(_: Unused, seconds: i64) -> Result<i64> {
-        let now = UNIX_EPOCH.elapsed().unwrap_or_default();
+        let now = machine::wall_time();
         let difference =
             (now.as_secs() as i64).checked_sub(seconds).filter(|difference| difference.unsigned_abs() < 1 << 32);
         Ok(difference.map_or(-1, |difference| difference * 1_000_000_000 + i64::from(now.subsec_nanos())))

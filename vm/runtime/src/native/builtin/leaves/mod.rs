@@ -1,87 +1,18 @@
 //! The common case of some hot methods, run with no frame and no safepoint. See [`Leaf`].
 
-use rjvm_heap::object::{ELEMENTS_OFFSET, reference};
-use rjvm_heap::{ObjectRef, ShapeKind};
-use rjvm_jit::{Dispatch, Leaf, LeafResult, ThreadContext};
+mod arguments;
+mod crypto;
+mod limbs;
 
-use super::limbs::Product;
+use rjvm_heap::object::reference;
+use rjvm_heap::{ObjectRef, ShapeKind};
+use rjvm_jit::{Leaf, LeafResult, ThreadContext};
+
 use crate::handle::identity_hash;
 use crate::memory::copy;
 use crate::prelude::*;
-
-struct Arguments {
-    context: &'static ThreadContext,
-    registers: [u64; 4],
-    slots: *const u64,
-}
-
-impl Arguments {
-    #[inline(always)]
-    fn bits(&self, slot: usize) -> u64 {
-        // SAFETY: each leaf asks only for its method's slots.
-        self.registers.get(slot).copied().unwrap_or_else(|| unsafe { *self.slots.sub(slot) })
-    }
-
-    fn int(&self, slot: usize) -> i32 {
-        self.bits(slot) as i32
-    }
-
-    fn double(&self, slot: usize) -> f64 {
-        f64::from_bits(self.bits(slot))
-    }
-
-    #[inline(always)]
-    fn object(&self, slot: usize) -> Option<ObjectRef> {
-        // SAFETY: each leaf asks only for its method's references, and reaches no safepoint.
-        unsafe { ObjectRef::from_bits(self.bits(slot) as u32) }
-    }
-
-    fn class(&self, slot: usize) -> Option<&'static Class> {
-        self.object(slot).map(Class::of_mirror)
-    }
-
-    /// The elements of an array, read as `T`s.
-    #[expect(clippy::mut_from_ref, reason = "they are the Java heap's")]
-    #[inline(always)]
-    fn elements<T>(&self, slot: usize) -> Option<&mut [T]> {
-        // SAFETY: each leaf asks only for its method's primitive arrays, and writes to none that it is still reading.
-        self.object(slot).map(|array| unsafe { elements_of(array) })
-    }
-
-    /// As many as one argument says, from the index that another gives.
-    #[inline(always)]
-    fn part<T>(&self, array: usize, start: usize, length: usize) -> Option<&mut [T]> {
-        self.elements(array)?.get_mut(self.index(start)?..)?.get_mut(..self.index(length)?)
-    }
-
-    #[inline(always)]
-    fn prefix<T>(&self, array: usize, length: usize) -> Option<&mut [T]> {
-        self.elements(array)?.get_mut(..self.index(length)?)
-    }
-
-    fn index(&self, slot: usize) -> Option<usize> {
-        usize::try_from(self.int(slot)).ok()
-    }
-
-    fn bytes(&self, slot: usize) -> Option<&[u8]> {
-        self.elements(slot).map(|bytes| &*bytes)
-    }
-
-    /// The memory at an object and an offset, as `Unsafe` names it.
-    fn memory(&self, slot: usize, size: usize) -> &[u8] {
-        let address = self.object(slot).map_or(0, ObjectRef::address) + self.bits(slot + 1) as usize;
-        // SAFETY: the class library has checked the range.
-        unsafe { std::slice::from_raw_parts(address as *const u8, size) }
-    }
-
-    /// A new object, if the thread's buffer has room.
-    fn allocate(&self, site: u32, class: &'static Class, size: usize, length: usize) -> Option<ObjectRef> {
-        // SAFETY: the memory is fresh from the heap.
-        let object = unsafe { ObjectRef::initialize(self.context.tlab.allocate(size)?, &class.dispatch.shape, length) };
-        object.set_site(site);
-        Some(object)
-    }
-}
+use arguments::{Arguments, class_of, elements_of};
+use limbs::Product;
 
 /// The allocation site of a leaf's own method, which is also what its slow path would record.
 macro_rules! site {
@@ -93,18 +24,6 @@ macro_rules! site {
         });
         *SITE
     }};
-}
-
-/// # Safety
-/// The array holds primitives.
-unsafe fn elements_of<'a, T>(array: ObjectRef) -> &'a mut [T] {
-    let length = (array.length() << array.shape().element_shift) / size_of::<T>();
-    // SAFETY: the caller's promise.
-    unsafe { std::slice::from_raw_parts_mut((array.address() + ELEMENTS_OFFSET) as *mut T, length) }
-}
-
-fn class_of(object: ObjectRef) -> &'static Class {
-    Class::of(Dispatch::of(object))
 }
 
 fn mirror(class: &'static Class) -> u32 {
@@ -159,8 +78,9 @@ fn recode<From: Copy + Into<u16>, To>(arguments: &Arguments, most: u16, convert:
     Some(source.len() as u32)
 }
 
-fn compare_strings(first: &[u8], second: &[u8]) -> u32 {
-    let differing = first_difference(first, second).map(|at| i32::from(first[at]) - i32::from(second[at]));
+fn compare_strings<Unit: bytemuck::Pod + Into<i32>>(first: &[Unit], second: &[Unit]) -> u32 {
+    let place = first_difference(bytemuck::cast_slice(first), bytemuck::cast_slice(second));
+    let differing = place.map(|at| at / size_of::<Unit>()).map(|at| first[at].into() - second[at].into());
     differing.unwrap_or(first.len() as i32 - second.len() as i32) as u32
 }
 
@@ -226,6 +146,7 @@ pub fn find(class: &str, name: &str, descriptor: &str) -> Option<Leaf> {
         "java/lang/System" => {
             "identityHashCode" => |a| a.object(0).map_or(0, identity_hash) as u32,
             "arraycopy" => |a| copy::try_array_copy(a.object(0)?, a.int(1), a.object(2)?, a.int(3), a.int(4)).then_some(0u32)?,
+            "currentTimeMillis" => |_| crate::machine::wall_time().as_millis() as u64,
             "nanoTime" => |_| crate::machine::nano_time() as u64,
         }
         "java/lang/Class" => {
@@ -245,6 +166,9 @@ pub fn find(class: &str, name: &str, descriptor: &str) -> Option<Leaf> {
             },
             "ensureMaterializedForStackWalk" => |_| 0u32,
         }
+        "java/security/AccessController" => {
+            "ensureMaterializedForStackWalk" => |_| 0u32,
+        }
         "java/lang/VirtualThread" => {
             "notifyJvmtiMount" | "notifyJvmtiUnmount" | "notifyJvmtiDisableSuspend" | "notifyJvmtiHideFrames" => |_| 0u32,
         }
@@ -260,6 +184,16 @@ pub fn find(class: &str, name: &str, descriptor: &str) -> Option<Leaf> {
                 let class = a.class(1).filter(|class| class.is_ready_for_instances())?;
                 a.allocate(site!("jdk/internal/misc/Unsafe", "allocateInstance"), class, class.dispatch.shape.size as usize, 0)?.bits()
             },
+            "copyMemory0" => |a| {
+                // SAFETY: the program vouches for the addresses.
+                unsafe { a.address(4).copy_from(a.address(1), a.bits(7) as usize) };
+                0u32
+            },
+            "setMemory0" => |a| {
+                // SAFETY: as above.
+                unsafe { a.address(1).write_bytes(a.int(6) as u8, a.bits(4) as usize) };
+                0u32
+            },
         }
         "java/lang/ref/Reference" | "java/lang/ref/PhantomReference" => {
             // SAFETY: the receiver is a reference.
@@ -268,7 +202,6 @@ pub fn find(class: &str, name: &str, descriptor: &str) -> Option<Leaf> {
         "java/lang/Math" => {
             "sin" => |a| a.double(0).sin().to_bits(),
             "cos" => |a| a.double(0).cos().to_bits(),
-
             "exp" => |a| a.double(0).exp().to_bits(),
             "log" => |a| a.double(0).ln().to_bits(),
             // Java and C disagree on 1 to a power that is not finite.
@@ -292,6 +225,7 @@ pub fn find(class: &str, name: &str, descriptor: &str) -> Option<Leaf> {
             "inflate" => |a| recode::<u8, u16>(a, u16::MAX, |unit| unit)?,
         }
         "java/lang/StringUTF16" => {
+            "compareTo" if "([B[B)I" => |a| compare_strings::<u16>(a.elements(0)?, a.elements(1)?),
             "compress" if "([CI[BII)I" | "([BI[BII)I" => |a| recode::<u16, u8>(a, 0xff, |unit| unit as u8)?,
         }
         "java/util/Arrays" => {
@@ -304,6 +238,25 @@ pub fn find(class: &str, name: &str, descriptor: &str) -> Option<Leaf> {
         }
         "java/util/zip/CRC32C" => {
             "updateBytes" => |a| !crc32c::crc32c_append(!a.int(0) as u32, a.prefix(1, 3)?.get(a.index(2)?..)?),
+        }
+        "sun/security/provider/SHA" => {
+            "implCompress0" => |a| crypto::digest(a, &known::SHA1_STATE, sha1::block_api::compress)?,
+        }
+        "sun/security/provider/SHA2" => {
+            "implCompress0" => |a| crypto::digest(a, &known::SHA256_STATE, sha2::block_api::compress256)?,
+        }
+        "sun/security/provider/SHA5" => {
+            "implCompress0" => |a| crypto::digest(a, &known::SHA512_STATE, sha2::block_api::compress512)?,
+        }
+        "com/sun/crypto/provider/AESCrypt" => {
+            "implEncryptBlock" => |a| crypto::aes_block::<false>(a)?,
+            "implDecryptBlock" => |a| crypto::aes_block::<true>(a)?,
+        }
+        "com/sun/crypto/provider/CounterMode" => {
+            "implCrypt" => |a| crypto::aes_counter(a)?,
+        }
+        "com/sun/crypto/provider/GHASH" => {
+            "processBlocks" if "([BII[J[J)V" => |a| crypto::ghash(a)?,
         }
         "java/math/BigInteger" => {
             "implMultiplyToLen" => |a| store_product(a, Product::of(a.prefix(0, 1)?, a.prefix(2, 3)?), 4, a.index(1)? + a.index(3)?)?,

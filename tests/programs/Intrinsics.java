@@ -1,0 +1,180 @@
+import java.lang.invoke.MethodHandles;
+import java.lang.ref.PhantomReference;
+import java.lang.ref.Reference;
+import java.lang.ref.WeakReference;
+import java.lang.reflect.Field;
+import java.lang.reflect.Method;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.security.GeneralSecurityException;
+import java.security.MessageDigest;
+import java.util.Arrays;
+import java.util.Random;
+import javax.crypto.Cipher;
+import javax.crypto.spec.GCMParameterSpec;
+import javax.crypto.spec.IvParameterSpec;
+import javax.crypto.spec.SecretKeySpec;
+
+/** Library methods that the VM replaces: digests, ciphers, raw memory, copies, callers and references. */
+public final class Intrinsics {
+    static long sum;
+
+    static void mix(long value) {
+        sum = (sum ^ value) * 0x9e3779b97f4a7c15L + 1;
+    }
+
+    static byte[] bytes(Random random, int length) {
+        byte[] bytes = new byte[length];
+        random.nextBytes(bytes);
+        return bytes;
+    }
+
+    static void digests(Random random) throws GeneralSecurityException {
+        for (String name : new String[] {"SHA-1", "SHA-224", "SHA-256", "SHA-384", "SHA-512"}) {
+            MessageDigest digest = MessageDigest.getInstance(name);
+            digest.update(bytes(random, random.nextInt(100)));
+            digest.update(bytes(random, 400), random.nextInt(50), random.nextInt(350));
+            mix(Arrays.hashCode(digest.digest()));
+        }
+    }
+
+    /** In pieces of any size, some of them in place or overlapping. */
+    static byte[] crypt(Random random, Cipher cipher, byte[] text) throws GeneralSecurityException {
+        int shift = random.nextInt(3) * 8;
+        byte[] buffer = new byte[text.length + 64];
+        System.arraycopy(text, 0, buffer, shift, text.length);
+        byte[] output = random.nextBoolean() ? buffer : new byte[buffer.length];
+        int split = random.nextInt(text.length + 1);
+        int length = cipher.update(buffer, shift, split, output, 0);
+        return Arrays.copyOf(output, length + cipher.doFinal(buffer, shift + split, text.length - split, output, length));
+    }
+
+    static void ciphers(Random random) throws GeneralSecurityException {
+        SecretKeySpec key = new SecretKeySpec(bytes(random, 16 + 8 * random.nextInt(3)), "AES");
+        byte[] start = bytes(random, 16);
+        // The counter soon carries, through up to all of its bytes.
+        Arrays.fill(start, random.nextInt(16), 16, (byte) -1);
+        for (String mode : new String[] {"CBC/PKCS5Padding", "CTR/NoPadding", "GCM/NoPadding"}) {
+            byte[] text = bytes(random, random.nextInt(500));
+            for (int direction : new int[] {Cipher.ENCRYPT_MODE, Cipher.DECRYPT_MODE}) {
+                Cipher cipher = Cipher.getInstance("AES/" + mode);
+                cipher.init(direction, key, mode.startsWith("GCM") ? new GCMParameterSpec(128, start) : new IvParameterSpec(start));
+                text = crypt(random, cipher, text);
+                mix(Arrays.hashCode(text));
+            }
+        }
+    }
+
+    static final ByteBuffer DIRECT = ByteBuffer.allocateDirect(64).order(ByteOrder.LITTLE_ENDIAN);
+
+    /** What is written through a buffer is seen through its array, and the other way round. */
+    static void buffers(int round) {
+        byte[] array = new byte[40];
+        ByteBuffer buffer = ByteBuffer.wrap(array);
+        array[3] = 5;
+        buffer.putInt(round & 3, round * 0x1234567);
+        mix(array[3]);
+        array[2] = 9;
+        mix(buffer.getInt(round & 3));
+        DIRECT.putLong(round & 7, sum).put(round & 15, array, 1, 30).get(3, array, 5, round & 31);
+        mix(Arrays.hashCode(array) + DIRECT.getLong(4));
+    }
+
+    enum Size { SMALL, MEDIUM, LARGE }
+
+    static final boolean[] FLAGS = {true, false, true};
+    static final Object[] OLD = new Object[6];
+
+    static void copies(int round) {
+        Object[] mixed = {"a", null, round % 7 == 0 ? round : "b" + round, "c"};
+        String[] strings = new String[4];
+        try {
+            System.arraycopy(mixed, 0, strings, 0, 4);
+        } catch (ArrayStoreException e) {
+            mix(e.getMessage().hashCode());
+        }
+        mix(Arrays.hashCode(OLD));
+        System.arraycopy(strings, round & 1, OLD, round % 3, 3);
+        Size[] sizes = Size.values();
+        sizes[round % 3] = Size.LARGE;
+        mix(sizes[1].ordinal() + Arrays.hashCode(FLAGS.clone()) + Arrays.hashCode(strings.clone()) + Arrays.hashCode(new long[round & 15].clone()));
+        try {
+            int[][] grid = new int[3][round % 1000 == 999 ? -2 : round & 3];
+            Arrays.fill(grid[round % 3], round);
+            mix(Arrays.deepHashCode(grid));
+        } catch (NegativeArraySizeException e) {
+            mix(e.getMessage().hashCode());
+        }
+        mix(("\u0100a\u0201" + (char) (round * 77)).compareTo("\u0100a\u0201\u8102\u0100".substring(0, round % 6)));
+        mix(Integer.rotateLeft(round, round) + Long.rotateRight(sum, -round));
+    }
+
+    private static int secret = 3;
+
+    static final class Stranger {
+        static Class<?> self() {
+            return MethodHandles.lookup().lookupClass();
+        }
+    }
+
+    static void callers(Method lookup, Field open, Field closed) throws ReflectiveOperationException {
+        mix(Stranger.self().getName().hashCode() + MethodHandles.lookup().lookupClass().getName().hashCode());
+        mix(((MethodHandles.Lookup) lookup.invoke(null)).lookupClass().getName().hashCode() + open.getInt(null));
+        try {
+            mix(closed.getInt(7));
+        } catch (IllegalAccessException e) {
+            mix(e.getMessage().hashCode());
+        }
+    }
+
+    /** Nothing but the fence keeps the object alive through the collection, in the last round. */
+    static boolean survives(Runnable meanwhile) {
+        Object object = new Object();
+        PhantomReference<Object> reference = new PhantomReference<>(object, null);
+        meanwhile.run();
+        boolean isAlive = !reference.refersTo(null);
+        Reference.reachabilityFence(object);
+        return isAlive;
+    }
+
+    /** Compiled code must look at the referent anew in each round. */
+    static void awaitClearing() throws InterruptedException {
+        Object[] holder = {new Object()};
+        WeakReference<Object> reference = new WeakReference<>(holder[0]);
+        Thread spinner = new Thread(() -> {
+            while (!reference.refersTo(null) || reference.get() != null) {
+                sum++;
+            }
+        });
+        spinner.start();
+        Thread.sleep(100);
+        holder[0] = null;
+        while (spinner.isAlive()) {
+            System.gc();
+            spinner.join(20);
+        }
+    }
+
+    public static void main(String[] args) throws Exception {
+        Random random = new Random(1);
+        for (int round = 0; round < 60; round++) {
+            digests(random);
+            ciphers(random);
+        }
+        System.out.println(sum);
+        Method lookup = MethodHandles.class.getMethod("lookup");
+        Field open = Intrinsics.class.getDeclaredField("secret");
+        Field closed = Integer.class.getDeclaredField("value");
+        Runnable[] pauses = {() -> { }, Thread::onSpinWait, () -> secret++, System::gc};
+        for (int round = 0; round <= 3000; round++) {
+            buffers(round);
+            copies(round);
+            callers(lookup, open, closed);
+            mix(survives(pauses[round == 3000 ? 3 : round % 3]) ? 1 : 0);
+            if (round % 500 == 0) {
+                System.out.println(sum);
+            }
+        }
+        awaitClearing();
+    }
+}
