@@ -1,14 +1,14 @@
 //! The constant pool. Look-ups give `None` for an index of the wrong kind.
 
 use crate::descriptor::Kind;
+use crate::{mutf8, parse};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug)]
 pub enum Constant<'a> {
     /// Index 0, and the index after a long or a double.
     Unusable,
-    Utf8(&'a str),
-    /// Text whose modified UTF-8 is not also UTF-8: its bytes, and its form as a name.
-    ModifiedUtf8(Box<(&'a [u8], String)>),
+    /// In modified UTF-8.
+    Utf8(&'a [u8]),
     Integer(i32),
     Float(u32),
     Long(i64),
@@ -68,33 +68,67 @@ pub struct MemberRef<'a> {
     pub is_interface: bool,
 }
 
+/// Constants are read from the class file each time: decoded, they would be larger than all of it.
 #[derive(Debug)]
-pub struct ConstantPool<'a>(pub Vec<Constant<'a>>);
+pub struct ConstantPool<'a> {
+    bytes: &'a [u8],
+    /// Where each starts in the bytes.
+    starts: Vec<u32>,
+    /// By index, the form as a name of each text whose modified UTF-8 is not also UTF-8.
+    converted: Vec<(u16, String)>,
+}
+
+const UNUSABLE: u32 = u32::MAX;
 
 impl<'a> ConstantPool<'a> {
-    pub fn get(&self, index: u16) -> &Constant<'a> {
-        self.0.get(usize::from(index)).unwrap_or(&Constant::Unusable)
+    pub const EMPTY: ConstantPool<'static> = ConstantPool { bytes: &[], starts: Vec::new(), converted: Vec::new() };
+
+    /// Of the constants that start at these places. Index 0 is among them.
+    pub fn new(bytes: &'a [u8], starts: impl Iterator<Item = Option<usize>>) -> ConstantPool<'a> {
+        let starts = starts.take(1 << 16).map(|start| start.map_or(UNUSABLE, |start| start as u32)).collect();
+        let mut pool = ConstantPool { bytes, starts, converted: Vec::new() };
+        let texts = pool.indexes().filter_map(|index| Some((index, pool.utf8_bytes(index)?)));
+        let odd = texts.filter(|(_, text)| !text.is_ascii() && std::str::from_utf8(text).is_err());
+        pool.converted = odd.map(|(index, text)| (index, mutf8::name_from_units(&mutf8::decode(text)))).collect();
+        pool
     }
 
+    /// With index 0.
+    pub fn count(&self) -> usize {
+        self.starts.len()
+    }
+
+    pub fn indexes(&self) -> impl Iterator<Item = u16> + use<> {
+        (0..=u16::MAX).take(self.count())
+    }
+
+    #[inline]
+    fn entry(&self, index: u16) -> Option<&'a [u8]> {
+        self.bytes.get(*self.starts.get(usize::from(index))? as usize..)
+    }
+
+    #[inline]
+    pub fn get(&self, index: u16) -> Constant<'a> {
+        self.entry(index).and_then(|entry| parse::constant(entry).ok()).map_or(Constant::Unusable, |parsed| parsed.1)
+    }
+
+    #[inline]
     pub fn utf8(&self, index: u16) -> Option<&str> {
-        match self.get(index) {
-            Constant::Utf8(text) => Some(text),
-            Constant::ModifiedUtf8(text) => Some(&text.1),
-            _ => None,
+        match self.converted.binary_search_by_key(&index, |text| text.0) {
+            Ok(found) => Some(&self.converted[found].1),
+            // SAFETY: `new` converted every text that is not UTF-8.
+            Err(_) => self.utf8_bytes(index).map(|text| unsafe { std::str::from_utf8_unchecked(text) }),
         }
     }
 
     /// The modified UTF-8 itself, from which string constants are made.
+    #[inline]
     pub fn utf8_bytes(&self, index: u16) -> Option<&'a [u8]> {
-        match self.get(index) {
-            Constant::Utf8(text) => Some(text.as_bytes()),
-            Constant::ModifiedUtf8(text) => Some(text.0),
-            _ => None,
-        }
+        parse::text(self.entry(index)?).ok().map(|parsed| parsed.1)
     }
 
     pub fn class_name(&self, index: u16) -> Option<&str> {
-        match *self.get(index) {
+        match self.get(index) {
             Constant::Class(name) => self.utf8(name),
             _ => None,
         }
@@ -102,7 +136,7 @@ impl<'a> ConstantPool<'a> {
 
     /// The name and descriptor of a `NameAndType`, or of any constant that refers to one.
     pub fn name_and_type(&self, index: u16) -> Option<(&str, &str)> {
-        let index = match *self.get(index) {
+        let index = match self.get(index) {
             Constant::Field { name_and_type, .. }
             | Constant::Method { name_and_type, .. }
             | Constant::InterfaceMethod { name_and_type, .. }
@@ -110,7 +144,7 @@ impl<'a> ConstantPool<'a> {
             | Constant::InvokeDynamic { name_and_type, .. } => name_and_type,
             _ => index,
         };
-        match *self.get(index) {
+        match self.get(index) {
             Constant::NameAndType { name, descriptor } => Some((self.utf8(name)?, self.utf8(descriptor)?)),
             _ => None,
         }
@@ -133,7 +167,7 @@ impl<'a> ConstantPool<'a> {
     }
 
     pub fn member(&self, index: u16) -> Option<MemberRef<'_>> {
-        let (class, is_interface) = match *self.get(index) {
+        let (class, is_interface) = match self.get(index) {
             Constant::Field { class, .. } | Constant::Method { class, .. } => (class, false),
             Constant::InterfaceMethod { class, .. } => (class, true),
             _ => return None,

@@ -1,13 +1,14 @@
 //! The class file grammar.
 
+use nom::bytes::complete::tag;
 use nom::combinator::consumed;
 use nom::multi::{count, length_count, length_data};
 use nom::number::complete::{be_i32, be_i64, be_u8, be_u16, be_u32, be_u64};
+use nom::sequence::preceded;
 use nom::{IResult, Parser};
 
 use crate::*;
 
-/// The newest class file version of the class libraries that the VM runs.
 /// The class files that a release of Java accepts.
 #[derive(Clone, Copy)]
 pub struct Dialect {
@@ -127,8 +128,8 @@ fn class_file<'a>(
     constants: ConstantPool<'a>,
 ) -> Parsed<'a, ClassFile<'a>> {
     let (input, (access, this_class, super_class, interfaces)) = (be_u16, be_u16, be_u16, indexes).parse(input)?;
-    let (input, fields) = length_count(be_u16, field).parse(input)?;
-    let (input, methods) = length_count(be_u16, |input| method(input, &constants, major_version)).parse(input)?;
+    let (input, fields) = list(field).parse(input)?;
+    let (input, methods) = list(|input| method(input, &constants, major_version)).parse(input)?;
     let (input, attributes) = attributes(input)?;
     // An attribute means nothing in a class file that is older than it.
     let find = |name, since| (name, attributes.find(&constants, name).filter(|_| major_version >= since));
@@ -151,11 +152,8 @@ fn class_file<'a>(
         source_file: optional(find("SourceFile", 45), be_u16)?.unwrap_or(0),
         bootstrap_methods: optional(find("BootstrapMethods", 51), length_count(be_u16, bootstrap_method))?
             .unwrap_or_default(),
-        inner_classes: optional(
-            find("InnerClasses", 45),
-            (length_count(be_u16, inner_class), padding).map(|both| both.0),
-        )?
-        .unwrap_or_default(),
+        inner_classes: optional(find("InnerClasses", 45), (list(inner_class), padding).map(|both| both.0))?
+            .unwrap_or_default(),
         enclosing_method: optional(find("EnclosingMethod", 49), (be_u16, be_u16))?,
         nest_host: optional(find("NestHost", 55), be_u16)?.unwrap_or(0),
         nest_members: optional(find("NestMembers", 55), indexes)?.unwrap_or_default(),
@@ -192,35 +190,40 @@ fn indexes(input: &[u8]) -> Parsed<'_, Vec<u16>> {
 
 /// Also gives the tag of a constant that only a module descriptor may have.
 fn constant_pool(input: &[u8], version: u16) -> Parsed<'_, (ConstantPool<'_>, Option<u8>)> {
-    let (mut input, length) = be_u16(input)?;
-    let mut constants = Vec::with_capacity(length.into());
-    constants.push(Constant::Unusable);
-    let mut module_tag = None;
-    while constants.len() < usize::from(length) {
+    let (bytes, length) = be_u16(input)?;
+    let (mut input, mut starts, mut module_tag) = (bytes, Vec::with_capacity(length.into()), None);
+    starts.push(None);
+    while starts.len() < usize::from(length) {
         if let ([tag @ (19 | 20), _, _, rest @ ..], 53..) = (input, version) {
-            constants.push(Constant::Unusable);
+            starts.push(None);
             (input, module_tag) = (rest, Some(*tag));
             continue;
         }
         let (rest, constant) = constant(input)?;
-        let is_wide = matches!(constant, Constant::Long(_) | Constant::Double(_));
-        constants.push(constant);
-        if is_wide {
-            constants.push(Constant::Unusable);
+        starts.push(Some(bytes.len() - input.len()));
+        if matches!(constant, Constant::Long(_) | Constant::Double(_)) {
+            starts.push(None);
         }
         input = rest;
     }
-    if constants.len() != usize::from(length) {
+    if starts.len() != usize::from(length) {
         return Err(nom::Err::Failure(Misfit::PoolSize(length)));
     }
-    Ok((input, (ConstantPool(constants), module_tag)))
+    Ok((input, (ConstantPool::new(&bytes[..bytes.len() - input.len()], starts.iter().copied()), module_tag)))
 }
 
-fn constant(input: &[u8]) -> Parsed<'_, Constant<'_>> {
-    let (input, tag) = be_u8(input)?;
+/// A `Utf8` constant.
+#[inline]
+pub(crate) fn text(input: &[u8]) -> Parsed<'_, &[u8]> {
+    preceded(tag(&[1][..]), length_data(be_u16)).parse(input)
+}
+
+#[inline]
+pub(crate) fn constant(entry: &[u8]) -> Parsed<'_, Constant<'_>> {
+    let (input, tag) = be_u8(entry)?;
     let pair = (be_u16, be_u16);
     match tag {
-        1 => length_data(be_u16).map(utf8).parse(input),
+        1 => text.map(Constant::Utf8).parse(entry),
         3 => be_i32.map(Constant::Integer).parse(input),
         4 => be_u32.map(Constant::Float).parse(input),
         5 => be_i64.map(Constant::Long).parse(input),
@@ -239,11 +242,11 @@ fn constant(input: &[u8]) -> Parsed<'_, Constant<'_>> {
     }
 }
 
-fn utf8(bytes: &[u8]) -> Constant<'_> {
-    match std::str::from_utf8(bytes) {
-        Ok(text) => Constant::Utf8(text),
-        Err(_) => Constant::ModifiedUtf8(Box::new((bytes, mutf8::name_from_units(&mutf8::decode(bytes))))),
-    }
+/// A list that is kept, and so has no room to spare.
+fn list<'a, T>(
+    item: impl Parser<&'a [u8], Output = T, Error = Misfit>,
+) -> impl Parser<&'a [u8], Output = Vec<T>, Error = Misfit> {
+    length_count(be_u16, item).map(|items| items.into_boxed_slice().into_vec())
 }
 
 pub(crate) fn attribute(input: &[u8]) -> Parsed<'_, (u16, &[u8])> {
@@ -279,7 +282,7 @@ fn code(input: &[u8]) -> Parsed<'_, Code<'_>> {
         handler,
         catch_type,
     });
-    (be_u16, be_u16, length_data(be_u32), length_count(be_u16, handler), attributes)
+    (be_u16, be_u16, length_data(be_u32), list(handler), attributes)
         .map(|(max_stack, max_locals, bytes, handlers, attributes)| Code {
             max_stack,
             max_locals,

@@ -140,15 +140,20 @@ pub struct Heap {
 impl Heap {
     pub fn new(config: Config) -> io::Result<Heap> {
         let max = config.max_sizes();
-        let size = max.old + max.eden + 2 * max.survivor;
+        let sizes = [max.old, max.eden, max.survivor, max.survivor];
+        // A space that began inside a huge page would make the unused end of the one before it resident.
+        let padded =
+            |size: usize| if size > 4 * memory::GRANULE { size.next_multiple_of(memory::GRANULE) } else { size };
+        let size = sizes.map(padded).iter().sum::<usize>();
         let end = |shift: u8| (1 << (32 + shift)) - memory::HEAP_BASE / 64;
         let shift = (3..=6).find(|&shift| memory::HEAP_BASE + size <= end(shift)).ok_or(io::ErrorKind::OutOfMemory)?;
         object::set_shift(shift);
         let range = memory::reserve_heap(size, end(shift).min(cards::COVERED))?;
         let mut next = range.start;
-        let [old, eden, first, second] = [max.old, max.eden, max.survivor, max.survivor].map(|size| {
-            next += size;
-            Space::new(next - size..next)
+        let [old, eden, first, second] = sizes.map(|size| {
+            let start = next;
+            next += padded(size);
+            Space::new(start..start + size)
         });
         let heap = Heap {
             births: config.births_since.map(|start| Births::new(start, eden.start..second.limit)).transpose()?,

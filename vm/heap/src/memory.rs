@@ -7,7 +7,8 @@ use std::sync::OnceLock;
 
 use parking_lot::Mutex;
 
-const GRANULE: usize = 2 << 20;
+/// A huge page.
+pub(crate) const GRANULE: usize = 2 << 20;
 pub(crate) const HEAP_BASE: usize = 1 << 31;
 
 static SIDE_TABLES: Mutex<Vec<Range<usize>>> = Mutex::new(Vec::new());

@@ -16,7 +16,7 @@ use cranelift_codegen::settings::{self, Configurable};
 use cranelift_codegen::{Context, FinalizedMachExceptionHandler, isa};
 use rjvm_classfile::descriptor::Kind;
 use rjvm_classfile::op::*;
-use rjvm_classfile::{Code, Constant, ConstantPool, access};
+use rjvm_classfile::{Code, ConstantPool, access};
 use rjvm_heap::metadata::PERMANENT;
 use rjvm_heap::{Collection, Config, Heap, Host, ObjectRef, Observer, Shape, ShapeKind, Slot};
 use rjvm_jit::frame::{Anchor, Resume};
@@ -185,18 +185,15 @@ fn method(
     bytes: &'static [u8],
     callee: Option<&'static MethodCode>,
 ) -> &'static MethodCode {
-    let constants = vec![
-        Constant::Unusable,
-        Constant::Method { class: 0, name_and_type: 2 },
-        Constant::NameAndType { name: 3, descriptor: 3 },
-        Constant::Utf8(callee.map_or("", |callee| callee.descriptor)),
-    ];
-    let links = Link::table(constants.len(), &PERMANENT);
+    // A method, its name and type, and its descriptor.
+    let text = callee.map_or("", |callee| callee.descriptor).as_bytes();
+    let pool = [&[10, 0, 0, 0, 2, 12, 0, 3, 0, 3, 1, 0, text.len() as u8], text].concat();
+    let constants = ConstantPool::new(pool.leak(), [None, Some(0), Some(5), Some(10)].into_iter());
+    let links = Link::table(constants.count(), &PERMANENT);
     callee.into_iter().for_each(|callee| links[1].set_call(INVOKESTATIC, callee.descriptor, CallKind::Direct, callee));
     links[1].publish(INVOKESTATIC);
     let code = Code { max_stack: 5, max_locals: 5, bytes, handlers: Vec::new(), attributes: Default::default() };
-    let source =
-        MethodSource { code: Box::leak(code.into()), constants: Box::leak(ConstantPool(constants).into()), links };
+    let source = MethodSource { code: Box::leak(code.into()), constants: Box::leak(constants.into()), links };
     let mut method = MethodCode::new(holder, access::STATIC, descriptor, Some(source), None);
     engine.prepare(&mut method, Body::Ordinary);
     let method = PERMANENT.keep(method);

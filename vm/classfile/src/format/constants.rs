@@ -22,10 +22,10 @@ pub fn check(class: &ClassFile) -> Checked {
         (name, descriptor) if !descriptor.starts_with('(') => names::method(name, descriptor),
         _ => Ok(()),
     };
-    for (constant, index) in pool.0.iter().zip(0..=u16::MAX) {
-        match *constant {
-            Constant::Utf8(_) | Constant::ModifiedUtf8(_) => {
-                let bytes = pool.utf8_bytes(index).unwrap_or_default();
+    for index in pool.indexes() {
+        let constant = pool.get(index);
+        match constant {
+            Constant::Utf8(bytes) => {
                 require!(names::is_modified_utf8(bytes, version), "Illegal UTF8 string in constant pool");
             }
             Constant::Unusable

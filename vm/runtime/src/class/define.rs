@@ -165,7 +165,7 @@ impl Definition<'_> {
             },
         );
 
-        let links = Link::table(file.constants.0.len(), metadata);
+        let links = Link::table(file.constants.count(), metadata);
         let methods = file.methods.iter().zip(&vtable.slots).map(|(member, slots): (&'static Member, _)| {
             let (name, descriptor) = (text(member.name), text(member.descriptor));
             let source = member.code.as_ref().map(|code| MethodSource { code, constants: &file.constants, links });

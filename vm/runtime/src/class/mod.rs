@@ -145,7 +145,7 @@ impl Class {
     }
 
     pub fn constants(&self) -> &'static ConstantPool<'static> {
-        static NONE: ConstantPool = ConstantPool(Vec::new());
+        static NONE: ConstantPool = ConstantPool::EMPTY;
         self.file.map_or(&NONE, |file| &file.constants)
     }
 

@@ -24,18 +24,18 @@ pub fn class(referrer: &'static Class, index: u16) -> Result<&'static Class> {
     referrer.settle_class(link, found)
 }
 
-fn number(constant: &Constant) -> Option<(Kind, Value)> {
+fn number(constant: Constant) -> Option<(Kind, Value)> {
     constant.number().map(|(kind, bits)| (kind, Value::Bits(bits)))
 }
 
 /// A number or a string.
 pub fn literal(class: &Class, index: u16) -> Result<Value> {
-    match *class.constants().get(index) {
+    match class.constants().get(index) {
         Constant::String(text) => {
             Ok(string::intern(string::from_modified_utf8(class.constants().utf8_bytes(text).unwrap_or_default())?)
                 .into())
         }
-        ref other => Ok(number(other).map_or(Value::Bits(0), |(_, value)| value)),
+        other => Ok(number(other).map_or(Value::Bits(0), |(_, value)| value)),
     }
 }
 
@@ -52,7 +52,7 @@ pub fn primitive(class: &'static Class, index: u16) -> Result<Option<(Kind, Valu
 /// A method type, a method handle or a dynamic constant, which is boxed if it is a primitive.
 pub fn object(referrer: &'static Class, index: u16) -> Result<&'static ClassRoot> {
     let constants = referrer.constants();
-    let resolve = || match *constants.get(index) {
+    let resolve = || match constants.get(index) {
         Constant::MethodType(descriptor) => {
             dynamic::method_type(referrer, constants.utf8(descriptor).unwrap_or_default()).map(Some)
         }

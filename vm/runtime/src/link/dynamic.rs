@@ -91,7 +91,7 @@ pub fn method_handle(referrer: &'static Class, kind: u8, member: u16) -> Result<
 /// The arguments that linking a call site and a dynamic constant have in common.
 fn bootstrap_arguments(referrer: &'static Class, index: u16) -> Result<Vec<Value>> {
     let (Constant::Dynamic { bootstrap, .. } | Constant::InvokeDynamic { bootstrap, .. }) =
-        *referrer.constants().get(index)
+        referrer.constants().get(index)
     else {
         unreachable!("the verifier checked the constant")
     };

@@ -175,7 +175,7 @@ exports!(
         let rows: Vec<_> = words(table).step_by(2).zip(words(table).skip(1).step_by(2)).zip(0..).collect();
         let constants = method.class().constants();
         let parameter = |&((name, flags), index): &((u16, u16), i32)| match constants.utf8(name) {
-            None if usize::from(name) >= constants.0.len() => {
+            None if usize::from(name) >= constants.count() => {
                 throw!("IllegalArgumentException", "Constant pool index out of bounds")
             }
             None if name != 0 => throw!("IllegalArgumentException", "Wrong type at constant pool index"),

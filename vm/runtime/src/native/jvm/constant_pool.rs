@@ -9,8 +9,8 @@ use crate::native::reflection;
 use crate::prelude::*;
 
 /// What `pick` makes of a constant, which is `None` if it is of the wrong type.
-fn constant<T>(class: &'static Class, index: i32, pick: impl FnOnce(u16, &'static Constant) -> Option<T>) -> Result<T> {
-    let Some(index) = u16::try_from(index).ok().filter(|&index| (1..class.constants().0.len()).contains(&index.into()))
+fn constant<T>(class: &'static Class, index: i32, pick: impl FnOnce(u16, Constant) -> Option<T>) -> Result<T> {
+    let Some(index) = u16::try_from(index).ok().filter(|&index| (1..class.constants().count()).contains(&index.into()))
     else {
         throw!("IllegalArgumentException", "Constant pool index out of bounds")
     };
@@ -20,7 +20,7 @@ fn constant<T>(class: &'static Class, index: i32, pick: impl FnOnce(u16, &'stati
     Ok(picked)
 }
 
-fn literal(class: &'static Class, index: i32, is_wanted: fn(&Constant) -> bool) -> Result<Value> {
+fn literal(class: &'static Class, index: i32, is_wanted: fn(Constant) -> bool) -> Result<Value> {
     constants::literal(class, constant(class, index, |index, constant| is_wanted(constant).then_some(index))?)
 }
 
@@ -55,7 +55,7 @@ exports!(
     }
 
     fn JVM_ConstantPoolGetSize(_: Unused, class: &'static Class) -> Result<i32> {
-        Ok(class.constants().0.len() as i32)
+        Ok(class.constants().count() as i32)
     }
 
     fn JVM_ConstantPoolGetClassAt(_: Unused, class: &'static Class, index: i32) -> Result<Option<&'static Class>> {
@@ -96,7 +96,7 @@ exports!(
     }
 
     fn JVM_ConstantPoolGetNameAndTypeRefIndexAt(_: Unused, class: &'static Class, index: i32) -> Result<i32> {
-        constant(class, index, |_, constant| match *constant {
+        constant(class, index, |_, constant| match constant {
             Constant::Field { name_and_type, .. }
             | Constant::Method { name_and_type, .. }
             | Constant::InterfaceMethod { name_and_type, .. }
@@ -140,7 +140,7 @@ exports!(
         constant(class, index, |_, constant| {
             Some(match constant {
                 Constant::Unusable => 0,
-                Constant::Utf8(_) | Constant::ModifiedUtf8(_) => 1,
+                Constant::Utf8(_) => 1,
                 Constant::Integer(_) => 3,
                 Constant::Float(_) => 4,
                 Constant::Long(_) => 5,
