@@ -31,6 +31,8 @@ const SUPPORT: &str = r#"
         synchronized int scaled(int by) { z += by; return x / by + a.i; } synchronized int tried(int v) { try { return fragile(v); } catch (IllegalStateException e) { return 9; } }
         Pair plus(Pair p) { return new Pair(x + p.x, y ^ p.y, p.a); } }
     static class Late { int get(int x) { return x + 3; } } static class Later extends Late { int get(int x) { return x * 5; } }
+    static class Leaf extends B { Leaf() { super(4); } } static class Bud extends Leaf { public int apply(int x) { return ~x; } }
+    static Leaf leaf = new Leaf(); static int applied(A a, int x) { return a.apply(x); }
     static Late late = new Late(); static int[] row = new int[12]; static char[] text = new char[12];
     static int total(int... values) { int total = 0; for (int value : values) total = total * 31 + value; return total + values[0]; }
     static final java.lang.invoke.MethodHandle APPLY; static final java.lang.invoke.VarHandle FIELD;
@@ -267,7 +269,8 @@ impl Generator {
                 self.pick(&["x", "y", "z", "a.i", "tried(i0)", "scaled(i1 | 1)", "scaled(i0 % 701)"])
             ),
             19 => format!("(({name}) total({}, {}, i1))", self.number(0, below), self.number(0, below)),
-            20 => format!("(({name}) late.get({}))", self.number(0, below)),
+            20 if self.random.bool() => format!("(({name}) late.get({}))", self.number(0, below)),
+            20 => format!("(({name}) applied(leaf, applied({}, i0)))", self.object(below)),
             21 => format!("(({name}) handled({}, {}))", self.object(below), self.number(0, below)),
             22 => format!("(({name}) (int) FIELD.getAndAdd({}, {}))", self.object(below), self.number(0, below)),
             23 => format!("(({name}) (\"x\" + {} + i0).hashCode())", self.number(other & 1, below)),
@@ -379,6 +382,7 @@ pub fn generate(class: &str, seed: u64) -> String {
         A[] objects = n > 2700 && n % 5 == 0 ? new B[4] : new A[4];
         for (int k = 0; k < 4; k++) objects[k] = n > 2700 ? new B(k) : make((n + k) % Math.min(kinds, 3), x + k);
         if (n == 2000) late = (Late) Class.forName(Late.class.getName() + \"r\").getDeclaredConstructor().newInstance();
+        if (n == 2200) leaf = (Leaf) Class.forName(Leaf.class.getName().replace(\"Leaf\", \"Bud\")).getDeclaredConstructor().newInstance();
         if (n > 2400) row = new int[12 - n % 7 / 6];
         kept = make(n % 2, n); java.util.Arrays.fill(fs, n); java.util.Arrays.fill(ds, -n);\n";
     for method in 0..METHODS {

@@ -48,7 +48,7 @@ fn locals_of_inlined_methods_are_roots_in_their_own_frames() {
             let dump = folder.path().join("a.hprof");
             (analyze(&["sql".as_ref(), dump.as_os_str(), query.as_ref()]), output.expect_success().stdout)
         });
-    assert!(compiled.contains("4       Inlined::outer"), "{compiled}");
+    assert!(compiled.contains("4       Inlined::lambda$main$0 @"), "{compiled}");
     assert_eq!(theirs["rows"].as_array().unwrap().len(), 3);
     assert_eq!(ours, theirs);
 }

@@ -13,7 +13,6 @@ import java.util.Random;
 import java.util.TreeMap;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.locks.ReentrantLock;
-import java.util.function.LongSupplier;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import java.util.stream.Collectors;
@@ -209,13 +208,17 @@ public final class Kernels {
         return product.toString().length();
     }
 
-    static void time(String name, LongSupplier kernel) {
+    interface Kernel {
+        long run() throws Exception;
+    }
+
+    static void time(String name, Kernel kernel) throws Exception {
         long best = Long.MAX_VALUE;
         long result = 0;
         long end = System.nanoTime() + 1_000_000_000L;
         for (int round = 0; round < 3 || System.nanoTime() < end; round++) {
             long start = System.nanoTime();
-            result = kernel.getAsLong();
+            result = kernel.run();
             best = Math.min(best, System.nanoTime() - start);
         }
         System.out.println(name + " " + result + " " + best);
@@ -228,13 +231,7 @@ public final class Kernels {
         Method loop = loader.loadClass("Benchmark").getMethod("innerBenchmarkLoop", int.class);
         constructor.setAccessible(true);
         Object benchmark = constructor.newInstance();
-        time(choice[0], () -> {
-            try {
-                return (Boolean) loop.invoke(benchmark, Integer.valueOf(choice[1])) ? 1 : 0;
-            } catch (ReflectiveOperationException e) {
-                throw new IllegalStateException(e);
-            }
-        });
+        time(choice[0], () -> (Boolean) loop.invoke(benchmark, Integer.valueOf(choice[1])) ? 1 : 0);
     }
 
     public static void main(String[] args) throws Exception {

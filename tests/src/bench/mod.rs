@@ -13,6 +13,8 @@ use crate::{Output, Usage, measure};
 /// A part of the benchmark, by the name that selects it.
 pub const PARTS: &[(&str, fn())] = &[
     ("code", vm::warm_code),
+    ("aside", vm::kept_aside),
+    ("idioms", vm::idioms),
     ("start-up", vm::start_up),
     ("programs", programs::whole_runs),
     ("memory", memory::collections),

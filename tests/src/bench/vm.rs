@@ -50,24 +50,37 @@ const SUITE: [&str; 14] = [
     "Towers=60",
 ];
 
-/// Our kernels, in one process, and then each of the suite's in its own.
-pub fn warm_code() {
-    let with = |options: &[&str]| {
-        let options = [&["-XX:+UseSerialGC", "-Xms256m", "-Xmx256m"], options].concat();
-        self_timed([rjava(), hotspot()].map(|java| with_classes(java, &options)), 400)
-    };
-    let (mut rows, suite) = (with(&["Kernels"]), std::env::var("RJVM_AWFY").ok());
-    if let Some(classes) = &suite {
-        rows.extend(SUITE.iter().flat_map(|benchmark| with(&["Kernels", classes, benchmark])));
-    }
-    heading("Warm code", &["Kernel", "rjava, ms", "java, ms", "Time over java"]);
+fn kernels(command: &[&str]) -> Vec<(String, [f64; 2])> {
+    let options = [&["-XX:+UseSerialGC", "-Xms256m", "-Xmx256m"], command].concat();
+    self_timed([rjava(), hotspot()].map(|java| with_classes(java, &options)), 400)
+}
+
+fn print_kernels(title: &str, rows: &[(String, [f64; 2])]) {
+    heading(title, &["Kernel", "rjava, ms", "java, ms", "Time over java"]);
     rows.iter()
         .for_each(|(name, [ours, theirs])| println!("| {name} | {ours:.2} | {theirs:.2} | {:.2} |", ours / theirs));
     let ratios: Vec<_> = rows.iter().map(|(_, [ours, theirs])| ours / theirs).collect();
     println!("| geometric mean | | | {:.2} |", super::geometric_mean(&ratios));
+}
+
+/// Our kernels, in one process, and then each of the suite's in its own.
+pub fn warm_code() {
+    let (mut rows, suite) = (kernels(&["Kernels"]), std::env::var("RJVM_AWFY").ok());
+    if let Some(classes) = &suite {
+        rows.extend(SUITE.iter().flat_map(|benchmark| kernels(&["Kernels", classes, benchmark])));
+    }
+    print_kernels("Warm code", &rows);
     if suite.is_none() {
         println!("\nSet RJVM_AWFY to a folder with the classes of Are We Fast Yet to time those too.");
     }
+}
+
+pub fn idioms() {
+    print_kernels("Single idioms", &kernels(&["Idioms"]));
+}
+
+pub fn kept_aside() {
+    print_kernels("Jobs that are kept aside", &kernels(&["Workloads"]));
 }
 
 pub fn start_up() {

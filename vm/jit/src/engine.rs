@@ -40,6 +40,7 @@ pub(crate) struct Compiled {
     pub start: usize,
     pub size: usize,
     pub profile: Option<crate::profile::Profile>,
+    pub progress: crate::tiering::Progress,
     /// The offset after each call, with its bci, in order. Calls in the prologue have none.
     pub calls: Box<[(u32, u16)]>,
     /// The bci of each place where a running frame can enter, with its offset, in order.

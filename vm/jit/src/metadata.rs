@@ -50,6 +50,7 @@ pub struct Dispatch {
     pub is_always_sampled: bool,
     /// Whether it can have no subtypes.
     pub is_final: bool,
+    pub(crate) has_subclasses: AtomicBool,
     /// What `bastore` keeps of a value.
     pub(crate) byte_mask: u8,
     depth: u16,
@@ -111,6 +112,7 @@ impl Dispatch {
             has_finalizer: false,
             is_always_sampled: false,
             is_final: false,
+            has_subclasses: false.into(),
             byte_mask: u8::MAX,
             depth,
             vtable_length: vtable_length as u32,
@@ -123,6 +125,7 @@ impl Dispatch {
             itable: [const { AtomicU64::new(0) }; ITABLE_SIZE],
         };
         configure(&mut dispatch);
+        superclass.into_iter().chain(interfaces.iter().copied()).for_each(|it| it.has_subclasses.store(true, Relaxed));
         let address = dispatch.shape.metadata.allocate_shape(size_of::<Dispatch>() + 4 * vtable_length);
         dispatch.supertypes[index].store(address as u32, Relaxed);
         // SAFETY: the memory is fresh and aligned.
@@ -276,7 +279,6 @@ pub struct MethodCode {
     pub source: Option<MethodSource>,
     pub(crate) compiled: OnceLock<Option<Box<Compiled>>>,
     maps: OnceLock<Box<ReferenceMaps>>,
-    pub(crate) progress: crate::tiering::Progress,
 }
 
 impl MethodCode {
@@ -300,7 +302,6 @@ impl MethodCode {
             optimize_countdown: 0.into(),
             needs_own_frame: false,
             is_overridden: false.into(),
-            progress: Default::default(),
             frame_size: frame::size(max_locals, max_stack) as u32,
             max_locals: max_locals as u32,
             argument_slots: argument_slots as u16,
@@ -336,12 +337,12 @@ impl MethodCode {
 
     /// Whether it waits for the optimizing compiler.
     pub fn is_queued(&self) -> bool {
-        self.progress.is_queued.load(Acquire)
+        self.progress().is_queued.load(Acquire)
     }
 
     /// Grows for as long as it waits and runs.
     pub fn urgency(&self) -> u32 {
-        self.progress.urgency.load(Relaxed)
+        self.progress().urgency.load(Relaxed)
     }
 
     pub fn vtable_index(&self) -> Option<usize> {

@@ -32,7 +32,8 @@ static OWNERS: LazyLock<(usize, &[AtomicU32])> = LazyLock::new(|| {
 /// Where a value is. Offsets are into the area.
 #[derive(Clone, Copy)]
 pub(crate) enum Place {
-    Constant(u64),
+    /// Bytes, so that a place is not aligned to eight.
+    Constant([u8; 8]),
     /// In the class's root at this address.
     Root(u32),
     Reference(u32),
@@ -127,7 +128,7 @@ impl Optimized {
         // SAFETY: the site says that a value of this width is saved there.
         unsafe {
             match place {
-                Place::Constant(bits) => bits,
+                Place::Constant(bytes) => u64::from_ne_bytes(bytes),
                 Place::Virtual(index) => made.get(index as usize).map_or(0, |object| object.bits().into()),
                 Place::Root(address) => (*(address as usize as *const u32)).into(),
                 Place::Wide(offset) => (in_area(offset) as *const u64).read_unaligned(),

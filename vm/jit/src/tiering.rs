@@ -46,9 +46,14 @@ impl Progress {
 }
 
 impl MethodCode {
+    /// Of a method that has baseline code, as each does that has a profile.
+    pub(crate) fn progress(&self) -> &Progress {
+        &self.compiled.get().and_then(Option::as_ref).expect("only baseline code is optimized").progress
+    }
+
     /// In place of [`Engine::optimize`]: gives up what was planned.
     pub fn withdraw(&self) {
-        self.progress.is_queued.store(false, Release);
+        self.progress().is_queued.store(false, Release);
     }
 }
 
@@ -62,10 +67,10 @@ impl Engine {
     /// Keeps new calls and loops out of the code. Frames that are in it go on.
     pub(crate) fn discard(&self, code: &Optimized) {
         let method = code.method;
-        method.progress.with_code(|all| {
+        method.progress().with_code(|all| {
             let Some(index) = all.iter().position(|&current| std::ptr::eq(current, code)) else { return };
             all.swap_remove(index);
-            method.progress.failures.fetch_add(1, Relaxed);
+            method.progress().failures.fetch_add(1, Relaxed);
             method.optimize_countdown.store(self.optimize_threshold().unwrap_or(i32::MAX), Relaxed);
             if let Some(Some(baseline)) = method.compiled.get().filter(|_| code.loop_head.is_none()) {
                 self.install(method, baseline.start);
@@ -75,7 +80,7 @@ impl Engine {
 
     /// Moves a baseline frame at the head of a loop into optimized code, if there is some for that loop.
     pub fn enter_loop(&self, context: &ThreadContext, frame: Frame) -> bool {
-        let Some(code) = frame.bci().and_then(|bci| frame.method.progress.find(Some(bci))) else { return false };
+        let Some(code) = frame.bci().and_then(|bci| frame.method.progress().find(Some(bci))) else { return false };
         self.look_again_soon(frame.method);
         let mut values = context.image.take();
         values.clear();
@@ -88,10 +93,11 @@ impl Engine {
         true
     }
 
-    /// What to compile for a baseline frame whose countdown ran out: the method, or one of its loops.
+    /// What to compile for a baseline frame whose countdown ran out: the method, or one of its loops. Code
+    /// that starts in a loop knows less of its values, so a method that is called again gets its own as well.
     /// The caller must then call [`Engine::optimize`].
     pub fn plan(&self, frame: Frame) -> Option<Option<usize>> {
-        let (method, progress) = (frame.method, &frame.method.progress);
+        let (method, progress) = (frame.method, frame.method.progress());
         if progress.failures.load(Relaxed) >= 3 * PATIENCE {
             method.optimize_countdown.store(i32::MAX, Relaxed);
             return None;
@@ -101,13 +107,13 @@ impl Engine {
         let has_code = progress.find(None).is_some();
         let is_called_again = Profile::of(method).is_some_and(|profile| profile.count(0) > 1);
         let loop_head = frame.bci().filter(|_| has_code || !is_called_again);
-        ((loop_head.is_some() || !has_code) && !progress.is_queued.swap(true, Acquire)).then_some(loop_head)
+        (progress.find(loop_head).is_none() && !progress.is_queued.swap(true, Acquire)).then_some(loop_head)
     }
 
     /// Compiles what was planned, on any thread; the method's class must be kept alive meanwhile.
     /// Returns the code's address and size.
     pub fn optimize(&self, method: &'static MethodCode, loop_head: Option<usize>) -> Option<(usize, usize)> {
-        let progress = &method.progress;
+        let progress = method.progress();
         let code =
             crate::optimizer::compile(self, method, loop_head).map(|code| method.holder.shape.metadata.keep(code));
         match code {

@@ -46,7 +46,7 @@ static ISA: LazyLock<Option<OwnedTargetIsa>> = LazyLock::new(|| {
 
 fn optimized_graph<'a>(engine: &'a Engine, method: &'static MethodCode, loop_head: Option<usize>) -> Option<Graph<'a>> {
     let mut graph = Graph::new(objects::Objects::new(engine, method.holder));
-    build::Builder::new(&mut graph, method.progress.may_prune()).method(method, loop_head).ok()?;
+    build::Builder::new(&mut graph, method.progress().may_prune()).method(method, loop_head).ok()?;
     simplify::simplify(&mut graph);
     for _ in 0..ESCAPE_ROUNDS {
         if !escape::replace_captive_objects(&mut graph) {

@@ -142,6 +142,7 @@ pub fn compile(stubs: &Stubs, method: &'static MethodCode, profiles: bool) -> Op
         start: e.a.try_install(method.holder.shape.metadata)?,
         size,
         profile,
+        progress: Default::default(),
         calls: baseline.calls.into(),
         entries: entries.into(),
     })

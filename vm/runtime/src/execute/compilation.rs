@@ -66,9 +66,6 @@ pub fn interpreted_is_hot(method: &'static Method, frame: Frame) -> bool {
 
 /// Has a baseline frame's method optimized, and says whether the frame can continue in such code.
 pub fn baseline_is_hot(method: &'static Method, frame: Frame) -> bool {
-    if vm().engine.enter_loop(&Thread::current().context, frame) {
-        return true;
-    }
     if let Some(loop_head) = vm().engine.plan(frame) {
         let request = Request(method, loop_head, Global::strong(method.class().mirror()));
         // The compiler needs more stack than a Java thread has to spare.
@@ -80,7 +77,7 @@ pub fn baseline_is_hot(method: &'static Method, frame: Frame) -> bool {
             }
         }
     }
-    false
+    vm().engine.enter_loop(&Thread::current().context, frame)
 }
 
 /// Moves the innermost frame, which is optimized, to the interpreter. It makes the objects that the code did without.

@@ -64,18 +64,25 @@ impl Builder<'_, '_> {
             return self.call_bound(target, call);
         }
         let (receiver, blame) = (call.arguments[0], self.blame());
-        if let Some(selected) =
-            self.graph.facts(receiver).exact_class().and_then(|class| self.select_method(class, target))
-        {
+        let facts = self.graph.facts(receiver);
+        if let Some(selected) = facts.exact_class().and_then(|class| self.select_method(class, target)) {
             return self.call_bound(selected, call);
         }
-        if target.is_never_overridden() && blame.is_some() {
-            let holds = self.condition(Op::IsNotOverridden(target), &[receiver]);
+        // A call in a library sees the receivers of all its callers, so what is known of this one counts for more.
+        let declared = facts.class.filter(|_| target.vtable_index().is_some());
+        let nearest = declared.and_then(|class| self.select_method(class, target)).unwrap_or(target);
+        if nearest.is_never_overridden() && blame.is_some() {
+            let holds = self.condition(Op::IsNotOverridden(nearest), &[receiver]);
             self.guard(holds, blame);
-            return self.call_bound(target, call);
+            return self.call_bound(nearest, call);
         }
-        let guesses: Vec<_> =
-            call.seen.iter().filter_map(|&class| Some((class, self.select_method(class, target)?))).collect();
+        let only = facts.class.filter(|class| !class.has_subclasses.load(Relaxed));
+        let guesses: Vec<_> = only
+            .as_ref()
+            .map_or(&*call.seen, std::slice::from_ref)
+            .iter()
+            .filter_map(|&class| Some((class, self.select_method(class, target)?)))
+            .collect();
         let (class, mut edges) = (self.class_of(receiver), Vec::new());
         for (index, &(guess, selected)) in guesses.iter().enumerate() {
             let address = self.graph.address(guess);
@@ -127,7 +134,7 @@ impl Builder<'_, '_> {
             Inlining::Never => return None,
             Inlining::Always if size < 4 * BUDGET && self.activations.len() < 4 * MAX_DEPTH => usize::MAX,
             _ if recursion > 1 || depth > MAX_DEPTH || size > 3 * BUDGET => return None,
-            _ if is_hot && size < BUDGET && profile.is_some() && callee.progress.code_size() < LARGE_CODE => LARGE,
+            _ if is_hot && size < BUDGET && profile.is_some() && callee.progress().code_size() < LARGE_CODE => LARGE,
             _ if frequency >= RARE_FREQUENCY && size < 2 * BUDGET => SMALL,
             _ => TINY,
         };

@@ -102,7 +102,7 @@ impl Lowerer<'_, '_> {
         let place = match (self.graph[id].op, placed.places.get(&id)) {
             (_, Some(&Place::Reference(offset))) => return Place::Alias(offset),
             (_, Some(&place)) => return place,
-            (Op::Constant(bits), _) => return Place::Constant(bits),
+            (Op::Constant(bits), _) => return Place::Constant(bits.to_ne_bytes()),
             (Op::Object(root), _) => return Place::Root(root),
             (Op::Virtual(_), _) => {
                 placed.virtuals.push(id);
