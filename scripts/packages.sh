@@ -24,11 +24,16 @@ use_jdk() {
     export JAVA_HOME=$1 PATH=$1/bin:$PATH
 }
 
+# Prints the feature release of the JDK in a folder, such as 17.
+jdk_release() {
+    sed -nE 's/^JAVA_VERSION="([0-9]+).*/\1/p' "$1/release" 2>/dev/null || true
+}
+
 # Uses the JDK of JAVA_HOME or of the javac on PATH if rjava runs on it, and otherwise installs JDK 17.
 require_any_jdk() {
     local javac
     javac=$(realpath "$(command -v "${JAVA_HOME:+$JAVA_HOME/bin/}javac")" 2>/dev/null) || true
-    if grep -qsE '^JAVA_VERSION="(17|21|25)[."]' "${javac%/bin/javac}/release"; then
+    if [[ $(jdk_release "${javac%/bin/javac}") =~ ^(17|21|25)$ ]]; then
         require
         use_jdk "${javac%/bin/javac}"
     else
@@ -36,11 +41,13 @@ require_any_jdk() {
     fi
 }
 
-# Prints the home of JDK 21 or 25: RJVM_JDK21 or RJVM_JDK25, else conda-forge's if micromamba is there to fetch it.
+# Prints the home of JDK 21 or 25: RJVM_JDK21 or RJVM_JDK25, else the one in use, else conda-forge's if micromamba is there to fetch it.
 newer_jdk() {
     local given=RJVM_JDK$1 folder=$PWD/target/jdks/$1
     if [[ -n ${!given:-} ]]; then
         echo "${!given}"
+    elif [[ $(jdk_release "$JAVA_HOME") == "$1" ]]; then
+        echo "$JAVA_HOME"
     elif [[ -f $folder/lib/jvm/release ]] || micromamba create -y -q -p "$folder" -c conda-forge "openjdk=$1" >&2; then
         echo "$folder/lib/jvm"
     fi
