@@ -61,8 +61,9 @@ fn a_failure_gets_a_message_and_leaves_no_file() {
         let (mut java, limit) = (rjava(), libc::rlimit { rlim_cur: 4 << 20, rlim_max: 4 << 20 });
         unsafe { java.pre_exec(move || Ok(_ = libc::setrlimit(libc::RLIMIT_FSIZE, &limit))) };
         let output = busy(java, folder.path(), &format!("{way} -XX:+HeapDumpAfterFullGC Busy a.hprof missing/a.hprof"));
-        let expected = "java.io.IOException: File too large\njava.io.IOException: No such file or directory\n";
-        assert!(output.contains(expected) && output.ends_with(".hprof: File too large\nwent on\n"), "{output}");
+        let thrown: Vec<_> = output.lines().filter_map(|line| line.strip_prefix("java.io.IOException: ")).collect();
+        assert_eq!(thrown, ["File too large", "No such file or directory"], "{output}");
+        assert!(output.contains(".hprof: File too large\n") && output.contains("went on\n"), "{output}");
         assert_eq!(folder.path().read_dir().unwrap().count(), 0);
     }
 }

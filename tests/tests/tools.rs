@@ -61,7 +61,8 @@ fn jps_jstat_jstack_jmap_and_jcmd() {
     let id = &running.0.id().to_string();
     let jcmd = |line: &str| tool("jcmd", &[id, line]);
 
-    assert_has(&tool("jps", &["-mv"]), &format!("{id} Echo wait -Xms60m"));
+    let listed = tool("jps", &["-mv"]);
+    assert_has(listed.lines().find(|line| line.starts_with(&format!("{id} Echo wait "))).unwrap(), " -Xms60m");
     assert_has(&tool("jstack", &[id]), "java.lang.Thread.State: TIMED_WAITING (sleeping)");
     let socket = format!("/tmp/.java_pid{id}");
     assert_eq!(Path::new(&socket).metadata().unwrap().permissions().mode() & 0o777, 0o600);

@@ -7,15 +7,24 @@ use super::vm::{self_timed, with_classes};
 use super::{heading, median, timed, warm};
 use crate::{compile, hotspot, measure, rjava, source};
 
+pub(super) const COLLECTORS: [(&str, &str); 2] = [("Serial", "-XX:+UseSerialGC"), ("Parallel", "-XX:+UseParallelGC")];
+
+pub(super) fn pauses<'a>(collector: &'a str, shape: &'a str) -> [&'a str; 7] {
+    [collector, "-Xms1g", "-Xmx1g", "-Xmn100m", "Pauses", shape, "5000000"]
+}
+
+pub(super) fn dumping<'a>(shape: &'a str, program: &'a str) -> [&'a str; 8] {
+    ["-XX:+UseParallelGC", "-Xms2g", "-Xmx2g", "-Xmn200m", "Dumps", shape, "20000000", program]
+}
+
 pub fn collections() {
     heading(
         "Collections of 5 million objects",
         &["Collector", "Shape", "Work", "rjava, ms", "java, ms", "Time over java"],
     );
-    for collector in ["Serial", "Parallel"] {
+    for (collector, choice) in COLLECTORS {
         for shape in ["map", "list", "graph"] {
-            let choice = format!("-XX:+Use{collector}GC");
-            let options = [&*choice, "-Xms1g", "-Xmx1g", "-Xmn100m", "Pauses", shape, "5000000"];
+            let options = pauses(choice, shape);
             for (work, [ours, theirs]) in
                 self_timed([rjava(), hotspot()].map(|java| with_classes(java, &options)), 1000)
             {
@@ -56,10 +65,8 @@ fn concurrent_pauses(java_8: &std::path::Path) {
 
 pub fn dumps() {
     heading("Dumps of 20 million objects", &["Shape", "Program", "Time", "rjava, ms", "java, ms", "Time over java"]);
-    let vms = |shape: &str, program: &str| {
-        let options = ["-XX:+UseParallelGC", "-Xms2g", "-Xmx2g", "-Xmn200m", "Dumps", shape, "20000000", program];
-        [rjava(), hotspot()].map(|java| with_classes(java, &options))
-    };
+    let vms =
+        |shape: &str, program: &str| [rjava(), hotspot()].map(|java| with_classes(java, &dumping(shape, program)));
     let row = |shape: &str, program: &str, (time, [ours, theirs]): (String, [f64; 2])| {
         println!("| {shape} | {program} | {time} | {ours:.0} | {theirs:.0} | {:.3} |", ours / theirs);
     };

@@ -3,6 +3,7 @@
 pub mod analysis;
 pub mod memory;
 pub mod programs;
+pub mod releases;
 pub mod vm;
 
 use std::process::Command;
@@ -20,6 +21,7 @@ pub const PARTS: &[(&str, fn())] = &[
     ("memory", memory::collections),
     ("dumps", memory::dumps),
     ("tracking", memory::tracking),
+    ("releases", releases::newer_jdks),
     ("analysis", analysis::heap_dumps),
 ];
 

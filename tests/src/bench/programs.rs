@@ -5,8 +5,10 @@ use std::path::Path;
 use super::{heading, median, timed};
 use crate::{COMPILE_JAVA_BASE, Usage, driver, hotspot, jars, random_program, rjava, source};
 
+pub(super) const HEAP: [&str; 3] = ["-XX:+UseSerialGC", "-Xms384m", "-Xmx1g"];
+
 /// Each program's name and command line. Compilers get their sources in `inputs`.
-fn programs(inputs: &Path) -> Vec<(&'static str, Vec<String>)> {
+pub(super) fn programs(inputs: &Path) -> Vec<(&'static str, Vec<String>)> {
     let line = |words: &[&str]| words.iter().map(|&word| word.to_owned()).collect::<Vec<_>>();
     let script = |name: &str| source("tests/bench/scripts").join(name).display().to_string();
     let patch = format!("java.base={}", inputs.join("java.base").display());
@@ -48,7 +50,7 @@ pub fn whole_runs() {
     let row = |(name, arguments): (&str, Vec<String>)| {
         let run = |mut java: std::process::Command| {
             let folder = tempfile::tempdir().expect("a folder");
-            timed(java.args(["-XX:+UseSerialGC", "-Xms384m", "-Xmx1g"]).args(&arguments).current_dir(&folder), 800).1
+            timed(java.args(HEAP).args(&arguments).current_dir(&folder), 800).1
         };
         let rounds: Vec<_> = (0..3).map(|_| [rjava(), hotspot()].map(run)).collect();
         let [[ours, theirs], peaks] =

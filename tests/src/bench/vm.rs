@@ -50,8 +50,12 @@ const SUITE: [&str; 14] = [
     "Towers=60",
 ];
 
+pub(super) const KERNEL_HEAP: [&str; 3] = ["-XX:+UseSerialGC", "-Xms256m", "-Xmx256m"];
+pub(super) const GREETINGS: [(&str, &[&str]); 2] =
+    [("hello", &["Hello"]), ("with a lambda and a concatenation", &["Hello", "world"])];
+
 fn kernels(command: &[&str]) -> Vec<(String, [f64; 2])> {
-    let options = [&["-XX:+UseSerialGC", "-Xms256m", "-Xmx256m"], command].concat();
+    let options = [&KERNEL_HEAP, command].concat();
     self_timed([rjava(), hotspot()].map(|java| with_classes(java, &options)), 400)
 }
 
@@ -64,15 +68,18 @@ fn print_kernels(title: &str, rows: &[(String, [f64; 2])]) {
 }
 
 /// Our kernels, in one process, and then each of the suite's in its own.
+pub(super) fn warm_commands() -> Vec<Vec<String>> {
+    let Ok(classes) = std::env::var("RJVM_AWFY") else {
+        eprintln!("Set RJVM_AWFY to a folder with the classes of Are We Fast Yet to time those too.");
+        return vec![vec!["Kernels".into()]];
+    };
+    let suite = SUITE.iter().map(|&benchmark| vec!["Kernels".into(), classes.clone(), benchmark.into()]);
+    [vec!["Kernels".into()]].into_iter().chain(suite).collect()
+}
+
 pub fn warm_code() {
-    let (mut rows, suite) = (kernels(&["Kernels"]), std::env::var("RJVM_AWFY").ok());
-    if let Some(classes) = &suite {
-        rows.extend(SUITE.iter().flat_map(|benchmark| kernels(&["Kernels", classes, benchmark])));
-    }
-    print_kernels("Warm code", &rows);
-    if suite.is_none() {
-        println!("\nSet RJVM_AWFY to a folder with the classes of Are We Fast Yet to time those too.");
-    }
+    let run = |command: Vec<String>| kernels(&command.iter().map(String::as_str).collect::<Vec<_>>());
+    print_kernels("Warm code", &warm_commands().into_iter().flat_map(run).collect::<Vec<_>>());
 }
 
 pub fn idioms() {
@@ -85,7 +92,7 @@ pub fn kept_aside() {
 
 pub fn start_up() {
     heading("Start-up", &["Program", "rjava, ms", "java -Xshare:off, ms", "java, ms"]);
-    for (name, command) in [("hello", &["Hello"][..]), ("with a lambda and a concatenation", &["Hello", "world"])] {
+    for (name, command) in GREETINGS {
         let vms = [(rjava(), "-Xshare:off"), (hotspot(), "-Xshare:off"), (hotspot(), "-Xshare:auto")];
         let mut vms = vms.map(|(java, mode)| with_classes(java, &[&[mode], command].concat()));
         let rounds: Vec<_> =
