@@ -57,8 +57,9 @@ fn the_default_follows_the_processors() {
 fn the_beans_are_those_of_hotspot() {
     let folder = tempfile::tempdir().unwrap();
     let heap = ["-Xms8m", "-Xmx128m"];
-    // HotSpot's Parallel collector doesn't shrink for `System.gc()`.
-    for command in [&["-XX:+UseSerialGC", "Watch", "shrink"][..], &["-XX:+UseParallelGC", "Watch"]] {
+    // HotSpot's Parallel collector doesn't shrink for `System.gc()`, and on 25 it leaves out a notification.
+    let commands = [&["-XX:+UseSerialGC", "Watch", "shrink"][..], &["-XX:+UseParallelGC", "Watch"]];
+    for command in commands.into_iter().take(if rjvm_tests::jdk_release() < 25 { 2 } else { 1 }) {
         let ours = launch(rjava(), folder.path(), &[&heap, command]).expect_success();
         assert_eq!(ours, launch(hotspot(), folder.path(), &[&heap, &["-XX:-SegmentedCodeCache"], command]));
     }
@@ -83,6 +84,9 @@ fn the_overhead_limit_ends_thrashing() {
 
 #[test]
 fn the_parallel_log_has_the_lines_of_hotspot() {
+    if rjvm_tests::jdk_release() != 17 {
+        return eprintln!("skipped: the log is worded as HotSpot 17's");
+    }
     let folder = tempfile::tempdir().unwrap();
     let options = ["-XX:+UseParallelGC", "-Xmx64m", "-Xlog:gc*,gc+age=debug,safepoint::tags", "Churn", "50000"];
     let [ours, theirs] = [rjava(), hotspot()].map(|java| {

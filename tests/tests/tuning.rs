@@ -84,6 +84,9 @@ fn a_full_old_generation_ends_a_concurrent_cycle() {
 
 #[test]
 fn references_are_logged_in_the_words_of_hotspot() {
+    if rjvm_tests::jdk_release() != 17 {
+        return eprintln!("skipped: the log is worded as HotSpot 17's");
+    }
     let [ours, theirs] = on_both("-Xlog:gc+ref*=debug::tags Tuning references");
     let shape = |line: &str| line.replace(|letter: char| letter.is_ascii_digit() || letter == ' ', "");
     for line in ours.lines().filter(|line| !line.contains("Ref Counts")) {

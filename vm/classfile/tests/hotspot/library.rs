@@ -4,10 +4,11 @@ use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, File};
 use std::io::{BufReader, Read};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::LazyLock;
 
 use rjvm_classfile::verify::{ClassId, Hierarchy, LoadFailed, VerifyFailure, verify};
-use rjvm_classfile::{ClassFile, access, parse};
+use rjvm_classfile::{ClassFile, Dialect, ParseError, access, parse_dialect};
 
 /// Class files by class name.
 pub type Classes = HashMap<String, Vec<u8>>;
@@ -15,9 +16,27 @@ pub type Classes = HashMap<String, Vec<u8>>;
 pub static JDK: LazyLock<Classes> = LazyLock::new(|| {
     let on_path = std::env::split_paths(&std::env::var_os("PATH").unwrap())
         .find_map(|folder| folder.join("javac").canonicalize().ok());
-    let modules = on_path.expect("javac is on PATH").ancestors().nth(2).unwrap().join("jmods");
-    files(&modules).iter().flat_map(|module| archive(module)).collect()
+    let (javac, folder) = (on_path.expect("javac is on PATH"), tempfile::tempdir().unwrap());
+    // Not every JDK has `jmods`.
+    let mut extract = Command::new(javac.with_file_name("jimage"));
+    extract.args(["extract", "--include", "glob:**.class"]).arg(javac.with_file_name("../lib/modules"));
+    assert!(extract.current_dir(&folder).status().unwrap().success());
+    let read = |entry: walkdir::DirEntry| {
+        let in_module: PathBuf = entry.path().strip_prefix(&folder).ok()?.iter().skip(1).collect();
+        Some((class_name(in_module.to_str()?)?.to_owned(), fs::read(entry.path()).unwrap()))
+    };
+    walkdir::WalkDir::new(&folder).into_iter().flatten().filter_map(read).collect()
 });
+
+/// As the JDK's own VM would.
+pub fn parse<'a>(bytes: &'a [u8], name: &str, trusted: bool) -> Result<ClassFile<'a>, ParseError> {
+    let dialect = Dialect { newest: JDK["java/lang/Object"][7].into(), has_preview: false };
+    parse_dialect(bytes, name, trusted, dialect)
+}
+
+fn class_name(path: &str) -> Option<&str> {
+    path.strip_suffix(".class").filter(|name| !name.ends_with("module-info") && !name.starts_with("META-INF"))
+}
 
 pub fn files(folder: &Path) -> Vec<PathBuf> {
     fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect()
@@ -30,8 +49,7 @@ pub fn archive(path: &Path) -> Classes {
     for index in 0..zip.len() {
         let mut entry = zip.by_index(index).unwrap();
         let path = String::from_utf8_lossy(entry.name_raw()).into_owned();
-        let name = path.trim_start_matches("classes/").strip_suffix(".class");
-        if let Some(name) = name.filter(|name| !name.ends_with("module-info") && !name.starts_with("META-INF")) {
+        if let Some(name) = class_name(&path) {
             entry.read_to_end(classes.entry(name.to_owned()).or_default()).unwrap();
         }
     }

@@ -1,6 +1,6 @@
 //! The format checks and the verifiers, against HotSpot.
 //!
-//! Needs Debian's `openjdk-17-jdk-headless`, `libeclipse-jdt-core-java` (a compiler that still emits `jsr`),
+//! Needs a JDK, and Debian's `libeclipse-jdt-core-java` (a compiler that still emits `jsr`),
 //! `libguava-java` and `libh2-java`. `MUTANTS` sets how many mutants each sample set gets.
 
 mod library;
@@ -9,9 +9,9 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use library::{Classes, JDK, Library};
+use library::{Classes, JDK, Library, parse};
 use rjvm_classfile::verify::VerifyFailure;
-use rjvm_classfile::{ParseError, op, parse};
+use rjvm_classfile::{ParseError, op};
 
 const ECJ: &str = "/usr/share/java/eclipse-jdt-core.jar";
 

@@ -2,7 +2,7 @@ import java.io.*;
 import java.util.*;
 
 /** Code that every version of Java can compile. Old compilers turn its finally blocks into subroutines. */
-class Classic extends Vector implements Cloneable {
+class Classic extends ByteArrayOutputStream implements Cloneable {
     static final long BIG = 1L << 40;
     static final String TEXT = "caf\u00e9 \0";
     static int counter = 3;
@@ -35,7 +35,7 @@ class Classic extends Vector implements Cloneable {
                 in.close();
             } finally {
                 synchronized (this) {
-                    elementCount = 0;
+                    count = 0;
                 }
             }
         }
@@ -65,12 +65,12 @@ class Classic extends Vector implements Cloneable {
         switch (key) {
             case 1: list = new ArrayList(); break;
             case 2: list = new LinkedList(); break;
-            case 3: list = other; break;
+            case 3: list = new Stack(); break;
             default: list = null;
         }
         switch (key) {
-            case -5: return other.elementData.clone();
-            case 900: other.removeRange(0, other.modCount); return super.clone();
+            case -5: return other.buf.clone();
+            case 900: other.write(other.buf, 0, other.count); return super.clone();
             case 70000: throw new IllegalStateException(TEXT + key);
         }
         Iterator items = list.iterator();
