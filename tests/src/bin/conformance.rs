@@ -118,7 +118,7 @@ fn main() {
     };
     let [root, work] =
         [&Path::new(checkout).join("test"), Path::new(work)].map(|path| std::path::absolute(path).expect("a path"));
-    let home = work.join("jdk");
+    let home = work.join("rjava-as-jdk");
     rjava_jdk(&home).expect("a JDK folder");
     let runner = compile("conformance", &files(&source("tests/conformance"), "java"), &[]);
     let read = |file: PathBuf| {

@@ -143,6 +143,16 @@ fn compare_mutants(compiler: &[&str], version: Option<u8>) {
         if version == Some(50) && message.starts_with("StackMapTable format error") {
             continue;
         }
+        // A missing class ends type checking with no fallback, unless another fault is found first.
+        if version == Some(50)
+            && expected == "NoClassDefFoundError"
+            && let Ok(mut strict) = parse(bytes, "mutant", false)
+        {
+            strict.major_version = 51;
+            if matches!(library.verify(&strict).0, Err(VerifyFailure::Verify(_) | VerifyFailure::ClassFormat(_))) {
+                continue;
+            }
+        }
         // HotSpot merges the states of a subroutine's callers, and so refuses some safe code that we accept.
         if message.ends_with("Illegal return from subroutine") {
             continue;
