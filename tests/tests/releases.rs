@@ -39,6 +39,13 @@ fn since_21_virtual_threads() {
 
 #[test]
 #[ignore = "needs JDK 21"]
+fn since_21_threads_are_dumped_to_a_file() {
+    let output = same_as_hotspot(&["-cp", &classes(21), "ThreadFile"], &MODES[..1]).expect_success();
+    assert_eq!(output.stdout.matches("ThreadFile.park(").count(), 2, "{}", output.stdout);
+}
+
+#[test]
+#[ignore = "needs JDK 21"]
 fn since_21_parked_threads_take_little_memory() {
     let peak = |mut java: std::process::Command| {
         java.args(["-XX:+UseSerialGC", "-Xms16m", "-Xmx1g", "-cp", &classes(21), "Parked", "100000", "0"]);

@@ -176,6 +176,7 @@ known! {
         field THREAD_ACCESS_CONTEXT: Object = "inheritedAccessControlContext";
         method THREAD_INIT_NAMED = "<init>" "(Ljava/lang/ThreadGroup;Ljava/lang/String;)V";
         method THREAD_INIT_UNNAMED = "<init>" "(Ljava/lang/ThreadGroup;Ljava/lang/Runnable;)V";
+        method THREAD_STATE = "threadState" "()Ljava/lang/Thread$State;";
         method THREAD_RUN = "run" "()V";
         method THREAD_EXIT = "exit" "()V";
         method DISPATCH_UNCAUGHT = "dispatchUncaughtException" "(Ljava/lang/Throwable;)V";
@@ -187,7 +188,28 @@ known! {
         field THREAD_STACK_SIZE: i64 = "stackSize";
     }
     "java/lang/BaseVirtualThread" as VIRTUAL_THREAD {}
-    "java/lang/VirtualThread" {
+    "java/lang/Enum" {
+        field ENUM_ORDINAL: i32 = "ordinal";
+    }
+    "jdk/internal/vm/ThreadDumper" {
+        method DUMP_THREADS = "dumpThreads" "(Ljava/lang/String;Z)[B";
+        method DUMP_THREADS_AS_JSON = "dumpThreadsToJson" "(Ljava/lang/String;Z)[B";
+    }
+    "jdk/internal/vm/ThreadSnapshot" as THREAD_SNAPSHOT {
+        field SNAPSHOT_NAME: Object = "name";
+        field SNAPSHOT_STATUS: i32 = "threadStatus";
+        field SNAPSHOT_CARRIER: Object = "carrierThread";
+        field SNAPSHOT_STACK: Object = "stackTrace";
+        field SNAPSHOT_LOCKS: Object = "locks";
+        field SNAPSHOT_BLOCKER_KIND: i32 = "blockerTypeOrdinal";
+        field SNAPSHOT_BLOCKER: Object = "blockerObject";
+    }
+    "jdk/internal/vm/ThreadSnapshot$ThreadLock" as SNAPSHOT_LOCK {
+        field LOCK_DEPTH: i32 = "depth";
+        field LOCK_OBJECT: Object = "obj";
+    }
+    "java/lang/VirtualThread" as MOUNTABLE_THREAD {
+        field VIRTUAL_CONTINUATION: Object = "cont";
         field VIRTUAL_STATE: i32 = "state";
         field VIRTUAL_NOTIFIED: bool = "notified";
         field VIRTUAL_TIMEOUT: i64 = "timeout";
@@ -241,6 +263,7 @@ known! {
         field ELEMENT_METHOD_NAME: Object = "methodName";
         field ELEMENT_FILE_NAME: Object = "fileName";
         field ELEMENT_LINE: i32 = "lineNumber";
+        method FORMAT_ELEMENTS = "of" "([Ljava/lang/StackTraceElement;)[Ljava/lang/StackTraceElement;";
     }
     "java/lang/StackFrameInfo" {
         field FRAME_BCI: i32 = "bci";

@@ -55,6 +55,10 @@ pub fn unmounts_with_monitors() -> bool {
     since(Java25)
 }
 
+pub fn dumps_threads_to_files() -> bool {
+    since(Java21)
+}
+
 /// The nanoseconds in the unit of `JVM_Sleep`.
 pub fn sleep_unit() -> u32 {
     pick([1_000_000, 1, 1])

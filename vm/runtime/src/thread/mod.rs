@@ -5,6 +5,7 @@ pub mod dump;
 pub mod lifecycle;
 pub mod monitor;
 pub mod safepoint;
+pub mod snapshot;
 pub mod unblocking;
 pub mod waiting;
 

@@ -25,6 +25,13 @@ pub struct World {
     pub threads: Vec<Arc<Thread>>,
 }
 
+impl World {
+    /// The thread that runs a `java.lang.Thread` now.
+    pub fn carrier_of(&self, object: Handle) -> Option<&Arc<Thread>> {
+        self.threads.iter().find(|thread| thread.mounted().is_some_and(|mounted| mounted.is(object)))
+    }
+}
+
 impl Thread {
     pub fn is_running(&self) -> bool {
         self.is_running.load(Relaxed)

@@ -30,17 +30,11 @@ const COMMANDS: &[(&str, Command)] = &[
     ("GC.run_finalization", |_| {
         in_java(|| known::RUN_FINALIZATION.call(&[known::GET_RUNTIME.call(args![])?]).map(|_| String::new()))
     }),
+    ("Thread.dump_to_file", threads_to_file),
     ("Thread.print", |_| Ok(dump::all_threads())),
     ("VM.flags", |arguments| Ok(if arguments.contains(&"-all") { all_flags() } else { changed_flags() })),
     ("VM.native_memory", native_memory::report),
-    ("VM.system_properties", |_| {
-        in_java(|| {
-            Ok(known::SERIALIZE_PROPERTIES
-                .call(args![])?
-                .non_null()?
-                .with_bytes(|bytes| String::from_utf8_lossy(bytes).into()))
-        })
-    }),
+    ("VM.system_properties", |_| in_java(|| text_of(known::SERIALIZE_PROPERTIES.call(args![])?))),
     ("VM.uptime", |_| Ok(format!("{:.3} s\n", vm().uptime().as_secs_f64()))),
     ("VM.version", |_| {
         Ok(format!("{} version {}\nJDK {}\n", crate::boot::VM_NAME, env!("CARGO_PKG_VERSION"), vm().jdk.version))
@@ -73,6 +67,25 @@ fn in_java(call: impl FnOnce() -> Result<String>) -> Outcome {
     call().map_err(|_| exception::take().map(|thrown| thrown.class().to_string()).unwrap_or_default())
 }
 
+fn text_of(bytes: Value) -> Result<String> {
+    Ok(bytes.non_null()?.with_bytes(|bytes| String::from_utf8_lossy(bytes).into()))
+}
+
+fn overwrites(arguments: &[&str]) -> bool {
+    arguments.iter().any(|&argument| matches!(argument, "-overwrite" | "-overwrite=true"))
+}
+
+/// With virtual threads, which the class library lists.
+fn threads_to_file(arguments: &[&str]) -> Outcome {
+    if !crate::jdk::release::dumps_threads_to_files() {
+        return Err("Thread.dump_to_file needs JDK 21 or newer".into());
+    }
+    let path =
+        arguments.iter().find(|argument| !argument.starts_with('-')).ok_or("The argument 'filepath' is mandatory.")?;
+    let method = if arguments.contains(&"-format=json") { &known::DUMP_THREADS_AS_JSON } else { &known::DUMP_THREADS };
+    in_java(|| text_of(method.call(args![string::new(path.trim_start_matches("filepath="))?, overwrites(arguments)])?))
+}
+
 fn wants_all(arguments: &[&str]) -> bool {
     arguments.iter().any(|&argument| matches!(argument, "-all" | "-all=true"))
 }
@@ -85,7 +98,7 @@ fn heap_dump(arguments: &[&str]) -> Outcome {
     let request = memory::dump::Request {
         live_only: !wants_all(arguments),
         gzip_level: arguments.iter().find_map(|argument| argument.strip_prefix("-gz=")).map_or(Ok(0), level)?,
-        overwrites: arguments.iter().any(|&argument| matches!(argument, "-overwrite" | "-overwrite=true")),
+        overwrites: overwrites(arguments),
     };
     let path =
         arguments.iter().find(|argument| !argument.starts_with('-')).ok_or("The argument 'filename' is mandatory.")?;

@@ -8,7 +8,7 @@ use crate::jdk::release;
 use crate::native::boundary::{Object, Unused};
 use crate::prelude::*;
 use crate::thread::safepoint::stop_the_world;
-use crate::thread::{monitor, unblocking};
+use crate::thread::{monitor, snapshot, unblocking};
 
 exports!(
     fn JVM_CurrentCarrierThread() -> Result<Object> {
@@ -32,9 +32,7 @@ exports!(
     /// Null for a virtual thread that isn't mounted.
     fn JVM_GetStackTrace(object: Handle) -> Result<Object> {
         let trace = stop_the_world(|world| {
-            let carries = |thread: &&std::sync::Arc<Thread>| thread.mounted().is_some_and(|mounted| mounted.is(object));
-            let of_virtual =
-                || Some(backtrace::shown(world.threads.iter().find(carries)?.mounted_frames().map(Location::of)));
+            let of_virtual = || Some(backtrace::shown(world.carrier_of(object)?.mounted_frames().map(Location::of)));
             Thread::of(object).map(backtrace::of_thread).or_else(of_virtual)
         });
         trace.as_deref().map(backtrace::to_elements).transpose()
@@ -53,8 +51,8 @@ exports!(
         Ok(unblocking::take_all())
     }
 
-    fn JVM_CreateThreadSnapshot() -> Result<()> {
-        throw!("UnsupportedOperationException", "rjava does not support thread dumps to a file. Use jstack")
+    fn JVM_CreateThreadSnapshot(object: Handle) -> Result<Object> {
+        snapshot::of(object)
     }
 );
 
