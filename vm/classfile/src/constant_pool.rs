@@ -98,7 +98,7 @@ impl<'a> ConstantPool<'a> {
         self.starts.len()
     }
 
-    pub fn indexes(&self) -> impl DoubleEndedIterator<Item = u16> + use<> {
+    pub fn indexes(&self) -> impl Iterator<Item = u16> + use<> {
         (0..=u16::MAX).take(self.count())
     }
 

@@ -240,7 +240,7 @@ impl From<Option<u64>> for LeafResult {
 pub struct MethodSource {
     pub code: &'static Code<'static>,
     pub constants: &'static ConstantPool<'static>,
-    /// One for each constant, up to the last that is not text.
+    /// One for each constant.
     pub links: &'static [Link],
 }
 

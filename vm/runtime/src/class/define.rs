@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 
-use rjvm_classfile::{ClassFile, Constant, Member, ParseError};
+use rjvm_classfile::{ClassFile, Member, ParseError};
 use rjvm_heap::metadata::Metadata;
 use rjvm_heap::object::reference;
 use rjvm_heap::{Shape, ShapeKind, Strength};
@@ -165,10 +165,7 @@ impl Definition<'_> {
             },
         );
 
-        // Compilers put the names of members and variables last, and those need no links.
-        let is_linked = |&index: &u16| !matches!(file.constants.get(index), Constant::Utf8(_));
-        let links =
-            Link::table(file.constants.indexes().rfind(is_linked).map_or(0, |last| usize::from(last) + 1), metadata);
+        let links = Link::table(file.constants.count(), metadata);
         let methods = file.methods.iter().zip(&vtable.slots).map(|(member, slots): (&'static Member, _)| {
             let (name, descriptor) = (text(member.name), text(member.descriptor));
             let source = member.code.as_ref().map(|code| MethodSource { code, constants: &file.constants, links });
