@@ -107,6 +107,11 @@ impl ClassFile<'_> {
 }
 
 impl Code<'_> {
+    /// Those that cover an instruction, in the order in which they are tried.
+    pub fn handlers_at(&self, bci: usize) -> impl Iterator<Item = &Handler> {
+        self.handlers.iter().filter(move |handler| (handler.start..handler.end).contains(&(bci as u16)))
+    }
+
     /// The rows of every table attribute called `name`, each of `N` words.
     pub(crate) fn rows<const N: usize>(&self, constants: &ConstantPool, name: &str) -> impl Iterator<Item = [u16; N]> {
         self.attributes

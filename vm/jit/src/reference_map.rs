@@ -176,7 +176,7 @@ impl Flow {
             visit(instruction, &state);
             let (bci, opcode) = (instruction.bci as u16, instruction.opcode());
             if std::mem::take(&mut locals_changed) {
-                for handler in code.handlers.iter().filter(|handler| (handler.start..handler.end).contains(&bci)) {
+                for handler in code.handlers_at(bci.into()) {
                     leave(handler.handler.into(), &[&state[..self.locals], &[Type::Reference]].concat());
                 }
             }

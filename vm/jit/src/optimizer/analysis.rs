@@ -3,7 +3,7 @@
 use foldhash::{HashMap, HashSet};
 use rjvm_classfile::bytecode::{self, Instruction, TYPED, instructions};
 use rjvm_classfile::descriptor::Kind;
-use rjvm_classfile::{Code, Handler, op};
+use rjvm_classfile::{Code, op};
 
 /// Larger methods are left to the baseline compiler.
 const MAX_LENGTH: usize = 8000;
@@ -48,10 +48,6 @@ fn stored(instruction: Instruction) -> Locals {
     }
 }
 
-fn covering(code: &'static Code, bci: usize) -> impl Iterator<Item = &'static Handler> {
-    code.handlers.iter().filter(move |handler| (handler.start..handler.end).contains(&(bci as u16)))
-}
-
 impl Analysis {
     pub fn new(code: &'static Code<'static>) -> Option<Analysis> {
         let all: Vec<_> = instructions(code.bytes).collect();
@@ -73,7 +69,7 @@ impl Analysis {
                 if let Some(kind) = TYPED.iter().position(|&kind| Some(kind) == read) {
                     sets[kind] |= 1 << instruction.local();
                 }
-                let sets = covering(code, instruction.bci).map(|handler| handler.handler.into()).fold(sets, union);
+                let sets = code.handlers_at(instruction.bci).map(|handler| handler.handler.into()).fold(sets, union);
                 changed |= std::mem::replace(&mut live[instruction.bci], sets) != sets;
             }
         }
@@ -84,14 +80,12 @@ impl Analysis {
         self.live[bci].iter().position(|set| set >> local & 1 != 0).map(|kind| TYPED[kind])
     }
 
-    /// In the order in which they are tried.
-    pub fn handlers(&self, bci: usize) -> impl Iterator<Item = &'static Handler> {
-        covering(self.code, bci)
-    }
-
     /// The local variables that the handlers at `bci` read, if it has any.
     pub fn handled(&self, bci: usize) -> Option<Locals> {
-        self.handlers(bci).flat_map(|handler| self.live[usize::from(handler.handler)]).reduce(|all, one| all | one)
+        self.code
+            .handlers_at(bci)
+            .flat_map(|handler| self.live[usize::from(handler.handler)])
+            .reduce(|all, one| all | one)
     }
 
     /// The instructions of the block that starts at `bci`.
@@ -107,7 +101,7 @@ impl Analysis {
         let exits = |bci: usize| {
             let may_throw =
                 |from: &Instruction| matches!(from.opcode(), op::INVOKEVIRTUAL..=op::INVOKEDYNAMIC | op::ATHROW);
-            let catching = self.block(bci).filter(may_throw).flat_map(|from| self.handlers(from.bci));
+            let catching = self.block(bci).filter(may_throw).flat_map(|from| self.code.handlers_at(from.bci));
             let catching = catching.map(|handler| handler.handler.into()).filter(|bci| handlers.contains(bci));
             self.block(bci).last().into_iter().flat_map(successors).chain(catching).collect::<Vec<_>>()
         };

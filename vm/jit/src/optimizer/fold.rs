@@ -125,6 +125,14 @@ impl Graph<'_> {
         self.fold_arithmetic(node)
     }
 
+    /// What a node adds to `phi`.
+    pub fn addend(&self, phi: Id, id: Id) -> Option<Id> {
+        let (Op::Arithmetic(op::IADD), &[left, right]) = (self[id].op, &*self[id].arguments) else {
+            return None;
+        };
+        if left == phi { Some(right) } else { (right == phi).then_some(left) }
+    }
+
     pub fn is_zero_or_one(&self, value: Id) -> bool {
         let is_bit = |&value: &Id| matches!(self.integer(value), Some(0 | 1));
         match self[value].op {

@@ -122,11 +122,7 @@ impl Mover<'_, '_> {
 
     /// The invariant that `sum` adds to `phi`.
     fn offset_from(&self, phi: Id, sum: Id) -> Option<Id> {
-        let (Op::Arithmetic(op::IADD), &[left, right]) = (self.graph[sum].op, &*self.graph[sum].arguments) else {
-            return None;
-        };
-        let offset = if left == phi { right } else { (right == phi).then_some(left)? };
-        self.is_invariant(offset).then_some(offset)
+        self.graph.addend(phi, sum).filter(|&offset| self.is_invariant(offset))
     }
 
     fn note_test(&mut self, test: Test, block: BlockId, tested_in: BlockId) {

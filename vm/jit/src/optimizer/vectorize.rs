@@ -96,16 +96,8 @@ impl<'g, 'a> Plan<'g, 'a> {
         })
     }
 
-    /// What a node adds to `phi`.
-    fn addend(&self, phi: Id, id: Id) -> Option<Id> {
-        let (Op::Arithmetic(op::IADD), &[left, right]) = (self.graph[id].op, &*self.graph[id].arguments) else {
-            return None;
-        };
-        if left == phi { Some(right) } else { (right == phi).then_some(left) }
-    }
-
     fn stream(&mut self, kind: Kind, array: Id, index: Id) -> Option<Stream> {
-        let offset = if index == self.counter { self.graph.int(0) } else { self.addend(self.counter, index)? };
+        let offset = if index == self.counter { self.graph.int(0) } else { self.graph.addend(self.counter, index)? };
         (kind != Kind::Reference).then_some(Stream {
             kind,
             array: self.argument(array)?,
@@ -119,9 +111,9 @@ impl<'g, 'a> Plan<'g, 'a> {
         let Node { op, kind, arguments, .. } = self.graph[id].clone();
         let step = match (op, &*arguments) {
             (Op::Jump | Op::Anchor | Op::Refined, _) => return Some(()),
-            _ if self.addend(self.counter, id).is_some_and(|offset| self.is_invariant(offset)) => return Some(()),
+            _ if self.graph.addend(self.counter, id).is_some_and(|offset| self.is_invariant(offset)) => return Some(()),
             _ if self.sum.is_some_and(|sum| self.graph[sum].arguments[1] == id) => {
-                let value = self.addend(self.sum?, id).filter(|_| kind == Kind::Int)?;
+                let value = self.graph.addend(self.sum?, id).filter(|_| kind == Kind::Int)?;
                 let step = Step::AddToSum(self.operand(value)?);
                 self.steps.push(step);
                 return Some(());

@@ -44,9 +44,7 @@ pub fn unwind() {
 
 /// An error in resolving a handler's class replaces the exception.
 fn find_handler(method: &'static Method, bci: usize, thrown: &mut Handle) -> Option<usize> {
-    let mut handlers =
-        method.code.source?.code.handlers.iter().filter(|handler| (handler.start..handler.end).contains(&(bci as u16)));
-    let found = handlers.find(|handler| {
+    let found = method.code.source?.code.handlers_at(bci).find(|handler| {
         handler.catch_type == 0
             || match constants::class(method.class(), handler.catch_type) {
                 Ok(caught) => thrown.class().is_subtype_of(caught),

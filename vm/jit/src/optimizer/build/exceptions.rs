@@ -24,7 +24,7 @@ impl Builder<'_, '_> {
         let mut state = &self.here;
         for (depth, activation) in self.activations.iter().enumerate().rev() {
             let (analysis, order) = &*activation.analysis;
-            for handler in analysis.handlers(state.bci?) {
+            for handler in analysis.code.handlers_at(state.bci?) {
                 let caught = || activation.method.source?.links[usize::from(handler.catch_type)].class();
                 if handler.catch_type == 0 || (self.engine.queries.is_subtype)(class, caught()?) {
                     let bci = Some(handler.handler.into()).filter(|bci| order.handlers.contains(bci))?;
