@@ -1,50 +1,26 @@
-//! The JVM's runtime: loading, linking, threads, the native interfaces, dumps and logs.
+//! The JVM's runtime, in floors. Each folder is one, and uses only those that are declared before it here.
+//! `tests/floors.rs` fails on any other import.
 //!
-//! Rust code holds Java objects only through [`Handle`](handle::Handle)s, which collections update.
-//! A thread is *running*, and may touch the heap, except inside [`thread::blocking`] and in native
-//! code. No Rust lock is held across anything that can allocate, block or call Java.
+//! What only watches is reached from below through [`model::events`], never by name.
 
+// Flags, logging, the machine and the installed JDK.
 #[macro_use]
-mod exception;
+mod base;
+// Objects, classes and threads, which need each other.
+#[macro_use]
+mod model;
+// Resolving members, call sites and method handles.
+mod link;
+// JNI, the `JVM_*` functions and the built-in natives.
 #[macro_use]
 mod native;
-
-mod boot;
-mod class;
-mod crash;
+// What machine code calls: slow paths, unwinding and the compilers' queue.
 mod execute;
-pub mod flags;
-mod handle;
-pub mod jdk;
+// What only watches: dumps, GC logs, MXBeans and tools.
+mod watch;
+// Putting the floors together, and running the program.
 mod launch;
-mod link;
-pub mod log;
-mod machine;
-mod management;
-mod memory;
-mod options;
-mod signals;
-mod string;
-mod thread;
-mod tools;
-mod vm;
 
+pub use base::options::{Assertions, Main, Options};
+pub use base::{flags, log};
 pub use launch::launch;
-pub use options::{Assertions, Main, Options};
-
-/// What nearly every module needs.
-mod prelude {
-    pub(crate) use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-
-    pub(crate) use rjvm_classfile::access;
-    pub(crate) use rjvm_classfile::descriptor::{self, Kind};
-
-    pub(crate) use crate::class::{Class, Field, Loader, Method};
-    pub(crate) use crate::exception::{Result, Thrown};
-    pub(crate) use crate::execute::Value;
-    pub(crate) use crate::handle::{Global, Handle};
-    pub(crate) use crate::jdk::known;
-    pub(crate) use crate::thread::Thread;
-    pub(crate) use crate::vm::vm;
-    pub(crate) use crate::{memory, string};
-}

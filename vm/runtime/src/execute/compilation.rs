@@ -3,6 +3,7 @@
 
 use std::io::Write;
 use std::sync::LazyLock;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::Instant;
 
@@ -10,8 +11,12 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use rjvm_heap::object::mark;
 use rjvm_jit::{Frame, Virtual};
 
-use crate::prelude::*;
-use crate::thread::monitor;
+use crate::base::vm::vm;
+use crate::model::class::{Class, Method};
+use crate::model::exception::Result;
+use crate::model::handle::Global;
+use crate::model::memory;
+use crate::model::thread::{Thread, monitor};
 
 /// Spent in both compilers.
 pub static NANOSECONDS: AtomicU64 = AtomicU64::new(0);
@@ -73,7 +78,7 @@ pub fn baseline_is_hot(method: &'static Method, frame: Frame) -> bool {
             WAITING.lock().push(request);
             REQUESTED.notify_one();
             while !vm().options.flags.background_compilation.is_on() && method.code.is_queued() {
-                crate::thread::blocking(|| std::thread::sleep(std::time::Duration::from_micros(100)));
+                crate::model::thread::blocking(|| std::thread::sleep(std::time::Duration::from_micros(100)));
             }
         }
     }

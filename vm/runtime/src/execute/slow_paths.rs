@@ -1,15 +1,22 @@
 //! The runtime's side of [`rjvm_jit::Runtime`].
 
 use rjvm_classfile::bytecode::Instruction;
+use rjvm_classfile::descriptor::Kind;
 use rjvm_jit::{ClassTraits, Dispatch, Frame, Inlining, Link, MethodCode, Runtime, SlowPath, ThreadContext};
 use smallvec::SmallVec;
 
-use super::{compilation, stack_overflow, unwind};
-use crate::class::{access_control, selection};
-use crate::handle::Scope;
-use crate::prelude::*;
-use crate::thread::monitor;
-use crate::{exception, link, native};
+use super::{compilation, unwind};
+use crate::base::vm::vm;
+use crate::link::link_instruction;
+use crate::model::backtrace::Location;
+use crate::model::call::stack_overflow;
+use crate::model::class::{Class, Loader, Method, access_control, selection};
+use crate::model::exception::{self, Result};
+use crate::model::handle::{Handle, Scope};
+use crate::model::memory;
+use crate::model::thread::{Thread, monitor};
+use crate::model::value::Value;
+use crate::native::call::invoke;
 
 pub struct SlowPaths;
 
@@ -21,7 +28,7 @@ impl Runtime for SlowPaths {
     }
 
     fn without_collections(access: &mut dyn FnMut()) {
-        crate::thread::safepoint::between_safepoints(access)
+        crate::model::thread::safepoint::between_safepoints(access)
     }
 
     fn library_name(method: &'static MethodCode) -> Option<(&'static str, &'static str)> {
@@ -71,7 +78,7 @@ impl Runtime for SlowPaths {
     }
 
     fn allocation_mark(method: &'static MethodCode, bci: usize) -> u64 {
-        rjvm_heap::object::mark::new(memory::sites::at(super::backtrace::Location { method: Method::of(method), bci }))
+        rjvm_heap::object::mark::new(memory::sites::at(Location { method: Method::of(method), bci }))
     }
 }
 
@@ -98,7 +105,7 @@ unsafe fn take(path: SlowPath, first: u64, second: u64) -> Result<Value> {
     match path {
         // SAFETY: the caller's promise.
         SlowPath::Native => {
-            return unsafe { native::call::invoke(Method::of(&*(first as *const MethodCode)), second as usize) };
+            return unsafe { invoke(Method::of(&*(first as *const MethodCode)), second as usize) };
         }
         SlowPath::Poll => poll()?,
         SlowPath::Hot | SlowPath::Optimize => {
@@ -119,7 +126,7 @@ unsafe fn take(path: SlowPath, first: u64, second: u64) -> Result<Value> {
         SlowPath::Link => {
             let (method, instruction) = current_instruction();
             // SAFETY: the caller's promise.
-            link::link_instruction(method, instruction, unsafe { &*(first as *const Link) })?;
+            link_instruction(method, instruction, unsafe { &*(first as *const Link) })?;
         }
         SlowPath::NewInstance => return memory::new_instance(class(first)).map(Value::from),
         SlowPath::NewArray => {

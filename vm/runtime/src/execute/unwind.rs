@@ -1,9 +1,10 @@
 //! Finding the handler of an exception.
 
-use crate::exception;
-use crate::link::constants;
-use crate::prelude::*;
-use crate::thread::{continuation, monitor};
+use crate::base::vm::vm;
+use crate::model::class::{Method, resolution};
+use crate::model::exception;
+use crate::model::handle::Handle;
+use crate::model::thread::{Thread, continuation, monitor};
 
 /// Pops frames until one catches the pending exception, or Java was entered, and resumes there.
 pub fn unwind() {
@@ -46,7 +47,7 @@ pub fn unwind() {
 fn find_handler(method: &'static Method, bci: usize, thrown: &mut Handle) -> Option<usize> {
     let found = method.code.source?.code.handlers_at(bci).find(|handler| {
         handler.catch_type == 0
-            || match constants::class(method.class(), handler.catch_type) {
+            || match resolution::class(method.class(), handler.catch_type) {
                 Ok(caught) => thrown.class().is_subtype_of(caught),
                 // With no stack or memory left to load it, a class can still be told by its name.
                 Err(_) if exception::pending_is("java/lang/VirtualMachineError") => {

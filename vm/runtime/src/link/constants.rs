@@ -1,43 +1,16 @@
-//! Class constants, and the constants that `ldc` and bootstrap methods take.
+//! The constants that `ldc` and bootstrap methods take.
 
 use rjvm_classfile::Constant;
+use rjvm_classfile::descriptor::Kind;
 use rjvm_heap::ClassRoot;
 
 use super::dynamic;
-use crate::class::access_control;
-use crate::execute::boxing;
-use crate::prelude::*;
-
-pub fn class(referrer: &'static Class, index: u16) -> Result<&'static Class> {
-    let link = &referrer.links[usize::from(index)];
-    if let Some(known) = link.class() {
-        return Ok(Class::of(known));
-    }
-    referrer.check_earlier_failure(link)?;
-    let name = referrer.constants().class_name(index).unwrap_or_default();
-    // No loader finds a hidden class, so it is known only by its own constant.
-    let found = match referrer.file {
-        Some(file) if index == file.this_class || (!referrer.is_hidden && name == referrer.name) => Ok(referrer),
-        _ => referrer.loader.load(name).and_then(|class| access_control::check_class(referrer, class).map(|()| class)),
-    };
-    found.iter().for_each(|class| referrer.keep_alive(Class::of(class.element().dispatch)));
-    referrer.settle_class(link, found)
-}
-
-fn number(constant: Constant) -> Option<(Kind, Value)> {
-    constant.number().map(|(kind, bits)| (kind, Value::Bits(bits)))
-}
-
-/// A number or a string.
-pub fn literal(class: &Class, index: u16) -> Result<Value> {
-    match class.constants().get(index) {
-        Constant::String(text) => {
-            Ok(string::intern(string::from_modified_utf8(class.constants().utf8_bytes(text).unwrap_or_default())?)
-                .into())
-        }
-        other => Ok(number(other).map_or(Value::Bits(0), |(_, value)| value)),
-    }
-}
+use crate::model::boxing;
+use crate::model::class::Class;
+use crate::model::class::resolution::{class, literal, number};
+use crate::model::exception::Result;
+use crate::model::handle::Handle;
+use crate::model::value::Value;
 
 /// A loadable constant's value, if it is a primitive.
 pub fn primitive(class: &'static Class, index: u16) -> Result<Option<(Kind, Value)>> {

@@ -4,15 +4,17 @@ use std::sync::LazyLock;
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use rjvm_classfile::Constant;
+use rjvm_classfile::{Constant, access, descriptor};
 use rjvm_heap::metadata::PERMANENT;
 use rjvm_jit::{Body, CallKind, Link, MemberOffsets};
 
-use super::{Resolved, constants, member_name};
-use crate::class::access_control;
-use crate::exception;
-use crate::jdk::release;
-use crate::prelude::*;
+use super::constants;
+use crate::model::class::resolution::{self, Resolved};
+use crate::model::class::{Class, Method, access_control};
+use crate::model::exception::{self, Result, Thrown};
+use crate::model::handle::Handle;
+use crate::model::value::Value;
+use crate::model::{call, known, member_name, memory, release, string};
 
 const LINKERS: [(&str, Option<CallKind>); 5] = [
     ("invokeBasic", None),
@@ -69,7 +71,7 @@ pub fn method_type(referrer: &'static Class, method: &str) -> Result<Handle> {
 
 pub fn method_handle(referrer: &'static Class, kind: u8, member: u16) -> Result<Option<Handle>> {
     let member = referrer.constants().member(member).expect("the format checks saw a member");
-    let named = constants::class(referrer, member.class)?;
+    let named = resolution::class(referrer, member.class)?;
     let is_method = member.descriptor.starts_with('(');
     if is_method && member.is_interface != named.is_interface() {
         let expected = if member.is_interface { "CONSTANT_MethodRef" } else { "CONSTANT_InterfaceMethodRef" };
@@ -96,7 +98,7 @@ fn bootstrap_arguments(referrer: &'static Class, index: u16) -> Result<Vec<Value
         unreachable!("the verifier checked the constant")
     };
     // A dynamic constant may be its own argument.
-    crate::execute::check_stack()?;
+    call::check_stack()?;
     let specifier = &referrer.file.expect("a class with constants").bootstrap_methods[usize::from(bootstrap)];
     let (name, descriptor) = referrer.constants().name_and_type(index).unwrap_or_default();
     let method = constants::boxed(referrer, specifier.method)?;

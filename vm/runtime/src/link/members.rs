@@ -1,12 +1,13 @@
 //! Resolving fields and methods, with the checks that each instruction adds.
 
-use rjvm_classfile::op;
+use rjvm_classfile::{access, op};
 use rjvm_jit::CallKind;
 
-use super::{constants, dynamic};
-use crate::class::access_control::{can_access_member, locate, locate_both};
-use crate::class::{constraints, selection};
-use crate::prelude::*;
+use super::dynamic;
+use crate::model::class::access_control::{can_access_member, locate, locate_both};
+use crate::model::class::{Class, Field, Method, constraints, resolution, selection};
+use crate::model::exception::Result;
+use crate::model::{known, release};
 
 const INCOMPATIBLE: &str = "IncompatibleClassChangeError";
 
@@ -51,7 +52,7 @@ impl Lookup<'_> {
 
     pub fn field(&self) -> Result<&'static Field> {
         let Some(field) = selection::find_field(self.named, self.name, self.descriptor) else {
-            throw!("NoSuchFieldError", "{}", crate::jdk::release::missing_field(self.named, self.name, self.descriptor))
+            throw!("NoSuchFieldError", "{}", release::missing_field(self.named, self.name, self.descriptor))
         };
         self.check_use("field", || format!("{}.{}", field.class(), field.name), field.class(), field.access)?;
         Ok(field)
@@ -96,7 +97,7 @@ impl Lookup<'_> {
             (true, op::INVOKEVIRTUAL) => throw!(INCOMPATIBLE, "Expecting non-static method '{method}'"),
             (true, _) => throw!(INCOMPATIBLE, "Expected instance not static method '{method}'"),
             (false, op::INVOKESPECIAL) => Ok((CallKind::Direct, self.select_special(method)?)),
-            (false, _) => Ok((call_kind(method), method)),
+            (false, _) => Ok((selection::call_kind(method), method)),
         }
     }
 
@@ -139,19 +140,10 @@ impl Lookup<'_> {
     }
 }
 
-/// How a method is called on a receiver.
-pub fn call_kind(method: &Method) -> CallKind {
-    match method.code.vtable_index() {
-        _ if method.is_statically_bound() => CallKind::Direct,
-        Some(_) => CallKind::Virtual,
-        None => CallKind::Interface,
-    }
-}
-
 pub fn field_for_instruction(method: &Method, opcode: u8, index: u16) -> Result<&'static Field> {
     let class = method.class();
     let reference = class.constants().member(index).expect("the verifier checked the constant");
-    let (named, name) = (constants::class(class, reference.class)?, reference.name);
+    let (named, name) = (resolution::class(class, reference.class)?, reference.name);
     let field = Lookup { caller: Some(class), named, name, descriptor: reference.descriptor }.field()?;
     let wants_static = matches!(opcode, op::GETSTATIC | op::PUTSTATIC);
     let (quality, initializer) = if wants_static { ("static", "<clinit>") } else { ("non-static", "<init>") };

@@ -2,113 +2,18 @@
 
 pub mod constants;
 mod dynamic;
-pub mod member_name;
 pub mod members;
+pub mod named_member;
 
-use foldhash::HashMap;
-use parking_lot::Mutex;
 use rjvm_classfile::bytecode::{Instruction, instructions};
-use rjvm_classfile::{Constant, op};
-use rjvm_heap::ClassRoot;
+use rjvm_classfile::{Constant, access, op};
 use rjvm_jit::{CallKind, Constancy, Link};
 
-use crate::class::annotations::{Mark, Marks};
-use crate::exception;
-use crate::prelude::*;
-
-/// The outcomes that must be the same for every thread and every later attempt, by link.
-#[derive(Default)]
-pub struct Resolutions(Mutex<Outcomes>);
-
-type Outcomes = HashMap<usize, Result<Resolved, &'static ClassRoot>>;
-
-/// An object, and for a call site the method that takes it as an appendix.
-#[derive(Clone, Copy)]
-struct Resolved {
-    object: &'static ClassRoot,
-    invoker: Option<&'static Method>,
-}
-
-impl Class {
-    /// The first outcome of `resolve` for this link. A failure that isn't a `LinkageError` isn't kept.
-    fn resolve_once(
-        &'static self,
-        link: &Link,
-        resolve: impl FnOnce() -> Result<(Option<Handle>, Option<&'static Method>)>,
-    ) -> Result<Resolved> {
-        let key = std::ptr::from_ref(link) as usize;
-        let earlier = self.resolutions.0.lock().get(&key).copied();
-        let outcome = match earlier {
-            Some(outcome) => outcome,
-            None => match resolve() {
-                Ok((object, invoker)) => *self
-                    .resolutions
-                    .0
-                    .lock()
-                    .entry(key)
-                    .or_insert_with(|| Ok(Resolved { object: self.add_root(object), invoker })),
-                Err(thrown) => {
-                    let mut outcomes = self.resolutions.0.lock();
-                    self.remember_failure(&mut outcomes, key);
-                    // Another thread may have succeeded first.
-                    let first = outcomes.get(&key).and_then(|first| first.ok());
-                    return first.inspect(|_| _ = exception::take()).ok_or(thrown);
-                }
-            },
-        };
-        outcome.map_err(fail_again)
-    }
-
-    fn remember_failure(&self, outcomes: &mut Outcomes, key: usize) {
-        if exception::pending_is("java/lang/LinkageError") {
-            outcomes.entry(key).or_insert_with(|| Err(self.add_root(exception::pending())));
-        }
-    }
-
-    /// Threads that resolve one class constant at once all get the first outcome.
-    fn settle_class(&self, link: &Link, found: Result<&'static Class>) -> Result<&'static Class> {
-        let mut outcomes = self.resolutions.0.lock();
-        let key = std::ptr::from_ref(link) as usize;
-        match (link.class(), found) {
-            (Some(first), Ok(_)) => return Ok(Class::of(first)),
-            (Some(first), Err(_)) if exception::pending_is("java/lang/LinkageError") => {
-                exception::take();
-                return Ok(Class::of(first));
-            }
-            (None, Ok(class)) if !outcomes.contains_key(&key) => link.set_class(class.dispatch),
-            (None, Ok(_)) => {
-                drop(outcomes);
-                self.check_earlier_failure(link)?;
-            }
-            (_, Err(_)) => self.remember_failure(&mut outcomes, key),
-        }
-        found
-    }
-
-    fn stores_after_initializer(&self, field: &Field) -> bool {
-        let sources =
-            self.methods.iter().filter(|method| method.name != "<clinit>").filter_map(|method| method.code.source);
-        let mut stores = sources
-            .filter(|source| source.code.bytes.contains(&op::PUTSTATIC))
-            .flat_map(|source| instructions(source.code.bytes));
-        stores.any(|store| {
-            store.opcode() == op::PUTSTATIC
-                && self.constants().name_and_type(store.constant()) == Some((field.name, field.descriptor))
-        })
-    }
-
-    fn check_earlier_failure(&self, link: &Link) -> Result<()> {
-        let earlier = self.resolutions.0.lock().get(&(std::ptr::from_ref(link) as usize)).copied();
-        earlier.transpose().map(drop).map_err(fail_again)
-    }
-}
-
-/// Throws a new error like the first.
-fn fail_again(first: &'static ClassRoot) -> Thrown {
-    let first = Handle::from_slot(first.slot()).expect("a failure has an error");
-    let cause = first.get(&known::THROWABLE_CAUSE).filter(|cause| !cause.is(first));
-    exception::with_cause(exception::raise_new(first.class(), exception::message_of(first).as_deref()), cause)
-}
+use crate::model::class::annotations::{Mark, Marks};
+use crate::model::class::resolution::{self, Resolved};
+use crate::model::class::{Class, Field, Method};
+use crate::model::exception::Result;
+use crate::model::known;
 
 /// Fills in an instruction's link, and marks it ready unless a class is still being initialized.
 pub fn link_instruction(method: &'static Method, instruction: Instruction, link: &'static Link) -> Result<()> {
@@ -125,14 +30,14 @@ pub fn link_instruction(method: &'static Method, instruction: Instruction, link:
         }
         op::INVOKEVIRTUAL..=op::INVOKEDYNAMIC => link_call(class, opcode, index, link)?,
         op::NEW => {
-            let target = constants::class(class, index)?;
+            let target = resolution::class(class, index)?;
             target.check_instantiable("InstantiationError")?;
             Some(target)
         }
         op::ANEWARRAY => {
-            constants::class(class, index)?.array().map(|array| link.set_array_class(array.dispatch)).map(|()| None)?
+            resolution::class(class, index)?.array().map(|array| link.set_array_class(array.dispatch)).map(|()| None)?
         }
-        _ => constants::class(class, index).map(|_| None)?,
+        _ => resolution::class(class, index).map(|_| None)?,
     };
     to_initialize.into_iter().try_for_each(Class::initialize)?;
     if to_initialize.is_none_or(Class::is_initialized) {
@@ -147,7 +52,7 @@ fn constancy(field: &Field) -> Constancy {
     let is_trusted = || match holder.file.filter(|_| field.is_static()) {
         // Before Java 9, any method of the class could store to one.
         Some(file) => {
-            !known::SYSTEM.is(holder) && (file.major_version >= 53 || !holder.stores_after_initializer(field))
+            !known::SYSTEM.is(holder) && (file.major_version >= 53 || !stores_after_initializer(holder, field))
         }
         None => {
             field.is_trusted_final() || (holder.loader.is_boot() && known::TRUSTED_PACKAGES.contains(&holder.package()))
@@ -166,8 +71,8 @@ fn constancy(field: &Field) -> Constancy {
 
 fn link_constant(class: &'static Class, index: u16, link: &Link) -> Result<()> {
     match class.constants().get(index) {
-        Constant::Class(_) => link.set_reference(&constants::class(class, index)?.dispatch.shape.mirror),
-        Constant::String(_) => link.set_reference(class.add_root(constants::literal(class, index)?.object())),
+        Constant::Class(_) => link.set_reference(&resolution::class(class, index)?.dispatch.shape.mirror),
+        Constant::String(_) => link.set_reference(class.add_root(resolution::literal(class, index)?.object())),
         _ => match constants::primitive(class, index)? {
             Some((_, value)) => link.set_number(value.bits()),
             None => link.set_reference(constants::object(class, index)?),
@@ -190,7 +95,7 @@ fn link_call(class: &'static Class, opcode: u8, index: u16, link: &'static Link)
     let Some(reference) = class.constants().member(index) else {
         return dynamic::link_call_site(class, index, link).map(set_invoker);
     };
-    let named = constants::class(class, reference.class)?;
+    let named = resolution::class(class, reference.class)?;
     if opcode == op::INVOKEVIRTUAL && dynamic::needs_invoker(named, name) {
         return dynamic::link_invoker(class, named, name, descriptor, link).map(set_invoker);
     }
@@ -198,4 +103,16 @@ fn link_call(class: &'static Class, opcode: u8, index: u16, link: &'static Link)
         members::Lookup { caller: Some(class), named, name, descriptor }.method_for(opcode, reference.is_interface)?;
     link.set_call(opcode, descriptor, kind, &target.code);
     Ok((opcode == op::INVOKESTATIC).then(|| target.class()))
+}
+
+fn stores_after_initializer(class: &Class, field: &Field) -> bool {
+    let sources =
+        class.methods.iter().filter(|method| method.name != "<clinit>").filter_map(|method| method.code.source);
+    let mut stores = sources
+        .filter(|source| source.code.bytes.contains(&op::PUTSTATIC))
+        .flat_map(|source| instructions(source.code.bytes));
+    stores.any(|store| {
+        store.opcode() == op::PUTSTATIC
+            && class.constants().name_and_type(store.constant()) == Some((field.name, field.descriptor))
+    })
 }

@@ -2,11 +2,16 @@
 
 use std::ffi::{CStr, c_char};
 
+use rjvm_classfile::descriptor::Kind;
 use rjvm_classfile::mutf8;
 use rjvm_jit::NativeResult;
 
-use crate::handle::Scope;
-use crate::prelude::*;
+use crate::model::class::{Class, Field, Loader, Method};
+use crate::model::exception::Result;
+use crate::model::handle::{Handle, Scope};
+use crate::model::string;
+use crate::model::thread::Thread;
+use crate::model::value::Value;
 
 /// A `jobject` that may be null. Plain [`Handle`] throws `NullPointerException` instead.
 pub type Object = Option<Handle>;

@@ -2,16 +2,23 @@
 
 use std::ffi::CString;
 use std::fmt::Write;
+use std::sync::atomic::Ordering::{Acquire, Release};
 
-use rjvm_classfile::mutf8;
+use rjvm_classfile::descriptor::{self, Kind};
+use rjvm_classfile::{access, mutf8};
 use rjvm_heap::Slot;
 use rjvm_jit::NativeArguments;
 
-use super::{boundary, builtin, library};
-use crate::class::selection;
-use crate::exception;
-use crate::prelude::*;
-use crate::thread::monitor::Locked;
+use super::{boundary, builtin};
+use crate::base::library;
+use crate::base::vm::vm;
+use crate::model::class::{Method, selection};
+use crate::model::exception::{self, Result};
+use crate::model::handle::Handle;
+use crate::model::release;
+use crate::model::thread::Thread;
+use crate::model::thread::monitor::Locked;
+use crate::model::value::Value;
 
 /// Runs a method that has no bytecode.
 ///
@@ -77,7 +84,7 @@ fn bind(method: &'static Method, receiver: Option<Handle>) -> Result<usize> {
         .flatten();
     for name in [&short, &long] {
         if function.is_none() {
-            function = Some(crate::jdk::release::find_native(method, name)?).filter(|&found| found != 0);
+            function = Some(release::find_native(method, name)?).filter(|&found| found != 0);
         }
     }
     let Some(function) = function else {

@@ -40,15 +40,11 @@ macro_rules! answers {
     ($answer:literal: $($name:ident)*) => { $(#[unsafe(no_mangle)] extern "C" fn $name() -> usize { $answer })* };
 }
 
-/// An array of the addresses of functions.
-macro_rules! addresses {
-    ($($function:expr),* $(,)?) => { [$($function as *const () as usize),*] };
-}
-
 pub mod boundary;
 pub mod builtin;
 pub mod call;
 pub mod jni;
 mod jvm;
-pub mod library;
+mod null_message;
+pub mod platform_string;
 pub mod reflection;

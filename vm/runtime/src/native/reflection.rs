@@ -1,11 +1,12 @@
 //! `java.lang.reflect`'s objects for the VM's fields and methods, and calls through them.
 
-use rjvm_classfile::{Member, words};
+use rjvm_classfile::{Member, descriptor, words};
 
-use crate::exception;
-use crate::execute::boxing;
-use crate::link::constants;
-use crate::prelude::*;
+use crate::model::class::{Class, Field, Method, resolution};
+use crate::model::exception::{self, Result};
+use crate::model::handle::Handle;
+use crate::model::value::Value;
+use crate::model::{boxing, known, memory, string};
 
 pub const ANNOTATIONS: &str = "RuntimeVisibleAnnotations";
 pub const TYPE_ANNOTATIONS: &str = "RuntimeVisibleTypeAnnotations";
@@ -47,7 +48,7 @@ pub fn method_object(method: &'static Method) -> Result<Handle> {
     let parameters = memory::array_of(known::CLASS.get(), &parameters, |parameter| class.loader.load_type(parameter))?;
     let exceptions: Vec<_> = method.attribute("Exceptions").into_iter().flat_map(words).skip(1).collect();
     let common = args![
-        memory::array_of(known::CLASS.get(), &exceptions, |&index| constants::class(class, index))?,
+        memory::array_of(known::CLASS.get(), &exceptions, |&index| resolution::class(class, index))?,
         i32::from(method.code.access),
         method.index() as i32,
         signature(class, member)?,

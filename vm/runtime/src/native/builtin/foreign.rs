@@ -2,14 +2,14 @@
 
 use std::ffi::c_void;
 
-use libffi_sys as ffi;
-
-use crate::handle::Scope;
-use crate::jdk::release::{self, JavaRelease};
+use crate::base::jdk::JavaRelease;
+use crate::model::exception::Result;
+use crate::model::handle::{Global, Handle, Scope};
+use crate::model::thread::{Thread, blocking};
+use crate::model::{known, release};
 use crate::native::boundary::{Entered, Object, Unused};
 use crate::native::jni::with_attached_thread;
-use crate::prelude::*;
-use crate::thread::blocking;
+use libffi_sys as ffi;
 
 const CAPTURES_ERRNO: i32 = 4;
 
@@ -221,7 +221,7 @@ natives!(
         let is_accessing = |thread: &Thread| thread.frames().any(|(method, _)| method.is_scoped_access());
         let mut busy: Option<Vec<usize>> = None;
         while busy.as_ref().is_none_or(|busy| !busy.is_empty()) {
-            busy = Some(crate::thread::safepoint::stop_the_world(|world| {
+            busy = Some(crate::model::thread::safepoint::stop_the_world(|world| {
                 let suspects = world
                     .threads
                     .iter()

@@ -1,11 +1,18 @@
 //! Natives of `MethodHandleNatives`.
 
-use crate::exception;
-use crate::execute::boxing;
-use crate::link::member_name;
+use std::sync::atomic::Ordering::SeqCst;
+
+use rjvm_classfile::access;
+use rjvm_classfile::descriptor::Kind;
+
+use crate::link::named_member;
+use crate::model::class::Class;
+use crate::model::exception::{self, Result};
+use crate::model::handle::Handle;
+use crate::model::thread::Thread;
+use crate::model::{boxing, known, member_name, memory};
 use crate::native::boundary::{Object, Unused};
 use crate::native::reflection;
-use crate::prelude::*;
 
 const UNCONDITIONAL: i32 = 0x20;
 
@@ -37,7 +44,7 @@ natives!(
     ) -> Result<Object> {
         // The public lookup has no class of its own, and the class library has checked its access.
         let caller = caller.filter(|_| mode & UNCONDITIONAL == 0);
-        match member_name::resolve(member, caller) {
+        match named_member::resolve(member, caller) {
             Err(_) if is_speculative && exception::pending_is("java/lang/LinkageError") => {
                 Ok(exception::take().and(None))
             }

@@ -4,12 +4,16 @@ mod foreign;
 mod invoke;
 mod leaves;
 mod object;
-mod unsafe_memory;
+pub mod unsafe_memory;
 
 use rjvm_jit::{Body, Intrinsic};
 
+use crate::base::vm::vm;
+use crate::model::class::Class;
+use crate::model::exception::Result;
+use crate::model::handle::Handle;
+use crate::model::release;
 use crate::native::boundary::Unused;
-use crate::prelude::*;
 
 /// How a method of the boot loader runs.
 pub fn body(class: &str, name: &str, descriptor: &str) -> Body {
@@ -125,7 +129,7 @@ natives!(
 
     /// The class library's counters live in memory of their own, which nothing else reads.
     fn create_counter(_: Unused, _: Unused, _: i32, _: i32, initial: i64) -> Result<Handle> {
-        crate::jdk::release::new_direct_buffer(Box::into_raw(Box::new(initial)) as i64, 8)
+        release::new_direct_buffer(Box::into_raw(Box::new(initial)) as i64, 8)
     }
 
     fn elapsed_nanoseconds() -> Result<i64> {

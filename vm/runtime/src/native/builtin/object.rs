@@ -2,12 +2,15 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use crate::class::define::Definition;
-use crate::exception;
+use crate::model::class::define::Definition;
+use crate::model::class::{Class, Loader};
+use crate::model::exception::{self, Result};
+use crate::model::handle::Handle;
+use crate::model::thread::{Thread, continuation, monitor};
+use crate::model::value::Value;
+use crate::model::{known, memory};
 use crate::native::boundary::{Object, Unused};
 use crate::native::reflection;
-use crate::prelude::*;
-use crate::thread::{continuation, monitor};
 
 fn component(array_class: &Class) -> Result<&'static Class> {
     let Some(component) = array_class.component else {

@@ -1,8 +1,23 @@
 //! `Unsafe`'s bulk operations. The program vouches for every address in them.
 
+use std::sync::atomic::AtomicIsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::model::exception::Result;
 use crate::native::boundary::{Object, Unused};
-use crate::prelude::*;
-use crate::tools::native_memory::count_block;
+
+/// The bytes that the program has from `Unsafe`, such as those of direct buffers.
+pub static UNSAFE_BYTES: AtomicIsize = AtomicIsize::new(0);
+
+/// Adds (1) or subtracts (-1) a block of `Unsafe`'s, and returns its address.
+///
+/// # Safety
+/// The block is null, or from `malloc` and not yet freed.
+unsafe fn count_block(block: *mut libc::c_void, sign: isize) -> usize {
+    // SAFETY: the caller's promise.
+    UNSAFE_BYTES.fetch_add(sign * unsafe { libc::malloc_usable_size(block) } as isize, Relaxed);
+    block as usize
+}
 
 /// Good until the next safepoint, which none of these reaches.
 fn address(base: Object, offset: usize) -> *mut u8 {

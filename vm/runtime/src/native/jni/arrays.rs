@@ -2,9 +2,15 @@
 
 use std::ops::Range;
 
+use rjvm_classfile::descriptor::Kind;
+
 use super::lend;
+use crate::model::class::Class;
+use crate::model::exception::Result;
+use crate::model::handle::Handle;
+use crate::model::thread::Thread;
+use crate::model::{known, memory, release};
 use crate::native::boundary::{Buffer, Object, Unused};
-use crate::prelude::*;
 
 const COMMIT: i32 = 1;
 const ABORT: i32 = 2;
@@ -119,7 +125,7 @@ natives!(
     }
 
     fn new_direct_buffer(address: i64, capacity: i64) -> Result<Handle> {
-        crate::jdk::release::new_direct_buffer(address, capacity)
+        release::new_direct_buffer(address, capacity)
     }
 
     fn get_buffer_address(buffer: Object) -> Result<i64> {

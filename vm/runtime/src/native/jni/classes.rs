@@ -1,10 +1,12 @@
 //! JNI: classes, objects, exceptions and monitors.
 
-use crate::class::define::Definition;
-use crate::exception;
+use crate::model::class::define::Definition;
+use crate::model::class::{Class, Loader};
+use crate::model::exception::{self, Result};
+use crate::model::handle::Handle;
+use crate::model::thread::{Thread, monitor};
+use crate::model::{backtrace, known};
 use crate::native::boundary::{Buffer, Name, Object};
-use crate::prelude::*;
-use crate::thread::monitor;
 
 /// The loader of the native method's class; in `JNI_OnLoad`, of the class that loads the library.
 fn context_loader() -> Result<&'static Loader> {
@@ -103,7 +105,7 @@ natives!(
 
     fn fatal_error(message: Name) -> Result<()> {
         println!("FATAL ERROR in native method: {}", &*message);
-        print!("{}", crate::thread::dump::stack_of(Thread::current()));
+        print!("{}", backtrace::stack_of(Thread::current()));
         std::process::abort()
     }
 

@@ -3,11 +3,10 @@
 use std::ffi::c_char;
 use std::sync::LazyLock;
 
-use crate::exception;
-use crate::handle::Scope;
+use crate::model::handle::Scope;
+use crate::model::thread::{Thread, lifecycle};
+use crate::model::{exception, release};
 use crate::native::boundary::{Buffer, FromNative, Name, Object};
-use crate::prelude::*;
-use crate::thread::lifecycle;
 
 const OK: i32 = 0;
 const ERROR: i32 = -1;
@@ -37,7 +36,7 @@ fn java_vm() -> usize {
 }
 
 pub extern "C" fn get_version() -> i32 {
-    crate::jdk::release::jni_version()
+    release::jni_version()
 }
 
 pub extern "C" fn get_java_vm(_: usize, out: Buffer<usize>) -> i32 {

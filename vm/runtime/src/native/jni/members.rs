@@ -1,13 +1,18 @@
 //! JNI: fields, calls and registering natives. A `jfieldID` or `jmethodID` is the record's address.
 
 use std::ffi::c_char;
+use std::sync::atomic::Ordering::Release;
 
+use rjvm_classfile::access;
+use rjvm_classfile::descriptor::{self, Kind};
 use rjvm_jit::{VaList, variadic};
 
-use crate::class::selection;
+use crate::model::class::{Class, Field, Method, selection};
+use crate::model::exception::Result;
+use crate::model::handle::Handle;
+use crate::model::value::Value;
 use crate::native::boundary::{self, Buffer, FromNative, Name, Object, Unused};
 use crate::native::reflection;
-use crate::prelude::*;
 
 #[repr(C)]
 pub struct NativeMethod {

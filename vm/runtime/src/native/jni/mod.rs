@@ -60,7 +60,7 @@ pub fn function_table() -> usize {
 }
 
 /// A copy that C code may keep until it hands it back to `free`, with zeros after it.
-fn lend(bytes: &[u8], is_copy: super::boundary::Buffer<u8>) -> crate::exception::Result<usize> {
+fn lend(bytes: &[u8], is_copy: super::boundary::Buffer<u8>) -> crate::model::exception::Result<usize> {
     // SAFETY: `calloc` has no preconditions.
     let copy = unsafe { libc::calloc(bytes.len() + 2, 1) }.cast::<u8>();
     if copy.is_null() {

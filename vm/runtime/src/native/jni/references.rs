@@ -1,8 +1,9 @@
 //! JNI: local, global and weak references.
 
-use crate::handle::{JNI_GLOBALS, Scope, WEAK_ROOTS};
+use crate::model::exception::Result;
+use crate::model::handle::{Handle, JNI_GLOBALS, Scope, WEAK_ROOTS};
+use crate::model::thread::Thread;
 use crate::native::boundary::{Entered, Object};
-use crate::prelude::*;
 
 natives!(
     fn new_global_ref(object: Object) -> Result<usize> {

@@ -5,8 +5,10 @@ use std::ffi::CStr;
 use rjvm_classfile::mutf8;
 
 use super::lend;
+use crate::model::exception::Result;
+use crate::model::handle::Handle;
+use crate::model::{memory, string};
 use crate::native::boundary::{Buffer, Object, Unused};
-use crate::prelude::*;
 
 fn region(text: Handle, start: i32, length: i32) -> Result<Vec<u16>> {
     let range =

@@ -1,8 +1,13 @@
 //! `java.lang.reflect.Array`, and `System.arraycopy`.
 
-use crate::execute::boxing;
+use rjvm_classfile::descriptor::Kind;
+
+use crate::model::class::Class;
+use crate::model::exception::Result;
+use crate::model::handle::Handle;
+use crate::model::value::Value;
+use crate::model::{boxing, memory};
 use crate::native::boundary::{Object, Unused};
-use crate::prelude::*;
 
 const ILLEGAL: &str = "IllegalArgumentException";
 

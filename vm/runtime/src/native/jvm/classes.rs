@@ -1,12 +1,13 @@
 //! What `java.lang.Class` and reflection ask about a class.
 
-use rjvm_classfile::{InnerClass, words};
+use rjvm_classfile::{InnerClass, access, words};
 
-use crate::exception;
-use crate::link::constants;
+use crate::model::class::{Class, Method, resolution};
+use crate::model::exception::{self, Result};
+use crate::model::handle::Handle;
+use crate::model::{known, memory, string};
 use crate::native::boundary::Object;
 use crate::native::reflection::{self, ANNOTATIONS, TYPE_ANNOTATIONS};
-use crate::prelude::*;
 
 /// The other side of a nesting must declare it too.
 fn check_nesting(outer: &'static Class, inner: &Class, is_member: bool) -> Result<()> {
@@ -22,7 +23,7 @@ fn check_nesting(outer: &'static Class, inner: &Class, is_member: bool) -> Resul
 
 /// The classes that these constants resolve to, leaving out those that fail.
 fn resolvable(class: &'static Class, indexes: &[u16]) -> Result<Vec<&'static Class>> {
-    let resolve = |&index: &u16| match constants::class(class, index) {
+    let resolve = |&index: &u16| match resolution::class(class, index) {
         Err(_) if !exception::pending_is("java/lang/VirtualMachineError") => exception::take().and(None),
         outcome => Some(outcome),
     };
@@ -120,7 +121,7 @@ exports!(
         let members: Vec<_> =
             entries.filter(|entry| class.constants().class_name(entry.outer) == Some(class.name)).collect();
         memory::array_of(known::CLASS.get(), &members, |entry| {
-            let inner = constants::class(class, entry.inner)?;
+            let inner = resolution::class(class, entry.inner)?;
             check_nesting(class, inner, true).map(|()| inner)
         })
     }
@@ -129,7 +130,7 @@ exports!(
         let Some(entry) = class.inner_class_entry() else { return Ok(None) };
         let enclosing = class.file.and_then(|file| file.enclosing_method).map(|(enclosing, _)| enclosing);
         let Some(index) = Some(entry.outer).filter(|&outer| outer != 0).or(enclosing) else { return Ok(None) };
-        let outer = constants::class(class, index)?;
+        let outer = resolution::class(class, index)?;
         check_nesting(outer, class, entry.outer != 0).map(|()| (entry.outer != 0).then_some(outer))
     }
 
@@ -145,7 +146,7 @@ exports!(
         let Some((enclosing, method)) = class.file.and_then(|file| file.enclosing_method) else { return Ok(None) };
         let (name, descriptor) = class.constants().name_and_type(method).unzip();
         let parts = [
-            Some(constants::class(class, enclosing)?.mirror()),
+            Some(resolution::class(class, enclosing)?.mirror()),
             string::optional(name)?,
             string::optional(descriptor)?,
         ];

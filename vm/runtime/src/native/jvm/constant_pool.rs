@@ -2,11 +2,14 @@
 
 use rjvm_classfile::Constant;
 
-use crate::link::constants;
 use crate::link::members::Lookup;
+use crate::model::class::{Class, resolution};
+use crate::model::exception::Result;
+use crate::model::handle::Handle;
+use crate::model::value::Value;
+use crate::model::{known, string};
 use crate::native::boundary::{Object, Unused};
 use crate::native::reflection;
-use crate::prelude::*;
 
 /// What `pick` makes of a constant, which is `None` if it is of the wrong type.
 fn constant<T>(class: &'static Class, index: i32, pick: impl FnOnce(u16, Constant) -> Option<T>) -> Result<T> {
@@ -21,12 +24,12 @@ fn constant<T>(class: &'static Class, index: i32, pick: impl FnOnce(u16, Constan
 }
 
 fn literal(class: &'static Class, index: i32, is_wanted: fn(Constant) -> bool) -> Result<Value> {
-    constants::literal(class, constant(class, index, |index, constant| is_wanted(constant).then_some(index))?)
+    resolution::literal(class, constant(class, index, |index, constant| is_wanted(constant).then_some(index))?)
 }
 
 fn class_at(class: &'static Class, index: i32, may_load: bool) -> Result<Option<&'static Class>> {
     let (index, name) = constant(class, index, |index, _| Some((index, class.constants().class_name(index)?)))?;
-    (may_load || class.loader.loaded(name).is_some()).then(|| constants::class(class, index)).transpose()
+    (may_load || class.loader.loaded(name).is_some()).then(|| resolution::class(class, index)).transpose()
 }
 
 fn member_at(class: &'static Class, index: i32, is_field: bool, may_load: bool) -> Result<Object> {

@@ -2,12 +2,16 @@
 
 use std::ffi::{CStr, c_char};
 
-use crate::class::define::{Definition, Hidden};
-use crate::class::{access_control, module};
-use crate::handle::Scope;
+use rjvm_classfile::descriptor::Kind;
+
+use crate::base::library::Library;
+use crate::base::vm::vm;
+use crate::model::class::define::{Definition, Hidden};
+use crate::model::class::{Class, Loader, access_control, module};
+use crate::model::exception::Result;
+use crate::model::handle::{Handle, Scope};
+use crate::model::{known, memory, release, string};
 use crate::native::boundary::{Buffer, Entered, Name, Object, Unused};
-use crate::native::library::Library;
-use crate::prelude::*;
 
 exports!(
     fn JVM_FindPrimitiveClass(name: Name) -> Result<&'static Class> {
@@ -74,7 +78,7 @@ exports!(
     fn JVM_GetClassFileVersion(class: &'static Class) -> Result<i32> {
         let version =
             |file: &rjvm_classfile::ClassFile| i32::from(file.minor_version) << 16 | i32::from(file.major_version);
-        Ok(class.element().file.map_or(crate::jdk::release::dialect().newest.into(), version))
+        Ok(class.element().file.map_or(release::dialect().newest.into(), version))
     }
 
     fn JVM_GetSystemPackage(name: String) -> Result<Object> {
@@ -110,7 +114,10 @@ unsafe extern "C" fn JVM_LoadLibrary(path: *const c_char, throws: u8) -> usize {
     Library::open(path).map(|library| library.0).unwrap_or_else(|error| {
         if throws != 0 {
             let (_entered, _scope) = (Entered::new(), Scope::new());
-            crate::exception::raise("UnsatisfiedLinkError", Some(&format!("{}: {error}", path.to_string_lossy())));
+            crate::model::exception::raise(
+                "UnsatisfiedLinkError",
+                Some(&format!("{}: {error}", path.to_string_lossy())),
+            );
         }
         0
     })

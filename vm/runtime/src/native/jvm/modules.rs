@@ -1,8 +1,10 @@
 //! What `java.lang.Module` tells the VM.
 
-use crate::class::module::{self, Module, Target};
+use crate::model::class::module::{self, Module, Target};
+use crate::model::exception::Result;
+use crate::model::handle::Handle;
+use crate::model::string;
 use crate::native::boundary::Object;
-use crate::prelude::*;
 
 fn export(from: Handle, package: String, target: Target) -> Result<()> {
     Module::add_export(from, &package.replace('.', "/"), target)

@@ -2,9 +2,13 @@
 
 use rjvm_heap::Collection;
 
-use crate::memory::{collect, log};
+use crate::base::vm::vm;
+use crate::model::exception::Result;
+use crate::model::handle::Handle;
+use crate::model::memory::collect;
+use crate::model::thread::Thread;
+use crate::model::{known, string};
 use crate::native::boundary::{Entered, Object};
-use crate::prelude::*;
 
 fn refers_to(reference: Handle, object: Object) -> Result<bool> {
     let referent = reference.get(&known::REFERENT);
@@ -75,11 +79,4 @@ extern "C" fn JVM_FreeMemory() -> usize {
 #[unsafe(no_mangle)]
 extern "C" fn JVM_MaxMemory() -> usize {
     heap().max
-}
-
-/// Milliseconds since the last full collection.
-#[unsafe(no_mangle)]
-extern "C" fn JVM_MaxObjectInspectionAge() -> u64 {
-    let last = log::TOTALS.lock()[Collection::Full as usize].map(|totals| totals.last[1].0);
-    (vm().uptime() - last.unwrap_or_default()).as_millis() as u64
 }

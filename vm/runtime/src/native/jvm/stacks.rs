@@ -1,13 +1,18 @@
 //! What the class library learns from the stack: traces, callers and access control contexts.
 
+use rjvm_classfile::access;
 use rjvm_heap::ObjectRef;
 
-use crate::execute::backtrace::{self, Location};
-use crate::execute::null_message;
-use crate::jdk::release::{self, JavaRelease};
+use crate::base::jdk::JavaRelease;
+use crate::base::vm::vm;
+use crate::model::backtrace::{self, Location};
+use crate::model::class::{Class, Loader, Method};
+use crate::model::exception::{self, Result};
+use crate::model::handle::Handle;
+use crate::model::thread::{Thread, continuation};
+use crate::model::{known, memory, release, string};
 use crate::native::boundary::{Object, Unused};
-use crate::prelude::*;
-use crate::thread::continuation;
+use crate::native::null_message;
 
 const CLASSES_ONLY: i64 = 0x2;
 const FOR_CALLER_CLASS: i64 = 0x4;
@@ -129,7 +134,7 @@ answers!(0: JVM_CallStackWalk JVM_MoreStackWalk);
 exports!(
     fn JVM_FillInStackTrace(throwable: Handle) -> Result<()> {
         // With no memory for a trace, the throwable does without one.
-        backtrace::fill(throwable).or_else(|_| Ok(_ = crate::exception::take()))
+        backtrace::fill(throwable).or_else(|_| Ok(_ = exception::take()))
     }
 
     /// `source` is the throwable, and since 21 its backtrace.

@@ -6,9 +6,13 @@ use parking_lot::RawMutex;
 use parking_lot::lock_api::RawMutex as _;
 use rjvm_jit::{VaList, variadic};
 
+use crate::base::vm::vm;
+use crate::base::{machine, properties, signals};
+use crate::model::exception::Result;
+use crate::model::handle::Handle;
+use crate::model::{exit, known, memory, string};
 use crate::native::boundary::{Entered, Object, Unused};
-use crate::prelude::*;
-use crate::{boot, machine, signals};
+use crate::native::platform_string;
 
 exports!(
     fn JVM_CurrentTimeMillis() -> Result<i64> {
@@ -29,9 +33,8 @@ exports!(
 
     /// Keys and values in turn. `libjava` knows the platform's encoding by now, and decodes them.
     fn JVM_GetProperties() -> Result<Handle> {
-        let texts: Vec<_> =
-            boot::system_properties().into_iter().flat_map(|(key, value)| [key.into(), value]).collect();
-        memory::array_of(known::STRING.get(), &texts, |text| string::from_platform(text))
+        let texts: Vec<_> = properties::all().into_iter().flat_map(|(key, value)| [key.into(), value]).collect();
+        memory::array_of(known::STRING.get(), &texts, |text| platform_string::decode(text))
     }
 
     fn JVM_GetVmArguments() -> Result<Handle> {
@@ -71,12 +74,7 @@ answers!(0: JVM_BeforeHalt);
 #[unsafe(no_mangle)]
 extern "C" fn JVM_Halt(status: i32) {
     let _entered = Entered::new();
-    vm().halt(status)
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn JVM_GetManagement(version: i32) -> usize {
-    crate::management::function_table(version)
+    exit::halt(status)
 }
 
 #[unsafe(no_mangle)]

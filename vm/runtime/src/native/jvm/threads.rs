@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use crate::execute::backtrace;
-use crate::jdk::release;
+use crate::model::exception::Result;
+use crate::model::handle::{Global, Handle};
+use crate::model::thread::safepoint::stop_the_world;
+use crate::model::thread::{Thread, blocking, lifecycle, monitor};
+use crate::model::{backtrace, known, memory, release};
 use crate::native::boundary::{Object, Unused};
-use crate::prelude::*;
-use crate::thread::safepoint::stop_the_world;
-use crate::thread::{blocking, lifecycle, monitor};
 
 fn sleep(time: i64, nanoseconds_each: u32) -> Result<()> {
     let Ok(time) = u64::try_from(time) else { throw!("IllegalArgumentException", "timeout value is negative") };

@@ -3,12 +3,13 @@
 use std::sync::LazyLock;
 use std::sync::atomic::AtomicI64;
 
-use crate::execute::backtrace::{self, Location};
-use crate::jdk::release;
+use crate::model::backtrace::{self, Location};
+use crate::model::exception::Result;
+use crate::model::handle::Handle;
+use crate::model::thread::safepoint::stop_the_world;
+use crate::model::thread::{Thread, monitor, unblocking};
+use crate::model::{known, release};
 use crate::native::boundary::{Object, Unused};
-use crate::prelude::*;
-use crate::thread::safepoint::stop_the_world;
-use crate::thread::{monitor, snapshot, unblocking};
 
 exports!(
     fn JVM_CurrentCarrierThread() -> Result<Object> {
@@ -49,10 +50,6 @@ exports!(
 
     fn JVM_TakeVirtualThreadListToUnblock() -> Result<Object> {
         Ok(unblocking::take_all())
-    }
-
-    fn JVM_CreateThreadSnapshot(object: Handle) -> Result<Object> {
-        snapshot::of(object)
     }
 );
 

@@ -4,9 +4,9 @@ use rjvm_heap::ObjectRef;
 use rjvm_heap::object::ELEMENTS_OFFSET;
 use rjvm_jit::{Dispatch, ThreadContext};
 
-use crate::handle::FieldType;
-use crate::jdk::known::KnownField;
-use crate::prelude::*;
+use crate::model::class::Class;
+use crate::model::handle::{FieldType, Handle};
+use crate::model::known::KnownField;
 
 pub struct Arguments {
     pub context: &'static ThreadContext,

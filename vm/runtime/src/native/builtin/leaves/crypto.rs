@@ -7,8 +7,8 @@ use ghash::universal_hash::UniversalHash;
 use rjvm_heap::ObjectRef;
 
 use super::arguments::{Arguments, array_in, class_of, field};
-use crate::jdk::known::KnownField;
-use crate::prelude::*;
+use crate::model::handle::Handle;
+use crate::model::known::{self, KnownField};
 
 type Block = [u8; 16];
 

@@ -4,13 +4,16 @@ mod arguments;
 mod crypto;
 mod limbs;
 
+use rjvm_classfile::descriptor::Kind;
 use rjvm_heap::object::reference;
 use rjvm_heap::{ObjectRef, ShapeKind};
 use rjvm_jit::{Leaf, LeafResult, ThreadContext};
 
-use crate::handle::identity_hash;
-use crate::memory::copy;
-use crate::prelude::*;
+use crate::base::machine;
+use crate::model::class::{Class, Loader};
+use crate::model::handle::identity_hash;
+use crate::model::known;
+use crate::model::memory::{self, copy};
 use arguments::{Arguments, class_of, elements_of};
 use limbs::Product;
 
@@ -20,7 +23,7 @@ macro_rules! site {
         static SITE: std::sync::LazyLock<u32> = std::sync::LazyLock::new(|| {
             let mut methods = Loader::boot().loaded($class).expect("a running method's class").methods.iter();
             let method = methods.find(|method| method.name == $name).expect("a running method");
-            memory::sites::at(crate::execute::backtrace::Location { method, bci: 0 })
+            memory::sites::at(crate::model::backtrace::Location { method, bci: 0 })
         });
         *SITE
     }};
@@ -146,8 +149,8 @@ pub fn find(class: &str, name: &str, descriptor: &str) -> Option<Leaf> {
         "java/lang/System" => {
             "identityHashCode" => |a| a.object(0).map_or(0, identity_hash) as u32,
             "arraycopy" => |a| copy::try_array_copy(a.object(0)?, a.int(1), a.object(2)?, a.int(3), a.int(4)).then_some(0u32)?,
-            "currentTimeMillis" => |_| crate::machine::wall_time().as_millis() as u64,
-            "nanoTime" => |_| crate::machine::nano_time() as u64,
+            "currentTimeMillis" => |_| machine::wall_time().as_millis() as u64,
+            "nanoTime" => |_| machine::nano_time() as u64,
         }
         "java/lang/Class" => {
             "isInstance" => |a| a.object(1).map_or(Some(false), |object| Some(class_of(object).is_subtype_of(a.class(0)?)))?,

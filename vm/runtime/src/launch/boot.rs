@@ -1,0 +1,113 @@
+//! Creating the VM, and bringing the class library up to where it can run a program.
+
+use std::time::{Instant, SystemTime};
+
+use rjvm_heap::Heap;
+use rjvm_jit::{Engine, Tiers};
+
+use super::dispatcher;
+use crate::base::jdk::Jdk;
+use crate::base::log::Log;
+use crate::base::options::Options;
+use crate::base::stage::{self, Stage, fail};
+use crate::base::vm::Vm;
+use crate::base::{machine, signals};
+use crate::execute::{SlowPaths, compilation};
+use crate::model::class::{Class, mirror};
+use crate::model::events::{self, UpperFloors};
+use crate::model::exception::{self, Result};
+use crate::model::handle::Global;
+use crate::model::thread::Thread;
+use crate::model::thread::lifecycle::MAIN_GROUP;
+use crate::model::{backtrace, known, memory, release};
+use crate::native;
+use crate::watch::{self, Watchers};
+
+/// Sets up all that needs no Java thread. An error is for the user.
+pub fn create(mut options: Options) -> Result<(), String> {
+    let (started, start_time) = (Instant::now(), SystemTime::now());
+    let jdk = Jdk::open()?;
+    let log = Log::open(std::mem::take(&mut options.logs))?;
+    let config = memory::sizing::heap_config(&options.flags, started);
+    let size = config.max_size >> 10;
+    let heap = Heap::new(config)
+        .unwrap_or_else(|error| fail(&format!("Could not reserve enough space for {size}KB object heap: {error}")));
+    rjvm_heap::memory::CODE_CACHE.set_limit(options.flags.reserved_code_cache_size.get());
+    let (flags, level) = (&options.flags, options.flags.tiered_stop_at_level.get());
+    let engine = Engine::new::<SlowPaths>(Tiers {
+        baseline: (flags.use_compiler.is_on() && level > 0).then(|| flags.compile_threshold.get() as u32),
+        optimized: (level == 4).then(|| flags.optimize_threshold.get() as u32),
+        deoptimizes_a_lot: flags.deoptimize_a_lot.is_on(),
+    });
+    Vm { options, jdk, heap, engine, log, started, start_time }.install();
+    events::connect(UpperFloors {
+        method_body: native::builtin::body,
+        jni_functions: native::jni::function_table(),
+        withdraw_compilations: compilation::withdraw_unloadable,
+        watcher: &Watchers,
+    });
+    watch::describe_configuration();
+    Ok(())
+}
+
+/// Makes the calling thread the main one, and initializes the class library.
+pub fn initialize(stack_limit: usize) -> &'static Thread {
+    let thread = Thread::attach(stack_limit, false);
+    let _scope = crate::model::handle::Scope::new();
+    if run_phases(thread).is_err() {
+        let thrown = exception::pending().map(|thrown| {
+            let trace = crate::model::backtrace::locations(thrown).into_iter().map(backtrace::frame_line);
+            format!(
+                "{}: {}\n{}",
+                thrown.class(),
+                exception::message_of(thrown).unwrap_or_default(),
+                trace.collect::<String>()
+            )
+        });
+        fail(thrown.unwrap_or_default().trim_end());
+    }
+    thread
+}
+
+fn run_phases(thread: &Thread) -> Result<()> {
+    known::OBJECT.load()?;
+    mirror::create_first(known::CLASS.load()?)?;
+    Class::create_primitives()?;
+    [&known::STRING, &known::STACK_OVERFLOW_ERROR].into_iter().try_for_each(|class| class.load().map(drop))?;
+    let unsafe_constants = known::UNSAFE_CONSTANTS.initialized()?;
+    for field in unsafe_constants.fields() {
+        let value: i32 = match field.name {
+            "ADDRESS_SIZE0" => size_of::<usize>() as i32,
+            "PAGE_SIZE" => machine::page_size() as i32,
+            "UNALIGNED_ACCESS" => 1,
+            _ => 0,
+        };
+        // SAFETY: the fields are static ints and booleans.
+        unsafe { field.set(None, value.into()) };
+    }
+    [&known::STRING, &known::SYSTEM, &known::CLASS, &known::THREAD_GROUP_CLASS]
+        .into_iter()
+        .try_for_each(|class| class.initialized().map(drop))?;
+
+    let system_group = known::NEW_SYSTEM_GROUP.construct(args![])?;
+    let main_group = release::new_main_group(system_group)?;
+    MAIN_GROUP.get_or_init(|| Global::strong(main_group));
+    thread.create_object(Some("main"), None)?;
+    stage::reach(Stage::CanThrow);
+    memory::out_of_memory::prepare()?;
+    let early = [&known::STACK_OVERFLOW_ERROR, &known::MODULE, &known::REFLECT_METHOD, &known::FINALIZER];
+    early.into_iter().try_for_each(|class| class.initialized().map(drop))?;
+
+    let pipe = signals::install().unwrap_or_else(|error| fail(&format!("Cannot set up signal handling: {error}")));
+    known::INIT_PHASE_1.call(args![])?;
+    release::prepare_reflection()?;
+    if known::INIT_PHASE_2.call(args![false, false])?.bits() != 0 {
+        // The class library has said why.
+        std::process::exit(1);
+    }
+    stage::reach(Stage::HasModules);
+    known::INIT_PHASE_3.call(args![])?;
+    memory::concurrent::start()?;
+    crate::watch::tools::counters::publish();
+    dispatcher::start(pipe)
+}

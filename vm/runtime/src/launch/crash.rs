@@ -1,0 +1,45 @@
+//! What is printed when the VM itself fails: the cause, the Java stack and the native stack.
+
+use std::backtrace::Backtrace;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+
+use crate::base::signals::swap_handler;
+use crate::model::backtrace;
+use crate::model::thread::Thread;
+
+const FAULTS: [(i32, &str); 4] =
+    [(libc::SIGSEGV, "SIGSEGV"), (libc::SIGBUS, "SIGBUS"), (libc::SIGILL, "SIGILL"), (libc::SIGFPE, "SIGFPE")];
+
+pub fn install() {
+    std::panic::set_hook(Box::new(|panic| report(&panic.to_string(), None)));
+    let [handler] = addresses![on_fault];
+    // With `SA_NODEFER`, a fault while reporting still ends in `abort`.
+    FAULTS
+        .iter()
+        .for_each(|&(signal, _)| _ = swap_handler(signal, Some((handler, libc::SA_SIGINFO | libc::SA_NODEFER))));
+}
+
+extern "C" fn on_fault(signal: i32, info: &libc::siginfo_t, context: &libc::ucontext_t) {
+    let name = FAULTS.iter().find(|fault| fault.0 == signal).map_or("signal", |fault| fault.1);
+    let [pc, fp] = [libc::REG_RIP, libc::REG_RBP].map(|register| context.uc_mcontext.gregs[register as usize] as usize);
+    // SAFETY: these signals carry an address.
+    report(&format!("{name} at pc={pc:#x}, accessing {:p}", unsafe { info.si_addr() }), Some((pc, fp)));
+}
+
+fn report(cause: &str, registers: Option<(usize, usize)>) {
+    static REPORTING: AtomicBool = AtomicBool::new(false);
+    if !REPORTING.swap(true, SeqCst) {
+        eprintln!("#\n# A fatal error has been detected by rjava:\n#\n#  {}\n#", cause.replace('\n', "\n#  "));
+        // The native stack can always be walked, so it comes first.
+        let native = Backtrace::force_capture();
+        eprintln!("\nNative frames:\n{native}");
+        if let Some(thread) = Thread::try_current() {
+            if let Some((pc, fp)) = registers.filter(|&(pc, _)| rjvm_heap::memory::CODE_CACHE.contains(pc)) {
+                thread.context.unwind_to(rjvm_jit::frame::Anchor::at(fp, pc));
+            }
+            eprintln!("Java frames of \"{}\":\n{}", thread.name(), backtrace::stack_of(thread));
+        }
+    }
+    std::process::abort();
+}

@@ -1,0 +1,103 @@
+//! Loading constraints (JVMS 5.3.4): loaders that pass objects of a named class to each other must
+//! agree on which class that is.
+
+use std::sync::LazyLock;
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use rjvm_classfile::descriptor;
+
+use super::access_control::{kind_of, locate};
+use crate::model::class::{Class, Loader};
+use crate::model::exception::Result;
+
+/// For each class name, the sets of loaders that must agree.
+type Constraints = HashMap<String, Vec<Vec<&'static Loader>>>;
+
+static CONSTRAINTS: LazyLock<Mutex<Constraints>> = LazyLock::new(Mutex::default);
+
+/// Makes two loaders agree on every class in a descriptor. Returns the name of one on which they
+/// already differ.
+pub fn impose<'a>(field_or_method: &'a str, first: &'static Loader, second: &'static Loader) -> Option<&'a str> {
+    if first == second || first.defines_accessors() {
+        return None;
+    }
+    let is_method = field_or_method.starts_with('(');
+    let last = if is_method { descriptor::result(field_or_method) } else { field_or_method };
+    let types = descriptor::parameters(if is_method { field_or_method } else { "" }).chain([last]);
+    let names = types.filter_map(|descriptor| descriptor.trim_start_matches('[').strip_prefix('L')?.strip_suffix(';'));
+    // Only the JDK's loaders can define these, so all agree on them.
+    names.filter(|name| !name.starts_with("java/")).find(|name| !unite(name, first, second))
+}
+
+fn unite(name: &str, first: &'static Loader, second: &'static Loader) -> bool {
+    let mut constraints = CONSTRAINTS.lock();
+    let sets = constraints.entry(name.to_owned()).or_default();
+    let is_affected = |set: &Vec<&Loader>| set.contains(&first) || set.contains(&second);
+    let mut united: Vec<_> = sets.iter().filter(|set| is_affected(set)).flatten().copied().collect();
+    united.retain(|&loader| loader != first && loader != second);
+    united.extend([first, second]);
+    let mut loaded = united.iter().filter_map(|loader| loader.loaded(name));
+    let agrees = loaded.next().is_none_or(|class| loaded.all(|other| other == class));
+    if agrees {
+        sets.retain(|set| !is_affected(set));
+        sets.push(united);
+    }
+    agrees
+}
+
+/// Checks that `loader` may take `class` as its class of that name.
+pub fn check_loaded(loader: &'static Loader, class: &Class) -> Result<()> {
+    let rival = CONSTRAINTS.lock().get(class.name).and_then(|sets| {
+        let others = sets.iter().find(|set| set.contains(&loader))?.iter().filter(|&&other| other != loader);
+        others.filter_map(|other| other.loaded(class.name)).find(|&other| other != class)
+    });
+    match rival.filter(|_| loader.loaded(class.name).is_none()) {
+        Some(rival) => throw!(
+            "LinkageError",
+            "loader constraint violation: loader {loader} wants to load {} {class}. A different {} with the same name was previously loaded by {}. ({})",
+            kind_of(class),
+            kind_of(rival),
+            rival.loader,
+            locate(rival)
+        ),
+        None => Ok(()),
+    }
+}
+
+/// Imposes the constraints of a class's overriding methods (JVMS 5.4.2).
+pub fn check_overrides(class: &'static Class) -> Result<()> {
+    let inherited = class.superclass.into_iter().flat_map(Class::virtual_methods);
+    let overridden = inherited.zip(class.virtual_methods());
+    let foreign =
+        class.all_interfaces.iter().filter(|interface| interface.loader != class.loader && !class.is_interface());
+    let declared = foreign.flat_map(|interface| interface.methods).filter(|method| !method.is_statically_bound());
+    let implemented = declared.filter_map(|method| {
+        Some((method, super::selection::find_in_classes(class, method.name, method.code.descriptor)?))
+    });
+    for (old, new) in overridden.chain(implemented) {
+        let (theirs, ours) = (old.class(), new.class());
+        if let Some(name) = impose(new.code.descriptor, ours.loader, theirs.loader) {
+            throw!(
+                "LinkageError",
+                "loader constraint violation for class {class}: when selecting overriding method '{new}' the class loader {} of the selected \
+                 method's type {ours} and the class loader {} for its super type {theirs} have different Class objects for the type {} \
+                 used in the signature ({}; {})",
+                ours.loader,
+                theirs.loader,
+                name.replace('/', "."),
+                locate(ours),
+                locate(theirs)
+            );
+        }
+    }
+    Ok(())
+}
+
+pub fn forget_unloaded() {
+    CONSTRAINTS.lock().retain(|_, sets| {
+        sets.iter_mut().for_each(|set| set.retain(|loader| !loader.is_dead()));
+        sets.retain(|set| set.len() > 1);
+        !sets.is_empty()
+    });
+}

@@ -1,0 +1,328 @@
+//! Deriving a class from a class file (JVMS 5.3.5).
+
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rjvm_classfile::descriptor::Kind;
+use rjvm_classfile::{ClassFile, Member, ParseError, access};
+use rjvm_heap::metadata::Metadata;
+use rjvm_heap::object::reference;
+use rjvm_heap::{Shape, ShapeKind, Strength};
+use rjvm_jit::{Body, Dispatch, Link, MethodCode, MethodSource, Supertype};
+
+use super::{access_control, field, mirror, package_of, unloading};
+use crate::base::vm::vm;
+use crate::model::class::{Class, Loader, Method};
+use crate::model::exception::Result;
+use crate::model::handle::Handle;
+use crate::model::thread::Thread;
+use crate::model::{events, known, memory, release};
+
+/// How many classes have been defined from class files, unloaded ones included.
+pub static CLASSES_LOADED: AtomicU64 = AtomicU64::new(0);
+
+/// Makes hidden classes' names unique. It looks like the address that HotSpot puts there.
+static HIDDEN_NUMBER: AtomicU64 = AtomicU64::new(0x8_0000_0000);
+
+pub struct Definition<'a> {
+    pub loader: &'static Loader,
+    /// The name that the class must have; a hidden class takes it instead.
+    pub name: Option<&'a str>,
+    pub protection_domain: Option<Handle>,
+    /// Where the bytes came from, for the log.
+    pub source: &'a str,
+    pub hidden: Option<Hidden>,
+}
+
+pub struct Hidden {
+    pub nest_host: Option<&'static Class>,
+    /// Whether it lives as long as its loader.
+    pub is_strong: bool,
+    pub class_data: Option<Handle>,
+}
+
+impl Definition<'_> {
+    pub fn define(&self, bytes: Vec<u8>) -> Result<&'static Class> {
+        if !self.loader.is_boot() {
+            memory::metaspace::make_room(bytes.len())?;
+        }
+        if self.is_strong() {
+            return self.define_in(self.loader.metadata, bytes);
+        }
+        let metadata = Metadata::create();
+        let outcome = self.define_in(metadata, bytes);
+        unloading::watch(metadata, outcome.ok());
+        outcome
+    }
+
+    /// Whether the class lives as long as its loader.
+    fn is_strong(&self) -> bool {
+        self.hidden.as_ref().is_none_or(|hidden| hidden.is_strong) || !vm().options.flags.class_unloading.is_on()
+    }
+
+    fn define_in(&self, metadata: &'static Metadata, bytes: Vec<u8>) -> Result<&'static Class> {
+        let _lock = self.loader.lock_unless_parallel()?;
+        let file = metadata.keep(self.parse(metadata.adopt(bytes))?);
+        let class = self.derive(file, metadata)?;
+        mirror::create(class, self.protection_domain)?;
+        let is_strong = self.is_strong();
+        let winner = match &self.hidden {
+            None => self.loader.record(class),
+            Some(hidden) => {
+                class.nest_host.get_or_init(|| hidden.nest_host.unwrap_or(class));
+                hidden.nest_host.into_iter().for_each(|host| class.keep_alive(host));
+                class.mirror().set(&known::CLASS_DATA, hidden.class_data);
+                Ok(class)
+            }
+        };
+        let is_new = winner.is_ok_and(|winner| winner == class);
+        let kept = match self.loader.object().filter(|_| is_new && is_strong) {
+            Some(loader) => known::ADD_CLASS.call(args![loader, class]).map(drop),
+            None => Ok(()),
+        };
+        // Unpinned, the class lives by the handle to its mirror in the caller's scope.
+        class.dispatch.shape.pinned.store(
+            is_new && is_strong && (self.loader.is_permanent() || !vm().options.flags.class_unloading.is_on()),
+            Relaxed,
+        );
+        let winner = kept.and(winner)?;
+        if !is_new && !self.loader.is_boot() {
+            let (loader, kind) = (self.loader, access_control::kind_of(class));
+            throw!(
+                "LinkageError",
+                "loader {loader} attempted duplicate {kind} definition for {class}. ({})",
+                access_control::locate(class)
+            );
+        }
+        if is_new {
+            CLASSES_LOADED.fetch_add(1, Relaxed);
+            vm().log.info("class,load", format_args!("{class} source: {}", self.source));
+        }
+        Ok(winner)
+    }
+
+    fn parse(&self, bytes: &'static [u8]) -> Result<ClassFile<'static>> {
+        let is_trusted = !self.loader.needs_verification();
+        let file = match rjvm_classfile::parse_dialect(
+            bytes,
+            self.name.unwrap_or("<Unknown>"),
+            is_trusted,
+            release::dialect(),
+        ) {
+            Ok(file) => file,
+            Err(ParseError::ClassFormat(message)) => throw!("ClassFormatError", "{message}"),
+            Err(ParseError::UnsupportedClassVersion(message)) => throw!("UnsupportedClassVersionError", "{message}"),
+            Err(ParseError::NoClassDefFound(message)) => throw!("NoClassDefFoundError", "{message}"),
+        };
+        let name = file.name();
+        if let Some(expected) = self.name.filter(|&expected| expected != name && self.hidden.is_none()) {
+            throw!("NoClassDefFoundError", "{expected} (wrong name: {name})");
+        }
+        if name.starts_with("java/") && !self.loader.is_privileged() && self.hidden.is_none() {
+            throw!("SecurityException", "Prohibited package name: {}", package_of(name).replace('/', "."));
+        }
+        Ok(file)
+    }
+
+    /// Loads the superclass, if there is one, and the interfaces.
+    fn load_supertypes(&self, file: &'static ClassFile) -> Result<(Option<&'static Class>, Box<[&'static Class]>)> {
+        let defining = &Thread::current().defining;
+        if self.hidden.is_none() && defining.borrow().contains(&(file.name(), self.loader)) {
+            throw!("ClassCircularityError", "{}", file.name());
+        }
+        defining.borrow_mut().push((file.name(), self.loader));
+        let load = |index: u16| self.loader.load(file.constants.class_name(index).unwrap_or_default());
+        let interfaces: Result<Box<[_]>> = file.interfaces.iter().copied().map(load).collect();
+        let loaded = interfaces.and_then(|interfaces| {
+            Ok(((file.super_class != 0).then(|| load(file.super_class)).transpose()?, interfaces))
+        });
+        defining.borrow_mut().pop();
+        loaded
+    }
+
+    fn derive(&self, file: &'static ClassFile<'static>, metadata: &'static Metadata) -> Result<&'static Class> {
+        let (superclass, interfaces) = self.load_supertypes(file)?;
+        let is_boot = self.loader.is_boot();
+        let is_interface = file.access & access::INTERFACE != 0;
+        let given_name = self.name.unwrap_or(file.name());
+        let text = |index| file.constants.utf8(index).unwrap_or_default();
+
+        let (fields, layout) = field::lay_out(file, superclass.map(|superclass| &superclass.layout), is_boot);
+        let vtable = Vtable::new(file, superclass, self.loader, given_name)?;
+        let kind = shape_kind(superclass, is_boot.then_some(given_name));
+        let mut references = layout.references.clone();
+        if matches!(kind, ShapeKind::Reference(_)) {
+            assert_eq!(references[0].start as usize, reference::REFERENT);
+            references[0].start += 4;
+        }
+        let finalize =
+            file.methods.iter().find(|method| (text(method.name), text(method.descriptor)) == ("finalize", "()V"));
+        let dispatch = Dispatch::new(
+            Shape::new(kind, layout.end, metadata.keep_all(references.into_iter())).kept_in(metadata),
+            if is_interface { Supertype::Interface } else { Supertype::Class },
+            superclass.map(|superclass| superclass.dispatch),
+            &interfaces.iter().map(|interface| interface.dispatch).collect::<Vec<_>>(),
+            vtable.length,
+            |dispatch| {
+                dispatch.is_final = file.access & access::FINAL != 0;
+                dispatch.has_finalizer = match finalize.filter(|method| method.access & access::STATIC == 0) {
+                    Some(method) => method.code.as_ref().is_none_or(|code| code.bytes.len() > 1),
+                    None => superclass.is_some_and(|superclass| superclass.dispatch.has_finalizer),
+                };
+                dispatch.is_always_sampled = memory::sites::is_always_sampled(given_name, superclass);
+                dispatch.needs_finalizer = dispatch.has_finalizer || dispatch.is_always_sampled;
+            },
+        );
+
+        let links = Link::table(file.constants.count(), metadata);
+        let methods = file.methods.iter().zip(&vtable.slots).map(|(member, slots): (&'static Member, _)| {
+            let (name, descriptor) = (text(member.name), text(member.descriptor));
+            let source = member.code.as_ref().map(|code| MethodSource { code, constants: &file.constants, links });
+            let access = if name == "<clinit>" { access::STATIC } else { member.access & 0x1dff };
+            let body = if is_boot {
+                (events::upper_floors().method_body)(given_name, name, descriptor)
+            } else {
+                Body::Ordinary
+            };
+            Method::new(
+                MethodCode::new(dispatch, access, descriptor, source, slots.first().copied()),
+                name,
+                Some(member),
+                body,
+            )
+        });
+        let methods = metadata.keep_all(methods);
+        superclass.into_iter().for_each(|superclass| inherit_vtable(dispatch, superclass));
+        for (method, slots) in methods.iter().zip(&vtable.slots) {
+            slots.iter().for_each(|&slot| dispatch.set_virtual_method(slot, &method.code));
+        }
+
+        let mut all_interfaces = superclass.map_or(Vec::new(), |superclass| superclass.all_interfaces.to_vec());
+        for &interface in interfaces.iter().flat_map(|direct| direct.all_interfaces.iter().chain([direct])) {
+            if !all_interfaces.contains(&interface) {
+                all_interfaces.push(interface);
+            }
+        }
+        let class = Class {
+            name: match self.hidden {
+                Some(_) => {
+                    metadata.keep_text(&format!("{given_name}+{:#018x}", HIDDEN_NUMBER.fetch_add(0x400, Relaxed)))
+                }
+                None => file.name(),
+            },
+            access: file.access & 0x7631,
+            is_hidden: self.hidden.is_some(),
+            module: self.loader.module_of(package_of(given_name)),
+            superclass,
+            interfaces,
+            all_interfaces: all_interfaces.into(),
+            all_fields: metadata.keep_all(fields.into_iter().map(|field| field.finish(dispatch))),
+            methods,
+            file: Some(file),
+            links,
+            layout,
+            ..Class::bare(dispatch, "", Kind::Reference, self.loader)
+        };
+        let class = class.publish();
+        access_control::check_supertypes(class)?;
+        Ok(class)
+    }
+}
+
+impl Class {
+    /// A class with no members and no supertypes.
+    pub(super) fn bare(dispatch: &'static Dispatch, name: &'static str, kind: Kind, loader: &'static Loader) -> Class {
+        Class {
+            dispatch,
+            name,
+            kind,
+            access: access::PUBLIC | access::FINAL | access::ABSTRACT,
+            is_hidden: false,
+            loader,
+            module: Some(super::module::java_base()),
+            superclass: None,
+            interfaces: Box::default(),
+            all_interfaces: Box::default(),
+            component: None,
+            all_fields: &[],
+            methods: &[],
+            file: None,
+            links: &[],
+            resolutions: Default::default(),
+            layout: field::Layout::starting_at(0, 0),
+            initialization: Default::default(),
+            array: OnceLock::new(),
+            nest_host: OnceLock::new(),
+        }
+    }
+}
+
+fn shape_kind(superclass: Option<&Class>, boot_name: Option<&str>) -> ShapeKind {
+    match boot_name {
+        Some("java/lang/Class") => ShapeKind::Mirror,
+        Some("java/lang/ref/SoftReference") => ShapeKind::Reference(Strength::Soft),
+        Some("java/lang/ref/WeakReference") => ShapeKind::Reference(Strength::Weak),
+        Some("java/lang/ref/FinalReference") => ShapeKind::Reference(Strength::Final),
+        Some("java/lang/ref/PhantomReference") => ShapeKind::Reference(Strength::Phantom),
+        _ => superclass.map_or(ShapeKind::Instance, |superclass| superclass.dispatch.shape.kind),
+    }
+}
+
+pub(super) fn inherit_vtable(dispatch: &Dispatch, superclass: &Class) {
+    for (slot, method) in superclass.virtual_methods().enumerate() {
+        dispatch.set_virtual_method(slot, &method.code);
+    }
+}
+
+/// The plan of a virtual method table. Default methods aren't in it: they are selected as
+/// interface calls are.
+struct Vtable {
+    length: usize,
+    /// For each declared method, the entries that it takes. Package-private methods of other
+    /// packages can make that more than one.
+    slots: Vec<smallvec::SmallVec<[usize; 2]>>,
+}
+
+impl Vtable {
+    fn new(
+        file: &'static ClassFile,
+        superclass: Option<&'static Class>,
+        loader: &Loader,
+        name: &str,
+    ) -> Result<Vtable> {
+        let inherited: Vec<_> = superclass.into_iter().flat_map(Class::virtual_methods).collect();
+        let mut vtable = Vtable { length: inherited.len(), slots: vec![Default::default(); file.methods.len()] };
+        let text = |index| file.constants.utf8(index).unwrap_or_default();
+        for (member, slots) in file.methods.iter().zip(&mut vtable.slots) {
+            let (method, descriptor) = (text(member.name), text(member.descriptor));
+            if member.access & (access::STATIC | access::PRIVATE) != 0 || method.starts_with('<') {
+                continue;
+            }
+            for (slot, old) in
+                inherited.iter().enumerate().filter(|(_, old)| old.name == method && old.code.descriptor == descriptor)
+            {
+                let shares_package = || old.class().loader == loader && old.class().package() == package_of(name);
+                if !old.has(access::PUBLIC | access::PROTECTED) && !shares_package() {
+                    continue;
+                }
+                if old.has(access::FINAL) {
+                    let name = name.replace('/', ".");
+                    throw!(
+                        "IncompatibleClassChangeError",
+                        "class {name} overrides final method {}.{method}{descriptor}",
+                        old.class()
+                    );
+                }
+                slots.push(slot);
+            }
+            if file.access & access::INTERFACE != 0 {
+                slots.clear();
+            } else if slots.is_empty() {
+                slots.push(vtable.length);
+                vtable.length += 1;
+            }
+        }
+        Ok(vtable)
+    }
+}

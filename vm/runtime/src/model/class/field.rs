@@ -1,0 +1,143 @@
+//! Fields, and where they lie in an instance or a mirror.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use rjvm_classfile::descriptor::Kind;
+use rjvm_classfile::{ClassFile, Member, access};
+use rjvm_heap::object::FIELDS_OFFSET;
+use rjvm_jit::Dispatch;
+
+use crate::model::class::Class;
+use crate::model::handle::Handle;
+use crate::model::value::Value;
+use crate::model::{known, release};
+
+pub struct Field {
+    pub holder: &'static Dispatch,
+    pub name: &'static str,
+    pub descriptor: &'static str,
+    pub kind: Kind,
+    pub access: u16,
+    /// In an instance, or for a static field in the mirror.
+    pub offset: usize,
+    /// `None` for a field that the VM adds.
+    pub member: Option<&'static Member<'static>>,
+}
+
+/// The free space of a class's instances, which subclasses go on filling.
+#[derive(Clone)]
+pub struct Layout {
+    pub end: usize,
+    holes: Vec<Range<usize>>,
+    /// The runs of reference fields, inherited ones too.
+    pub references: Vec<Range<u32>>,
+    /// Where the static fields end in the mirror, and how many of them are references.
+    pub mirror_size: usize,
+    pub static_references: usize,
+}
+
+impl Layout {
+    pub fn starting_at(end: usize, mirror_size: usize) -> Layout {
+        Layout { end, holes: Vec::new(), references: Vec::new(), mirror_size, static_references: 0 }
+    }
+
+    /// Takes the first hole that fits, or else the end.
+    fn place(&mut self, kind: Kind) -> usize {
+        let size = kind.size();
+        let hole = self.holes.iter().position(|hole| hole.start.next_multiple_of(size) + size <= hole.end);
+        let space = hole.map_or(self.end..self.end.next_multiple_of(size) + size, |index| self.holes.remove(index));
+        let offset = space.start.next_multiple_of(size);
+        self.holes.extend([space.start..offset, offset + size..space.end].into_iter().filter(|hole| !hole.is_empty()));
+        self.end = self.end.max(space.end);
+        if kind == Kind::Reference {
+            match self.references.last_mut() {
+                Some(run) if run.end as usize == offset => run.end += 4,
+                _ => self.references.push(offset as u32..offset as u32 + 4),
+            }
+        }
+        offset
+    }
+}
+
+/// A field before its class has a [`Dispatch`].
+pub struct Planned {
+    name: &'static str,
+    descriptor: &'static str,
+    member: Option<&'static Member<'static>>,
+    offset: usize,
+}
+
+/// Lays fields out as HotSpot does, so that objects have the same sizes: the largest primitives
+/// first, then references, each in the first gap that fits.
+pub fn lay_out(file: &'static ClassFile, inherited: Option<&Layout>, is_boot: bool) -> (Vec<Planned>, Layout) {
+    let text = |index| file.constants.utf8(index).unwrap_or_default();
+    let declared = file.fields.iter().map(|member| (text(member.name), text(member.descriptor), Some(member)));
+    let hidden = if is_boot { release::hidden_fields(file.name()) } else { &[] };
+    let all = declared.chain(hidden.iter().map(|&(name, descriptor)| (name, descriptor, None)));
+    let mut fields: Vec<_> =
+        all.map(|(name, descriptor, member)| Planned { name, descriptor, member, offset: 0 }).collect();
+    let is_static = |field: &Planned| field.member.is_some_and(|member| member.access & access::STATIC != 0);
+    let (mut statics, mut instance): (Vec<_>, Vec<_>) = fields.iter_mut().partition(|field| is_static(field));
+
+    let mut layout = inherited.cloned().unwrap_or_else(|| Layout::starting_at(FIELDS_OFFSET, 0));
+    instance.sort_by_key(|field| {
+        let kind = Kind::of(field.descriptor);
+        (field.member.is_some(), kind == Kind::Reference, Reverse(kind.size()))
+    });
+    instance.into_iter().for_each(|field| field.offset = layout.place(Kind::of(field.descriptor)));
+
+    // The few classes that are loaded before `Class` have no static fields.
+    let is_class = is_boot && file.name() == known::CLASS.0;
+    let start = if is_class { rjvm_heap::object::align(layout.end) } else { super::mirror::base_size() };
+    let mut mirror = Layout::starting_at(start, 0);
+    statics.sort_by_key(|field| {
+        let kind = Kind::of(field.descriptor);
+        (kind != Kind::Reference, Reverse(kind.size()))
+    });
+    layout.static_references = statics.iter().filter(|field| Kind::of(field.descriptor) == Kind::Reference).count();
+    statics.into_iter().for_each(|field| field.offset = mirror.place(Kind::of(field.descriptor)));
+    layout.mirror_size = mirror.end;
+    (fields, layout)
+}
+
+impl Planned {
+    pub fn finish(self, holder: &'static Dispatch) -> Field {
+        let Planned { name, descriptor, member, offset } = self;
+        let access = member.map_or(access::PRIVATE, |member| member.access & 0x50df);
+        Field { holder, name, descriptor, kind: Kind::of(descriptor), access, offset, member }
+    }
+}
+
+impl Field {
+    pub fn class(&self) -> &'static Class {
+        Class::of(self.holder)
+    }
+
+    pub fn is_static(&self) -> bool {
+        self.access & access::STATIC != 0
+    }
+
+    /// Whether not even reflection may change it.
+    pub fn is_trusted_final(&self) -> bool {
+        self.access & access::FINAL != 0 && (self.is_static() || self.class().is_hidden || self.class().is_record())
+    }
+
+    fn base(&self, object: Option<Handle>) -> Handle {
+        object.filter(|_| !self.is_static()).unwrap_or_else(|| self.class().mirror())
+    }
+
+    /// # Safety
+    /// Unless the field is static, `object` is an instance of its class.
+    pub unsafe fn get(&self, object: Option<Handle>) -> Value {
+        // SAFETY: the caller's promise.
+        unsafe { self.base(object).read(self.offset, self.kind) }
+    }
+
+    /// # Safety
+    /// As for [`Field::get`], and the value suits the field.
+    pub unsafe fn set(&self, object: Option<Handle>, value: Value) {
+        // SAFETY: the caller's promise.
+        unsafe { self.base(object).write(self.offset, self.kind, value) }
+    }
+}

@@ -1,0 +1,142 @@
+//! Linking (JVMS 5.4) and initializing (5.5) a class.
+
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use parking_lot::{Condvar, Mutex};
+use rjvm_classfile::access;
+use rjvm_heap::ClassRoot;
+
+use super::{constraints, verification};
+use crate::model::class::{Class, resolution};
+use crate::model::exception::{self, Result, Thrown};
+use crate::model::handle::{Handle, Scope};
+use crate::model::thread::{Thread, blocking};
+use crate::model::{known, string};
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum State {
+    #[default]
+    Waiting,
+    /// By the thread at this address.
+    Running(usize),
+    Done,
+    Failed,
+}
+
+#[derive(Default)]
+pub struct Initialization {
+    is_linked: AtomicBool,
+    is_done: AtomicBool,
+    state: Mutex<State>,
+    finished: Condvar,
+    /// The cause of each later `NoClassDefFoundError`.
+    error: OnceLock<&'static ClassRoot>,
+}
+
+impl Class {
+    pub fn link(&'static self) -> Result<()> {
+        if self.initialization.is_linked.load(Acquire) {
+            return Ok(());
+        }
+        let _scope = Scope::new();
+        self.superclass.iter().chain(&self.interfaces).try_for_each(|supertype| supertype.link())?;
+        if self.file.is_some() && self.loader.needs_verification() {
+            verification::verify(self)?;
+        }
+        if !self.loader.is_boot() {
+            constraints::check_overrides(self)?;
+        }
+        self.initialization.is_linked.store(true, Release);
+        Ok(())
+    }
+
+    #[inline]
+    pub fn is_initialized(&self) -> bool {
+        self.initialization.is_done.load(Acquire) || self.file.is_none()
+    }
+
+    /// Returns at once to the thread that is already initializing the class.
+    #[inline]
+    pub fn initialize(&'static self) -> Result<()> {
+        if self.is_initialized() { Ok(()) } else { self.initialize_slowly() }
+    }
+
+    fn initialize_slowly(&'static self) -> Result<()> {
+        let (this, mine) = (&self.initialization, State::Running(Thread::current().address()));
+        if *this.state.lock() == mine {
+            return Ok(());
+        }
+        self.link()?;
+        let _scope = Scope::new();
+        let found = blocking(|| {
+            let mut state = this.state.lock();
+            this.finished.wait_while(&mut state, |state| matches!(state, State::Running(_)) && *state != mine);
+            let found = *state;
+            if found == State::Waiting {
+                *state = mine;
+            }
+            found
+        });
+        match found {
+            State::Waiting => {}
+            State::Running(_) | State::Done => return Ok(()),
+            State::Failed => {
+                let thrown =
+                    exception::raise("NoClassDefFoundError", Some(&format!("Could not initialize class {self}")));
+                return Err(exception::with_cause(
+                    thrown,
+                    this.error.get().and_then(|root| Handle::from_slot(root.slot())),
+                ));
+            }
+        }
+        let outcome = self.run_initializers().map_err(|_| self.explain_failure());
+        *this.state.lock() = if outcome.is_ok() { State::Done } else { State::Failed };
+        this.is_done.store(outcome.is_ok(), Release);
+        this.finished.notify_all();
+        outcome
+    }
+
+    fn run_initializers(&'static self) -> Result<()> {
+        for field in self.fields().iter().filter(|field| field.is_static()) {
+            if let Some(index) =
+                field.member.and_then(|member| member.attributes.index(self.constants(), "ConstantValue"))
+            {
+                let value = resolution::literal(self, index)?;
+                // SAFETY: the format checks have matched the constant's type with the field's.
+                unsafe { field.set(None, value) };
+            }
+        }
+        if !self.is_interface() {
+            self.superclass.into_iter().try_for_each(Class::initialize)?;
+            let has_default = |interface: &Class| {
+                interface.methods.iter().any(|method| !method.has(access::ABSTRACT | access::STATIC))
+            };
+            self.all_interfaces
+                .iter()
+                .filter(|interface| !interface.is_initialized() && has_default(interface))
+                .try_for_each(|interface| interface.initialize())?;
+        }
+        self.method("<clinit>", "()V").into_iter().try_for_each(|initializer| initializer.call(args![]).map(drop))
+    }
+
+    /// Saves a summary of the pending exception, and wraps it unless it is an `Error`.
+    fn explain_failure(&'static self) -> Thrown {
+        let Some(cause) = exception::take() else { return Thrown };
+        let message = exception::message_of(cause).map_or(String::new(), |message| format!(": {message}"));
+        let text = format!("Exception {}{message} [in thread \"{}\"]", cause.class(), Thread::current().name());
+        let summarize =
+            || known::INITIALIZER_ERROR.load()?.construct("(Ljava/lang/String;)V", args![string::new(&text)?]);
+        // Running out of memory or stack is no time to run more Java code.
+        if !cause.class().extends("java/lang/VirtualMachineError")
+            && let Ok(summary) = summarize()
+        {
+            summary.set(&known::THROWABLE_BACKTRACE, cause.get(&known::THROWABLE_BACKTRACE));
+            summary.set(&known::THROWABLE_DEPTH, cause.get(&known::THROWABLE_DEPTH));
+            self.initialization.error.get_or_init(|| self.add_root(Some(summary)));
+        }
+        exception::rethrow(cause);
+        if cause.class().extends("java/lang/Error") { Thrown } else { exception::wrap("ExceptionInInitializerError") }
+    }
+}

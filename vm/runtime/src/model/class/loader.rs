@@ -1,0 +1,258 @@
+//! Class loaders: finding a class by name (JVMS 5.3).
+
+use std::fmt;
+use std::sync::LazyLock;
+
+use foldhash::HashMap;
+use parking_lot::{Mutex, RwLock};
+use rjvm_classfile::descriptor::Kind;
+use rjvm_heap::metadata::{Metadata, PERMANENT};
+
+use super::define::Definition;
+use super::module::{self, Module, Package};
+use super::search_path::SearchPath;
+use super::{constraints, package_of};
+use crate::base::vm::vm;
+use crate::model::class::Class;
+use crate::model::exception::{self, Result};
+use crate::model::handle::{Global, Handle};
+use crate::model::thread::monitor::Locked;
+use crate::model::{known, string};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd)]
+enum Role {
+    Boot,
+    Platform,
+    Application,
+    /// Defines reflection's generated accessors.
+    Accessor,
+    Custom,
+}
+
+pub struct Loader {
+    role: Role,
+    object: Option<Global>,
+    pub metadata: &'static Metadata,
+    /// As error messages name it.
+    description: String,
+    /// The classes that it has defined or been asked for.
+    classes: RwLock<HashMap<&'static str, &'static Class>>,
+    pub(super) modules: Mutex<Vec<&'static Module>>,
+    /// The packages of its named modules.
+    pub(super) packages: RwLock<HashMap<String, Package>>,
+}
+
+static BOOT: LazyLock<Loader> = LazyLock::new(|| Loader::new(Role::Boot, None, "'bootstrap'".into()));
+static OTHERS: Mutex<Vec<&'static Loader>> = Mutex::new(Vec::new());
+
+impl PartialEq for Loader {
+    fn eq(&self, other: &Loader) -> bool {
+        std::ptr::eq(self, other)
+    }
+}
+
+impl fmt::Display for Loader {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.description)
+    }
+}
+
+impl Loader {
+    fn new(role: Role, object: Option<Global>, description: String) -> Loader {
+        let metadata = if role <= Role::Application { &PERMANENT } else { Metadata::create() };
+        Loader {
+            role,
+            object,
+            metadata,
+            description,
+            classes: RwLock::default(),
+            modules: Mutex::default(),
+            packages: RwLock::default(),
+        }
+    }
+
+    pub fn boot() -> &'static Loader {
+        &BOOT
+    }
+
+    /// The VM's record of a `ClassLoader`.
+    pub fn of(object: Option<Handle>) -> &'static Loader {
+        let Some(object) = object else { return Loader::boot() };
+        // SAFETY: the hidden field holds zero or a leaked record.
+        let existing = || unsafe { (object.get(&known::LOADER_RECORD) as *const Loader).as_ref() };
+        existing().unwrap_or_else(|| {
+            let mut others = OTHERS.lock();
+            existing().unwrap_or_else(|| {
+                let role = match object.class().name {
+                    _ if !object.class().loader.is_boot() => Role::Custom,
+                    known::PLATFORM_LOADER => Role::Platform,
+                    known::APPLICATION_LOADER => Role::Application,
+                    known::ACCESSOR_LOADER => Role::Accessor,
+                    _ => Role::Custom,
+                };
+                let description =
+                    object.get(&known::LOADER_NAME_AND_ID).map_or_else(|| object.class().to_string(), string::to_rust);
+                let loader = Box::leak(Box::new(Loader::new(role, Some(Global::weak(object)), description)));
+                object.set(&known::LOADER_RECORD, std::ptr::from_ref(loader) as i64);
+                others.push(loader);
+                loader
+            })
+        })
+    }
+
+    pub fn object(&self) -> Option<Handle> {
+        self.object.as_ref()?.get()
+    }
+
+    pub fn is_boot(&self) -> bool {
+        self.role == Role::Boot
+    }
+
+    /// Whether its classes are the JDK's own.
+    pub fn is_privileged(&self) -> bool {
+        self.role <= Role::Platform
+    }
+
+    pub fn is_permanent(&self) -> bool {
+        self.role <= Role::Application
+    }
+
+    pub fn is_dead(&self) -> bool {
+        self.object.as_ref().is_some_and(|object| object.slot().get().is_none())
+    }
+
+    pub fn defines_accessors(&self) -> bool {
+        self.role == Role::Accessor
+    }
+
+    pub fn needs_verification(&self) -> bool {
+        let flags = &vm().options.flags;
+        match self.role {
+            Role::Boot => flags.verify_local.is_on(),
+            Role::Accessor => false,
+            _ => flags.verify_remote.is_on(),
+        }
+    }
+
+    pub fn module_of(&self, package: &str) -> Option<&'static Module> {
+        if self.is_boot() && !module::is_java_base_defined() {
+            return Some(module::java_base());
+        }
+        self.packages.read().get(package).map(|package| package.module)
+    }
+
+    /// A loader that is not parallel capable loads and defines under its own monitor.
+    pub fn lock_unless_parallel(&self) -> Result<Option<Locked>> {
+        Ok(self.object().filter(|object| object.get(&known::LOADER_LOCK_MAP).is_none()).map(Locked::new))
+    }
+
+    pub fn loaded(&self, name: &str) -> Option<&'static Class> {
+        self.classes.read().get(name).copied()
+    }
+
+    pub fn loaded_classes(&self) -> Vec<&'static Class> {
+        self.classes.read().values().copied().collect()
+    }
+
+    /// Makes `class` this loader's class of that name, unless it has one. Returns the one it has.
+    pub fn record(&'static self, class: &'static Class) -> Result<&'static Class> {
+        constraints::check_loaded(self, class)?;
+        Ok(*self.classes.write().entry(class.name).or_insert(class))
+    }
+
+    /// The class or array class of this name. A loader's `ClassNotFoundException` stays pending.
+    pub fn find(&'static self, name: &str) -> Result<Option<&'static Class>> {
+        if let Some(component) = name.strip_prefix('[') {
+            let component = match component.strip_prefix('L').and_then(|rest| rest.strip_suffix(';')) {
+                Some(element) if !element.starts_with('[') => self.find(element)?,
+                _ if component.starts_with('[') && !name.starts_with(&"[".repeat(256)) => self.find(component)?,
+                _ => Kind::PRIMITIVES
+                    .into_iter()
+                    .find(|kind| component.chars().eq([kind.letter()]))
+                    .map(Class::primitive),
+            };
+            return component.map(Class::array).transpose();
+        }
+        match (self.loaded(name), self.object()) {
+            (Some(class), _) => {
+                // Nothing else need be keeping a class that this loader only delegated for.
+                (!class.is_permanent() && class.loader != self).then(|| class.mirror());
+                Ok(Some(class))
+            }
+            (None, None) => load_for_boot(name),
+            (None, Some(object)) if self.defines_accessors() => {
+                Loader::of(object.get(&known::LOADER_PARENT)).find(name)
+            }
+            (None, Some(object)) => self.delegate(object, name),
+        }
+    }
+
+    fn delegate(&'static self, object: Handle, name: &str) -> Result<Option<&'static Class>> {
+        let _lock = self.lock_unless_parallel()?;
+        if let Some(class) = self.loaded(name) {
+            return Ok(Some(class));
+        }
+        let found = known::LOAD_CLASS.call(args![object, string::new(&name.replace('/', "."))?])?.object();
+        found
+            .map(Handle::as_class)
+            .filter(|class| class.name == name && !class.is_primitive())
+            .map(|class| self.record(class))
+            .transpose()
+    }
+
+    /// As [`Loader::find`], but a class that isn't found is a `NoClassDefFoundError`.
+    pub fn load(&'static self, name: &str) -> Result<&'static Class> {
+        let cause = match self.find(name) {
+            Ok(Some(class)) => return Ok(class),
+            Err(thrown) if !exception::pending_is("java/lang/ClassNotFoundException") => return Err(thrown),
+            _ => exception::take(),
+        };
+        Err(exception::with_cause(exception::raise("NoClassDefFoundError", Some(name)), cause))
+    }
+
+    /// The type that a field descriptor, or `V`, names.
+    pub fn load_type(&'static self, descriptor: &str) -> Result<&'static Class> {
+        match Kind::of(descriptor) {
+            Kind::Reference => {
+                self.load(descriptor.strip_prefix('L').and_then(|rest| rest.strip_suffix(';')).unwrap_or(descriptor))
+            }
+            primitive => Ok(Class::primitive(primitive)),
+        }
+    }
+}
+
+fn load_for_boot(name: &str) -> Result<Option<&'static Class>> {
+    static APPENDED: LazyLock<SearchPath> = LazyLock::new(|| SearchPath::new(&vm().options.boot_class_path));
+    static PATCHES: LazyLock<HashMap<&str, SearchPath>> = LazyLock::new(|| {
+        vm().options.module_patches.iter().map(|(module, path)| (&**module, SearchPath::new(path))).collect()
+    });
+    let file = format!("{name}.class");
+    let found = match BOOT.module_of(package_of(name)) {
+        Some(module) => PATCHES.get(&*module.name).and_then(|patch| patch.read(&file)).or_else(|| {
+            vm().jdk.image.resource(&module.name, &file).map(|bytes| (bytes, format!("jrt:/{}", module.name)))
+        }),
+        None => APPENDED.read(&file).inspect(|(_, source)| module::note_appended_package(package_of(name), source)),
+    };
+    let Some((bytes, source)) = found else { return Ok(None) };
+    Definition { loader: Loader::boot(), name: Some(name), protection_domain: None, source: &source, hidden: None }
+        .define(bytes)
+        .map(Some)
+}
+
+/// Forgets the classes and loaders that a collection found dead, and gives up their memory.
+pub fn forget_unloaded() {
+    let mut loaders = OTHERS.lock();
+    loaders.iter().for_each(|loader| loader.classes.write().retain(|_, class| !class.is_unloaded()));
+    constraints::forget_unloaded();
+    super::unloading::release_hidden();
+    let (dead, live): (Vec<_>, Vec<_>) =
+        loaders.iter().copied().chain([Loader::boot()]).partition(|loader| loader.is_dead());
+    module::release(&dead, &live);
+    for dead in loaders.extract_if(.., |loader| loader.is_dead() && !loader.is_permanent()) {
+        // SAFETY: each class's mirror refers to the loader, so all are dead, and forgotten above.
+        unsafe {
+            super::unloading::release(dead.metadata);
+            drop(Box::from_raw(std::ptr::from_ref(dead).cast_mut()));
+        }
+    }
+}

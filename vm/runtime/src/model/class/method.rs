@@ -1,0 +1,161 @@
+//! Methods.
+
+use std::fmt;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU8, AtomicUsize};
+
+use rjvm_classfile::descriptor::{self, Kind};
+use rjvm_classfile::{Member, access};
+use rjvm_jit::{Body, Inlining, MethodCode};
+
+use super::annotations::{Mark, Marks};
+use crate::base::vm::vm;
+use crate::model::class::Class;
+use crate::model::known;
+
+#[repr(C)]
+pub struct Method {
+    pub code: MethodCode,
+    pub name: &'static str,
+    /// `None` for a method that the VM made.
+    pub member: Option<&'static Member<'static>>,
+    /// The C function of a native method, once it is found.
+    pub native: AtomicUsize,
+    /// For a native method that has been called: the slot and the kind of each argument.
+    native_arguments: OnceLock<&'static Vec<(u8, Kind)>>,
+    /// The class and message of the error that calling this method throws.
+    pub failure: Option<Box<(&'static str, String)>>,
+    marks: AtomicU8,
+}
+
+impl PartialEq for Method {
+    fn eq(&self, other: &Method) -> bool {
+        std::ptr::eq(self, other)
+    }
+}
+
+/// As error messages spell it: `void p.C.m(int, java.lang.String)`.
+impl fmt::Display for Method {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&Method::spell(&format!("{}.{}", self.class(), self.name), self.code.descriptor))
+    }
+}
+
+impl Method {
+    pub fn new(mut code: MethodCode, name: &'static str, member: Option<&'static Member>, body: Body) -> Method {
+        vm().engine.prepare(&mut code, body);
+        Method {
+            code,
+            name,
+            member,
+            native: 0.into(),
+            native_arguments: OnceLock::new(),
+            failure: None,
+            marks: 0.into(),
+        }
+    }
+
+    /// A method that is in no class file.
+    pub fn synthesize(holder: &Class, name: &'static str, descriptor: &'static str, access: u16, body: Body) -> Method {
+        let access = access | access::NATIVE | access::SYNTHETIC | access::FINAL;
+        Method::new(MethodCode::new(holder.dispatch, access, descriptor, None, None), name, None, body)
+    }
+
+    /// A method that ignores its arguments and throws.
+    pub fn failing(holder: &Class, error: &'static str, message: String) -> &'static Method {
+        let method = Method::synthesize(holder, "<error>", "()V", access::STATIC, Body::Ordinary);
+        holder.metadata().keep(Method { failure: Some(Box::new((error, message))), ..method })
+    }
+
+    #[inline]
+    pub fn of(code: &'static MethodCode) -> &'static Method {
+        // SAFETY: every `MethodCode` of the VM is the first field of a `Method`.
+        unsafe { &*(std::ptr::from_ref(code) as usize as *const Method) }
+    }
+
+    pub fn spell(name: &str, method_descriptor: &str) -> String {
+        let parameters: Vec<_> = descriptor::parameters(method_descriptor).map(descriptor::source_name).collect();
+        format!("{} {name}({})", descriptor::source_name(descriptor::result(method_descriptor)), parameters.join(", "))
+    }
+
+    #[inline]
+    pub fn class(&self) -> &'static Class {
+        Class::of(self.code.holder)
+    }
+
+    /// As [`MethodCode::arguments`], without reading the descriptor again.
+    pub fn native_arguments(&self) -> impl Iterator<Item = (usize, Kind)> {
+        let list = || self.code.arguments().map(|(slot, kind)| (slot as u8, kind)).collect();
+        let arguments = self.native_arguments.get_or_init(|| self.class().metadata().keep(list()));
+        arguments.iter().map(|&(slot, kind)| (slot.into(), kind))
+    }
+
+    pub fn has(&self, flags: u16) -> bool {
+        self.code.access & flags != 0
+    }
+
+    pub fn is_static(&self) -> bool {
+        self.code.is_static()
+    }
+
+    pub fn is_constructor(&self) -> bool {
+        self.name == "<init>"
+    }
+
+    /// Whether a call can only ever run this very method.
+    pub fn is_statically_bound(&self) -> bool {
+        let is_final = self.has(access::FINAL) || self.class().access & access::FINAL != 0;
+        is_final || self.has(access::PRIVATE | access::STATIC) || self.is_constructor()
+    }
+
+    /// Its place among its class's methods.
+    pub fn index(&self) -> usize {
+        self.class().methods.iter().position(|method| method == self).unwrap_or_default()
+    }
+
+    pub fn line_number(&self, bci: usize) -> Option<u16> {
+        self.code.source.and_then(|source| source.code.line_number(source.constants, bci))
+    }
+
+    pub fn attribute(&self, name: &str) -> Option<&'static [u8]> {
+        self.member?.attributes.find(self.class().constants(), name)
+    }
+
+    fn has_mark(&self, mark: Mark) -> bool {
+        if let (0, Some(member)) = (self.marks.load(Relaxed), self.member) {
+            self.marks.store(Marks::of(self.class(), member).0, Relaxed);
+        }
+        Marks(self.marks.load(Relaxed)).has(mark)
+    }
+
+    pub fn inlining(&self) -> Inlining {
+        match (self.has_mark(Mark::DontInline), self.has_mark(Mark::ForceInline)) {
+            (true, _) => Inlining::Never,
+            (_, true) => Inlining::Always,
+            _ => Inlining::ByProfile,
+        }
+    }
+
+    /// Whether stack traces leave it out.
+    pub fn is_hidden(&self) -> bool {
+        self.member.is_none() || self.class().is_hidden || self.has_mark(Mark::Hidden)
+    }
+
+    /// Whether it touches the memory of a session of the foreign function API.
+    pub fn is_scoped_access(&self) -> bool {
+        self.has_mark(Mark::Scoped)
+    }
+
+    pub fn is_caller_sensitive(&self) -> bool {
+        self.has_mark(Mark::CallerSensitive)
+    }
+
+    /// Whether it only passes on a call made by reflection or through a method handle.
+    pub fn is_call_plumbing(&self) -> bool {
+        let class = self.class();
+        (self.name == "invoke" && known::REFLECT_METHOD.is(class))
+            || self.has_mark(Mark::LambdaForm)
+            || class.extends(known::METHOD_ACCESSOR)
+    }
+}

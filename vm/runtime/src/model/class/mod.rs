@@ -1,0 +1,242 @@
+//! Classes as the VM holds them: loading, layout, linking and initialization.
+
+pub mod access_control;
+pub mod annotations;
+mod arrays;
+pub mod constraints;
+pub mod define;
+mod field;
+mod initialize;
+pub mod loader;
+mod method;
+pub mod mirror;
+pub mod module;
+pub mod resolution;
+mod search_path;
+pub mod selection;
+pub mod unloading;
+mod verification;
+
+use std::fmt;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use rjvm_classfile::descriptor::Kind;
+use rjvm_classfile::{ClassFile, ConstantPool, InnerClass, access};
+use rjvm_heap::ObjectRef;
+use rjvm_heap::metadata::Metadata;
+use rjvm_jit::{Dispatch, Link};
+
+use crate::base::vm::vm;
+use crate::model::exception::Result;
+use crate::model::handle::Handle;
+use crate::model::value::Value;
+use crate::model::{known, memory};
+
+pub use field::Field;
+pub use loader::Loader;
+pub use method::Method;
+
+/// A class, an interface, an array class or a primitive type. A `&'static Class`, like one to a method
+/// or a field, lasts while the mirror is reachable: from a handle, a frame or another class.
+pub struct Class {
+    pub dispatch: &'static Dispatch,
+    /// With slashes. A hidden class's ends in `+0x` and a number.
+    pub name: &'static str,
+    /// The kind of a value of this type.
+    pub kind: Kind,
+    pub access: u16,
+    pub is_hidden: bool,
+    pub loader: &'static Loader,
+    /// `None` is the loader's unnamed module.
+    pub module: Option<&'static module::Module>,
+    /// `Object`, for an interface.
+    pub superclass: Option<&'static Class>,
+    pub interfaces: Box<[&'static Class]>,
+    /// Inherited ones too.
+    pub all_interfaces: Box<[&'static Class]>,
+    pub component: Option<&'static Class>,
+    /// The class file's fields, and then those that the VM adds.
+    pub all_fields: &'static [Field],
+    pub methods: &'static [Method],
+    pub file: Option<&'static ClassFile<'static>>,
+    pub links: &'static [Link],
+    pub resolutions: resolution::Resolutions,
+    layout: field::Layout,
+    initialization: initialize::Initialization,
+    array: OnceLock<&'static Class>,
+    nest_host: OnceLock<&'static Class>,
+}
+
+impl PartialEq for Class {
+    fn eq(&self, other: &Class) -> bool {
+        std::ptr::eq(self, other)
+    }
+}
+
+/// The name as `Class.getName` gives it.
+impl fmt::Display for Class {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let dotted = self.name.replace('/', ".");
+        match dotted.rsplit_once('+').filter(|_| self.element().is_hidden) {
+            Some((name, number)) => write!(f, "{name}/{number}"),
+            None => f.write_str(&dotted),
+        }
+    }
+}
+
+pub fn package_of(class_name: &str) -> &str {
+    class_name.rsplit_once('/').map_or("", |(package, _)| package)
+}
+
+impl Class {
+    #[inline]
+    pub fn of(dispatch: &'static Dispatch) -> &'static Class {
+        // SAFETY: `publish` sets the owner before the class has instances or callers.
+        unsafe { &*(dispatch.owner.load(Acquire) as *const Class) }
+    }
+
+    pub fn of_mirror(mirror: ObjectRef) -> &'static Class {
+        Class::of(Dispatch::of_shape(mirror.mirrored().expect("a mirror has a class")))
+    }
+
+    fn publish(self) -> &'static Class {
+        let class = self.metadata().keep(self);
+        class.dispatch.owner.store(std::ptr::from_ref(class) as usize, Release);
+        class
+    }
+
+    pub fn metadata(&self) -> &'static Metadata {
+        self.dispatch.shape.metadata
+    }
+
+    /// Every class that is alive, primitive types included.
+    pub fn all() -> impl Iterator<Item = &'static Class> {
+        let complete = vm().heap.shapes().into_iter().filter(|shape| shape.mirror.slot().get().is_some());
+        complete.map(|shape| Class::of(Dispatch::of_shape(shape)))
+    }
+
+    pub fn is_interface(&self) -> bool {
+        self.access & access::INTERFACE != 0
+    }
+
+    pub fn is_primitive(&self) -> bool {
+        self.kind != Kind::Reference
+    }
+
+    pub fn is_array(&self) -> bool {
+        self.component.is_some()
+    }
+
+    pub fn is_record(&self) -> bool {
+        self.file.is_some_and(|file| file.record_components.is_some())
+            && self.access & access::FINAL != 0
+            && self.superclass.is_some_and(|superclass| superclass.name == "java/lang/Record")
+    }
+
+    /// The class itself, or an array's innermost component.
+    pub fn element(&self) -> &Class {
+        self.component.map_or(self, Class::element)
+    }
+
+    pub fn package(&self) -> &'static str {
+        package_of(self.element().name)
+    }
+
+    pub fn descriptor(&self) -> String {
+        match self.kind {
+            Kind::Reference if self.is_array() => self.name.to_owned(),
+            Kind::Reference => format!("L{};", self.name),
+            primitive => primitive.letter().into(),
+        }
+    }
+
+    pub fn constants(&self) -> &'static ConstantPool<'static> {
+        static NONE: ConstantPool = ConstantPool::EMPTY;
+        self.file.map_or(&NONE, |file| &file.constants)
+    }
+
+    pub fn source_file(&self) -> Option<&'static str> {
+        self.constants().utf8(self.file?.source_file)
+    }
+
+    /// The class itself first.
+    pub fn superclasses(&'static self) -> impl Iterator<Item = &'static Class> {
+        std::iter::successors(Some(self), |class| class.superclass)
+    }
+
+    /// Whether this is the boot loader's class `name`, or a subclass.
+    pub fn extends(&'static self, name: &str) -> bool {
+        self.superclasses().any(|class| class.loader.is_boot() && class.name == name)
+    }
+
+    #[inline]
+    pub fn is_subtype_of(&'static self, target: &'static Class) -> bool {
+        self.dispatch.is_subtype_of(target.dispatch, || self.search_supertypes(target))
+    }
+
+    pub fn search_supertypes(&'static self, target: &'static Class) -> bool {
+        match (self.component, target.component) {
+            (Some(ours), Some(theirs)) => ours.is_subtype_of(theirs),
+            _ => self.all_interfaces.contains(&target) || self.superclasses().any(|class| class == target),
+        }
+    }
+
+    pub fn fields(&self) -> &'static [Field] {
+        &self.all_fields[..self.file.map_or(0, |file| file.fields.len())]
+    }
+
+    pub fn method(&self, name: &str, descriptor: &str) -> Option<&'static Method> {
+        self.methods.iter().find(|method| method.name == name && method.code.descriptor == descriptor)
+    }
+
+    /// This class's own row of its `InnerClasses` attribute.
+    pub fn inner_class_entry(&self) -> Option<InnerClass> {
+        let file = self.file.filter(|_| !self.is_hidden)?;
+        file.inner_classes.iter().find(|entry| file.constants.class_name(entry.inner) == Some(self.name)).copied()
+    }
+
+    /// As `Class.getModifiers` gives them.
+    pub fn modifiers(&self) -> u16 {
+        match self.component {
+            Some(component) => {
+                component.modifiers() & (access::PUBLIC | access::PRIVATE | access::PROTECTED)
+                    | access::ABSTRACT
+                    | access::FINAL
+            }
+            None => self.inner_class_entry().map_or(self.access, |entry| entry.access) & !access::SUPER & 0x7fff,
+        }
+    }
+
+    pub fn check_instantiable(&self, error: &str) -> Result<()> {
+        if self.access & (access::ABSTRACT | access::INTERFACE) != 0 {
+            throw!(error, "{self}");
+        }
+        if known::CLASS.is(self) {
+            throw!("IllegalAccessException", "{self}");
+        }
+        Ok(())
+    }
+
+    /// Whether a plain instance takes no more than memory and a header.
+    pub fn is_ready_for_instances(&self) -> bool {
+        self.access & (access::ABSTRACT | access::INTERFACE) == 0
+            && self.dispatch.shape.kind == rjvm_heap::ShapeKind::Instance
+            && self.is_initialized()
+    }
+
+    /// An instance on which no constructor has run.
+    pub fn instantiate(&'static self) -> Result<Handle> {
+        self.check_instantiable("InstantiationException")?;
+        self.initialize()?;
+        memory::new_instance(self)
+    }
+
+    /// Makes an object with one of the class's constructors.
+    pub fn construct(&'static self, descriptor: &str, arguments: &[Value]) -> Result<Handle> {
+        let Some(constructor) = self.method("<init>", descriptor) else {
+            throw!("NoSuchMethodError", "{self}.<init>{descriptor}")
+        };
+        constructor.construct(arguments)
+    }
+}

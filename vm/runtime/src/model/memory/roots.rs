@@ -1,0 +1,98 @@
+//! The one enumeration of roots, which serves the collectors and the dump writer.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use rjvm_heap::{Host, Slot};
+
+use crate::model::handle::{JNI_GLOBALS, VM_ROOTS, WEAK_ROOTS};
+use crate::model::thread::monitor;
+use crate::model::thread::safepoint::World;
+use crate::model::{events, string};
+
+/// Why an object is a root. A thread is named by its index in the [`World`].
+#[derive(Clone, Copy)]
+pub enum Root {
+    Thread(usize),
+    /// A local variable or an operand of the frame at this depth.
+    Frame {
+        thread: usize,
+        depth: usize,
+    },
+    /// The class of a method that is running.
+    RunningClass {
+        thread: usize,
+        depth: usize,
+    },
+    /// A handle of native code or the runtime, or a pending exception.
+    Local(usize),
+    Monitor,
+    JniGlobal,
+    Vm,
+}
+
+/// Classes that are never unloaded are roots too, but the heap knows those.
+pub fn for_each_root(world: &World, mut visit: impl FnMut(Root, Slot)) {
+    for (index, thread) in world.threads.iter().enumerate() {
+        let context = &thread.context;
+        visit(Root::Thread(index), context.thread_object());
+        for (depth, (method, frame)) in thread.frames().enumerate() {
+            frame.for_each_reference(|_, slot| visit(Root::Frame { thread: index, depth }, slot));
+            visit(Root::Monitor, frame.lock());
+            if !method.class().is_permanent() {
+                // The class's own root is updated with the class, so this is a copy.
+                let mut mirror = method.code.holder.shape.mirror.slot().get();
+                // SAFETY: the variable holds a reference for as long as the visit lasts.
+                visit(Root::RunningClass { thread: index, depth }, unsafe { Slot::at(&raw mut mirror as usize) });
+            }
+        }
+        thread
+            .handles
+            .slots()
+            .chain([context.exception(), context.mounted_object(), context.scoped_values()])
+            .for_each(|slot| visit(Root::Local(index), slot));
+        context.locks.slots().for_each(|slot| visit(Root::Monitor, slot));
+    }
+    monitor::for_each_root(|slot| visit(Root::Monitor, slot));
+    JNI_GLOBALS.for_each(|slot| visit(Root::JniGlobal, slot));
+    VM_ROOTS.for_each(|slot| visit(Root::Vm, slot));
+}
+
+pub struct Roots<'a> {
+    pub world: &'a World,
+    pub has_run_full: bool,
+}
+
+impl Host for Roots<'_> {
+    fn strong_roots(&mut self, visit: &mut dyn FnMut(Slot)) {
+        for_each_root(self.world, |_, slot| visit(slot));
+    }
+
+    fn weak_roots(&mut self, visit: &mut dyn FnMut(Slot)) {
+        WEAK_ROOTS.for_each(&mut *visit);
+        super::sites::for_each_weak_root(visit);
+        string::for_each_interned(visit);
+    }
+
+    fn soft_clock(&self) -> i64 {
+        super::collect::SOFT_CLOCK.load(Relaxed)
+    }
+
+    fn before_full(&mut self) {
+        (events::upper_floors().withdraw_compilations)();
+        events::watcher().before_full_collection(self.world);
+    }
+
+    fn unload_classes(&mut self, is_full: bool) {
+        super::sites::keep_names_of_unloaded();
+        crate::model::class::loader::forget_unloaded();
+        if is_full {
+            crate::model::class::unloading::free_released();
+            super::metaspace::resize();
+        }
+    }
+
+    fn after_full(&mut self) {
+        self.has_run_full = true;
+        events::watcher().after_full_collection(self.world);
+    }
+}

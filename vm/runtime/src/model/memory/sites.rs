@@ -1,0 +1,263 @@
+//! Where objects are made. A *site* is a number in an object's header. It stands for one instruction
+//! or native method, or for the whole stack that made one *sampled* object.
+//!
+//! A sample's number is free again when its object dies. An instruction's outlives its class, as an
+//! *orphan* that owns its names, until a walk of the heap finds no object with it.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+
+use foldhash::HashMap;
+use parking_lot::{Mutex, MutexGuard};
+use rjvm_classfile::access;
+use rjvm_heap::object::mark;
+use rjvm_heap::{ObjectRef, Slot};
+use rjvm_hprof::Frame;
+
+use crate::base::log::Level;
+use crate::base::vm::vm;
+use crate::model::backtrace::Location;
+use crate::model::class::Class;
+use crate::model::known;
+use crate::model::thread::Thread;
+use crate::model::thread::safepoint::World;
+
+/// The site of an object that no Java code made, and of all once the numbers have run out.
+pub const UNKNOWN: u32 = 0;
+/// The outermost frames of a deeper stack are left out of a sample.
+const MAX_DEPTH: usize = 256;
+/// Fewer orphans are not worth a walk of the heap.
+const MIN_ORPHANS: usize = 4096;
+
+#[derive(Clone)]
+pub enum Place {
+    Loaded(Location),
+    Unloaded(Arc<Names<Box<str>>>),
+}
+
+/// All that a stack trace says of a place. `line` is as in a dump.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Names<Text> {
+    pub class: Text,
+    pub method: Text,
+    pub descriptor: Text,
+    pub file: Option<Text>,
+    pub line: i32,
+    /// Whether the class is the JDK's, or one that stack traces leave out.
+    pub is_platform: bool,
+}
+
+impl<Text: AsRef<str>> Names<Text> {
+    pub fn map<'a, Other>(&'a self, convert: impl Fn(&'a str) -> Other) -> Names<Other> {
+        let [class, method, descriptor] =
+            [&self.class, &self.method, &self.descriptor].map(|text| convert(text.as_ref()));
+        let file = self.file.as_ref().map(|file| convert(file.as_ref()));
+        Names { class, method, descriptor, file, line: self.line, is_platform: self.is_platform }
+    }
+}
+
+impl Place {
+    pub fn names(&self) -> Names<&str> {
+        let location = match self {
+            Place::Loaded(location) => location,
+            Place::Unloaded(names) => return names.map(|text| text),
+        };
+        let (method, class) = (location.method, location.method.class());
+        Names {
+            class: class.name,
+            method: method.name,
+            descriptor: method.code.descriptor,
+            file: class.source_file(),
+            line: match method.has(access::NATIVE) {
+                true => Frame::NATIVE_LINE,
+                false => location.line().map_or(Frame::UNKNOWN_LINE, i32::from),
+            },
+            is_platform: class.loader.is_privileged() || class.loader.defines_accessors() || class.is_hidden,
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Site {
+    /// Innermost first. A free number has none.
+    pub stack: Box<[Place]>,
+    /// For a sample, the site that its object would have had.
+    pub sample_of: Option<u32>,
+    /// Whether a class of the stack can be unloaded.
+    is_mortal: bool,
+}
+
+impl Site {
+    fn is_orphan(&self) -> bool {
+        self.sample_of.is_none() && matches!(*self.stack, [Place::Unloaded(_)])
+    }
+}
+
+pub struct Sites {
+    /// By number.
+    pub all: Vec<Site>,
+    free: Vec<u32>,
+    /// A weak root for each sampled object, with its site.
+    samples: Vec<(AtomicU32, u32)>,
+    orphans: usize,
+    orphans_in_use: usize,
+}
+
+static SITES: Mutex<Sites> =
+    Mutex::new(Sites { all: Vec::new(), free: Vec::new(), samples: Vec::new(), orphans: 0, orphans_in_use: 0 });
+
+/// No safepoint may be reached while it is held.
+pub fn lock() -> MutexGuard<'static, Sites> {
+    SITES.lock()
+}
+
+pub fn are_tracked() -> bool {
+    vm().options.flags.track_allocation_sites.is_on()
+}
+
+fn slot(cell: &AtomicU32) -> Slot {
+    // SAFETY: the cell is a weak root, and the slot is used only under the lock.
+    unsafe { Slot::at(cell.as_ptr() as usize) }
+}
+
+impl Sites {
+    fn add(&mut self, stack: impl Iterator<Item = Location>, sample_of: Option<u32>) -> u32 {
+        if self.all.is_empty() {
+            self.all.push(Site::default());
+        }
+        let Some(number) = self.free.pop().or(Some(self.all.len() as u32).filter(|&next| next <= mark::MAX_SITE))
+        else {
+            return UNKNOWN;
+        };
+        let can_die = |class: &Class| class.is_hidden || !class.loader.is_permanent();
+        let mut is_mortal = false;
+        let stack = stack.inspect(|frame| is_mortal |= can_die(frame.method.class())).map(Place::Loaded).collect();
+        self.all.resize_with(self.all.len().max(number as usize + 1), Site::default);
+        self.all[number as usize] = Site { stack, sample_of, is_mortal };
+        number
+    }
+}
+
+/// The site of an allocation at this place. Any thread may ask, and reaches no safepoint.
+#[inline]
+pub fn at(location: Location) -> u32 {
+    let number = || if are_tracked() { lock().add([location].into_iter(), None) } else { UNKNOWN };
+    location.method.code.allocation_site(location.bci, number)
+}
+
+/// The site of what the runtime makes for this thread now.
+#[inline]
+pub fn current(thread: &Thread) -> u32 {
+    thread.frames().next().map_or(UNKNOWN, |top| at(Location::of(top)))
+}
+
+/// The mean distance between samples. A full heap holds some hundreds, and a huge one more.
+pub fn sampling_bytes() -> usize {
+    let heap = vm().heap.config().max_size;
+    (heap / 512).clamp(64 << 10, 1 << 20).max(heap >> 14)
+}
+
+/// The bytes up to the next sample. They are exponentially distributed, so that every byte has the
+/// same chance, whatever the rhythm of the program.
+pub fn next_distance() -> usize {
+    (-(1.0 - fastrand::f64()).ln() * sampling_bytes() as f64) as usize
+}
+
+/// Gives a new object of this thread its whole stack for a site.
+pub fn sample(thread: &Thread, object: ObjectRef) {
+    sample_with(object, thread.frames().map(Location::of));
+}
+
+/// Whether all of a new class's objects are sampled. These are small, but each stands for something
+/// costly outside the heap, so too few of them exhaust it for chance to pick one.
+pub fn is_always_sampled(name: &str, superclass: Option<&Class>) -> bool {
+    const RESOURCES: [&str; 4] = [
+        "java/lang/Thread",
+        "java/lang/ClassLoader",
+        "java/io/FileDescriptor",
+        "java/nio/DirectByteBuffer$Deallocator",
+    ];
+    // Virtual threads come in numbers, so the ordinary samples find them.
+    let is_plentiful = name == known::VIRTUAL_THREAD.0;
+    are_tracked()
+        && !is_plentiful
+        && (RESOURCES.contains(&name) || superclass.is_some_and(|class| class.dispatch.is_always_sampled))
+}
+
+/// As [`sample`], from within the object's constructors.
+pub fn sample_in_constructor(thread: &Thread, object: ObjectRef) {
+    let class = Class::of(rjvm_jit::Dispatch::of(object));
+    let is_own = |frame: &Location| frame.method.is_constructor() && class.is_subtype_of(frame.method.class());
+    sample_with(object, thread.frames().map(Location::of).skip_while(is_own));
+}
+
+fn sample_with(object: ObjectRef, frames: impl Iterator<Item = Location>) {
+    let mut sites = lock();
+    let Some(Site { stack, sample_of: None, .. }) = sites.all.get(object.site() as usize) else { return };
+    let [Place::Loaded(top)] = **stack else { return };
+    let mut callers = frames.peekable();
+    callers.next_if(|frame| frame.method == top.method);
+    let stack = [top].into_iter().chain(callers.filter(Location::is_shown)).take(MAX_DEPTH);
+    let site = sites.add(stack, Some(object.site()));
+    if site != UNKNOWN {
+        object.set_site(site);
+        sites.samples.push((object.bits().into(), site));
+    }
+}
+
+/// Shows the samples to a collector, and forgets those that it clears.
+pub fn for_each_weak_root(visit: &mut dyn FnMut(Slot)) {
+    let Sites { all, free, samples, .. } = &mut *lock();
+    samples.retain(|(object, site)| {
+        visit(slot(object));
+        let is_live = slot(object).get().is_some();
+        if !is_live {
+            all[*site as usize] = Site::default();
+            free.push(*site);
+        }
+        is_live
+    });
+}
+
+/// Copies the names of the classes that were just found dead, before their memory goes.
+pub fn keep_names_of_unloaded() {
+    let Sites { all, orphans, .. } = &mut *lock();
+    let mut shared = HashMap::default();
+    for site in all.iter_mut().filter(|site| site.is_mortal) {
+        for place in &mut site.stack {
+            if let Place::Loaded(Location { method, bci }) = *place
+                && method.class().is_unloaded()
+            {
+                let names = shared.entry((std::ptr::from_ref(method), bci));
+                *place = Place::Unloaded(Arc::clone(names.or_insert_with(|| Arc::new(place.names().map(Box::from)))));
+                *orphans += usize::from(site.sample_of.is_none());
+            }
+        }
+    }
+}
+
+/// Whether enough orphans have gathered for [`reclaim`] to pay.
+pub fn are_due_for_reclaiming() -> bool {
+    let sites = lock();
+    sites.orphans >= MIN_ORPHANS + 2 * sites.orphans_in_use
+}
+
+/// After an old collection: frees the orphans that no object has.
+pub fn reclaim(_: &World) {
+    let Sites { all, free, orphans, orphans_in_use, .. } = &mut *lock();
+    let mut is_used = vec![false; all.len()];
+    // SAFETY: the world is stopped.
+    for site in unsafe { vm().heap.objects() }.map(ObjectRef::site) {
+        is_used[all[site as usize].sample_of.unwrap_or(site) as usize] = true;
+    }
+    let before = *orphans;
+    for (number, site) in all.iter_mut().enumerate().filter(|(number, site)| site.is_orphan() && !is_used[*number]) {
+        *site = Site::default();
+        free.push(number as u32);
+        *orphans -= 1;
+    }
+    *orphans_in_use = *orphans;
+    let (reclaimed, total) = (before - *orphans, all.len());
+    let line = format_args!("Sites of unloaded classes: {reclaimed} reclaimed, {orphans} in use. Table size: {total}");
+    vm().log.write(Level::Debug, "sites", line);
+}

@@ -1,0 +1,446 @@
+//! Object monitors.
+//!
+//! An uncontended lock is two bits of the mark word and an entry on its owner's lock stack.
+//! Contention or `wait` inflates it to a [`Monitor`] in a side table, until a collection finds that
+//! idle. A contender can't know who holds the lock, so the owner stays anonymous until it next looks.
+//!
+//! A virtual thread that may do so leaves its carrier to wait, and takes its monitors with it.
+
+use std::cell::Cell;
+use std::collections::VecDeque;
+use std::sync::atomic::Ordering::{Acquire, SeqCst};
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use foldhash::HashMap;
+use parking_lot::{Condvar, Mutex, MutexGuard, RwLock};
+use rjvm_heap::object::mark;
+use rjvm_heap::{ObjectRef, Slot};
+use rjvm_jit::Interrupted;
+
+use super::continuation::{self, Frozen, Pending};
+use super::safepoint::World;
+use super::unblocking::{self, State as VirtualState};
+use super::{Status, waiting};
+use crate::model::exception::{self, Result};
+use crate::model::handle::{Global, Handle};
+use crate::model::known;
+use crate::model::thread::Thread;
+
+/// How often a contender looks again before it inflates the lock, and then before it sleeps.
+const ATTEMPTS: usize = 9;
+
+/// Says whether one of the attempts succeeded. Each pause is twice the last, since every look takes
+/// the lock's cache line from its owner.
+fn spin(attempts: usize, mut attempt: impl FnMut() -> bool) -> bool {
+    (0..attempts).any(|count| {
+        (1..1 << count).for_each(|_| std::hint::spin_loop());
+        attempt()
+    })
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Owner {
+    Nobody,
+    Anonymous,
+    Thread(usize),
+    /// By its id.
+    Virtual(i64),
+}
+
+impl Thread {
+    fn as_owner(&self) -> Owner {
+        self.lock_holder.get().map_or(Owner::Thread(self.address()), Owner::Virtual)
+    }
+}
+
+/// Makes a virtual thread the owner of what the running thread locks from now on, or that thread itself.
+pub fn lock_as(virtual_id: Option<i64>) {
+    Thread::current().lock_holder.set(virtual_id);
+}
+
+/// A virtual thread that has left its carrier.
+struct Unmounted(Owner, Global);
+
+enum Waiter {
+    /// The address of a thread that is blocked.
+    Thread(usize),
+    Unmounted(Unmounted),
+}
+
+pub struct Monitor {
+    object: Cell<u32>,
+    state: Mutex<State>,
+    released: Condvar,
+}
+
+// SAFETY: `object` changes only while the world is stopped.
+unsafe impl Sync for Monitor {}
+
+struct State {
+    owner: Owner,
+    entries: usize,
+    /// Those in `wait` that have not been notified.
+    waiters: VecDeque<Waiter>,
+    /// Those that want to enter. Threads that block for that use [`Monitor::released`].
+    blocked: VecDeque<Unmounted>,
+}
+
+impl State {
+    /// Says whether the monitor was to be had.
+    fn take(&mut self, thread: &Thread, entries: usize) -> bool {
+        if self.owner == Owner::Nobody {
+            self.owner = thread.as_owner();
+            thread.monitors_held.update(|held| held.wrapping_add(1));
+        }
+        (self.owner == thread.as_owner()).then(|| self.entries += entries).is_some()
+    }
+
+    fn position_of(&self, thread: &Thread) -> Option<usize> {
+        self.waiters.iter().position(|waiter| match waiter {
+            Waiter::Thread(address) => *address == thread.address(),
+            Waiter::Unmounted(unmounted) => unmounted.0 == thread.as_owner(),
+        })
+    }
+
+    /// Says whether the thread was notified.
+    fn end_wait(&mut self, thread: &Thread) -> bool {
+        self.position_of(thread).and_then(|at| self.waiters.remove(at)).is_none()
+    }
+}
+
+static MONITORS: LazyLock<RwLock<HashMap<ObjectRef, Arc<Monitor>>>> = LazyLock::new(RwLock::default);
+
+fn lock_state(object: ObjectRef) -> u64 {
+    object.mark().load(Acquire) & mark::LOCK_MASK
+}
+
+fn change_state(object: ObjectRef, from: u64, to: u64) -> bool {
+    object
+        .mark()
+        .fetch_update(SeqCst, Acquire, |header| (header & mark::LOCK_MASK == from).then(|| header - from + to))
+        .is_ok()
+}
+
+/// A monitor in use. Its thread remembers it afterwards, which spares the next use a look at the shared table.
+struct InUse(Option<Arc<Monitor>>);
+
+impl std::ops::Deref for InUse {
+    type Target = Arc<Monitor>;
+
+    fn deref(&self) -> &Arc<Monitor> {
+        self.0.as_ref().expect("it is held until the drop")
+    }
+}
+
+impl Drop for InUse {
+    fn drop(&mut self) {
+        Thread::current().last_monitor.set(self.0.take());
+    }
+}
+
+fn inflate(object: ObjectRef) -> InUse {
+    let last = Thread::current().last_monitor.take().filter(|monitor| monitor.object.get() == object.bits());
+    InUse(last.or_else(|| Some(find_or_make(object))))
+}
+
+fn find_or_make(object: ObjectRef) -> Arc<Monitor> {
+    if let Some(monitor) = MONITORS.read().get(&object) {
+        return monitor.clone();
+    }
+    let mut monitors = MONITORS.write();
+    let monitor = monitors.entry(object).or_insert_with(|| {
+        let was_locked = object.mark().fetch_or(mark::INFLATED, SeqCst) & mark::LOCK_MASK == mark::LOCKED;
+        let state = State {
+            owner: if was_locked { Owner::Anonymous } else { Owner::Nobody },
+            entries: 0,
+            waiters: VecDeque::new(),
+            blocked: VecDeque::new(),
+        };
+        Arc::new(Monitor { object: object.bits().into(), state: Mutex::new(state), released: Condvar::new() })
+    });
+    monitor.clone()
+}
+
+impl Monitor {
+    pub fn slot(&self) -> Slot {
+        // SAFETY: the cell holds a reference, which is a root while the monitor is in the table.
+        unsafe { Slot::at(self.object.as_ptr() as usize) }
+    }
+
+    /// The state, with the anonymous owner named if it is this thread.
+    fn state(&self, thread: &Thread) -> MutexGuard<'_, State> {
+        let mut state = self.state.lock();
+        if state.owner == Owner::Anonymous
+            && let Some(entries @ 1..) = self.slot().get().map(|object| thread.context.locks.remove(object))
+        {
+            state.owner = Owner::Nobody;
+            state.take(thread, entries);
+        }
+        state
+    }
+
+    fn owned_state(&self, thread: &Thread) -> Result<MutexGuard<'_, State>> {
+        let state = self.state(thread);
+        if state.owner == thread.as_owner() {
+            return Ok(state);
+        }
+        drop(state);
+        throw!("IllegalMonitorStateException", "current thread is not owner")
+    }
+
+    fn try_enter(&self, thread: &Thread, entries: usize, attempts: usize) -> bool {
+        spin(attempts, || self.state(thread).take(thread, entries))
+    }
+
+    fn enter(self: &Arc<Monitor>, thread: &Thread, entries: usize, attempts: usize) {
+        if self.try_enter(thread, entries, attempts) {
+            return;
+        }
+        *thread.contended.lock() = Some(self.clone());
+        let block = || {
+            let mut state = self.state.lock();
+            self.released.wait_while(&mut state, |state| state.owner != Owner::Nobody);
+            state.take(thread, entries);
+        };
+        thread.blocked.count(|| thread.blocking_as(Status::Blocked, block));
+        *thread.contended.lock() = None;
+    }
+
+    /// Enters, or else leaves the carrier if the thread can, to go on with `pending` later.
+    fn enter_or_unmount(self: &Arc<Monitor>, object: Handle, pending: Pending) -> Result<()> {
+        let (entries, interrupted) = match pending {
+            Pending::Wait { entries, .. } => (entries, Interrupted::Native),
+            _ => (1, Interrupted::MonitorEnter),
+        };
+        let thread = Thread::current();
+        if self.try_enter(thread, entries, ATTEMPTS) {
+            return Ok(());
+        }
+        let Some((mounted, frozen)) = freeze_if_virtual(interrupted) else {
+            self.enter(thread, entries, 0);
+            return Ok(());
+        };
+        let mut state = self.state.lock();
+        if state.take(thread, entries) {
+            return Ok(());
+        }
+        state.blocked.push_back(Unmounted(thread.as_owner(), Global::strong(mounted)));
+        drop(state);
+        unblocking::set_state(mounted, VirtualState::Blocking);
+        Err(frozen.leave(pending, Some(object)))
+    }
+
+    /// For a virtual thread that has been resumed, which may have happened before its turn.
+    fn enter_again(self: &Arc<Monitor>, object: Handle, pending: Pending) -> Result<()> {
+        self.state.lock().blocked.retain(|blocked| blocked.0 != Thread::current().as_owner());
+        self.enter_or_unmount(object, pending)
+    }
+
+    fn release(&self, mut state: MutexGuard<State>, entries: usize) {
+        state.entries -= entries;
+        if state.entries == 0 {
+            state.owner = Owner::Nobody;
+            let next = state.blocked.pop_front();
+            drop(state);
+            Thread::current().monitors_held.update(|held| held.wrapping_sub(1));
+            self.released.notify_one();
+            next.into_iter().for_each(|next| unblocking::unblock(next.1));
+        }
+    }
+
+    pub fn is_held_by(&self, thread: &Thread) -> bool {
+        self.state.lock().owner == thread.as_owner()
+            || self.slot().get().is_some_and(|object| thread.context.locks.count(object) > 0)
+    }
+}
+
+/// With no memory for its frames, a virtual thread blocks its carrier.
+fn freeze_if_virtual(interrupted: Interrupted) -> Option<(Handle, Frozen)> {
+    continuation::preemptible()
+        .and_then(|mounted| Some((mounted, Frozen::new(interrupted).map_err(|_| exception::take()).ok()?)))
+}
+
+/// Moves what the running thread has locked, past the first entries of its lock stack, into monitors.
+pub fn inflate_locks_above(entries: usize) {
+    let thread = Thread::current();
+    while let Some(object) = thread.context.locks.slots().nth(entries).and_then(Slot::get) {
+        drop(inflate(object).state(thread));
+    }
+}
+
+/// The object, for the steps of locking that reach no safepoint.
+fn peek(object: Handle) -> ObjectRef {
+    // SAFETY: each caller is done with it before it blocks or throws.
+    unsafe { object.raw() }
+}
+
+/// Says whether the object could be locked without a monitor.
+fn lock(thread: &Thread, object: ObjectRef) -> bool {
+    let locks = &thread.context.locks;
+    let mut is_locked = locks.top() == Some(object);
+    if !is_locked && !locks.is_full() && locks.count(object) == 0 {
+        spin(ATTEMPTS, || {
+            is_locked = change_state(object, mark::UNLOCKED, mark::LOCKED);
+            is_locked || lock_state(object) == mark::INFLATED
+        });
+    }
+    (is_locked && !locks.is_full()).then(|| locks.push(object)).is_some()
+}
+
+pub fn enter(handle: Handle) {
+    let (thread, object) = (Thread::current(), peek(handle));
+    if !lock(thread, object) {
+        inflate(object).enter(thread, 1, ATTEMPTS);
+    }
+}
+
+/// For machine code, whose frames may be frozen meanwhile.
+pub fn enter_from_java(handle: Handle) -> Result<()> {
+    if lock(Thread::current(), peek(handle)) {
+        Ok(())
+    } else {
+        inflate(peek(handle)).enter_or_unmount(handle, Pending::Enter)
+    }
+}
+
+/// Goes on with that once the frames are thawed.
+pub fn retry() -> Result<()> {
+    let object = continuation::take_pending().1.expect("the frames were waiting for a monitor");
+    inflate(peek(object)).enter_again(object, Pending::Enter)
+}
+
+pub fn exit(handle: Handle) -> Result<()> {
+    let (thread, object) = (Thread::current(), peek(handle));
+    if thread.context.locks.count(object) == 1 && change_state(object, mark::LOCKED, mark::UNLOCKED) {
+        thread.context.locks.remove(object);
+        return Ok(());
+    }
+    let monitor = inflate(object);
+    monitor.release(monitor.owned_state(thread)?, 1);
+    Ok(())
+}
+
+pub fn holds(object: Handle) -> bool {
+    let (thread, object) = (Thread::current(), peek(object));
+    thread.context.locks.count(object) > 0
+        || (lock_state(object) == mark::INFLATED && inflate(object).is_held_by(thread))
+}
+
+pub fn wait(object: Handle, timeout: Option<Duration>) -> Result<()> {
+    let (thread, monitor) = (Thread::current(), inflate(peek(object)));
+    if let (Pending::Wait { entries, was_notified }, _) = continuation::take_pending() {
+        let was_notified = was_notified.unwrap_or_else(|| monitor.state.lock().end_wait(thread));
+        monitor.enter_again(object, Pending::Wait { entries, was_notified: Some(was_notified) })?;
+        return if was_notified { Ok(()) } else { thread.check_interrupt(None) };
+    }
+    drop(monitor.owned_state(thread)?);
+    thread.check_interrupt(None)?;
+    let frozen = freeze_if_virtual(Interrupted::Native);
+    let mut state = monitor.owned_state(thread)?;
+    let entries = state.entries;
+    if let Some((mounted, frozen)) = frozen {
+        state.waiters.push_back(Waiter::Unmounted(Unmounted(thread.as_owner(), Global::strong(mounted))));
+        mounted.set(&known::VIRTUAL_NOTIFIED, false);
+        mounted.set(&known::VIRTUAL_TIMEOUT, timeout.map_or(0, |timeout| timeout.as_millis() as i64));
+        unblocking::set_state(
+            mounted,
+            if timeout.is_some() { VirtualState::TimedWaiting } else { VirtualState::Waiting },
+        );
+        monitor.release(state, entries);
+        return Err(frozen.leave(Pending::Wait { entries, was_notified: None }, None));
+    }
+    state.waiters.push_back(Waiter::Thread(thread.address()));
+    thread.set_status(if timeout.is_some() { Status::TimedWaiting } else { Status::Waiting });
+    monitor.release(state, entries);
+
+    *thread.contended.lock() = Some(monitor.clone());
+    thread.wait_until(timeout.and_then(waiting::deadline_after), || monitor.state.lock().position_of(thread).is_none());
+    let was_notified = monitor.state.lock().end_wait(thread);
+    // A notified thread counts as blocked, whether or not it then has to wait for the monitor.
+    monitor.enter(thread, entries, usize::from(!was_notified));
+    *thread.contended.lock() = None;
+    thread.set_status(Status::Runnable);
+    if was_notified { Ok(()) } else { thread.check_interrupt(None) }
+}
+
+pub fn notify(object: Handle, count: usize) -> Result<()> {
+    let (thread, object) = (Thread::current(), peek(object));
+    // No one can be waiting on a lock that was never inflated.
+    if lock_state(object) == mark::LOCKED && thread.context.locks.count(object) > 0 {
+        return Ok(());
+    }
+    let monitor = inflate(object);
+    let mut state = monitor.owned_state(thread)?;
+    let count = count.min(state.waiters.len());
+    let State { waiters, blocked, .. } = &mut *state;
+    for waiter in waiters.drain(..count) {
+        match waiter {
+            Waiter::Thread(address) => {
+                // SAFETY: a thread can't leave `wait`, let alone end, while the state is locked.
+                let waiter = unsafe { &*(address as *const Thread) };
+                waiter.set_status(Status::Blocked);
+                waiter.wakeup.set();
+            }
+            Waiter::Unmounted(unmounted) => {
+                unmounted.1.get().into_iter().for_each(unblocking::notify);
+                blocked.push_back(unmounted);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Holds an object's monitor until it is dropped.
+pub struct Locked(Handle);
+
+impl Locked {
+    pub fn new(object: Handle) -> Locked {
+        enter(object);
+        Locked(object)
+    }
+}
+
+impl Drop for Locked {
+    fn drop(&mut self) {
+        if holds(self.0) {
+            _ = exit(self.0);
+        }
+    }
+}
+
+/// The objects whose monitors a thread holds. The thread is the caller, or stopped.
+pub fn held_by(thread: &Thread) -> Vec<Handle> {
+    let monitors = MONITORS.read();
+    let owned = monitors.values().filter(|monitor| monitor.state.lock().owner == thread.as_owner());
+    let mut held: Vec<_> =
+        thread.context.locks.slots().chain(owned.map(|monitor| monitor.slot())).filter_map(Handle::from_slot).collect();
+    held.dedup_by(|first, second| first.is(*second));
+    held
+}
+
+/// Deflates the monitors that no thread owns or is using.
+pub fn deflate_idle(world: &World) {
+    world.threads.iter().for_each(|thread| thread.last_monitor.set(None));
+    MONITORS.write().retain(|&object, monitor| {
+        let state = monitor.state.lock();
+        let is_idle = Arc::strong_count(monitor) == 1
+            && state.owner == Owner::Nobody
+            && state.waiters.is_empty()
+            && state.blocked.is_empty();
+        !(is_idle && change_state(object, mark::INFLATED, mark::UNLOCKED))
+    });
+}
+
+pub fn for_each_root(visit: impl FnMut(Slot)) {
+    MONITORS.read().values().map(|monitor| monitor.slot()).for_each(visit);
+}
+
+/// Files each monitor under its object's new address.
+pub fn rehash(_: &World) {
+    let mut monitors = MONITORS.write();
+    *monitors = std::mem::take(&mut *monitors)
+        .into_values()
+        .filter_map(|monitor| Some((monitor.slot().get()?, monitor)))
+        .collect();
+}

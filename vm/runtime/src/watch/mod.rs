@@ -1,0 +1,61 @@
+//! What only watches: heap dumps, GC logs, thread dumps, MXBeans and tools. No floor below names any of
+//! it. It hears of their [events](crate::model::events), and exports its own `JVM_*` functions.
+
+mod dump;
+mod first_error;
+pub mod gc_log;
+mod growing_sites;
+mod legacy_gc_log;
+mod management;
+pub mod thread_dump;
+mod thread_snapshot;
+pub mod tools;
+
+use crate::base::vm::vm;
+use crate::model::events::{Recording, Watcher};
+use crate::model::thread::safepoint::World;
+use gc_log::Recorder;
+
+/// Passes each event on to those whom it concerns.
+pub struct Watchers;
+
+impl Watcher for Watchers {
+    fn collecting(&self, cause: &'static str) -> Box<dyn Recording> {
+        Box::new(Recorder::new(cause))
+    }
+
+    fn cycle_started(&self) -> Box<dyn Recording> {
+        Box::new(Recorder::for_cycle())
+    }
+
+    fn before_full_collection(&self, world: &World) {
+        if vm().options.flags.heap_dump_before_full_gc.is_on() {
+            dump::by_flags(world, false);
+        }
+    }
+
+    fn after_full_collection(&self, world: &World) {
+        if vm().options.flags.heap_dump_after_full_gc.is_on() {
+            dump::by_flags(world, false);
+        }
+    }
+
+    fn out_of_memory(&self, world: &World, message: &str) {
+        first_error::report(world, message);
+    }
+
+    fn exiting(&self) {
+        dump::wait_until_written();
+        gc_log::heap_at_exit();
+        tools::native_memory::print_at_exit();
+        tools::clean_up();
+    }
+}
+
+/// Prints and logs what the flags ask to know of a new VM.
+pub fn describe_configuration() {
+    gc_log::configuration();
+    if vm().options.flags.print_flags_final.is_on() {
+        print!("{}", tools::commands::all_flags());
+    }
+}

@@ -1,0 +1,87 @@
+//! The attach socket. A tool makes a trigger file and sends SIGQUIT; the VM then listens.
+//!
+//! A request is a protocol version, an operation and three arguments, each ending in a NUL. The
+//! reply is a status on a line, and then text.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::{commands, create_until_exit, own_user};
+use crate::base::vm::vm;
+use crate::model::exception;
+use crate::model::handle::Scope;
+use crate::model::thread::{Thread, blocking};
+
+const MAX_REQUEST: u64 = 8 << 10;
+/// A client that stalls must not keep others out.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+fn is_trusted(user: u32) -> bool {
+    user == 0 || user == own_user()
+}
+
+/// Starts the listener if a tool has asked for it, and says whether one had.
+pub fn start_if_asked() -> bool {
+    let id = std::process::id();
+    let is_trigger = |folder: &str| {
+        Path::new(folder).join(format!(".attach_pid{id}")).metadata().is_ok_and(|file| is_trusted(file.uid()))
+    };
+    if vm().options.flags.disable_attach.is_on() || ![".", "/tmp"].into_iter().any(is_trigger) {
+        return false;
+    }
+    let Some(listener) = create_until_exit(PathBuf::from(format!("/tmp/.java_pid{id}")), listen) else { return false };
+    let started = Thread::start_service("Attach Listener", move || {
+        while let Ok((client, _)) = blocking(|| listener.accept()) {
+            let _scope = Scope::new();
+            _ = serve(&client);
+        }
+        Ok(())
+    });
+    started.map_err(|_| exception::take()).is_ok()
+}
+
+/// The socket takes its name only once it is private.
+fn listen(path: &PathBuf) -> io::Result<UnixListener> {
+    let unpublished = path.with_added_extension("tmp");
+    _ = std::fs::remove_file(&unpublished);
+    let listener = UnixListener::bind(&unpublished)?;
+    std::fs::set_permissions(&unpublished, PermissionsExt::from_mode(0o600))?;
+    std::fs::rename(unpublished, path).map(|()| listener)
+}
+
+fn peer_user(client: &UnixStream) -> Option<u32> {
+    let (mut peer, mut size) = (libc::ucred { pid: 0, uid: 0, gid: 0 }, size_of::<libc::ucred>() as u32);
+    // SAFETY: the option's value is a `ucred`.
+    let status = unsafe {
+        libc::getsockopt(client.as_raw_fd(), libc::SOL_SOCKET, libc::SO_PEERCRED, (&raw mut peer).cast(), &mut size)
+    };
+    (status == 0).then_some(peer.uid)
+}
+
+fn serve(mut client: &UnixStream) -> io::Result<()> {
+    if !peer_user(client).is_some_and(is_trusted) {
+        return Ok(());
+    }
+    client.set_read_timeout(Some(PATIENCE))?;
+    client.set_write_timeout(Some(PATIENCE))?;
+    let parts: Vec<_> =
+        blocking(|| BufReader::new(client.take(MAX_REQUEST)).split(0).take(5).collect::<io::Result<_>>())?;
+    let parts: Vec<_> = parts.iter().map(|part| String::from_utf8_lossy(part)).collect();
+    let outcome = match parts.iter().map(|part| &**part).collect::<Vec<_>>()[..] {
+        ["1", "jcmd", line, ..] => commands::run_lines(line),
+        ["1", "threaddump", ..] => commands::run("Thread.print", &[]),
+        ["1", "properties", ..] => commands::run("VM.system_properties", &[]),
+        ["1", "inspectheap", scope, ..] => commands::run("GC.class_histogram", &[scope]),
+        ["1", "dumpheap", path, scope, ""] => commands::run("GC.heap_dump", &[path, scope]),
+        ["1", "dumpheap", path, scope, level] => commands::run("GC.heap_dump", &[path, scope, &format!("-gz={level}")]),
+        ["1", "load", ..] => Err("rjava does not support agents".into()),
+        ["1", operation, ..] => Err(format!("rjava does not support this form of the operation {operation}")),
+        _ => return Ok(()),
+    };
+    let reply = outcome.map_or_else(|why| format!("-1\n{why}\n"), |text| format!("0\n{text}"));
+    blocking(|| client.write_all(reply.as_bytes()))
+}
