@@ -118,3 +118,23 @@ fn the_analyzer_reads_both_formats() {
         }
     }
 }
+
+/// How many full collections it takes until the error, which must leave a dump.
+fn full_collections_of_a_leak(java: Command, collector: &[&str], heap: &str, leak: &str) -> usize {
+    let folder = tempfile::tempdir().unwrap();
+    let options = ["-Xlog:gc", "-XX:+HeapDumpOnOutOfMemoryError", "-XX:+ExitOnOutOfMemoryError", heap, "Leaks", leak];
+    let output = launch(java, folder.path(), &[collector, &options]);
+    assert_eq!((output.status, files(folder.path(), "hprof").len()), (Some(3), 1), "{leak}, {heap}, {collector:?}");
+    output.stdout.matches("Pause Full").count()
+}
+
+#[test]
+fn every_leak_ends_about_as_soon_as_on_hotspot() {
+    for (leak, heap) in [("timers", "-Xmx96m"), ("array", "-Xmx24m"), ("map", "-Xmx8m"), ("buffers", "-Xmx40m")] {
+        let theirs = full_collections_of_a_leak(hotspot(), &["-XX:+UseSerialGC"], heap, leak);
+        for (collector, _) in COLLECTORS {
+            let ours = full_collections_of_a_leak(rjava(), collector, heap, leak);
+            assert!(ours <= 2 * theirs + 5, "{leak} on {collector:?}: {ours} full collections, HotSpot {theirs}");
+        }
+    }
+}

@@ -27,6 +27,15 @@ fn the_program_goes_on_after_the_error() {
 }
 
 #[test]
+fn an_initializer_that_ran_out_is_the_cause_of_later_errors() {
+    let classes = classes();
+    let arguments = ["-Xmx32m", "-XX:+UseSerialGC", "-cp", classes.to_str().unwrap(), "FailedInitializers"];
+    let output = same_as_hotspot(&arguments, &[&[], &["-Xint"]]).expect_success().stdout;
+    assert_eq!(output.matches("Exception java.lang.OutOfMemoryError: Java heap space [in thread").count(), 2);
+    assert_eq!(output.matches("Exception java.lang.StackOverflowError [in thread").count(), 5);
+}
+
+#[test]
 fn a_dump_is_private_and_replaces_no_file() {
     let folder = tempfile::tempdir().unwrap();
     let at = |name: &str| folder.path().join(name);

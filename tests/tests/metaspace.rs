@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use rjvm_tests::{Output, compile, files, hotspot, rjava, run, source};
+use rjvm_tests::{Output, compile, files, hotspot, rjava, run, same_as_hotspot, source};
 
 fn redeploy(mut java: Command, line: &str) -> (Output, tempfile::TempDir) {
     let (classes, folder) =
@@ -82,4 +82,38 @@ fn concurrent_cycles_unload_classes() {
     let log = redeploy(rjava(), &format!("{cycles} -Xmn1m -XX:MaxTenuringThreshold=1 -Xlog:gc Redeploy 400")).0.stdout;
     assert!(log.contains(expected.lines().next().unwrap()) && log.contains("unloaded: true"), "{log}");
     assert!(!log.contains("Pause Full"), "{log}");
+}
+
+/// The output, which must be HotSpot's.
+#[track_caller]
+fn generate(line: &str) -> String {
+    let classes = compile("generated", &[source("tests/fixtures/metaspace/Generated.java")], &[]);
+    let arguments: Vec<_> = ["-cp", classes.to_str().unwrap()].into_iter().chain(line.split(' ')).collect();
+    same_as_hotspot(&arguments, &[&[], &["-XX:+UseConcMarkSweepGC"]]).expect_success().stdout
+}
+
+#[test]
+fn a_class_is_whole_when_other_threads_see_it() {
+    assert_eq!(generate("Generated race"), "loaders left: 0\n");
+    assert_eq!(
+        generate("--add-opens java.base/java.lang=ALL-UNNAMED Generated early"),
+        "a subclass keeps the loader: true, class A\nan unused array class keeps the loader: false\n"
+    );
+}
+
+#[test]
+fn what_classes_of_one_size_free_serves_those_of_another() {
+    assert_eq!(generate("Generated sizes").lines().count(), 7);
+}
+
+#[test]
+fn array_classes_count_against_the_limit() {
+    for elements in ["arrays", "arrays-of-the-jdk"] {
+        assert_eq!(generate(&format!("-XX:MaxMetaspaceSize=12m Generated {elements}")), "Metaspace\n");
+    }
+}
+
+#[test]
+fn classes_that_fail_to_load_take_no_room() {
+    assert_eq!(generate("-XX:MaxMetaspaceSize=16m Generated failures"), "2000 failures\n");
 }

@@ -82,6 +82,16 @@ fn since_25_monitors_and_scoped_values() {
 
 #[test]
 #[ignore = "needs JDK 25"]
+fn since_25_many_virtual_threads_pass_one_monitor_in_linear_time() {
+    let [ours, theirs] = [rjava(), hotspot()]
+        .map(|mut java| run(java.args(["-cp", &classes(25), "OneMonitor", "100000"])).expect_success());
+    assert_eq!(ours.stdout, theirs.stdout);
+    let [ours, theirs] = [ours, theirs].map(|output| output.stderr.trim().parse::<u64>().unwrap());
+    assert!(ours <= 3 * theirs, "{ours} ms of CPU against HotSpot's {theirs}");
+}
+
+#[test]
+#[ignore = "needs JDK 25"]
 fn since_25_foreign_functions() {
     check(25, "Foreign", "Already closed");
 }

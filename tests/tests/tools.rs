@@ -136,3 +136,17 @@ fn flags_and_native_memory_are_printed() {
     assert_eq!((ours.len(), &ours), (2, &theirs));
     assert_has(&run(rjava().args(["-XX:+PrintNMTStatistics", "-version"])).stderr, "UnlockDiagnosticVMOptions");
 }
+
+#[test]
+fn questions_about_many_threads_cost_what_they_do_on_hotspot() {
+    let classes = compile("many-threads", &[source("tests/fixtures/tools/ManyThreads.java")], &[]);
+    let [ours, theirs] = [rjava(), hotspot()]
+        .map(|mut java| run(java.args(["-Xss64m", "-cp"]).arg(&classes).arg("ManyThreads")).expect_success());
+    assert_eq!(ours.stdout, theirs.stdout);
+    let milliseconds = |text: &str| text.lines().map(|line| line.parse().unwrap()).collect::<Vec<u64>>();
+    for (answer, (ours, theirs)) in
+        ours.stdout.lines().zip(milliseconds(&ours.stderr).into_iter().zip(milliseconds(&theirs.stderr)))
+    {
+        assert!(ours <= 3 * theirs + 150, "{answer}: {ours} ms against HotSpot's {theirs}");
+    }
+}

@@ -16,6 +16,7 @@ use crate::mark::{self, Marker};
 use crate::object::{self, ObjectRef};
 use crate::policy::Sizes;
 use crate::references::{self, Discovered, Tracer};
+use crate::shape::Life;
 use crate::space;
 use crate::workers::{Task, Worker};
 
@@ -169,7 +170,7 @@ impl Heap {
         for &shape in self.shapes.lock().iter() {
             // A class gains roots, and a mirror its class, with no barrier.
             let has_live_mirror = || shape.mirror.slot().get().is_some_and(|mirror| marker.is_live(mirror));
-            if shape.pinned.load(Relaxed) || shape.marked.load(Relaxed) || has_live_mirror() {
+            if shape.life() == Life::Permanent || shape.marked.load(Relaxed) || has_live_mirror() {
                 marker.mark_class(shape);
             }
         }

@@ -17,7 +17,7 @@ use crate::object::{self, ObjectRef, Slot};
 use crate::old::Old;
 use crate::policy::{AgeTable, Config, Overhead, Sizes};
 use crate::references::Processed;
-use crate::shape::Shape;
+use crate::shape::{Life, Lifespan, Shape};
 use crate::space::{self, Space};
 use crate::tlab::Tlab;
 use crate::workers::Workers;
@@ -186,8 +186,13 @@ impl Heap {
         &self.config
     }
 
-    /// Every shape must be added before it has instances or roots.
-    pub fn add_shape(&self, shape: &'static Shape) {
+    /// Ends a class's definition. From now on collections see its roots, and it may have instances.
+    pub fn add_shape(&self, shape: &'static Shape, lifespan: Lifespan) {
+        let life = match lifespan {
+            Lifespan::WhileReachable => Life::Live,
+            Lifespan::Permanent => Life::Permanent,
+        };
+        shape.advance(Life::Defining, life);
         self.shapes.lock().push(shape);
     }
 
@@ -306,8 +311,14 @@ impl Heap {
             return self.allocate_old(size, self.config.initiating_percent.is_some());
         }
         let refill = tlab.next_size(size);
-        let range = self.allocate_young(size, refill.unwrap_or(size))?;
-        refill.into_iter().for_each(|refill| tlab.refill(range.start + size..range.end, refill));
+        let Some(range) = self.allocate_young(size, refill.unwrap_or(size)) else {
+            // A large young object that didn't fit the old generation has left room there. Were that room
+            // found only after a collection, a leak would fill it at one full collection for each object.
+            return if self.is_overflowing.load(Relaxed) { self.allocate_old(size, true) } else { None };
+        };
+        if let Some(refill) = refill {
+            tlab.refill(range.start + size..range.end, refill);
+        }
         Some(range.start)
     }
 

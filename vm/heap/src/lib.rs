@@ -8,6 +8,7 @@
 //! The old generation lies lowest, so that one comparison tells a young object, and a full
 //! collection slides every survivor down into it.
 
+mod arena;
 mod birth;
 mod buffer;
 pub mod cards;
@@ -36,5 +37,5 @@ pub use heap::{Collection, Exhausted, Heap, Host, Observer, SpaceUsage, Usage};
 pub use object::{ObjectRef, Slot};
 pub use policy::{AgeTable, Config};
 pub use references::Processed;
-pub use shape::{ClassRoot, Shape, ShapeKind, Strength};
+pub use shape::{ClassRoot, Life, Lifespan, Shape, ShapeKind, Strength};
 pub use tlab::Tlab;

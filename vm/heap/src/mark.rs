@@ -9,7 +9,7 @@ use crate::heap::{Heap, Host, Observer};
 use crate::mark_bitmap::MarkBitmap;
 use crate::object::{self, ObjectRef, Slot};
 use crate::references::{self, Discovered, Tracer};
-use crate::shape::{Shape, ShapeKind};
+use crate::shape::{Life, Shape, ShapeKind};
 use crate::workers::{Task, Worker, Workers};
 
 /// How many objects are being fetched from memory while one is scanned.
@@ -37,7 +37,7 @@ pub(crate) fn mark_live(
     observer: &mut dyn Observer,
 ) -> Vec<Range<usize>> {
     let mut marker = Marker::<true>::new(heap, &heap.bitmap, &heap.full_workers, soft_cutoff);
-    for shape in heap.shapes.lock().iter().filter(|shape| shape.pinned.load(Relaxed)) {
+    for shape in heap.shapes.lock().iter().filter(|shape| shape.life() == Life::Permanent) {
         marker.keep_class(shape);
     }
     host.strong_roots(&mut |slot| marker.keep(slot));
@@ -52,6 +52,7 @@ pub(crate) fn forget_unmarked_classes(heap: &Heap) {
     heap.shapes.lock().retain(|shape| {
         let is_live = shape.marked.swap(false, Relaxed);
         if !is_live {
+            shape.advance(Life::Live, Life::Dead);
             shape.roots().for_each(|slot| slot.set(None));
         }
         is_live

@@ -3,9 +3,10 @@
 
 use std::io;
 use std::ops::Range;
-use std::sync::OnceLock;
 
 use parking_lot::Mutex;
+
+pub use crate::arena::{Arena, ArenaUsage, CLASS_SPACE, CODE_CACHE, METASPACE};
 
 /// A huge page.
 pub(crate) const GRANULE: usize = 2 << 20;
@@ -45,6 +46,10 @@ pub(crate) fn reserve_low(size: usize) -> io::Result<Range<usize>> {
     reserve(&NEXT_LOW, HEAP_BASE, size, 0)
 }
 
+pub(crate) fn reserve_code(size: usize) -> io::Result<Range<usize>> {
+    reserve(&NEXT_LOW, HEAP_BASE, size, libc::PROT_EXEC)
+}
+
 pub(crate) fn reserve_heap(size: usize, limit: usize) -> io::Result<Range<usize>> {
     let range = reserve(&NEXT_HEAP, limit, size, 0)?;
     // SAFETY: advice changes no contents. A kernel without huge pages refuses it, which is harmless.
@@ -73,137 +78,6 @@ pub(crate) fn atomic_table<T: Default + Sync>(length: usize) -> io::Result<&'sta
     let bytes = table::<u8>(length * size_of::<T>())?;
     // SAFETY: zeros are valid integers, a mapping is aligned, and nothing else refers to this one.
     Ok(unsafe { std::slice::from_raw_parts(bytes.as_mut_ptr().cast(), length) })
-}
-
-/// A reservation below 2 GiB, handed out in zeroed chunks whose sizes are powers of two.
-pub struct Arena {
-    capacity: usize,
-    executable: bool,
-    range: OnceLock<Option<Range<usize>>>,
-    state: Mutex<ArenaState>,
-}
-
-struct ArenaState {
-    /// How much has ever been handed out, and the most that may be in chunks at once.
-    top: usize,
-    limit: usize,
-    /// The chunks given back, by the logarithm of their size.
-    free: [Vec<usize>; 32],
-    in_chunks: usize,
-    /// Given back, but too small to return to the system.
-    idle: usize,
-    used: usize,
-    /// Kept elsewhere, but counted here.
-    adopted: usize,
-}
-
-/// In bytes: `used <= capacity <= committed`.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct ArenaUsage {
-    pub used: usize,
-    /// In chunks that have an owner.
-    pub capacity: usize,
-    pub committed: usize,
-    pub reserved: usize,
-    pub start: usize,
-}
-
-const PAGE: usize = 4096;
-
-/// Classes' [`Shape`](crate::Shape)s and dispatch tables.
-pub static CLASS_SPACE: Arena = Arena::new(512 << 20, false);
-/// Other metadata that machine code reads.
-pub static METASPACE: Arena = Arena::new(640 << 20, false);
-pub static CODE_CACHE: Arena = Arena::new(240 << 20, true);
-
-impl Arena {
-    const fn new(capacity: usize, executable: bool) -> Arena {
-        let state = ArenaState {
-            top: 0,
-            limit: capacity,
-            free: [const { Vec::new() }; 32],
-            in_chunks: 0,
-            idle: 0,
-            used: 0,
-            adopted: 0,
-        };
-        Arena { capacity, executable, range: OnceLock::new(), state: Mutex::new(state) }
-    }
-
-    fn range(&self) -> Option<&Range<usize>> {
-        let protection = if self.executable { libc::PROT_EXEC } else { 0 };
-        self.range.get_or_init(|| reserve(&NEXT_LOW, HEAP_BASE, self.capacity, protection).ok()).as_ref()
-    }
-
-    pub fn set_limit(&self, limit: usize) {
-        self.state.lock().limit = limit.min(self.capacity);
-    }
-
-    pub(crate) fn take_chunk(&self, least: usize) -> Option<Range<usize>> {
-        let (size, base) = (least.next_power_of_two(), self.range()?.start);
-        let mut state = self.state.lock();
-        if state.in_chunks + size > state.limit {
-            return None;
-        }
-        let start = match state.free[size.ilog2() as usize].pop() {
-            Some(start) => {
-                state.idle -= if size < PAGE { size } else { 0 };
-                start
-            }
-            None => {
-                let offset =
-                    Some(state.top.next_multiple_of(size.min(PAGE))).filter(|offset| offset + size <= self.capacity)?;
-                state.top = offset + size;
-                base + offset
-            }
-        };
-        state.in_chunks += size;
-        Some(start..start + size)
-    }
-
-    pub(crate) fn give_back(&self, chunk: Range<usize>) {
-        let mut state = self.state.lock();
-        // SAFETY: the chunk's owner has given it up. Either way it reads as zeros afterwards.
-        unsafe {
-            if chunk.len() < PAGE || libc::madvise(chunk.start as _, chunk.len(), libc::MADV_DONTNEED) != 0 {
-                std::ptr::write_bytes(chunk.start as *mut u8, 0, chunk.len());
-            }
-        }
-        state.idle += if chunk.len() < PAGE { chunk.len() } else { 0 };
-        state.in_chunks -= chunk.len();
-        state.free[chunk.len().ilog2() as usize].push(chunk.start);
-    }
-
-    pub(crate) fn count_use(&self, in_chunks: isize, adopted: isize) {
-        let mut state = self.state.lock();
-        state.used = state.used.wrapping_add_signed(in_chunks);
-        state.adopted = state.adopted.wrapping_add_signed(adopted);
-    }
-
-    pub fn contains(&self, address: usize) -> bool {
-        self.range.get().and_then(Option::as_ref).is_some_and(|range| range.contains(&address))
-    }
-
-    /// The part of the usage that lies outside the reservation.
-    pub fn adopted(&self) -> usize {
-        self.state.lock().adopted
-    }
-
-    pub fn usage(&self) -> ArenaUsage {
-        let (start, state) = (self.range().map_or(0, |range| range.start), self.state.lock());
-        let capacity = state.in_chunks + state.adopted;
-        ArenaUsage {
-            used: state.used + state.adopted,
-            capacity,
-            committed: capacity + state.idle,
-            reserved: state.limit + state.adopted,
-            start,
-        }
-    }
-
-    pub fn capacity(&self) -> usize {
-        self.capacity
-    }
 }
 
 /// The address of something in an [`Arena`].

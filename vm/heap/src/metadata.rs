@@ -28,7 +28,8 @@ impl Chunks {
         if start + size <= self.free.end {
             self.free.start = start + size;
         } else {
-            let chunk = self.arena.take_chunk(size.max((self.used / 2).clamp(CHUNK_SIZES.start, CHUNK_SIZES.end)))?;
+            let desired = (self.used / 2).clamp(CHUNK_SIZES.start, CHUNK_SIZES.end);
+            let chunk = self.arena.take_chunk(size.max(desired))?;
             start = chunk.start;
             if chunk.len() - size > self.free.len() {
                 self.free = start + size..chunk.end;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32};
 
 use crate::memory::low_address;
 use crate::metadata::{Metadata, PERMANENT};
@@ -44,6 +44,32 @@ impl ClassRoot {
     }
 }
 
+/// Where a class is in its life cycle. It only ever moves along these arrows:
+///
+/// ```text
+/// Defining --> Live --> Dead
+///          \-> Permanent
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Life {
+    /// Only the thread that defines it knows it. It has no instances and no roots, and no collector sees it.
+    Defining,
+    /// It lives for as long as its mirror or an instance is reachable.
+    Live,
+    /// It is never unloaded.
+    Permanent,
+    /// A collection has found it unreachable and cleared its roots. Its memory is about to be freed.
+    Dead,
+}
+
+/// What a class becomes once it is whole.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lifespan {
+    WhileReachable,
+    Permanent,
+}
+
 /// Lives in the class space at a multiple of [`Shape::ALIGNMENT`].
 #[repr(C)]
 pub struct Shape {
@@ -62,8 +88,8 @@ pub struct Shape {
     pub references: &'static [Range<u32>],
     /// The first root. A full collection clears it when it finds the class dead.
     pub mirror: ClassRoot,
-    /// A pinned class is never unloaded.
-    pub pinned: AtomicBool,
+    /// A [`Life`].
+    life: AtomicU8,
     /// Where all that belongs to the class is kept.
     pub metadata: &'static Metadata,
 }
@@ -71,7 +97,10 @@ pub struct Shape {
 impl Shape {
     pub const ALIGNMENT: usize = 1024;
 
-    /// A pinned shape. `size` is that of an instance, or of an array's element.
+    /// Where machine code reads a shape's [`Life`].
+    pub const LIFE_OFFSET: usize = std::mem::offset_of!(Shape, life);
+
+    /// The shape of a class that is being defined. `size` is that of an instance, or of an array's element.
     pub fn new(kind: ShapeKind, size: usize, references: &'static [Range<u32>]) -> Shape {
         let offsets = references.iter().flat_map(|run| run.clone().step_by(4));
         let plain = offsets.map(|offset| 1u32.checked_shl(offset / 4)).try_fold(1, |bits, bit| Some(bits | bit?));
@@ -84,13 +113,23 @@ impl Shape {
             has_young_roots: AtomicBool::new(false),
             references,
             mirror: ClassRoot::default(),
-            pinned: AtomicBool::new(true),
+            life: AtomicU8::new(Life::Defining as u8),
             metadata: &PERMANENT,
         }
     }
 
     pub fn kept_in(self, metadata: &'static Metadata) -> Shape {
         Shape { metadata, ..self }
+    }
+
+    #[inline]
+    pub fn life(&self) -> Life {
+        [Life::Defining, Life::Live, Life::Permanent, Life::Dead][usize::from(self.life.load(Acquire))]
+    }
+
+    pub(crate) fn advance(&self, from: Life, to: Life) {
+        let found = self.life.swap(to as u8, AcqRel);
+        assert_eq!(found, from as u8, "a class becomes {to:?} only from {from:?}");
     }
 
     #[inline(always)]

@@ -87,7 +87,7 @@ impl MockVm {
             place.write(Shape::new(kind, size, Vec::leak(references.into_iter().collect())));
             &*place
         };
-        self.heap.add_shape(shape);
+        self.heap.add_shape(shape, rjvm_heap::Lifespan::Permanent);
         shape
     }
 

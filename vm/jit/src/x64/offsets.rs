@@ -51,7 +51,6 @@ offsets! {
         INSTANCE_SIZE = shape.size,
         ELEMENT_SHIFT = shape.element_shift,
         MIRROR = shape.mirror,
-        PINNED = shape.pinned,
         METADATA = shape.metadata,
         CHECK_OFFSET = check_offset,
         COMPONENT = component,

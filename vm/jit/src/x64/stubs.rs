@@ -1,6 +1,7 @@
 //! Shared routines: the ways into and out of Rust, locking, and indirect calls.
 
 use rjvm_heap::object::mark;
+use rjvm_heap::{Life, Shape};
 
 use super::assembler::*;
 use super::offsets::*;
@@ -64,7 +65,7 @@ impl Stubs {
             });
         stubs.record_receiver = stub(|a| {
             x64!(a
-                ; cmp BYTE [rax + PINNED], 0; jne >lasting
+                ; cmp BYTE [rax + Shape::LIFE_OFFSET as i32], Life::Permanent as i8; je >lasting
                 ; mov r11d, [rbp + crate::frame::METHOD]; mov r11, [r11 + HOLDER]; mov r11, [r11 + METADATA]
                 ; cmp r11, [rax + METADATA]; jne >many
                 ; lasting:; cmp DWORD [r10], 0; jne >second; mov [r10], eax; ret

@@ -55,7 +55,9 @@ impl Runtime for SlowPaths {
             None => Class::primitive(Kind::of(element)),
         };
         // The verifier lets any object pass for an interface.
-        (!class.is_interface() && (class.is_permanent() || class.loader == loader)).then_some(())?;
+        if class.is_interface() || !class.lives_by(loader) {
+            return None;
+        }
         (element.len()..descriptor.len()).try_fold(class, |class, _| class.existing_array()).map(|class| class.dispatch)
     }
 

@@ -57,9 +57,9 @@ pub fn wrap(class: &str) -> Thrown {
         .map_or(Thrown, rethrow)
 }
 
-/// Gives the exception just raised a cause.
+/// Gives the exception just raised a cause, unless raising it ran out of memory or stack.
 pub fn with_cause(_: Thrown, cause: Option<Handle>) -> Thrown {
-    if let Some(exception) = pending().filter(|_| cause.is_some()) {
+    if let Some(exception) = pending().filter(|_| cause.is_some() && !pending_is("java/lang/VirtualMachineError")) {
         exception.set(&known::THROWABLE_CAUSE, cause);
     }
     Thrown

@@ -1,77 +1,100 @@
 //! Thread dumps, and who is waiting for whom.
 
 use std::fmt::Write as _;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+
+use foldhash::{HashMap, HashSet};
+use rjvm_heap::Slot;
 
 use crate::base::vm::{VM_NAME, vm};
 use crate::model::backtrace::{self, Location};
 use crate::model::handle::Handle;
 use crate::model::known;
+use crate::model::thread::monitor::holders::Holders;
 use crate::model::thread::safepoint::{World, stop_the_world};
-use crate::model::thread::{Status, Thread, monitor};
+use crate::model::thread::{Status, Thread};
 
-/// The object that a stopped thread is blocked, waiting or parked on, and the thread that holds it.
-pub fn obstacle<'a>(world: &'a World, thread: &Thread) -> Option<(Handle, Option<&'a Arc<Thread>>)> {
-    if let Some(monitor) = thread.contended.lock().clone() {
-        return Some((
-            Handle::from_slot(monitor.slot())?,
-            world.threads.iter().find(|other| monitor.is_held_by(other)),
-        ));
-    }
-    let blocker = thread.object()?.get(&known::THREAD_PARK_BLOCKER)?;
-    let owner = blocker
-        .class()
-        .extends(known::OWNABLE_SYNCHRONIZER.0)
-        .then(|| blocker.get(&known::SYNCHRONIZER_OWNER))
-        .flatten();
-    Some((
-        blocker,
-        owner
-            .and_then(|owner| world.threads.iter().find(|other| other.object().is_some_and(|object| object.is(owner)))),
-    ))
+/// What a thread is blocked, waiting or parked on.
+#[derive(Clone, Copy)]
+pub struct Obstacle<'a> {
+    pub object: Handle,
+    pub holder: Option<&'a Thread>,
+}
+
+/// The blocker of a thread that is parked, and its owner if it is a lock of `java.util.concurrent`.
+pub fn park_obstacle<'a>(thread: &Thread) -> Option<Obstacle<'a>> {
+    let object = thread.object()?.get(&known::THREAD_PARK_BLOCKER)?;
+    let is_lock = object.class().extends(known::OWNABLE_SYNCHRONIZER.0);
+    let owner = if is_lock { object.get(&known::SYNCHRONIZER_OWNER) } else { None };
+    Some(Obstacle { object, holder: owner.and_then(Thread::of) })
+}
+
+/// Of a stopped thread.
+pub fn obstacle<'a>(holders: &Holders<'a>, thread: &Thread) -> Option<Obstacle<'a>> {
+    let Some(monitor) = thread.contended.lock().clone() else { return park_obstacle(thread) };
+    Some(Obstacle { object: Handle::from_slot(monitor.slot())?, holder: holders.holder(&monitor) })
 }
 
 pub fn status(thread: &Thread) -> i32 {
     thread.fields().map_or(0, |fields| fields.get(&known::THREAD_STATUS))
 }
 
-/// The threads that wait for each other in a cycle.
-pub fn deadlocked(world: &World, with_synchronizers: bool) -> Vec<&Arc<Thread>> {
-    let waits_for = |thread: &&Arc<Thread>| {
-        let is_stuck = if thread.contended.lock().is_some() {
-            status(thread) == Status::Blocked as i32
-        } else {
-            with_synchronizers
-        };
+/// The thread that must act before this one can go on.
+fn waits_for<'a>(holders: &Holders<'a>, thread: &Thread, with_synchronizers: bool) -> Option<&'a Thread> {
+    let holder = obstacle(holders, thread)?.holder?;
+    let is_stuck = if thread.contended.lock().is_some() {
         // A thread that has just won a monitor is not waiting for itself.
-        let is_other = |owner: &&Arc<Thread>| thread.contended.lock().is_none() || !Arc::ptr_eq(owner, thread);
-        obstacle(world, thread).filter(|_| is_stuck)?.1.filter(is_other)
+        status(thread) == Status::Blocked as i32 && holder.address() != thread.address()
+    } else {
+        with_synchronizers
     };
-    let is_in_cycle = |start: &&Arc<Thread>| {
-        std::iter::successors(waits_for(start), waits_for)
-            .take(world.threads.len())
-            .any(|thread| Arc::ptr_eq(thread, start))
-    };
-    world.threads.iter().filter(is_in_cycle).collect()
+    is_stuck.then_some(holder)
 }
 
-/// The monitors that a stopped thread holds, each with the depth of the shown frame that took it.
-pub fn locks(thread: &Thread) -> Vec<(Handle, Option<usize>)> {
-    let mut locks: Vec<_> = monitor::held_by(thread).into_iter().map(|object| (object, None)).collect();
+/// The threads that wait for each other in a cycle.
+pub fn deadlocked<'a>(world: &'a World, holders: &Holders<'a>, with_synchronizers: bool) -> Vec<&'a Thread> {
+    let (mut visited, mut in_cycles) = (HashSet::default(), HashSet::default());
+    for start in &world.threads {
+        // Each thread waits for one other at most. A path ends at a thread that this one or an earlier one has met.
+        let (mut path, mut next) = (Vec::new(), Some(&**start));
+        while let Some(thread) = next.filter(|thread| visited.insert(thread.address())) {
+            path.push(thread.address());
+            next = waits_for(holders, thread, with_synchronizers);
+        }
+        if let Some(again) = next {
+            in_cycles.extend(path.into_iter().skip_while(|&address| address != again.address()));
+        }
+    }
+    world.threads.iter().map(|thread| &**thread).filter(|thread| in_cycles.contains(&thread.address())).collect()
+}
+
+/// A monitor that a thread holds.
+#[derive(Clone, Copy)]
+pub struct Lock {
+    pub object: Handle,
+    /// Of the shown frame that took it, unless native code did.
+    pub depth: Option<usize>,
+}
+
+/// Of a stopped thread.
+pub fn locks(holders: &Holders, thread: &Thread) -> Vec<Lock> {
+    let mut locks: Vec<_> = holders.held_by(thread).into_iter().map(|object| Lock { object, depth: None }).collect();
+    let mut unplaced: HashMap<_, _> = locks.iter_mut().map(|lock| (lock.object.slot().get(), lock)).collect();
     for (depth, (method, frame)) in thread.own_frames().filter(|&frame| Location::of(frame).is_shown()).enumerate() {
+        let mut place = |slot: Slot| {
+            if let Some(lock) = unplaced.remove(&slot.get()) {
+                lock.depth = Some(depth);
+            }
+        };
+        place(frame.lock());
         // A `synchronized` block keeps its object in a local variable.
         let has_block =
             method.code.source.is_some_and(|source| source.code.handlers.iter().any(|handler| handler.catch_type == 0));
-        let mut held = vec![frame.lock().get()];
         frame.for_each_reference(|index, slot| {
-            held.extend((has_block && index >= method.code.argument_slots.into()).then(|| slot.get()))
+            if has_block && index >= method.code.argument_slots.into() {
+                place(slot);
+            }
         });
-        for (_, place) in
-            locks.iter_mut().filter(|(object, place)| place.is_none() && held.contains(&object.slot().get()))
-        {
-            *place = Some(depth);
-        }
     }
     locks
 }
@@ -80,7 +103,7 @@ fn identify(object: Handle) -> String {
     format!("<{:#018x}> (a {})", object.slot().get().map_or(0, |object| object.address()), object.class())
 }
 
-fn describe(world: &World, thread: &Thread, out: &mut String) -> Option<()> {
+fn describe(holders: &Holders, thread: &Thread, out: &mut String) -> Option<()> {
     let object = thread.object()?;
     let (state, activity, waiting) = match status(thread) {
         code if code == Status::Sleeping as i32 => ("TIMED_WAITING (sleeping)", "waiting on condition", ""),
@@ -107,16 +130,21 @@ fn describe(world: &World, thread: &Thread, out: &mut String) -> Option<()> {
         thread.name()
     );
     _ = writeln!(out, "   java.lang.Thread.State: {state}");
-    let locks = locks(thread);
+    let mut locks = locks(holders, thread);
+    locks.retain(|lock| lock.depth.is_some());
+    locks.sort_by_key(|lock| lock.depth);
+    let mut locks = locks.into_iter().peekable();
     for (depth, location) in thread.own_frames().map(Location::of).filter(Location::is_shown).enumerate() {
         out.push_str(&backtrace::frame_line(location));
-        if let Some((object, _)) = obstacle(world, thread).filter(|_| depth == 0 && !waiting.is_empty()) {
-            _ = writeln!(out, "\t- {waiting} {}", identify(object));
+        if depth == 0
+            && !waiting.is_empty()
+            && let Some(obstacle) = obstacle(holders, thread)
+        {
+            _ = writeln!(out, "\t- {waiting} {}", identify(obstacle.object));
         }
-        locks
-            .iter()
-            .filter(|lock| lock.1 == Some(depth))
-            .for_each(|lock| _ = writeln!(out, "\t- locked {}", identify(lock.0)));
+        while let Some(lock) = locks.next_if(|lock| lock.depth == Some(depth)) {
+            _ = writeln!(out, "\t- locked {}", identify(lock.object));
+        }
     }
     writeln!(out).ok()
 }
@@ -130,13 +158,16 @@ pub fn all_threads() -> String {
         vm().jdk.version
     );
     stop_the_world(|world| {
-        world.threads.iter().for_each(|thread| _ = describe(world, thread, &mut out));
-        let deadlocked = deadlocked(world, true);
+        let holders = Holders::of(world);
+        for thread in &world.threads {
+            describe(&holders, thread, &mut out);
+        }
+        let deadlocked = deadlocked(world, &holders, true);
         if !deadlocked.is_empty() {
             out.push_str("Found one Java-level deadlock:\n=============================\n");
         }
         for thread in deadlocked {
-            if let Some((object, Some(owner))) = obstacle(world, thread) {
+            if let Some(Obstacle { object, holder: Some(owner) }) = obstacle(&holders, thread) {
                 _ = writeln!(
                     out,
                     "\"{}\":\n  waiting to lock {},\n  which is held by \"{}\"\n",

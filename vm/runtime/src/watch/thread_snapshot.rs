@@ -1,9 +1,10 @@
 //! What JDK 25's thread dumps to a file ask of the VM about one thread, which may be virtual.
 
-use super::thread_dump;
+use super::thread_dump::{self, Lock};
 use crate::model::backtrace::{self, Location};
 use crate::model::exception::Result;
 use crate::model::handle::Handle;
+use crate::model::thread::monitor::holders::Holders;
 use crate::model::thread::safepoint::{World, stop_the_world};
 use crate::model::thread::{Status, Thread, continuation};
 use crate::model::{known, memory};
@@ -21,8 +22,7 @@ enum Blocker {
 struct Snapshot {
     stack: Vec<Location>,
     carrier: Option<Handle>,
-    /// Each with the depth of the frame that took it.
-    locks: Vec<(Handle, Option<usize>)>,
+    locks: Vec<Lock>,
     /// One that it is entering or waiting on.
     monitor: Option<Handle>,
 }
@@ -33,7 +33,7 @@ fn contended(thread: &Thread) -> Option<Handle> {
 
 fn take(world: &World, object: Handle) -> Option<Snapshot> {
     if let Some(thread) = Thread::of(object) {
-        let (stack, locks) = (backtrace::of_thread(thread), thread_dump::locks(thread));
+        let (stack, locks) = (backtrace::of_thread(thread), thread_dump::locks(&Holders::of(world), thread));
         return Some(Snapshot { stack, carrier: None, locks, monitor: contended(thread) });
     }
     if let Some(carrier) = world.carrier_of(object) {
@@ -69,7 +69,7 @@ fn of(object: Handle) -> Result<Option<Handle>> {
         snapshot.set(&known::SNAPSHOT_BLOCKER, blocker);
     }
     let class = known::SNAPSHOT_LOCK.initialized()?;
-    let locks = memory::array_of(class, &taken.locks, |&(locked, depth)| {
+    let locks = memory::array_of(class, &taken.locks, |&Lock { object: locked, depth }| {
         let lock = class.instantiate()?;
         lock.set(&known::LOCK_DEPTH, depth.map_or(-1, |depth| depth as i32));
         lock.set(&known::LOCK_OBJECT, locked);

@@ -38,7 +38,7 @@ pub fn share_package(first: &Class, second: &Class) -> bool {
 }
 
 /// Why `accessor` may not name `target`, if it may not. Empty means that the class isn't public.
-fn class_barrier(accessor: &'static Class, target: &Class) -> Option<String> {
+fn class_barrier(accessor: &Class, target: &Class) -> Option<String> {
     let target = target.element();
     if target.is_primitive() || share_package(accessor, target) || accessor.extends(known::MAGIC_ACCESSOR) {
         return None;
@@ -49,13 +49,13 @@ fn class_barrier(accessor: &'static Class, target: &Class) -> Option<String> {
     if accessor.module == target.module || !stage::has_modules() {
         return None;
     }
-    let name = |class: &'static Class| match class.module {
+    let name = |class: &Class| match class.module {
         Some(_) => module_name(class),
         None => format!("unnamed module @{:#x}", class.module_object().map_or(0, Handle::identity_hash)),
     };
     let is_unread = accessor.module.is_some_and(|module| !module.reads(target.module));
     (is_unread || !target.is_exported_to(accessor.module)).then(|| {
-        let (ours, theirs) = (name(accessor), name(Class::of(target.dispatch)));
+        let (ours, theirs) = (name(accessor), name(target));
         let why = match is_unread {
             true => format!("{ours} does not read {theirs}"),
             false => format!("{theirs} does not export {} to {ours}", target.package().replace('/', ".")),
@@ -79,7 +79,7 @@ pub fn check_class(accessor: &'static Class, target: &Class) -> Result<()> {
     }
 }
 
-pub fn check_supertypes(class: &'static Class) -> Result<()> {
+pub fn check_supertypes(class: &Class) -> Result<()> {
     const ERROR: &str = "IncompatibleClassChangeError";
     let supertypes = class.superclass.iter().map(|&superclass| (superclass, false));
     for (supertype, is_implemented) in supertypes.chain(class.interfaces.iter().map(|&interface| (interface, true))) {

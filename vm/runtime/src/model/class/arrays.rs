@@ -1,18 +1,18 @@
 //! Array classes and primitive types, which have no class file.
 
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::Relaxed;
 
 use rjvm_classfile::access;
 use rjvm_classfile::descriptor::Kind;
-use rjvm_heap::{Shape, ShapeKind};
+use rjvm_heap::{Lifespan, Shape, ShapeKind};
 use rjvm_jit::{Dispatch, Supertype};
 
-use super::{define, mirror};
+use super::define;
 use crate::base::vm::vm;
-use crate::model::class::{Class, Loader};
+use crate::model::class::{Class, Loader, Nascent};
 use crate::model::exception::Result;
 use crate::model::known;
+use crate::model::memory::metaspace::{self, Demand};
 
 const MAX_DIMENSIONS: usize = 255;
 
@@ -23,8 +23,8 @@ impl Class {
         for kind in Kind::PRIMITIVES.into_iter().chain([Kind::Void]) {
             let dispatch =
                 Dispatch::new(Shape::new(ShapeKind::Instance, 0, &[]), Supertype::Class, None, &[], 0, |_| {});
-            let class = Class::bare(dispatch, kind.keyword(), kind, Loader::boot()).publish();
-            mirror::create(PRIMITIVES[kind as usize].get_or_init(|| class), None)?;
+            let nascent = Nascent::new(Class::bare(dispatch, kind.keyword(), kind, Loader::boot()))?;
+            let class = PRIMITIVES[kind as usize].get_or_init(|| nascent.finish(Lifespan::Permanent, None));
             if kind != Kind::Void {
                 vm().engine.set_array_class(kind, class.array()?.dispatch);
             }
@@ -49,6 +49,13 @@ impl Class {
             throw!("IllegalArgumentException", "Array type would have more than {MAX_DIMENSIONS} dimensions");
         }
         let object = known::OBJECT.get();
+        if self.is_array() || !self.loader.is_boot() {
+            metaspace::make_room(Demand {
+                tables: size_of::<Dispatch>() + size_of::<u32>() * object.dispatch.vtable_length(),
+                other: size_of::<Class>() + self.name.len(),
+                is_for_boot_loader: self.loader.is_boot(),
+            })?;
+        }
         let interfaces = [known::CLONEABLE.load()?, known::SERIALIZABLE.load()?];
         let kind = if self.is_primitive() { ShapeKind::PrimitiveArray } else { ShapeKind::ObjectArray };
         let dispatch = Dispatch::new(
@@ -74,13 +81,13 @@ impl Class {
                 self.loader,
             )
         };
-        let class = class.publish();
-        mirror::create(class, None)?;
-        let winner = *self.array.get_or_init(|| class);
-        dispatch.shape.pinned.store(winner == class && self.is_permanent(), Relaxed);
-        if winner == class {
-            self.keep_alive(class);
-        }
-        Ok(winner)
+        let nascent = Nascent::new(class)?;
+        let lifespan = if self.is_permanent() { Lifespan::Permanent } else { Lifespan::WhileReachable };
+        // Of threads that race, only the first finishes its class.
+        Ok(self.array.get_or_init(|| {
+            let array = nascent.finish(lifespan, None);
+            self.keep_alive(array);
+            array
+        }))
     }
 }

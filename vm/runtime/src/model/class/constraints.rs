@@ -4,7 +4,7 @@
 use std::sync::LazyLock;
 
 use foldhash::HashMap;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use rjvm_classfile::descriptor;
 
 use super::access_control::{kind_of, locate};
@@ -46,23 +46,30 @@ fn unite(name: &str, first: &'static Loader, second: &'static Loader) -> bool {
     agrees
 }
 
+/// Keeps the constraints as they are, while a loader takes a class.
+pub struct Permit {
+    _constraints: MutexGuard<'static, Constraints>,
+}
+
 /// Checks that `loader` may take `class` as its class of that name.
-pub fn check_loaded(loader: &'static Loader, class: &Class) -> Result<()> {
-    let rival = CONSTRAINTS.lock().get(class.name).and_then(|sets| {
+pub fn permit(loader: &'static Loader, class: &Class) -> Result<Permit> {
+    let constraints = CONSTRAINTS.lock();
+    let rival = constraints.get(class.name).and_then(|sets| {
         let others = sets.iter().find(|set| set.contains(&loader))?.iter().filter(|&&other| other != loader);
         others.filter_map(|other| other.loaded(class.name)).find(|&other| other != class)
     });
-    match rival.filter(|_| loader.loaded(class.name).is_none()) {
-        Some(rival) => throw!(
-            "LinkageError",
-            "loader constraint violation: loader {loader} wants to load {} {class}. A different {} with the same name was previously loaded by {}. ({})",
-            kind_of(class),
-            kind_of(rival),
-            rival.loader,
-            locate(rival)
-        ),
-        None => Ok(()),
-    }
+    let Some(rival) = rival.filter(|_| loader.loaded(class.name).is_none()) else {
+        return Ok(Permit { _constraints: constraints });
+    };
+    drop(constraints);
+    throw!(
+        "LinkageError",
+        "loader constraint violation: loader {loader} wants to load {} {class}. A different {} with the same name was previously loaded by {}. ({})",
+        kind_of(class),
+        kind_of(rival),
+        rival.loader,
+        locate(rival)
+    )
 }
 
 /// Imposes the constraints of a class's overriding methods (JVMS 5.4.2).

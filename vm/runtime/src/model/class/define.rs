@@ -2,20 +2,22 @@
 
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use rjvm_classfile::descriptor::Kind;
 use rjvm_classfile::{ClassFile, Member, ParseError, access};
 use rjvm_heap::metadata::Metadata;
 use rjvm_heap::object::reference;
-use rjvm_heap::{Shape, ShapeKind, Strength};
+use rjvm_heap::{Lifespan, Shape, ShapeKind, Strength};
 use rjvm_jit::{Body, Dispatch, Link, MethodCode, MethodSource, Supertype};
 
-use super::{access_control, field, mirror, package_of, unloading};
+use super::loader::{JDK_SOURCE, Recorded};
+use super::{access_control, field, package_of, unloading};
 use crate::base::vm::vm;
-use crate::model::class::{Class, Loader, Method};
+use crate::model::class::{Class, Field, Loader, Method, Nascent};
 use crate::model::exception::Result;
 use crate::model::handle::Handle;
+use crate::model::memory::metaspace::{self, Demand};
 use crate::model::thread::Thread;
 use crate::model::{events, known, memory, release};
 
@@ -42,17 +44,28 @@ pub struct Hidden {
     pub class_data: Option<Handle>,
 }
 
+/// Those that a class file names.
+struct Supertypes {
+    superclass: Option<&'static Class>,
+    interfaces: Box<[&'static Class]>,
+}
+
 impl Definition<'_> {
     pub fn define(&self, bytes: Vec<u8>) -> Result<&'static Class> {
-        if !self.loader.is_boot() {
-            memory::metaspace::make_room(bytes.len())?;
+        let _lock = self.loader.lock_unless_parallel()?;
+        // SAFETY: a vector's bytes don't move with it. `file` is dropped before `bytes`, or both go into `metadata`.
+        let file = self.parse(unsafe { std::slice::from_raw_parts(bytes.as_ptr(), bytes.len()) })?;
+        // A program may try again and again to load what is malformed or lacks a supertype. That takes no metadata.
+        let supertypes = self.load_supertypes(&file)?;
+        if !(self.loader.is_boot() && self.source.starts_with(JDK_SOURCE)) {
+            metaspace::make_room(self.demand(&file, bytes.len(), supertypes.superclass))?;
         }
-        if self.is_strong() {
-            return self.define_in(self.loader.metadata, bytes);
+        let metadata = if self.is_strong() { self.loader.metadata } else { Metadata::create() };
+        metadata.adopt(bytes);
+        let outcome = self.derive(metadata.keep(file), supertypes, metadata).and_then(|class| self.publish(class));
+        if !self.is_strong() {
+            unloading::watch(metadata, outcome.ok());
         }
-        let metadata = Metadata::create();
-        let outcome = self.define_in(metadata, bytes);
-        unloading::watch(metadata, outcome.ok());
         outcome
     }
 
@@ -61,45 +74,58 @@ impl Definition<'_> {
         self.hidden.as_ref().is_none_or(|hidden| hidden.is_strong) || !vm().options.flags.class_unloading.is_on()
     }
 
-    fn define_in(&self, metadata: &'static Metadata, bytes: Vec<u8>) -> Result<&'static Class> {
-        let _lock = self.loader.lock_unless_parallel()?;
-        let file = metadata.keep(self.parse(metadata.adopt(bytes))?);
-        let class = self.derive(file, metadata)?;
-        mirror::create(class, self.protection_domain)?;
-        let is_strong = self.is_strong();
-        let winner = match &self.hidden {
-            None => self.loader.record(class),
+    fn lifespan(&self) -> Lifespan {
+        if self.is_strong() && (self.loader.is_permanent() || !vm().options.flags.class_unloading.is_on()) {
+            Lifespan::Permanent
+        } else {
+            Lifespan::WhileReachable
+        }
+    }
+
+    fn demand(&self, file: &ClassFile, file_size: usize, superclass: Option<&Class>) -> Demand {
+        let inherited = superclass.map_or(0, |superclass| superclass.dispatch.vtable_length());
+        let members = file.methods.len() * size_of::<Method>() + file.fields.len() * size_of::<Field>();
+        Demand {
+            tables: size_of::<Dispatch>() + size_of::<u32>() * (inherited + file.methods.len()),
+            other: file_size + members + file.constants.count() * size_of::<Link>(),
+            is_for_boot_loader: self.loader.is_boot(),
+        }
+    }
+
+    /// Finishes the class and lets others see it, unless the loader has one of that name.
+    fn publish(&self, nascent: Nascent) -> Result<&'static Class> {
+        let finish = |nascent: Nascent| nascent.finish(self.lifespan(), self.protection_domain);
+        let class = match &self.hidden {
+            None => match self.loader.record_new(nascent, finish)? {
+                Recorded::New(class) => class,
+                // Threads may race to load a class of the boot loader.
+                Recorded::Duplicate { first, .. } if self.loader.is_boot() => return Ok(first),
+                Recorded::Duplicate { refused, .. } => throw!(
+                    "LinkageError",
+                    "loader {} attempted duplicate {} definition for {}. ({})",
+                    self.loader,
+                    access_control::kind_of(&refused),
+                    *refused,
+                    access_control::locate(&refused)
+                ),
+            },
             Some(hidden) => {
-                class.nest_host.get_or_init(|| hidden.nest_host.unwrap_or(class));
-                hidden.nest_host.into_iter().for_each(|host| class.keep_alive(host));
+                let class = finish(nascent);
+                let host = hidden.nest_host.unwrap_or(class);
+                class.keep_alive(host);
+                class.nest_host.get_or_init(|| host);
                 class.mirror().set(&known::CLASS_DATA, hidden.class_data);
-                Ok(class)
+                class
             }
         };
-        let is_new = winner.is_ok_and(|winner| winner == class);
-        let kept = match self.loader.object().filter(|_| is_new && is_strong) {
-            Some(loader) => known::ADD_CLASS.call(args![loader, class]).map(drop),
-            None => Ok(()),
-        };
-        // Unpinned, the class lives by the handle to its mirror in the caller's scope.
-        class.dispatch.shape.pinned.store(
-            is_new && is_strong && (self.loader.is_permanent() || !vm().options.flags.class_unloading.is_on()),
-            Relaxed,
-        );
-        let winner = kept.and(winner)?;
-        if !is_new && !self.loader.is_boot() {
-            let (loader, kind) = (self.loader, access_control::kind_of(class));
-            throw!(
-                "LinkageError",
-                "loader {loader} attempted duplicate {kind} definition for {class}. ({})",
-                access_control::locate(class)
-            );
+        // Until the loader holds it, the class lives by the handle to its mirror and by the classes that use it.
+        if let Some(loader) = self.loader.object().filter(|_| self.is_strong()) {
+            known::ADD_CLASS.call(args![loader, class])?;
+            class.is_held_by_loader.store(true, Release);
         }
-        if is_new {
-            CLASSES_LOADED.fetch_add(1, Relaxed);
-            vm().log.info("class,load", format_args!("{class} source: {}", self.source));
-        }
-        Ok(winner)
+        CLASSES_LOADED.fetch_add(1, Relaxed);
+        vm().log.info("class,load", format_args!("{class} source: {}", self.source));
+        Ok(class)
     }
 
     fn parse(&self, bytes: &'static [u8]) -> Result<ClassFile<'static>> {
@@ -125,24 +151,30 @@ impl Definition<'_> {
         Ok(file)
     }
 
-    /// Loads the superclass, if there is one, and the interfaces.
-    fn load_supertypes(&self, file: &'static ClassFile) -> Result<(Option<&'static Class>, Box<[&'static Class]>)> {
+    fn load_supertypes(&self, file: &ClassFile) -> Result<Supertypes> {
         let defining = &Thread::current().defining;
-        if self.hidden.is_none() && defining.borrow().contains(&(file.name(), self.loader)) {
+        let this = (file.name().to_owned(), self.loader);
+        if self.hidden.is_none() && defining.borrow().contains(&this) {
             throw!("ClassCircularityError", "{}", file.name());
         }
-        defining.borrow_mut().push((file.name(), self.loader));
+        defining.borrow_mut().push(this);
         let load = |index: u16| self.loader.load(file.constants.class_name(index).unwrap_or_default());
-        let interfaces: Result<Box<[_]>> = file.interfaces.iter().copied().map(load).collect();
-        let loaded = interfaces.and_then(|interfaces| {
-            Ok(((file.super_class != 0).then(|| load(file.super_class)).transpose()?, interfaces))
-        });
+        let load_all = || {
+            let interfaces = file.interfaces.iter().copied().map(load).collect::<Result<_>>()?;
+            let superclass = if file.super_class == 0 { None } else { Some(load(file.super_class)?) };
+            Ok(Supertypes { superclass, interfaces })
+        };
+        let loaded = load_all();
         defining.borrow_mut().pop();
         loaded
     }
 
-    fn derive(&self, file: &'static ClassFile<'static>, metadata: &'static Metadata) -> Result<&'static Class> {
-        let (superclass, interfaces) = self.load_supertypes(file)?;
+    fn derive(
+        &self,
+        file: &'static ClassFile<'static>,
+        Supertypes { superclass, interfaces }: Supertypes,
+        metadata: &'static Metadata,
+    ) -> Result<Nascent> {
         let is_boot = self.loader.is_boot();
         let is_interface = file.access & access::INTERFACE != 0;
         let given_name = self.name.unwrap_or(file.name());
@@ -224,9 +256,8 @@ impl Definition<'_> {
             layout,
             ..Class::bare(dispatch, "", Kind::Reference, self.loader)
         };
-        let class = class.publish();
-        access_control::check_supertypes(class)?;
-        Ok(class)
+        access_control::check_supertypes(&class)?;
+        Nascent::new(class)
     }
 }
 
@@ -252,6 +283,7 @@ impl Class {
             resolutions: Default::default(),
             layout: field::Layout::starting_at(0, 0),
             initialization: Default::default(),
+            is_held_by_loader: false.into(),
             array: OnceLock::new(),
             nest_host: OnceLock::new(),
         }

@@ -31,8 +31,17 @@ pub struct Initialization {
     is_done: AtomicBool,
     state: Mutex<State>,
     finished: Condvar,
-    /// The cause of each later `NoClassDefFoundError`.
-    error: OnceLock<&'static ClassRoot>,
+    failure: OnceLock<Box<Failure>>,
+}
+
+/// What is kept of the exception that ended an initializer. It holds none of that exception's objects but its
+/// trace. Noting it takes no Java heap and runs no Java code, since either may be what ran out.
+struct Failure {
+    message: String,
+    backtrace: &'static ClassRoot,
+    depth: i32,
+    /// The cause of each later `NoClassDefFoundError`, made for the first.
+    summary: OnceLock<&'static ClassRoot>,
 }
 
 impl Class {
@@ -83,12 +92,10 @@ impl Class {
             State::Waiting => {}
             State::Running(_) | State::Done => return Ok(()),
             State::Failed => {
-                let thrown =
-                    exception::raise("NoClassDefFoundError", Some(&format!("Could not initialize class {self}")));
-                return Err(exception::with_cause(
-                    thrown,
-                    this.error.get().and_then(|root| Handle::from_slot(root.slot())),
-                ));
+                // With no room for the cause, the error does without. The next one tries again.
+                let cause = self.summary_of_failure().unwrap_or_else(|_| exception::take().and(None));
+                let message = format!("Could not initialize class {self}");
+                return Err(exception::with_cause(exception::raise("NoClassDefFoundError", Some(&message)), cause));
             }
         }
         let outcome = self.run_initializers().map_err(|_| self.explain_failure());
@@ -121,22 +128,31 @@ impl Class {
         self.method("<clinit>", "()V").into_iter().try_for_each(|initializer| initializer.call(args![]).map(drop))
     }
 
-    /// Saves a summary of the pending exception, and wraps it unless it is an `Error`.
+    /// Notes the pending exception, and wraps it unless it is an `Error`.
     fn explain_failure(&'static self) -> Thrown {
-        let Some(cause) = exception::take() else { return Thrown };
-        let message = exception::message_of(cause).map_or(String::new(), |message| format!(": {message}"));
-        let text = format!("Exception {}{message} [in thread \"{}\"]", cause.class(), Thread::current().name());
-        let summarize =
-            || known::INITIALIZER_ERROR.load()?.construct("(Ljava/lang/String;)V", args![string::new(&text)?]);
-        // Running out of memory or stack is no time to run more Java code.
-        if !cause.class().extends("java/lang/VirtualMachineError")
-            && let Ok(summary) = summarize()
-        {
-            summary.set(&known::THROWABLE_BACKTRACE, cause.get(&known::THROWABLE_BACKTRACE));
-            summary.set(&known::THROWABLE_DEPTH, cause.get(&known::THROWABLE_DEPTH));
-            self.initialization.error.get_or_init(|| self.add_root(Some(summary)));
-        }
-        exception::rethrow(cause);
+        let Some(cause) = exception::pending() else { return Thrown };
+        let detail = exception::message_of(cause).map_or(String::new(), |message| format!(": {message}"));
+        self.initialization.failure.get_or_init(|| {
+            Box::new(Failure {
+                message: format!("Exception {}{detail} [in thread \"{}\"]", cause.class(), Thread::current().name()),
+                backtrace: self.add_root(cause.get(&known::THROWABLE_BACKTRACE)),
+                depth: cause.get(&known::THROWABLE_DEPTH),
+                summary: OnceLock::new(),
+            })
+        });
         if cause.class().extends("java/lang/Error") { Thrown } else { exception::wrap("ExceptionInInitializerError") }
+    }
+
+    /// An `ExceptionInInitializerError` with the message and the trace of what ended the initializer.
+    fn summary_of_failure(&self) -> Result<Option<Handle>> {
+        let Some(failure) = self.initialization.failure.get() else { return Ok(None) };
+        if failure.summary.get().is_none() {
+            let message = string::new(&failure.message)?;
+            let summary = known::INITIALIZER_ERROR.load()?.construct("(Ljava/lang/String;)V", args![message])?;
+            summary.set(&known::THROWABLE_BACKTRACE, Handle::from_slot(failure.backtrace.slot()));
+            summary.set(&known::THROWABLE_DEPTH, failure.depth);
+            failure.summary.get_or_init(|| self.add_root(Some(summary)));
+        }
+        Ok(failure.summary.get().and_then(|root| Handle::from_slot(root.slot())))
     }
 }

@@ -1,5 +1,6 @@
 //! Class loaders: finding a class by name (JVMS 5.3).
 
+use std::collections::hash_map::Entry;
 use std::fmt;
 use std::sync::LazyLock;
 
@@ -13,7 +14,7 @@ use super::module::{self, Module, Package};
 use super::search_path::SearchPath;
 use super::{constraints, package_of};
 use crate::base::vm::vm;
-use crate::model::class::Class;
+use crate::model::class::{Class, Nascent};
 use crate::model::exception::{self, Result};
 use crate::model::handle::{Global, Handle};
 use crate::model::thread::monitor::Locked;
@@ -41,6 +42,14 @@ pub struct Loader {
     /// The packages of its named modules.
     pub(super) packages: RwLock<HashMap<String, Package>>,
 }
+
+pub(super) enum Recorded {
+    New(&'static Class),
+    Duplicate { first: &'static Class, refused: Nascent },
+}
+
+/// How the source of a class from the JDK's image begins.
+pub(super) const JDK_SOURCE: &str = "jrt:/";
 
 static BOOT: LazyLock<Loader> = LazyLock::new(|| Loader::new(Role::Boot, None, "'bootstrap'".into()));
 static OTHERS: Mutex<Vec<&'static Loader>> = Mutex::new(Vec::new());
@@ -154,10 +163,23 @@ impl Loader {
         self.classes.read().values().copied().collect()
     }
 
-    /// Makes `class` this loader's class of that name, unless it has one. Returns the one it has.
+    /// Makes another loader's class this one's class of that name, unless it has one. Returns the one it has.
     pub fn record(&'static self, class: &'static Class) -> Result<&'static Class> {
-        constraints::check_loaded(self, class)?;
+        let _permit = constraints::permit(self, class)?;
         Ok(*self.classes.write().entry(class.name).or_insert(class))
+    }
+
+    /// Finishes a class and makes it this loader's class of that name, in one step, unless it has one.
+    pub(super) fn record_new(
+        &'static self,
+        class: Nascent,
+        finish: impl FnOnce(Nascent) -> &'static Class,
+    ) -> Result<Recorded> {
+        let _permit = constraints::permit(self, &class)?;
+        Ok(match self.classes.write().entry(class.name) {
+            Entry::Occupied(first) => Recorded::Duplicate { first: first.get(), refused: class },
+            Entry::Vacant(place) => Recorded::New(place.insert(finish(class))),
+        })
     }
 
     /// The class or array class of this name. A loader's `ClassNotFoundException` stays pending.
@@ -176,7 +198,9 @@ impl Loader {
         match (self.loaded(name), self.object()) {
             (Some(class), _) => {
                 // Nothing else need be keeping a class that this loader only delegated for.
-                (!class.is_permanent() && class.loader != self).then(|| class.mirror());
+                if !class.lives_by(self) {
+                    class.mirror();
+                }
                 Ok(Some(class))
             }
             (None, None) => load_for_boot(name),
@@ -229,7 +253,7 @@ fn load_for_boot(name: &str) -> Result<Option<&'static Class>> {
     let file = format!("{name}.class");
     let found = match BOOT.module_of(package_of(name)) {
         Some(module) => PATCHES.get(&*module.name).and_then(|patch| patch.read(&file)).or_else(|| {
-            vm().jdk.image.resource(&module.name, &file).map(|bytes| (bytes, format!("jrt:/{}", module.name)))
+            vm().jdk.image.resource(&module.name, &file).map(|bytes| (bytes, format!("{JDK_SOURCE}{}", module.name)))
         }),
         None => APPENDED.read(&file).inspect(|(_, source)| module::note_appended_package(package_of(name), source)),
     };

@@ -1,14 +1,13 @@
 //! A class's `java.lang.Class` object, which holds its static fields and decides when it dies.
 
 use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use parking_lot::Mutex;
-use rjvm_heap::ClassRoot;
 use rjvm_heap::memory::low_address;
+use rjvm_heap::{ClassRoot, Life};
 
-use crate::base::vm::vm;
-use crate::model::class::Class;
+use crate::model::class::{Class, Loader};
 use crate::model::exception::Result;
 use crate::model::handle::Handle;
 use crate::model::{known, memory, release};
@@ -25,17 +24,29 @@ pub fn base_size() -> usize {
 /// Gives mirrors to `java.lang.Class` and the classes that were loaded for it.
 pub fn create_first(class_class: &Class) -> Result<()> {
     BASE_SIZE.store(class_class.dispatch.shape.size as usize, Relaxed);
-    std::mem::take(&mut *WAITING.lock()).into_iter().try_for_each(|class| create(class, None))
+    let waiting = std::mem::take(&mut *WAITING.lock());
+    for class in waiting {
+        attach(class, allocate(class)?.expect("mirrors have a size now"), None);
+    }
+    Ok(())
 }
 
-pub fn create(class: &'static Class, protection_domain: Option<Handle>) -> Result<()> {
+/// A blank mirror with room for the class's static fields, unless `java.lang.Class` is yet to be loaded.
+pub(super) fn allocate(class: &Class) -> Result<Option<Handle>> {
     if base_size() == 0 {
-        WAITING.lock().push(class);
-        return Ok(());
+        return Ok(None);
     }
-    let mirror = memory::new_mirror(class.layout.mirror_size.max(base_size()))?;
+    memory::new_mirror(class.layout.mirror_size.max(base_size())).map(Some)
+}
+
+/// Leaves a class's mirror to [`create_first`].
+pub(super) fn postpone(class: &'static Class) {
+    WAITING.lock().push(class);
+}
+
+/// Ties a class and its blank mirror to each other. It reaches no safepoint.
+pub(super) fn attach(class: &'static Class, mirror: Handle, protection_domain: Option<Handle>) {
     let shape = &class.dispatch.shape;
-    vm().heap.add_shape(shape);
     // SAFETY: the reference goes straight into a root.
     shape.set_mirror(unsafe { mirror.raw() });
     mirror.set(&known::CLASS_SHAPE, low_address(shape) as i32);
@@ -45,8 +56,9 @@ pub fn create(class: &'static Class, protection_domain: Option<Handle>) -> Resul
     mirror.set(&known::CLASS_COMPONENT, class.component.map(Class::mirror));
     mirror.set(&known::CLASS_PROTECTION_DOMAIN, protection_domain);
     release::complete_mirror(class, mirror);
-    class.superclass.iter().chain(&class.interfaces).for_each(|supertype| class.keep_alive(supertype));
-    Ok(())
+    for supertype in class.superclass.iter().chain(&class.interfaces) {
+        class.keep_alive(supertype);
+    }
 }
 
 impl Class {
@@ -56,11 +68,16 @@ impl Class {
 
     /// Whether the class is never unloaded.
     pub fn is_permanent(&self) -> bool {
-        self.dispatch.shape.pinned.load(Relaxed)
+        self.dispatch.shape.life() == Life::Permanent
     }
 
-    pub fn is_unloaded(&'static self) -> bool {
-        !self.is_permanent() && self.dispatch.shape.mirror.slot().get().is_none()
+    pub fn is_unloaded(&self) -> bool {
+        self.dispatch.shape.life() == Life::Dead
+    }
+
+    /// Whether the class lives at least as long as `loader` does.
+    pub fn lives_by(&self, loader: &Loader) -> bool {
+        self.is_permanent() || (self.loader == loader && self.is_held_by_loader.load(Acquire))
     }
 
     /// Keeps an object alive for as long as the class is.
@@ -71,8 +88,7 @@ impl Class {
 
     /// Keeps another class, to which this one's metadata points, alive for as long as this one is.
     pub fn keep_alive(&self, other: &'static Class) {
-        let lives_by_loader = other.loader == self.loader && !other.is_hidden && !other.is_array();
-        if !other.is_permanent() && !lives_by_loader && other != self {
+        if !other.lives_by(self.loader) && other != self {
             self.add_root(Some(other.mirror()));
         }
     }

@@ -11,6 +11,7 @@ pub mod loader;
 mod method;
 pub mod mirror;
 pub mod module;
+mod nascent;
 pub mod resolution;
 mod search_path;
 pub mod selection;
@@ -19,7 +20,8 @@ mod verification;
 
 use std::fmt;
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Acquire;
 
 use rjvm_classfile::descriptor::Kind;
 use rjvm_classfile::{ClassFile, ConstantPool, InnerClass, access};
@@ -36,6 +38,7 @@ use crate::model::{known, memory};
 pub use field::Field;
 pub use loader::Loader;
 pub use method::Method;
+pub use nascent::Nascent;
 
 /// A class, an interface, an array class or a primitive type. A `&'static Class`, like one to a method
 /// or a field, lasts while the mirror is reachable: from a handle, a frame or another class.
@@ -64,6 +67,8 @@ pub struct Class {
     pub resolutions: resolution::Resolutions,
     layout: field::Layout,
     initialization: initialize::Initialization,
+    /// Whether its `ClassLoader` has added it to the list that keeps it alive.
+    is_held_by_loader: AtomicBool,
     array: OnceLock<&'static Class>,
     nest_host: OnceLock<&'static Class>,
 }
@@ -92,18 +97,12 @@ pub fn package_of(class_name: &str) -> &str {
 impl Class {
     #[inline]
     pub fn of(dispatch: &'static Dispatch) -> &'static Class {
-        // SAFETY: `publish` sets the owner before the class has instances or callers.
+        // SAFETY: `Nascent::new` sets the owner before the class has instances or callers.
         unsafe { &*(dispatch.owner.load(Acquire) as *const Class) }
     }
 
     pub fn of_mirror(mirror: ObjectRef) -> &'static Class {
         Class::of(Dispatch::of_shape(mirror.mirrored().expect("a mirror has a class")))
-    }
-
-    fn publish(self) -> &'static Class {
-        let class = self.metadata().keep(self);
-        class.dispatch.owner.store(std::ptr::from_ref(class) as usize, Release);
-        class
     }
 
     pub fn metadata(&self) -> &'static Metadata {
@@ -161,12 +160,12 @@ impl Class {
     }
 
     /// The class itself first.
-    pub fn superclasses(&'static self) -> impl Iterator<Item = &'static Class> {
+    pub fn superclasses(&self) -> impl Iterator<Item = &Class> {
         std::iter::successors(Some(self), |class| class.superclass)
     }
 
     /// Whether this is the boot loader's class `name`, or a subclass.
-    pub fn extends(&'static self, name: &str) -> bool {
+    pub fn extends(&self, name: &str) -> bool {
         self.superclasses().any(|class| class.loader.is_boot() && class.name == name)
     }
 

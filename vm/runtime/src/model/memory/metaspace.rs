@@ -12,8 +12,12 @@ use crate::base::vm::vm;
 use crate::model::exception::Result;
 use crate::model::thread::safepoint::stop_the_world;
 
-/// The address space kept back for what classes add as they run, and for the boot loader.
+/// The address space kept back for what classes add as they run, and for the JDK's classes.
 const RESERVE: usize = 16 << 20;
+
+/// How far past the limit the boot loader may generate classes, which lambdas and string concatenation need while
+/// the program handles the error.
+const BOOT_ALLOWANCE: usize = 4 << 20;
 
 /// The committed size that sets off the next collection, if it is above `MetaspaceSize`.
 static MARK: AtomicUsize = AtomicUsize::new(0);
@@ -37,38 +41,56 @@ pub fn resize() {
     MARK.store(mark().min(with_free(flags.max_metaspace_free_ratio.get())).max(least), Relaxed);
 }
 
-/// The name of the space that has no room for a class file of this size.
-fn full_space(size: usize) -> Option<&'static str> {
-    let limit = Some(vm().options.flags.max_metaspace_size.get()).filter(|&limit| limit > 0);
-    let is_used_up = |usage: rjvm_heap::memory::ArenaUsage| usage.committed + RESERVE > usage.reserved;
-    match is_used_up(CLASS_SPACE.usage()) {
-        true => Some("Compressed class space"),
-        false => (is_used_up(METASPACE.usage()) || limit.is_some_and(|limit| committed() + size > limit))
-            .then_some("Metaspace"),
+/// What a new class will take.
+#[derive(Clone, Copy)]
+pub struct Demand {
+    /// Its tables, in the class space.
+    pub tables: usize,
+    /// All else: its class file, its members and its links.
+    pub other: usize,
+    pub is_for_boot_loader: bool,
+}
+
+/// The name of the space that has no room for it.
+fn full_space(demand: Demand) -> Option<&'static str> {
+    let limit = vm().options.flags.max_metaspace_size.get();
+    let allowance = if demand.is_for_boot_loader { BOOT_ALLOWANCE } else { 0 };
+    let is_over_limit = limit > 0 && committed() + demand.tables + demand.other > limit.saturating_add(allowance);
+    if !CLASS_SPACE.has_room(demand.tables, RESERVE) {
+        Some("Compressed class space")
+    } else if is_over_limit || !METASPACE.has_room(demand.other, RESERVE) {
+        Some("Metaspace")
+    } else {
+        None
     }
 }
 
-/// Comes before a class is defined. The boot loader is exempt, so that the error can be reported.
-pub fn make_room(size: usize) -> Result<()> {
-    let is_due = || committed() > mark() || full_space(size).is_some();
-    let was_due = WAS_DUE.swap(is_due(), Relaxed);
-    if !is_due() {
+/// Comes before any class is made, except the JDK's own and their arrays of one dimension. Those are bounded in
+/// number, and reporting the error may need them.
+pub fn make_room(demand: Demand) -> Result<()> {
+    let is_due = || committed() > mark() || full_space(demand).is_some();
+    let is_due_now = is_due();
+    let was_due = WAS_DUE.swap(is_due_now, Relaxed);
+    if !is_due_now {
         return Ok(());
     }
     // A cycle is tried first. It can't unload young classes, so only a full collection raises the mark.
-    if Collector::current().family == Family::Concurrent && full_space(size).is_none() && committed() < mark() / 2 * 3 {
-        (!was_due).then(concurrent::demand_cycle);
+    if Collector::current().family == Family::Concurrent && full_space(demand).is_none() && committed() < mark() / 2 * 3
+    {
+        if !was_due {
+            concurrent::demand_cycle();
+        }
         return Ok(());
     }
     stop_the_world(|world| {
         if is_due() {
             collect::collect_in(world, Collection::Full, "Metadata GC Threshold");
         }
-        if full_space(size).is_some() {
+        if full_space(demand).is_some() {
             // From far enough in the future, every soft reference is stale. The collection resets the clock.
             collect::SOFT_CLOCK.store(i64::MAX, Relaxed);
             collect::collect_in(world, Collection::Full, "Metadata GC Clear Soft References");
         }
     });
-    full_space(size).map_or(Ok(()), |space| Err(out_of_memory::limit_reached(space)))
+    full_space(demand).map_or(Ok(()), |space| Err(out_of_memory::limit_reached(space)))
 }

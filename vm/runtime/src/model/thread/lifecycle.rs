@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::{Condvar, Mutex};
 
 use super::monitor::{self, Locked};
-use super::{CURRENT, Status, THREADS, blocking};
+use super::{BY_ID, CURRENT, Status, THREADS, blocking};
 use crate::base::stage;
 use crate::base::vm::vm;
 use crate::model::exception::{self, Result};
@@ -88,6 +88,9 @@ impl Thread {
     }
 
     fn unregister(&self) {
+        if let Some(id) = self.id.get() {
+            BY_ID.lock().remove(id);
+        }
         let mut threads = THREADS.lock();
         threads.extract_if(.., |thread| thread.address() == self.address()).for_each(Thread::bury);
         drop(threads);
@@ -114,6 +117,12 @@ impl Thread {
         object.set(&known::THREAD_RECORD, self.address() as i64);
     }
 
+    /// Lets [`Thread::with_id`] find it, once its object has been constructed.
+    fn list(&self, object: Handle) {
+        let id = *self.id.get_or_init(|| object.get(&known::THREAD_ID));
+        BY_ID.lock().insert(id, self.address());
+    }
+
     /// Attaches the calling OS thread. It has no `java.lang.Thread` until [`Thread::create_object`].
     pub fn attach(stack_limit: usize, is_daemon: bool) -> &'static Thread {
         Thread::register(is_daemon).adopt(stack_limit)
@@ -128,6 +137,7 @@ impl Thread {
         let constructor = if name.is_some() { &known::THREAD_INIT_NAMED } else { &known::THREAD_INIT_UNNAMED };
         constructor.call(args![object, group, string::optional(name)?])?;
         fields_of(object).set(&known::THREAD_DAEMON, self.is_daemon.load(Relaxed));
+        self.list(object);
         // `initPhase1` adds the first thread to its group itself.
         if stage::has_modules() {
             release::add_to_group(group, object)?;
@@ -143,6 +153,7 @@ impl Thread {
         }
         let thread = Thread::register(fields_of(object).get(&known::THREAD_DAEMON));
         thread.bind(object);
+        thread.list(object);
         thread.set_status(Status::Runnable);
         let (child, name) = (thread.clone(), thread.name());
         let stack = usize::try_from(fields_of(object).get(&known::THREAD_STACK_SIZE)).ok().filter(|&size| size > 0);
@@ -191,9 +202,7 @@ impl Thread {
             self.asynchronous_exception.lock().take();
             _ = known::THREAD_EXIT.call(args![object]);
             exception::take();
-            for held in monitor::held_by(self) {
-                while monitor::holds(held) && monitor::exit(held).is_ok() {}
-            }
+            monitor::exit_all();
             let _lock = Locked::new(object);
             self.set_status(Status::Terminated);
             object.set(&known::THREAD_RECORD, 0);

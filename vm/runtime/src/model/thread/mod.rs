@@ -8,9 +8,10 @@ pub mod unblocking;
 pub mod waiting;
 
 use std::cell::{Cell, RefCell};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI32};
+use std::sync::{Arc, LazyLock, OnceLock};
 
+use foldhash::HashMap;
 use parking_lot::Mutex;
 use rjvm_jit::{Frame, ThreadContext};
 
@@ -48,7 +49,7 @@ pub struct Thread {
     /// Open JNI critical sections. The thread stays running through them, which delays collections.
     pub critical_depth: Cell<u32>,
     /// The classes whose supertypes it is loading.
-    pub defining: RefCell<Vec<(&'static str, &'static Loader)>>,
+    pub defining: RefCell<Vec<(String, &'static Loader)>>,
     /// Whether an allocation that doesn't fit fails at once.
     pub must_not_collect: Cell<bool>,
     /// Innermost last.
@@ -62,7 +63,9 @@ pub struct Thread {
     random: Cell<u64>,
     pub is_daemon: AtomicBool,
     /// The stack's addresses.
-    pub stack: std::sync::OnceLock<std::ops::Range<usize>>,
+    pub stack: OnceLock<std::ops::Range<usize>>,
+    /// That of its `java.lang.Thread`.
+    id: OnceLock<i64>,
     /// The kernel's id.
     pub os_id: AtomicI32,
     /// What `Thread.stop` has asked it to throw.
@@ -86,6 +89,8 @@ thread_local! {
 }
 
 static THREADS: Mutex<Vec<Arc<Thread>>> = Mutex::new(Vec::new());
+/// The addresses of those that have a `java.lang.Thread`.
+static BY_ID: LazyLock<Mutex<HashMap<i64, usize>>> = LazyLock::new(Mutex::default);
 
 impl Thread {
     /// The reference is good for as long as the thread is attached.
@@ -107,6 +112,12 @@ impl Thread {
     pub fn of<'a>(object: Handle) -> Option<&'a Thread> {
         // SAFETY: the field is cleared before the record is given up, at a later safepoint.
         unsafe { (object.get(&known::THREAD_RECORD) as *const Thread).as_ref() }
+    }
+
+    /// The live platform thread with this Java id. Its record lasts as for [`Thread::of`].
+    pub fn with_id<'a>(id: i64) -> Option<&'a Thread> {
+        // SAFETY: the entry is removed before the record is given up, at a later safepoint.
+        BY_ID.lock().get(&id).map(|&address| unsafe { &*(address as *const Thread) })
     }
 
     pub fn address(&self) -> usize {

@@ -1,9 +1,9 @@
 //! `ThreadMXBean`.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use foldhash::HashMap;
 use rjvm_classfile::descriptor::Kind;
 
 use crate::base::machine;
@@ -12,25 +12,74 @@ use crate::model::backtrace::{self, Location};
 use crate::model::class::{Class, Loader};
 use crate::model::exception::Result;
 use crate::model::handle::Handle;
-use crate::model::thread::Thread;
+use crate::model::thread::monitor::holders::{Holders, NeedsPause};
 use crate::model::thread::safepoint::{World, stop_the_world};
+use crate::model::thread::waiting::Tally;
+use crate::model::thread::{Status, Thread};
 use crate::model::{known, memory};
 use crate::native::boundary::Object;
-use crate::watch::thread_dump;
+use crate::watch::thread_dump::{self, Lock, Obstacle};
 
 pub static MEASURES_CPU_TIME: AtomicBool = AtomicBool::new(true);
 
 pub static MEASURES_CONTENTION: AtomicBool = AtomicBool::new(false);
 
+/// The flag in a `ThreadInfo`'s state for a thread that `Thread.suspend` has stopped.
+const SUSPENDED: i32 = 0x10_0000;
+
 struct Snapshot {
     thread: Handle,
     status: i32,
-    obstacle: [Object; 2],
-    /// Of blocking and of waiting: the count, and the milliseconds.
-    tallies: [(i64, i64); 2],
+    obstacle: Object,
+    obstacle_holder: Object,
+    blocked: Pauses,
+    waited: Pauses,
     stack: Vec<Location>,
-    monitors: Vec<(Handle, Option<usize>)>,
+    monitors: Vec<Lock>,
     synchronizers: Vec<Handle>,
+}
+
+struct Pauses {
+    count: i64,
+    /// -1 unless contention is measured.
+    milliseconds: i64,
+}
+
+impl Pauses {
+    fn of(tally: &Tally) -> Pauses {
+        let (count, time) = tally.read();
+        let milliseconds = if MEASURES_CONTENTION.load(Relaxed) { time.as_millis() as i64 } else { -1 };
+        Pauses { count: count as i64, milliseconds }
+    }
+}
+
+impl Snapshot {
+    /// With no stack and no locks.
+    fn brief(thread: &Thread, obstacle: Option<Obstacle>) -> Option<Snapshot> {
+        let status = thread_dump::status(thread);
+        let obstacle = obstacle.filter(|_| status != Status::Runnable as i32);
+        Some(Snapshot {
+            thread: thread.object()?,
+            status: status | if thread.is_suspended.load(Relaxed) { SUSPENDED } else { 0 },
+            obstacle: obstacle.map(|obstacle| obstacle.object),
+            obstacle_holder: obstacle.and_then(|obstacle| obstacle.holder?.object()),
+            blocked: Pauses::of(&thread.blocked),
+            waited: Pauses::of(&thread.waited),
+            stack: Vec::new(),
+            monitors: Vec::new(),
+            synchronizers: Vec::new(),
+        })
+    }
+
+    /// The same, while the thread runs.
+    fn without_pause(id: i64) -> Result<Option<Snapshot>, NeedsPause> {
+        let Some(thread) = with_id(id) else { return Ok(None) };
+        let Some(monitor) = thread.contended.lock().clone() else {
+            return Ok(Snapshot::brief(thread, thread_dump::park_obstacle(thread)));
+        };
+        let holder = monitor.holder()?;
+        Ok(Snapshot::brief(thread, Handle::from_slot(monitor.slot()).map(|object| Obstacle { object, holder })))
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -41,56 +90,53 @@ struct Wanted {
 }
 
 /// Zero is the current thread.
-fn with_id(threads: &[Arc<Thread>], id: i64) -> Option<&Arc<Thread>> {
-    threads.iter().find(|thread| match id {
-        0 => thread.address() == Thread::current().address(),
-        _ => thread.object().is_some_and(|object| object.get(&known::THREAD_ID) == id),
-    })
+fn with_id<'a>(id: i64) -> Option<&'a Thread> {
+    if id == 0 { Some(Thread::current()) } else { Thread::with_id(id) }
 }
 
 fn ids(array: Handle) -> impl Iterator<Item = i64> {
     (0..array.length()).map(move |index| array.element(index).bits() as i64)
 }
 
-/// Each `java.util.concurrent` lock that is held, with its owner.
-fn owned_synchronizers(_: &World) -> Vec<(Handle, Handle)> {
-    let Some(base) = Loader::boot().loaded(known::OWNABLE_SYNCHRONIZER.0) else { return Vec::new() };
+/// The locks of `java.util.concurrent` that each thread holds, by its address.
+fn owned_synchronizers(_: &World) -> HashMap<usize, Vec<Handle>> {
+    let mut owned = HashMap::<_, Vec<_>>::default();
+    let Some(base) = Loader::boot().loaded(known::OWNABLE_SYNCHRONIZER.0) else { return owned };
     // SAFETY: the world is stopped.
     let locks =
         unsafe { vm().heap.objects() }.filter(|&object| Class::of(rjvm_jit::Dispatch::of(object)).is_subtype_of(base));
-    locks.map(Handle::new).filter_map(|lock| Some((lock, lock.get(&known::SYNCHRONIZER_OWNER)?))).collect()
+    for lock in locks.map(Handle::new) {
+        if let Some(owner) = lock.get(&known::SYNCHRONIZER_OWNER).and_then(Thread::of) {
+            owned.entry(owner.address()).or_default().push(lock);
+        }
+    }
+    owned
 }
 
 fn snapshots(chosen: Object, wanted: Wanted) -> Vec<Option<Snapshot>> {
+    // Monitoring tools ask for each thread's state in turn, and a pause costs as much as there are threads.
+    if let (Some(chosen), Wanted { depth: 0, monitors: false, synchronizers: false }) = (chosen, wanted)
+        && let Ok(snapshots) = ids(chosen).map(Snapshot::without_pause).collect()
+    {
+        return snapshots;
+    }
     stop_the_world(|world| {
-        let synchronizers = if wanted.synchronizers { owned_synchronizers(world) } else { Vec::new() };
-        let snapshot = |thread: &Arc<Thread>| {
-            let (object, status) = (thread.object()?, thread_dump::status(thread));
-            let obstacle = thread_dump::obstacle(world, thread)
-                .filter(|_| status != crate::model::thread::Status::Runnable as i32);
-            let mut stack = backtrace::of_thread(thread);
-            stack.truncate(wanted.depth as u32 as usize);
-            let is_in_stack =
-                |lock: &(Handle, Option<usize>)| wanted.monitors && lock.1.is_none_or(|depth| depth < stack.len());
-            Some(Snapshot {
-                thread: object,
-                status: status | if thread.is_suspended.load(Relaxed) { 0x10_0000 } else { 0 },
-                obstacle: [obstacle.map(|(lock, _)| lock), obstacle.and_then(|(_, owner)| owner?.object())],
-                tallies: [thread.blocked.read(), thread.waited.read()].map(|(count, time)| {
-                    (count as i64, if MEASURES_CONTENTION.load(Relaxed) { time.as_millis() as i64 } else { -1 })
-                }),
-                monitors: thread_dump::locks(thread).into_iter().filter(is_in_stack).collect(),
-                synchronizers: synchronizers
-                    .iter()
-                    .filter(|(_, owner)| owner.is(object))
-                    .map(|&(lock, _)| lock)
-                    .collect(),
-                stack,
-            })
+        let holders = Holders::of(world);
+        let synchronizers = if wanted.synchronizers { owned_synchronizers(world) } else { HashMap::default() };
+        let snapshot = |thread: &Thread| {
+            let mut snapshot = Snapshot::brief(thread, thread_dump::obstacle(&holders, thread))?;
+            snapshot.stack = backtrace::of_thread(thread);
+            snapshot.stack.truncate(wanted.depth as u32 as usize);
+            if wanted.monitors {
+                snapshot.monitors = thread_dump::locks(&holders, thread);
+                snapshot.monitors.retain(|lock| lock.depth.is_none_or(|depth| depth < snapshot.stack.len()));
+            }
+            snapshot.synchronizers = synchronizers.get(&thread.address()).cloned().unwrap_or_default();
+            Some(snapshot)
         };
         match chosen {
-            Some(chosen) => ids(chosen).map(|id| with_id(&world.threads, id).and_then(snapshot)).collect(),
-            None => world.threads.iter().filter_map(snapshot).map(Some).collect(),
+            Some(chosen) => ids(chosen).map(|id| with_id(id).and_then(snapshot)).collect(),
+            None => world.threads.iter().filter_map(|thread| snapshot(thread)).map(Some).collect(),
         }
     })
 }
@@ -98,20 +144,19 @@ fn snapshots(chosen: Object, wanted: Wanted) -> Vec<Option<Snapshot>> {
 fn infos(chosen: Object, wanted: Wanted) -> Result<Handle> {
     let info = |snapshot: &Snapshot| {
         let objects = known::OBJECT.get();
+        let depth = |lock: &Lock| Ok(lock.depth.map_or(-1, |depth| depth as i32));
         known::NEW_THREAD_INFO.construct(args![
             snapshot.thread,
             snapshot.status,
-            snapshot.obstacle[0],
-            snapshot.obstacle[1],
-            snapshot.tallies[0].0,
-            snapshot.tallies[0].1,
-            snapshot.tallies[1].0,
-            snapshot.tallies[1].1,
+            snapshot.obstacle,
+            snapshot.obstacle_holder,
+            snapshot.blocked.count,
+            snapshot.blocked.milliseconds,
+            snapshot.waited.count,
+            snapshot.waited.milliseconds,
             backtrace::to_elements(&snapshot.stack)?,
-            memory::array_of(objects, &snapshot.monitors, |lock| Ok(lock.0))?,
-            memory::array_of(Class::primitive(Kind::Int), &snapshot.monitors, |lock| Ok(lock
-                .1
-                .map_or(-1, |depth| depth as i32)))?,
+            memory::array_of(objects, &snapshot.monitors, |lock| Ok(lock.object))?,
+            memory::array_of(Class::primitive(Kind::Int), &snapshot.monitors, depth)?,
             memory::array_of(objects, &snapshot.synchronizers, |&lock| Ok(lock))?,
         ])
     };
@@ -122,7 +167,10 @@ fn infos(chosen: Object, wanted: Wanted) -> Result<Handle> {
 
 fn deadlocks(with_synchronizers: bool) -> Result<Object> {
     let threads: Vec<_> = stop_the_world(|world| {
-        thread_dump::deadlocked(world, with_synchronizers).iter().map(|thread| thread.object()).collect()
+        thread_dump::deadlocked(world, &Holders::of(world), with_synchronizers)
+            .iter()
+            .map(|thread| thread.object())
+            .collect()
     });
     (!threads.is_empty()).then(|| memory::array_of(known::THREAD.get(), &threads, |&thread| Ok(thread))).transpose()
 }
@@ -130,8 +178,8 @@ fn deadlocks(with_synchronizers: bool) -> Result<Object> {
 /// In nanoseconds, or -1 for a thread that has ended.
 fn cpu_time(id: i64, with_system: bool) -> i64 {
     // Linux encodes a thread's clocks in its id: 2 is all of its time, 1 its user time, and 4 means a thread.
-    let clock = |thread: &Arc<Thread>| !thread.os_id.load(Relaxed) << 3 | 4 | if with_system { 2 } else { 1 };
-    with_id(&Thread::all(), id).map(clock).and_then(machine::clock).map_or(-1, |time| time.as_nanos() as i64)
+    let clock = |thread: &Thread| !thread.os_id.load(Relaxed) << 3 | 4 | if with_system { 2 } else { 1 };
+    with_id(id).map(clock).and_then(machine::clock).map_or(-1, |time| time.as_nanos() as i64)
 }
 
 natives!(

@@ -6,13 +6,15 @@
 //!
 //! A virtual thread that may do so leaves its carrier to wait, and takes its monitors with it.
 
+pub mod holders;
+
 use std::cell::Cell;
-use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{Acquire, SeqCst};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use foldhash::HashMap;
+use hashlink::LinkedHashMap;
 use parking_lot::{Condvar, Mutex, MutexGuard, RwLock};
 use rjvm_heap::object::mark;
 use rjvm_heap::{ObjectRef, Slot};
@@ -39,7 +41,7 @@ fn spin(attempts: usize, mut attempt: impl FnMut() -> bool) -> bool {
     })
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Owner {
     Nobody,
     Anonymous,
@@ -59,14 +61,15 @@ pub fn lock_as(virtual_id: Option<i64>) {
     Thread::current().lock_holder.set(virtual_id);
 }
 
-/// A virtual thread that has left its carrier.
-struct Unmounted(Owner, Global);
-
 enum Waiter {
     /// The address of a thread that is blocked.
     Thread(usize),
-    Unmounted(Unmounted),
+    /// A virtual thread that has left its carrier.
+    Unmounted(Global),
 }
+
+/// First come, first served. A thread can also leave from the middle, at a cost that doesn't grow with the queue.
+type Queue<T> = LinkedHashMap<Owner, T, foldhash::fast::FixedState>;
 
 pub struct Monitor {
     object: Cell<u32>,
@@ -79,11 +82,13 @@ unsafe impl Sync for Monitor {}
 
 struct State {
     owner: Owner,
+    /// The address of the anonymous owner, once a pause has found it.
+    unmasked: Option<usize>,
     entries: usize,
     /// Those in `wait` that have not been notified.
-    waiters: VecDeque<Waiter>,
-    /// Those that want to enter. Threads that block for that use [`Monitor::released`].
-    blocked: VecDeque<Unmounted>,
+    waiters: Queue<Waiter>,
+    /// The virtual threads that want to enter. Threads that block for that use [`Monitor::released`].
+    blocked: Queue<Global>,
 }
 
 impl State {
@@ -93,19 +98,16 @@ impl State {
             self.owner = thread.as_owner();
             thread.monitors_held.update(|held| held.wrapping_add(1));
         }
-        (self.owner == thread.as_owner()).then(|| self.entries += entries).is_some()
-    }
-
-    fn position_of(&self, thread: &Thread) -> Option<usize> {
-        self.waiters.iter().position(|waiter| match waiter {
-            Waiter::Thread(address) => *address == thread.address(),
-            Waiter::Unmounted(unmounted) => unmounted.0 == thread.as_owner(),
-        })
+        let is_owner = self.owner == thread.as_owner();
+        if is_owner {
+            self.entries += entries;
+        }
+        is_owner
     }
 
     /// Says whether the thread was notified.
     fn end_wait(&mut self, thread: &Thread) -> bool {
-        self.position_of(thread).and_then(|at| self.waiters.remove(at)).is_none()
+        self.waiters.remove(&thread.as_owner()).is_none()
     }
 }
 
@@ -153,9 +155,10 @@ fn find_or_make(object: ObjectRef) -> Arc<Monitor> {
         let was_locked = object.mark().fetch_or(mark::INFLATED, SeqCst) & mark::LOCK_MASK == mark::LOCKED;
         let state = State {
             owner: if was_locked { Owner::Anonymous } else { Owner::Nobody },
+            unmasked: None,
             entries: 0,
-            waiters: VecDeque::new(),
-            blocked: VecDeque::new(),
+            waiters: Queue::default(),
+            blocked: Queue::default(),
         };
         Arc::new(Monitor { object: object.bits().into(), state: Mutex::new(state), released: Condvar::new() })
     });
@@ -225,7 +228,7 @@ impl Monitor {
         if state.take(thread, entries) {
             return Ok(());
         }
-        state.blocked.push_back(Unmounted(thread.as_owner(), Global::strong(mounted)));
+        state.blocked.insert(thread.as_owner(), Global::strong(mounted));
         drop(state);
         unblocking::set_state(mounted, VirtualState::Blocking);
         Err(frozen.leave(pending, Some(object)))
@@ -233,7 +236,7 @@ impl Monitor {
 
     /// For a virtual thread that has been resumed, which may have happened before its turn.
     fn enter_again(self: &Arc<Monitor>, object: Handle, pending: Pending) -> Result<()> {
-        self.state.lock().blocked.retain(|blocked| blocked.0 != Thread::current().as_owner());
+        self.state.lock().blocked.remove(&Thread::current().as_owner());
         self.enter_or_unmount(object, pending)
     }
 
@@ -245,11 +248,13 @@ impl Monitor {
             drop(state);
             Thread::current().monitors_held.update(|held| held.wrapping_sub(1));
             self.released.notify_one();
-            next.into_iter().for_each(|next| unblocking::unblock(next.1));
+            if let Some((_, next)) = next {
+                unblocking::unblock(next);
+            }
         }
     }
 
-    pub fn is_held_by(&self, thread: &Thread) -> bool {
+    fn is_held_by(&self, thread: &Thread) -> bool {
         self.state.lock().owner == thread.as_owner()
             || self.slot().get().is_some_and(|object| thread.context.locks.count(object) > 0)
     }
@@ -285,7 +290,11 @@ fn lock(thread: &Thread, object: ObjectRef) -> bool {
             is_locked || lock_state(object) == mark::INFLATED
         });
     }
-    (is_locked && !locks.is_full()).then(|| locks.push(object)).is_some()
+    if !is_locked || locks.is_full() {
+        return false;
+    }
+    locks.push(object);
+    true
 }
 
 pub fn enter(handle: Handle) {
@@ -340,7 +349,7 @@ pub fn wait(object: Handle, timeout: Option<Duration>) -> Result<()> {
     let mut state = monitor.owned_state(thread)?;
     let entries = state.entries;
     if let Some((mounted, frozen)) = frozen {
-        state.waiters.push_back(Waiter::Unmounted(Unmounted(thread.as_owner(), Global::strong(mounted))));
+        state.waiters.insert(thread.as_owner(), Waiter::Unmounted(Global::strong(mounted)));
         mounted.set(&known::VIRTUAL_NOTIFIED, false);
         mounted.set(&known::VIRTUAL_TIMEOUT, timeout.map_or(0, |timeout| timeout.as_millis() as i64));
         unblocking::set_state(
@@ -350,12 +359,13 @@ pub fn wait(object: Handle, timeout: Option<Duration>) -> Result<()> {
         monitor.release(state, entries);
         return Err(frozen.leave(Pending::Wait { entries, was_notified: None }, None));
     }
-    state.waiters.push_back(Waiter::Thread(thread.address()));
+    state.waiters.insert(thread.as_owner(), Waiter::Thread(thread.address()));
     thread.set_status(if timeout.is_some() { Status::TimedWaiting } else { Status::Waiting });
     monitor.release(state, entries);
 
     *thread.contended.lock() = Some(monitor.clone());
-    thread.wait_until(timeout.and_then(waiting::deadline_after), || monitor.state.lock().position_of(thread).is_none());
+    let is_notified = || !monitor.state.lock().waiters.contains_key(&thread.as_owner());
+    thread.wait_until(timeout.and_then(waiting::deadline_after), is_notified);
     let was_notified = monitor.state.lock().end_wait(thread);
     // A notified thread counts as blocked, whether or not it then has to wait for the monitor.
     monitor.enter(thread, entries, usize::from(!was_notified));
@@ -372,9 +382,8 @@ pub fn notify(object: Handle, count: usize) -> Result<()> {
     }
     let monitor = inflate(object);
     let mut state = monitor.owned_state(thread)?;
-    let count = count.min(state.waiters.len());
     let State { waiters, blocked, .. } = &mut *state;
-    for waiter in waiters.drain(..count) {
+    for (owner, waiter) in std::iter::from_fn(|| waiters.pop_front()).take(count) {
         match waiter {
             Waiter::Thread(address) => {
                 // SAFETY: a thread can't leave `wait`, let alone end, while the state is locked.
@@ -383,8 +392,8 @@ pub fn notify(object: Handle, count: usize) -> Result<()> {
                 waiter.wakeup.set();
             }
             Waiter::Unmounted(unmounted) => {
-                unmounted.1.get().into_iter().for_each(unblocking::notify);
-                blocked.push_back(unmounted);
+                unblocking::notify(unmounted.get().expect("a strong root holds its object"));
+                blocked.insert(owner, unmounted);
             }
         }
     }
@@ -409,14 +418,18 @@ impl Drop for Locked {
     }
 }
 
-/// The objects whose monitors a thread holds. The thread is the caller, or stopped.
-pub fn held_by(thread: &Thread) -> Vec<Handle> {
-    let monitors = MONITORS.read();
-    let owned = monitors.values().filter(|monitor| monitor.state.lock().owner == thread.as_owner());
-    let mut held: Vec<_> =
-        thread.context.locks.slots().chain(owned.map(|monitor| monitor.slot())).filter_map(Handle::from_slot).collect();
-    held.dedup_by(|first, second| first.is(*second));
-    held
+/// Gives up all that the running thread still holds, which only native code can leave locked.
+pub fn exit_all() {
+    let thread = Thread::current();
+    let mut held: Vec<_> = thread.context.locks.slots().filter_map(Handle::from_slot).collect();
+    if thread.monitors_held.get() != 0 {
+        let monitors = MONITORS.read();
+        let owned = monitors.values().filter(|monitor| monitor.state.lock().owner == thread.as_owner());
+        held.extend(owned.filter_map(|monitor| Handle::from_slot(monitor.slot())));
+    }
+    for object in held {
+        while holds(object) && exit(object).is_ok() {}
+    }
 }
 
 /// Deflates the monitors that no thread owns or is using.
