@@ -47,9 +47,8 @@ impl Method<'_, '_, '_> {
                 frame.this_uninitialized = is_uninitialized;
             }
             for target in instruction.targets() {
+                // An uninitialized object may cross a backward branch, as in a loop among a constructor's arguments.
                 self.match_target(&frame, &frame.stack, target, &map)?;
-                let uninitialized = target < bci && frame.slots().any(Type::is_uninitialized);
-                require!(!uninitialized, "Uninitialized object exists on backward branch {target}");
             }
             reachable = instruction.falls_through();
         }

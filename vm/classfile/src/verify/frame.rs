@@ -37,10 +37,6 @@ impl Frame {
         self.locals.iter_mut().chain(&mut self.stack).filter(|slot| **slot == old).for_each(|slot| *slot = new);
     }
 
-    pub fn slots(&self) -> impl Iterator<Item = Type> {
-        self.locals.iter().chain(&self.stack).copied()
-    }
-
     pub fn size(&self) -> usize {
         self.locals.len() + self.stack.len() + self.subroutines.len()
     }
