@@ -2,6 +2,8 @@
 //! compiling Java, and running a command to its end.
 
 pub mod bench;
+pub mod conformance;
+pub mod random_bytecode;
 pub mod random_program;
 
 use std::ffi::OsStr;
@@ -24,6 +26,9 @@ pub fn rjava() -> Command {
     java.args(std::env::var("RJVM_OPTIONS").unwrap_or_default().split_whitespace());
     java
 }
+
+/// With these, a fault of the optimizing compiler ends the run, though it might have changed no result.
+pub const VERIFYING: [&str; 2] = ["-XX:+VerifyGraphs", "-XX:+AbortVMOnCompilationFailure"];
 
 /// Each collector's options, and the analyzer's name for the collector.
 pub const COLLECTORS: [(&[&str], &str); 5] = [
@@ -197,7 +202,7 @@ pub fn same_as_hotspot(arguments: &[impl AsRef<OsStr>], modes: &[&[&str]]) -> Ou
     };
     let expected = in_empty_folder(hotspot().arg("-XX:-OmitStackTraceInFastThrow"));
     for mode in modes {
-        let actual = in_empty_folder(rjava().args(*mode));
+        let actual = in_empty_folder(rjava().args(VERIFYING).args(*mode));
         let [ours, theirs] =
             [&actual, &expected].map(|output| format!("{}{}status {:?}", output.stdout, output.stderr, output.status));
         if let Some((index, (ours, theirs))) =

@@ -24,6 +24,7 @@ macro_rules! programs {
 
 programs! {
     arithmetic: "Arithmetic" => 0,
+    conclusions: "Conclusions" => 0,
     failures: "Failures" => 1,
     intrinsics: "Intrinsics" => 0,
     language: "Language" => 0,
@@ -34,6 +35,13 @@ programs! {
     reflection: "Reflection" => 0,
     threads: "Threads" => 0,
     vectors: "Vectors" => 0,
+}
+
+#[test]
+fn hot_code_is_not_slow_in_an_initializer_and_lets_a_collection_in() {
+    let classes = compile("cliffs", &[source("tests/fixtures/cliffs/Cliffs.java")], &[]);
+    let output = same_as_hotspot(&["-cp".as_ref(), classes.as_os_str(), "Cliffs".as_ref()], &[&[]]).expect_success();
+    assert_eq!(output.stdout.matches("true").count(), 4, "{}", output.stdout);
 }
 
 #[test]

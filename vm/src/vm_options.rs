@@ -22,6 +22,7 @@ const ALREADY_SO: &[&str] = &[
     "-Xverify:remote",
     "-XX:+UnlockExperimentalVMOptions",
     "-XX:+UseCompressedOops",
+    "-XX:+UseCountedLoopSafepoints",
 ];
 
 /// Prefixes of options that have no meaning here.

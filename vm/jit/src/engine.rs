@@ -75,6 +75,8 @@ pub struct Tiers {
     pub optimized: Option<u32>,
     /// For testing: optimized code often leaves its frame for no reason.
     pub deoptimizes_a_lot: bool,
+    /// Whether the optimizing compiler checks its work after each pass.
+    pub verifies_graphs: bool,
 }
 
 /// The runtime's answers, cached in the classes' tables. Any thread may ask.

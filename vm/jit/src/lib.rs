@@ -43,6 +43,7 @@ pub use frame::Frame;
 pub use intrinsic::Intrinsic;
 pub use metadata::{CallKind, Constancy, Dispatch, Leaf, LeafResult, Link, MethodCode, MethodSource, Supertype};
 pub use optimized::Virtual;
+pub use optimizer::{CompileFailure, is_compiling};
 pub use reference_map::effect;
 pub use runtime::{ClassTraits, Inlining, Runtime, SlowPath};
 pub use x64::has_room_for_code;

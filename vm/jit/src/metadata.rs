@@ -19,6 +19,8 @@ use crate::{Intrinsic, ThreadContext, frame};
 const DISPLAY_DEPTH: usize = 8;
 const CACHED_SUPERTYPES: usize = 16;
 const ITABLE_SIZE: usize = 64;
+/// No thread has this address.
+const INITIALIZED: usize = 1;
 
 /// # Safety
 /// `address` is 0 or came from `low_address` of a `T`.
@@ -58,6 +60,8 @@ pub struct Dispatch {
     /// A miss in `supertypes` is final unless the subtype's `filter` has one of these bits.
     pub(crate) filter_bits: u64,
     pub(crate) filter: u64,
+    /// The address of the [`ThreadContext`] that is initializing it; or zero, or [`INITIALIZED`].
+    pub(crate) initializer: AtomicUsize,
     /// The runtime's own record of the class.
     pub owner: AtomicUsize,
     /// The display of superclasses by depth, and then a cache of other supertypes.
@@ -118,6 +122,7 @@ impl Dispatch {
             vtable_length: vtable_length as u32,
             filter_bits,
             filter: inherited.fold(filter_bits, |filter, supertype| filter | supertype.filter),
+            initializer: 0.into(),
             owner: 0.into(),
             supertypes: std::array::from_fn(|at| {
                 superclass.map_or(0, |class| class.supertypes[at].load(Relaxed)).into()
@@ -139,6 +144,24 @@ impl Dispatch {
         self.component = low_address(component);
         self.is_final = component.is_final || kind != Kind::Reference;
         self.byte_mask = if kind == Kind::Boolean { 1 } else { u8::MAX };
+    }
+
+    pub(crate) fn component(&self) -> Option<&'static Dispatch> {
+        // SAFETY: only `set_component` writes it.
+        unsafe { from_low(self.component) }
+    }
+
+    /// From now on that thread may use the links that are [ready for the initializer](Link::publish_to_initializer).
+    pub fn begin_initialization(&self, thread: &ThreadContext) {
+        self.initializer.store(std::ptr::from_ref(thread) as usize, Release);
+    }
+
+    pub fn end_initialization(&self, has_succeeded: bool) {
+        self.initializer.store(if has_succeeded { INITIALIZED } else { 0 }, Release);
+    }
+
+    pub(crate) fn is_initialized(&self) -> bool {
+        self.initializer.load(Acquire) == INITIALIZED
     }
 
     /// The class of an object. Every shape of a VM's heap starts a `Dispatch`.
@@ -417,9 +440,16 @@ pub enum CallKind {
     Appendix,
 }
 
+/// Who may use a link for an opcode.
+pub(crate) enum Readiness {
+    Unresolved,
+    ForInitializerOf(&'static Dispatch),
+    Ready,
+}
+
 /// The resolved form of a constant. Its words are valid for an opcode once that opcode's bit is
 /// set, or when [`SlowPath::Link`](crate::SlowPath::Link) returns: the bit stays clear while the
-/// class concerned is being initialized.
+/// class concerned is being initialized, and another bit admits only the thread that does that.
 ///
 /// | Constant | `first` | `second` | `third` |
 /// |---|---|---|---|
@@ -464,6 +494,46 @@ impl Link {
 
     pub fn publish(&self, opcode: u8) {
         self.ready.fetch_or(Link::ready_bit(opcode), Release);
+    }
+
+    /// For the opcodes that initialize a class: a bit that their kind of constant has spare.
+    pub(crate) fn initializer_bit(opcode: u8) -> Option<u8> {
+        match opcode {
+            op::GETSTATIC | op::NEW => Some(16),
+            op::PUTSTATIC => Some(32),
+            op::INVOKESTATIC => Some(1),
+            _ => None,
+        }
+    }
+
+    /// Lets the thread that is initializing the class concerned use the link without asking again.
+    pub fn publish_to_initializer(&self, opcode: u8) {
+        self.ready.fetch_or(Link::initializer_bit(opcode).unwrap_or(0), Release);
+    }
+
+    pub(crate) fn readiness(&self, opcode: u8) -> Readiness {
+        if self.is_ready(opcode) {
+            return Readiness::Ready;
+        }
+        if self.ready.load(Acquire) & Link::initializer_bit(opcode).unwrap_or(0) == 0 {
+            return Readiness::Unresolved;
+        }
+        let class = match opcode {
+            op::NEW => self.class(),
+            op::INVOKESTATIC => self.target(opcode).map(|(_, target)| target.holder),
+            _ => Some(self.holder()),
+        };
+        match class.map(|class| (class, class.initializer.load(Acquire))) {
+            None | Some((_, 0)) => Readiness::Unresolved,
+            Some((_, INITIALIZED)) => Readiness::Ready,
+            Some((class, _)) => Readiness::ForInitializerOf(class),
+        }
+    }
+
+    /// The class that declares a field that was resolved.
+    pub(crate) fn holder(&self) -> &'static Dispatch {
+        // SAFETY: `set_field` stored the address of that class's mirror slot.
+        unsafe { from_low(self.second.load(Relaxed) - offset_of!(Dispatch, shape.mirror) as u32) }.expect("a field")
     }
 
     pub fn set_field(&self, kind: Kind, offset: usize, is_volatile: bool, holder: &'static Dispatch) {
@@ -529,10 +599,12 @@ impl Link {
 
     /// The kind and target of a call that is ready.
     pub(crate) fn call(&self, opcode: u8) -> Option<(CallKind, &'static MethodCode)> {
+        if self.is_ready(opcode) { self.target(opcode) } else { None }
+    }
+
+    /// The same of a call that was resolved, whoever may make it.
+    pub(crate) fn target(&self, opcode: u8) -> Option<(CallKind, &'static MethodCode)> {
         use CallKind::*;
-        if !self.is_ready(opcode) {
-            return None;
-        }
         let (kind, target) = match opcode {
             op::INVOKESTATIC | op::INVOKESPECIAL => (Direct, &self.first),
             _ => ([Direct, Virtual, Interface, Appendix][usize::from(self.kind.load(Relaxed))], &self.second),

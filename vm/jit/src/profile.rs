@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::{Dispatch, MethodCode};
 
-const COUNT_BITS: usize = 28;
+const COUNT_BITS: usize = 27;
 /// In place of the second class: there were more, or one that may be unloaded before the method.
 pub(crate) const MANY: u32 = 1;
 
@@ -23,9 +23,14 @@ pub(crate) enum Guess {
     Invariant,
     /// So can the range of its counter.
     InRange,
+    /// The loop ends so soon that it needs no poll.
+    Short,
 }
 
-/// A guess at an instruction: the address of its word, plus the [`Guess`].
+/// The bits of a [`Blame`] that hold its guess.
+const GUESS_MASK: u32 = 7;
+
+/// A guess at an instruction: twice the address of its word, plus the [`Guess`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Blame(u32);
 
@@ -34,7 +39,7 @@ impl Blame {
     pub const NOBODY: Blame = Blame(1);
 
     pub fn of(self, guess: Guess) -> Blame {
-        Blame(self.0 & !3 | guess as u32)
+        Blame(self.0 & !GUESS_MASK | guess as u32)
     }
 
     pub fn encode(blame: Option<Blame>) -> usize {
@@ -49,8 +54,8 @@ impl Blame {
 
     fn word(self) -> Option<(&'static AtomicU32, u32)> {
         // SAFETY: a profile outlives the code into which its method is inlined.
-        let word = unsafe { ((self.0 & !3) as usize as *const AtomicU32).as_ref() };
-        word.map(|word| (word, 1 << COUNT_BITS << (self.0 & 3)))
+        let word = unsafe { (((self.0 & !GUESS_MASK) as usize / 2) as *const AtomicU32).as_ref() };
+        word.map(|word| (word, 1 << COUNT_BITS << (self.0 & GUESS_MASK)))
     }
 
     pub fn was_wrong(self) -> bool {
@@ -58,7 +63,9 @@ impl Blame {
     }
 
     pub fn note_wrong(self) {
-        self.word().into_iter().for_each(|(word, bit)| _ = word.fetch_or(bit, Relaxed));
+        if let Some((word, bit)) = self.word() {
+            word.fetch_or(bit, Relaxed);
+        }
     }
 }
 
@@ -75,7 +82,7 @@ impl Profile {
     }
 
     pub fn blame(self, bci: usize, guess: Guess) -> Blame {
-        Blame(self.address(bci) as u32).of(guess)
+        Blame(2 * self.address(bci) as u32).of(guess)
     }
 
     /// Not zero once a guess has been wrong at the block's start.

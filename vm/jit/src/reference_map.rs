@@ -76,6 +76,12 @@ impl ReferenceMaps {
         self.bits.extend(state.chunks(8).map(byte));
     }
 
+    /// The local variables and the operands at an instruction of a method that has no subroutines.
+    pub fn slot_count(&self, bci: usize) -> usize {
+        let map = &self.maps[self.maps.partition_point(|map| usize::from(map.bci) < bci)];
+        self.locals + usize::from(map.depth)
+    }
+
     /// `slot` reads the frame.
     pub fn references(
         &self,

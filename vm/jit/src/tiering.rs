@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use crate::frame::{Frame, Resume};
 use crate::optimized::Optimized;
 use crate::profile::Profile;
-use crate::{Engine, MethodCode, ThreadContext};
+use crate::{CompileFailure, Engine, MethodCode, ThreadContext};
 
 /// After so many failed guesses a method is compiled without guessing that code is never reached;
 /// after three times as many it stays in baseline code.
@@ -112,19 +112,23 @@ impl Engine {
 
     /// Compiles what was planned, on any thread; the method's class must be kept alive meanwhile.
     /// Returns the code's address and size.
-    pub fn optimize(&self, method: &'static MethodCode, loop_head: Option<usize>) -> Option<(usize, usize)> {
+    pub fn optimize(
+        &self,
+        method: &'static MethodCode,
+        loop_head: Option<usize>,
+    ) -> Result<(usize, usize), CompileFailure> {
         let progress = method.progress();
         let code =
             crate::optimizer::compile(self, method, loop_head).map(|code| method.holder.shape.metadata.keep(code));
         match code {
-            Some(code) => progress.with_code(|all| {
+            Ok(code) => progress.with_code(|all| {
                 code.register();
                 all.push(code);
                 if loop_head.is_none() {
                     self.install(method, code.code.start);
                 }
             }),
-            None => _ = progress.failures.fetch_add(PATIENCE, Relaxed),
+            Err(_) => _ = progress.failures.fetch_add(PATIENCE, Relaxed),
         }
         progress.urgency.store(0, Relaxed);
         progress.is_queued.store(false, Release);

@@ -28,19 +28,22 @@ fn variable(graph: &Graph, access: &Node) -> Option<Variable> {
     let (Op::Load(location) | Op::Store(location)) = access.op else { return None };
     let (object, kind) = (graph.root(access.arguments[0]), location.kind);
     let (Op::New(allocation) | Op::Virtual(allocation)) = graph[object].op else { return None };
-    let offset = location.field.map(|field| field.1 as usize).or_else(|| {
+    let offset = location.field.map(|field| field.offset as usize).or_else(|| {
         let (index, length) = (graph.integer(access.arguments[1])?, graph.integer(*graph[object].arguments.first()?)?);
         (0..length).contains(&index).then(|| ELEMENTS_OFFSET + index as usize * kind.size())
     })?;
-    // Behind a cast that will fail, an access may be to a field of another class.
-    let is_within = location.field.is_none() || offset + kind.size() <= allocation.class.shape.size as usize;
-    is_within.then_some(Variable { object, offset: offset as u32, kind })
+    // Behind a cast that will fail, an access may be to a field or an element of another class.
+    let is_its_own = match location.field {
+        Some(field) => (graph.objects.engine.queries.is_subtype)(allocation.class, field.holder),
+        None => graph.element_kind(allocation.class) == Some(kind),
+    };
+    is_its_own.then_some(Variable { object, offset: offset as u32, kind })
 }
 
 fn captive_objects(graph: &Graph, flow: &Flow) -> SecondaryMap<Id, bool> {
-    let nodes = || flow.blocks.iter().flat_map(|&block| graph[block].phis.iter().chain(&graph[block].body));
+    let nodes = || flow.blocks.iter().flat_map(|&block| graph.nodes_of(block));
     let mut is_captive = SecondaryMap::new();
-    for &id in nodes() {
+    for id in nodes() {
         if let Op::New(allocation) = graph[id].op {
             is_captive[id] = match graph[id].arguments.first() {
                 Some(&length) => graph.integer(length).is_some_and(|length| (0..=MAX_LENGTH).contains(&length)),
@@ -48,17 +51,20 @@ fn captive_objects(graph: &Graph, flow: &Flow) -> SecondaryMap<Id, bool> {
             };
         }
     }
-    for node in nodes().map(|&id| &graph[id]) {
+    for node in nodes().map(|id| &graph[id]) {
         let harmless = match node.op {
             Op::Load(_) | Op::Store(_) => usize::from(variable(graph, node).is_some()),
             Op::Refined | Op::Compare(_) | Op::KeepAlive | Op::Frame(_) | Op::Snapshot(_) => node.arguments.len(),
             Op::Monitor { is_method, .. } => is_method.into(),
             _ => 0,
         };
-        node.arguments[harmless..].iter().for_each(|&value| is_captive[graph.root(value)] = false);
+        for &value in &node.arguments[harmless..] {
+            is_captive[graph.root(value)] = false;
+        }
         if let Some(frame) = node.frame.filter(|_| !matches!(node.op, Op::Frame(_))) {
-            let needed = graph.scopes(frame).flat_map(|scope| scope.1).filter(|held| held.serves_handler);
-            needed.for_each(|held| is_captive[held.value] = false);
+            for held in graph.scopes(frame).flat_map(|(_, values)| values).filter(|held| held.serves_handler) {
+                is_captive[held.value] = false;
+            }
         }
     }
     is_captive
@@ -89,17 +95,23 @@ pub fn replace_captive_objects(graph: &mut Graph) -> bool {
             this.values[index] = (home != block && flow.dominates(home, block)).then(|| match first {
                 Some(value) if !differs => value,
                 _ => {
-                    phis.push((this.graph.add_phi(block, stack_kind(kind), &[]), index));
-                    phis[phis.len() - 1].0
+                    let phi = this.graph.add_unfinished_phi(block, stack_kind(kind), &[]);
+                    phis.push((phi, index));
+                    phi
                 }
             });
         }
-        std::mem::take(&mut this.graph[block].body).into_iter().for_each(|id| this.visit(block, id));
+        for id in std::mem::take(&mut this.graph[block].body) {
+            this.visit(block, id);
+        }
         at_end[block] = this.values.clone();
     }
     for (phi, index) in phis {
         let predecessors = graph[graph[phi].block].predecessors.iter();
         graph[phi].arguments = predecessors.map(|&from| at_end[from][index].expect("the object exists")).collect();
+    }
+    for &block in &flow.blocks {
+        graph.finish_phis(block);
     }
     graph.update_all();
     true

@@ -137,7 +137,7 @@ impl Graph<'_> {
         let is_bit = |&value: &Id| matches!(self.integer(value), Some(0 | 1));
         match self[value].op {
             Op::Select => self[value].arguments[1..].iter().all(is_bit),
-            Op::Phi => self[value].arguments.len() > 1 && self[value].arguments.iter().all(is_bit),
+            Op::Phi => self[value].arguments.iter().all(is_bit),
             Op::Load(location) => location.kind == Kind::Boolean,
             Op::SameBytes => true,
             _ => is_bit(&value),
@@ -233,8 +233,7 @@ impl Graph<'_> {
             return Some(of_null);
         }
         let (facts, target) = (self.facts(object), self.class(node.arguments[1])?);
-        let is_subtype = |class| (self.objects.engine.queries.is_subtype)(class, target);
-        let answer = target.is_object() || facts.class.is_some_and(is_subtype);
+        let answer = self.is_instance(object, target);
         ((answer || facts.is_exact) && (facts.is_non_null || answer == of_null)).then_some(answer)
     }
 }

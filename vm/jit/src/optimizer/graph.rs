@@ -4,7 +4,7 @@
 //!   selection that uses it evaluates it.
 //! - A *guard* leaves optimized code unless its condition is as expected. What a guard or a branch
 //!   proves of a value is a [`Refined`](Op::Refined) copy of it. Operations that are safe only
-//!   because of that take the copy, so a node may move wherever its arguments are available.
+//!   because of that take the copy, which [ties them to the guard](super::safety).
 //! - A *frame* lists what the interpreter would hold. A guard's frame is a *checkpoint*: any earlier
 //!   place with no visible effect since, from which the interpreter goes over the ground again.
 //!
@@ -18,6 +18,7 @@ use smallvec::SmallVec;
 
 use super::analysis::Locals;
 use super::objects::Objects;
+use crate::intrinsic::Function;
 use crate::profile::Blame;
 use crate::{Dispatch, Intrinsic, MethodCode, SlowPath};
 
@@ -51,9 +52,18 @@ pub enum Relation {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Location {
     pub kind: Kind,
-    /// A number for the declaring class, and the offset; or `None` for arrays' elements.
-    pub field: Option<(u32, u32)>,
+    /// `None` for arrays' elements.
+    pub field: Option<Field>,
     pub is_volatile: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Field {
+    /// The class that declares it.
+    pub holder: &'static Dispatch,
+    pub offset: u32,
+    /// Whether it lies in the holder's mirror.
+    pub is_static: bool,
 }
 
 impl Location {
@@ -69,20 +79,6 @@ pub struct Allocation {
     pub mark: u64,
 }
 
-/// Functions of numbers beyond those of the bytecode.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Function {
-    Shared(Intrinsic),
-    Absolute,
-    Floor,
-    Ceiling,
-    Nearest,
-    MultiplyAdd,
-    ReverseBytes,
-    RotateLeft,
-    RotateRight,
-}
-
 /// Each operation's comment lists its arguments.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
@@ -94,6 +90,8 @@ pub enum Op {
     Parameter(u16),
     /// One for each predecessor.
     Phi,
+    /// A phi that still lacks some of them, so that nothing may be concluded from those that it has.
+    UnfinishedPhi,
     /// A value, and the guard or anchor that proves the node's facts. With none, it stays in its block.
     Refined,
     /// Stands for having taken the branch into its block.
@@ -113,6 +111,8 @@ pub enum Op {
     },
     /// A receiver. Holds while no class overrides the method, and so for any object that exists by then.
     IsNotOverridden(&'static MethodCode),
+    /// Whether this thread is initializing the class. That can't change while a frame is on its stack.
+    IsInitializer(&'static Dispatch),
     /// Two conditions, of which one at least gives its answer here.
     Either([bool; 2]),
     Length,
@@ -120,6 +120,8 @@ pub enum Op {
     /// A class, and an instance if only some classes have the field. What it holds at an offset, as this kind.
     ClassField(i32, Kind),
     /// A class and an instance. The method that it selects.
+    VirtualMethod(&'static MethodCode),
+    /// The same for a method of an interface.
     InterfaceMethod(&'static MethodCode),
     /// It changes when a virtual thread is mounted.
     CurrentThread,
@@ -186,8 +188,8 @@ impl Op {
     pub fn is_pure(self) -> bool {
         use Op::*;
         matches!(self, Arithmetic(_) | Convert(_) | Order(_) | Math(_) | Select)
-            || matches!(self, Compare(_) | IsInstance { .. } | IsNotOverridden(_) | Either(_))
-            || matches!(self, Length | ClassOf | ClassField(..) | InterfaceMethod(_))
+            || matches!(self, Compare(_) | IsInstance { .. } | IsNotOverridden(_) | IsInitializer(_) | Either(_))
+            || matches!(self, Length | ClassOf | ClassField(..) | VirtualMethod(_) | InterfaceMethod(_))
     }
 
     /// Whether it may write any memory, or see what other threads wrote.
@@ -373,10 +375,17 @@ impl<'a> Graph<'a> {
         id
     }
 
-    pub fn add_phi(&mut self, block: BlockId, kind: Kind, arguments: &[Id]) -> Id {
-        let id = self.create(block, Node::new(Op::Phi, kind, arguments));
+    pub fn add_unfinished_phi(&mut self, block: BlockId, kind: Kind, arguments: &[Id]) -> Id {
+        let id = self.create(block, Node::new(Op::UnfinishedPhi, kind, arguments));
         self[block].phis.push(id);
         id
+    }
+
+    /// The block has all its predecessors, and its phis have all their arguments.
+    pub fn finish_phis(&mut self, block: BlockId) {
+        for &phi in &self.blocks[block].phis {
+            self.nodes[phi].op = Op::Phi;
+        }
     }
 
     /// Constants lie in no block's body.
@@ -475,12 +484,19 @@ impl<'a> Graph<'a> {
     }
 
     pub fn update_all(&mut self) {
-        self.nodes.keys().for_each(|id| self.update(id));
+        for id in self.nodes.keys() {
+            self.update(id);
+        }
     }
 
     /// Those that can be reached, in order.
     pub fn live_blocks(&self) -> Vec<BlockId> {
         self.blocks.iter().filter(|(_, block)| !block.body.is_empty()).map(|(id, _)| id).collect()
+    }
+
+    /// A block's phis, and then its body.
+    pub fn nodes_of(&self, block: BlockId) -> impl Iterator<Item = Id> {
+        self[block].phis.iter().chain(&self[block].body).copied()
     }
 
     pub fn last(&self, block: BlockId) -> Id {
@@ -496,11 +512,15 @@ impl<'a> Graph<'a> {
         let Some(index) = self[to].predecessors.iter().position(|&block| block == from) else { return };
         self[to].predecessors.remove(index);
         self[from].successors.retain(|block| *block != to);
-        self[to].phis.clone().into_iter().for_each(|phi| _ = self[phi].arguments.remove(index));
+        for &phi in &self.blocks[to].phis {
+            self.nodes[phi].arguments.remove(index);
+        }
     }
 
     pub fn disconnect_successors(&mut self, block: BlockId) {
-        self[block].successors.clone().into_iter().for_each(|next| self.disconnect(block, next));
+        for next in self[block].successors.clone() {
+            self.disconnect(block, next);
+        }
     }
 
     pub fn frame_info(&self, frame: Id) -> &FrameInfo {

@@ -3,6 +3,8 @@
 //! The compiler's thread is no Java thread, so it looks at the heap only while it holds collections
 //! off, and otherwise names an object by the address of a class's root, which the code reads too.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use rjvm_classfile::descriptor::Kind;
 use rjvm_heap::object::ELEMENTS_OFFSET;
 use rjvm_heap::{ObjectRef, ShapeKind, Slot};
@@ -48,6 +50,21 @@ impl std::ops::Index<u32> for Objects<'_> {
 impl<'a> Objects<'a> {
     pub fn new(engine: &'a Engine, owner: &'static Dispatch) -> Objects<'a> {
         Objects { engine, owner, all: Vec::new() }
+    }
+
+    pub fn primitive_array(&self, element: Kind) -> Option<&'static Dispatch> {
+        let address = self.engine.stubs.array_classes.get(element as usize)?.load(Relaxed);
+        // SAFETY: the table holds classes that are never unloaded.
+        unsafe { (address as usize as *const Dispatch).as_ref() }
+    }
+
+    /// The class of which every array is an instance whose elements are accessed as this kind, if there is one.
+    pub fn array_class(&self, element: Kind) -> Option<&'static Dispatch> {
+        match element {
+            Kind::Byte => None,
+            Kind::Reference => (self.engine.queries.declared_class)(self.owner, "[Ljava/lang/Object;"),
+            _ => self.primitive_array(element),
+        }
     }
 
     fn with_heap<T>(&mut self, mut access: impl FnMut(&mut Self) -> T) -> T {

@@ -8,7 +8,7 @@ use rjvm_classfile::descriptor::Kind;
 use smallvec::SmallVec;
 
 use super::flow::Flow;
-use super::graph::{Arguments, BlockId, ENTRY, Graph, Id, Location, Node, Op, Test};
+use super::graph::{Arguments, BlockId, ENTRY, Facts, Graph, Id, Location, Node, Op, Test};
 
 /// The most cells whose values are remembered. The oldest go first.
 const MAX_CELLS: usize = 40;
@@ -47,10 +47,9 @@ pub fn simplify(graph: &mut Graph) {
         }
         this.memory = forward.first().map_or(Memory::new(), |&from| memories[from].clone());
         this.memory.retain(|entry| forward[1..].iter().all(|&from| memories[from].contains(entry)));
-        this.flow
-            .loop_at(block)
-            .into_iter()
-            .for_each(|it| this.memory.retain(|(cell, _)| !it.may_write(cell.location)));
+        if let Some(current) = this.flow.loop_at(block) {
+            this.memory.retain(|(cell, _)| !current.may_write(cell.location));
+        }
         this.visit_block(block);
         memories[block] = std::mem::take(&mut this.memory);
     }
@@ -108,14 +107,18 @@ impl Simplifier<'_, '_> {
             Op::Guard { expected, blame } => {
                 let (condition, expected) = self.simplest_test(id, expected);
                 self.graph[id].op = Op::Guard { expected, blame };
-                let proof = self.answer(condition).filter(|answer| answer.0 == expected).map(|answer| answer.1);
-                proof.is_none().then(|| self.answers.entry(condition).or_default().push((expected, id)));
-                return proof;
+                match self.answer(condition) {
+                    Some((answer, proof)) if answer == expected => return Some(proof),
+                    _ => self.answers.entry(condition).or_default().push((expected, id)),
+                }
             }
+            Op::Refined => return self.settle_refinement(id),
             Op::Branch => {
                 let (condition, is_same) = self.simplest_test(id, true);
                 self.graph[self.block].successors.swap(0, usize::from(!is_same));
-                self.answer(condition).into_iter().for_each(|(answer, _)| self.keep_way(id, usize::from(!answer)));
+                if let Some((answer, _)) = self.answer(condition) {
+                    self.keep_way(id, usize::from(!answer));
+                }
             }
             Op::Switch(table) => {
                 let key = self.graph.integer(self.graph[id].arguments[0])?;
@@ -126,7 +129,9 @@ impl Simplifier<'_, '_> {
             Op::Load(location) if !location.is_volatile => {
                 let cell = self.cell(id, location);
                 let known = self.memory.iter().find(|entry| entry.0 == cell).map(|entry| entry.1);
-                known.is_none().then(|| self.remember(cell, id));
+                if known.is_none() {
+                    self.remember(cell, id);
+                }
                 return known;
             }
             op if op.is_barrier() => self.memory.clear(),
@@ -143,9 +148,24 @@ impl Simplifier<'_, '_> {
         None
     }
 
+    /// A guard may have been settled by the facts of another copy of the object, which hold only here.
+    fn settle_refinement(&mut self, id: Id) -> Option<Id> {
+        let (&[object, proof], facts) = (&*self.graph[id].arguments, self.graph[id].facts) else { return None };
+        if self.graph.integer(proof).is_none() || facts == Facts::default() {
+            return None;
+        }
+        if self.graph.knows(object, facts) {
+            return Some(object);
+        }
+        self.graph[id].arguments.truncate(1);
+        None
+    }
+
     fn keep_way(&mut self, end: Id, way: usize) {
         let ways = self.graph[self.block].successors.clone();
-        ways.iter().filter(|&&other| other != ways[way]).for_each(|&other| self.graph.disconnect(self.block, other));
+        for &other in ways.iter().filter(|&&other| other != ways[way]) {
+            self.graph.disconnect(self.block, other);
+        }
         (self.graph[end].op, self.graph[end].arguments) = (Op::Jump, Arguments::new());
     }
 
@@ -159,7 +179,9 @@ impl Simplifier<'_, '_> {
         self.graph[id] = node;
         let earlier = self.computed.entry(key).or_default();
         let found = earlier.iter().copied().find(|&other| self.flow.dominates(self.graph[other].block, self.block));
-        found.is_none().then(|| earlier.push(id));
+        if found.is_none() {
+            earlier.push(id);
+        }
         found
     }
 
@@ -196,7 +218,10 @@ fn remove_needless_phis(graph: &mut Graph) {
                 };
                 let mut others = graph[phi].arguments.iter().copied().filter(|&value| !is_itself(value));
                 match others.next().filter(|&first| others.all(|other| other == first)) {
-                    Some(only) => (has_changed, _) = (true, graph.replace(phi, only)),
+                    Some(only) => {
+                        graph.replace(phi, only);
+                        has_changed = true;
+                    }
                     None => graph[block].phis.push(phi),
                 }
             }

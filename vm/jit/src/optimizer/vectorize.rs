@@ -10,8 +10,9 @@ use rjvm_classfile::op;
 use rjvm_heap::metadata::Metadata;
 
 use super::flow::{Flow, Loop};
-use super::graph::{Function, Graph, Id, Node, Op, Relation};
+use super::graph::{Graph, Id, Node, Op, Relation};
 use crate::Intrinsic;
+use crate::intrinsic::Function;
 use crate::x64::vectors::{self, Step, Stream};
 
 /// With fewer rounds, or less than two vectors, the call costs more than it saves.
@@ -43,8 +44,9 @@ fn body(graph: &Graph, current: &Loop) -> Vec<Id> {
 impl<'g, 'a> Plan<'g, 'a> {
     fn new(graph: &'g mut Graph<'a>, current: &'g Loop) -> Option<Plan<'g, 'a>> {
         let head = &graph[current.head];
-        let (&[condition, end], &[before, _], &[stays, _]) = (&*head.body, &*head.predecessors, &*head.successors)
-        else {
+        let polls = |id: &Id| matches!(graph[*id].op, Op::Poll | Op::Frame(_));
+        let test: Vec<_> = head.body.iter().copied().skip_while(polls).collect();
+        let (&[condition, end], &[before, _], &[stays, _]) = (&*test, &*head.predecessors, &*head.successors) else {
             return None;
         };
         let (Op::Compare(Relation::Less), &[left, right]) = (graph[condition].op, &*graph[condition].arguments) else {

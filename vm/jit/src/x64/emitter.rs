@@ -155,12 +155,28 @@ impl<'a> Emitter<'a> {
             let table = if self.opcode == op::INVOKEDYNAMIC { SITES } else { LINKS };
             x64!(self.a; mov eax, [rbp + METHOD]; shl ebx, size_of::<Link>().ilog2() as i8; add rbx, [rax + table]);
         }
-        let (slow, back) = self.detour(|e| {
+        let (opcode, back) = (self.opcode, self.a.label());
+        let slow = self.cold(move |e| {
+            e.jump_if_initializer(opcode, back);
             e.a.copy(RAX, RBX);
             e.slow_path(SlowPath::Link);
+            x64!(e.a; jmp =>back);
         });
-        x64!(self.a; test BYTE [rbx + READY], Link::ready_bit(self.opcode) as i8; jz =>slow; =>back);
+        x64!(self.a; test BYTE [rbx + READY], Link::ready_bit(opcode) as i8; jz =>slow; =>back);
         Site::Dynamic
+    }
+
+    /// Jumps if the link in `rbx` is ready for the thread that initializes its class, and this is that thread.
+    fn jump_if_initializer(&mut self, opcode: u8, target: DynamicLabel) {
+        let Some(bit) = Link::initializer_bit(opcode) else { return };
+        let otherwise = self.a.label();
+        x64!(self.a; test BYTE [rbx + READY], bit as i8; jz =>otherwise);
+        match opcode {
+            op::NEW => x64!(self.a; mov eax, [rbx + FIRST]),
+            op::INVOKESTATIC => x64!(self.a; mov eax, [rbx + FIRST]; mov rax, [rax + HOLDER]),
+            _ => x64!(self.a; mov eax, [rbx + SECOND]; sub eax, MIRROR),
+        }
+        x64!(self.a; cmp r15, [rax + INITIALIZER]; je =>target; =>otherwise);
     }
 
     /// The link's word at `offset`: a constant, or loaded into `scratch`.

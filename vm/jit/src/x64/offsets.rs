@@ -58,6 +58,7 @@ offsets! {
         BYTE_MASK = byte_mask,
         FILTER_BITS = filter_bits,
         FILTER = filter,
+        INITIALIZER = initializer,
     }
     Link {
         READY = ready,

@@ -131,6 +131,8 @@ flags! {
     optimize_threshold "Tier4CompileThreshold" number(10_000, 0..=1 << 30), "Calls and loop iterations in baseline code before a method is optimized. -Xcomp makes it 50.";
     background_compilation "BackgroundCompilation" switch(true), "Run on while a method is optimized. -Xbatch and -Xcomp turn this off.";
     deoptimize_a_lot "DeoptimizeALot" switch(false), "Leave optimized code often and for no reason, to test that.";
+    verify_graphs "VerifyGraphs" switch(false), "Check the optimizing compiler's work after each of its passes.";
+    abort_on_compilation_failure "AbortVMOnCompilationFailure" switch(false), "End the VM at a fault of the optimizing compiler, where it would drop that compilation.";
     print_compilation "PrintCompilation" switch(false), "Print each method as it is compiled.";
     dump_perf_map "DumpPerfMapAtExit" switch(false), "Name compiled code for perf, in /tmp/perf-PID.map.";
     verify_remote "BytecodeVerificationRemote" switch(true), "Verify the classes of loaders other than the boot loader.";

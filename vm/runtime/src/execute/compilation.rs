@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use rjvm_heap::object::mark;
-use rjvm_jit::{Frame, Virtual};
+use rjvm_jit::{CompileFailure, Frame, Virtual};
 
 use crate::base::vm::vm;
 use crate::model::class::{Class, Method};
@@ -27,7 +27,23 @@ struct Request(&'static Method, Option<usize>, Global);
 impl Request {
     fn run(self) {
         let Request(method, loop_head, _mirror) = self;
-        compile(method, 4, loop_head, || vm().engine.optimize(&method.code, loop_head));
+        compile(method, 4, loop_head, || match vm().engine.optimize(&method.code, loop_head) {
+            Ok(code) => Some(code),
+            Err(CompileFailure::Declined) => None,
+            Err(CompileFailure::Fault(cause)) => {
+                report_fault(method, &cause);
+                None
+            }
+        });
+    }
+}
+
+/// The method runs on in baseline code, unless a flag asks for the end.
+fn report_fault(method: &Method, cause: &str) {
+    let flags = &vm().options.flags;
+    assert!(!flags.abort_on_compilation_failure.is_on(), "the compilation of {method} failed: {cause}");
+    if flags.print_compilation.is_on() || flags.verify_graphs.is_on() {
+        eprintln!("rjava: dropped the compilation of {method}: {cause}");
     }
 }
 

@@ -38,6 +38,7 @@ pub fn create(mut options: Options) -> Result<(), String> {
         baseline: (flags.use_compiler.is_on() && level > 0).then(|| flags.compile_threshold.get() as u32),
         optimized: (level == 4).then(|| flags.optimize_threshold.get() as u32),
         deoptimizes_a_lot: flags.deoptimize_a_lot.is_on(),
+        verifies_graphs: flags.verify_graphs.is_on(),
     });
     Vm { options, jdk, heap, engine, log, started, start_time }.install();
     events::connect(UpperFloors {

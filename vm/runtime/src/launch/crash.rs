@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
 use crate::base::signals::swap_handler;
+use crate::base::vm::vm;
 use crate::model::backtrace;
 use crate::model::thread::Thread;
 
@@ -12,7 +13,12 @@ const FAULTS: [(i32, &str); 4] =
     [(libc::SIGSEGV, "SIGSEGV"), (libc::SIGBUS, "SIGBUS"), (libc::SIGILL, "SIGILL"), (libc::SIGFPE, "SIGFPE")];
 
 pub fn install() {
-    std::panic::set_hook(Box::new(|panic| report(&panic.to_string(), None)));
+    std::panic::set_hook(Box::new(|panic| {
+        // The optimizing compiler catches its own panics, and drops the compilation.
+        if !rjvm_jit::is_compiling() || vm().options.flags.abort_on_compilation_failure.is_on() {
+            report(&panic.to_string(), None);
+        }
+    }));
     let [handler] = addresses![on_fault];
     // With `SA_NODEFER`, a fault while reporting still ends in `abort`.
     FAULTS

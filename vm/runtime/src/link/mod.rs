@@ -15,9 +15,11 @@ use crate::model::class::{Class, Field, Method};
 use crate::model::exception::Result;
 use crate::model::known;
 
-/// Fills in an instruction's link, and marks it ready unless a class is still being initialized.
+/// Fills in an instruction's link, and marks it ready: for this thread alone, while it is initializing the class.
 pub fn link_instruction(method: &'static Method, instruction: Instruction, link: &'static Link) -> Result<()> {
     let (class, opcode, index) = (method.class(), instruction.opcode(), instruction.constant());
+    // Methods share a link, and not all of them may do that.
+    let mut stores_to_final = false;
     let to_initialize = match opcode {
         op::LDC..=op::LDC2_W => link_constant(class, index, link).map(|()| None)?,
         op::GETSTATIC..=op::PUTFIELD => {
@@ -26,6 +28,7 @@ pub fn link_instruction(method: &'static Method, instruction: Instruction, link:
             if matches!(opcode, op::GETSTATIC | op::GETFIELD) {
                 link.set_constancy(constancy(field));
             }
+            stores_to_final = opcode == op::PUTSTATIC && field.access & access::FINAL != 0;
             field.is_static().then(|| field.class())
         }
         op::INVOKEVIRTUAL..=op::INVOKEDYNAMIC => link_call(class, opcode, index, link)?,
@@ -42,6 +45,8 @@ pub fn link_instruction(method: &'static Method, instruction: Instruction, link:
     to_initialize.into_iter().try_for_each(Class::initialize)?;
     if to_initialize.is_none_or(Class::is_initialized) {
         link.publish(opcode);
+    } else if !stores_to_final {
+        link.publish_to_initializer(opcode);
     }
     Ok(())
 }

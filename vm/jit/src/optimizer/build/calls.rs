@@ -45,7 +45,7 @@ impl Builder<'_, '_> {
     pub fn invoke(&mut self, instruction: Instruction, count: u32) -> Built<Vec<Edge>> {
         let (method, opcode) = (self.top().method, instruction.opcode());
         let link = method.link(instruction);
-        let (kind, target) = link.call(opcode).expect("the link is ready");
+        let (kind, target) = link.target(opcode).expect("the link is ready");
         let (slots, result) = effect(instruction, method.source.expect("a method with code").constants);
         let profile = self.top().profile.filter(|_| matches!(kind, CallKind::Virtual | CallKind::Interface));
         let seen = profile.and_then(|profile| profile.receivers(instruction.bci)).unwrap_or_default();
@@ -81,6 +81,7 @@ impl Builder<'_, '_> {
             .as_ref()
             .map_or(&*call.seen, std::slice::from_ref)
             .iter()
+            .filter(|_| !facts.is_exact)
             .filter_map(|&class| Some((class, self.select_method(class, target)?)))
             .collect();
         let (class, mut edges) = (self.class_of(receiver), Vec::new());
@@ -98,7 +99,7 @@ impl Builder<'_, '_> {
             self.here = otherwise;
         }
         let op = match target.vtable_index() {
-            Some(_) => Op::ClassField(target.vtable_offset as i32, Kind::Int),
+            Some(_) => Op::VirtualMethod(target),
             None => Op::InterfaceMethod(target),
         };
         let selected = self.add(op, Kind::Long, &[class, receiver]);
@@ -166,12 +167,16 @@ impl Builder<'_, '_> {
             return Ok(self.returning(result));
         };
         self.begin_activation(callee, analysis);
-        callee.arguments().zip(call.arguments).for_each(|((slot, _), value)| self.here.slots[1 + slot] = Some(value));
+        for ((slot, _), value) in callee.arguments().zip(call.arguments) {
+            self.here.slots[1 + slot] = Some(value);
+        }
         let returns = self.activation(None)?;
         let caller = self.activations.pop().and_then(|callee| callee.called_from).expect("it was inlined");
         let resume = |edge: Edge| {
             self.here = Edge { block: edge.block, checkpoint: edge.checkpoint, ..caller.clone() };
-            edge.slots[0].into_iter().for_each(|result| self.push(result));
+            if let Some(result) = edge.slots[0] {
+                self.push(result);
+            }
             self.here.clone()
         };
         Ok(returns.into_iter().map(resume).collect())

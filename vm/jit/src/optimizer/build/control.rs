@@ -62,7 +62,11 @@ impl Builder<'_, '_> {
         if loop_head.is_none() {
             self.add_stop(Op::Poll, Kind::Void, &[]);
         }
-        self.activation(loop_head).map(drop)
+        self.activation(loop_head)?;
+        for block in self.graph.blocks.keys() {
+            self.graph.finish_phis(block);
+        }
+        Ok(())
     }
 
     /// Builds the innermost activation from its start, or from a loop's head. Returns its ways out.
@@ -254,7 +258,7 @@ impl Builder<'_, '_> {
     fn instruction(&mut self, instruction: Instruction<'static>, walk: &mut Walk) -> Built<Continues> {
         let opcode = instruction.opcode();
         let needs_link = matches!(opcode, op::GETSTATIC..=op::NEW | op::ANEWARRAY | op::MULTIANEWARRAY);
-        if needs_link && !self.top().method.link(instruction).is_ready(opcode) {
+        if needs_link && !self.is_linked(instruction) {
             return self.leave_unresolved();
         }
         let may_have_guards = matches!(opcode, op::IALOAD..=op::SALOAD | op::IASTORE..=op::SASTORE)
@@ -332,7 +336,7 @@ impl Builder<'_, '_> {
     }
 
     /// Leaves an instruction that has not been resolved to the interpreter. If that has been tried,
-    /// its class is being initialized or is missing, and compiling again would gain nothing.
+    /// its class is missing or broken, and compiling again would gain nothing.
     pub fn leave_unresolved(&mut self) -> Built<Continues> {
         let (profile, bci) = (self.top().profile, self.here.bci.unwrap_or(0));
         let blame = profile.map_or(Blame::NOBODY, |profile| profile.blame(bci, Guess::Unresolved));

@@ -10,16 +10,9 @@ use crate::Dispatch;
 use crate::optimizer::graph::{Facts, Id, Location, Op, Relation};
 
 impl Builder<'_, '_> {
-    /// The kind as which the elements of an array class are accessed.
-    fn element_kind(&self, class: &'static Dispatch) -> Option<Kind> {
-        let primitive = Kind::PRIMITIVES.into_iter().find(|&kind| self.primitive_array(kind) == Some(class));
-        let primitive = primitive.map(|kind| if kind == Kind::Boolean { Kind::Byte } else { kind });
-        primitive.or((class.shape.kind == ShapeKind::ObjectArray).then_some(Kind::Reference))
-    }
-
     pub fn clone_array(&mut self, array: Id) -> Option<Id> {
         let class = self.graph.facts(array).exact_class()?;
-        let (kind, zero) = (self.element_kind(class)?, self.graph.int(0));
+        let (kind, zero) = (self.graph.element_kind(class)?, self.graph.int(0));
         let length = self.add(Op::Length, Kind::Int, &[array]);
         let copy = self.new_object(class, Some(length));
         let Some(length @ ..=FEW_ELEMENTS) = self.graph.integer(length) else {
@@ -50,7 +43,7 @@ impl Builder<'_, '_> {
     pub fn copy_elements(&mut self, arguments: &[Id]) -> Option<Id> {
         let &[source, from, target, to, length] = arguments else { return None };
         let class = self.common_class(source, target)?;
-        let kind = self.element_kind(class)?;
+        let kind = self.graph.element_kind(class)?;
         let [signs, address] = [self.add(Op::Arithmetic(op::IOR), Kind::Int, &[from, to]), self.graph.address(class)];
         let signs = self.add(Op::Arithmetic(op::IOR), Kind::Int, &[signs, length]);
         self.guard_not_negative(signs);

@@ -1,12 +1,12 @@
-//! Methods of the class library whose meaning the compiler knows: [`Intrinsic`]s, the calls inside
-//! method handles, and natives that constant arguments make simple.
+//! Calls of the [methods whose meaning the compiler knows](crate::intrinsic).
 
 use rjvm_classfile::descriptor::Kind;
 use rjvm_heap::object::reference;
 
 use super::calls::Call;
 use super::{Builder, Built, Edge, not};
-use crate::optimizer::graph::{Function, Id, Location, Op, Relation};
+use crate::intrinsic::{ClassQuestion, Function, Known};
+use crate::optimizer::graph::{Field, Id, Location, Op, Relation};
 use crate::optimizer::objects::Content;
 use crate::x64::offsets::{MIRROR, NEEDS_FINALIZER};
 use crate::{CallKind, ClassTraits, Dispatch, Intrinsic, MethodCode, SlowPath};
@@ -14,19 +14,15 @@ use crate::{CallKind, ClassTraits, Dispatch, Intrinsic, MethodCode, SlowPath};
 impl Builder<'_, '_> {
     /// `None` leaves the method to be called or inlined as any other.
     pub fn library_call(&mut self, callee: &'static MethodCode, call: &Call) -> Built<Option<Vec<Edge>>> {
-        let result = match (callee.intrinsic, (self.engine.queries.library_name)(callee)) {
-            (Some(Intrinsic::ObjectInit), _) => return Ok(Some(self.register_finalizer(call.arguments[0]))),
-            (Some(intrinsic), Some((_, name))) if self.is_plain_access(intrinsic, name, call) => {
-                Some(self.add_effect(Op::PlainAccess(intrinsic), call.result, &call.arguments[1..]))
-            }
-            (Some(intrinsic), _) => Some(self.intrinsic(intrinsic, call)),
-            (_, Some(("java/lang/invoke/MethodHandle", name))) if callee.source.is_none() => {
-                return self.call_through_handle(name, call.clone());
-            }
-            (_, Some((class, name))) => self.known_method(class, name, call),
-            _ => None,
+        let name = (self.engine.queries.library_name)(callee);
+        let Some(known) = name.and_then(|(class, name)| Known::find(class, name, callee.descriptor)) else {
+            return Ok(None);
         };
-        Ok(result.map(|result| self.returning(result)))
+        match known {
+            Known::Everywhere(Intrinsic::ObjectInit) => Ok(Some(self.register_finalizer(call.arguments[0]))),
+            Known::InvokeBasic | Known::LinkTo(_) => self.call_through_handle(known, call.clone()),
+            _ => Ok(self.known_value(known, callee, call).map(|result| self.returning(result))),
+        }
     }
 
     fn intrinsic(&mut self, intrinsic: Intrinsic, Call { arguments, result, .. }: &Call) -> Id {
@@ -46,15 +42,10 @@ impl Builder<'_, '_> {
         }
     }
 
-    fn is_plain_access(&self, intrinsic: Intrinsic, name: &str, call: &Call) -> bool {
-        let is_ordered = ["Volatile", "Acquire", "Release", "Opaque"].iter().any(|mode| name.ends_with(mode));
-        let is_in_bytes = |base: Id| {
-            self.graph.integer(base).is_some() || self.graph.facts(base).class == self.primitive_array(Kind::Byte)
-        };
-        match intrinsic {
-            Intrinsic::Load(_) | Intrinsic::Store { .. } => !is_ordered && is_in_bytes(call.arguments[1]),
-            _ => false,
-        }
+    /// Whether an access through `Unsafe` with this base is outside the heap, or in an array of bytes.
+    fn is_in_bytes(&self, base: Id) -> bool {
+        let bytes = self.graph.objects.primitive_array(Kind::Byte);
+        self.graph.integer(base).is_some() || self.graph.facts(base).class == bytes
     }
 
     fn register_finalizer(&mut self, object: Id) -> Vec<Edge> {
@@ -70,13 +61,11 @@ impl Builder<'_, '_> {
     }
 
     /// Calls the method behind a constant method handle or `MemberName` directly.
-    fn call_through_handle(&mut self, linker: &str, mut call: Call) -> Built<Option<Vec<Edge>>> {
+    fn call_through_handle(&mut self, linker: Known, mut call: Call) -> Built<Option<Vec<Edge>>> {
         let Some(&offsets) = self.engine.member_offsets.get() else { return Ok(None) };
         let (start, path, kind) = match linker {
-            "invokeBasic" => (call.arguments.first().copied(), &[offsets.form, offsets.entry][..], CallKind::Direct),
-            "linkToStatic" | "linkToSpecial" => (call.arguments.pop(), &[][..], CallKind::Direct),
-            "linkToVirtual" | "linkToInterface" => (call.arguments.pop(), &[][..], CallKind::Virtual),
-            _ => return Ok(None),
+            Known::LinkTo(kind) => (call.arguments.pop(), &[][..], kind),
+            _ => (call.arguments.first().copied(), &[offsets.form, offsets.entry][..], CallKind::Direct),
         };
         let start = start.and_then(|start| self.graph.object_root(start));
         let objects = &mut self.graph.objects;
@@ -102,79 +91,70 @@ impl Builder<'_, '_> {
         Some((class, (self.engine.queries.traits)(class)))
     }
 
-    fn known_method(&mut self, class: &str, name: &str, call: &Call) -> Option<Id> {
+    fn known_value(&mut self, known: Known, callee: &'static MethodCode, call: &Call) -> Option<Id> {
         let (arguments, result) = (&*call.arguments, call.result);
-        let (is_floating, has_vectors) =
-            (matches!(result, Kind::Float | Kind::Double), crate::x64::can_round_and_fuse());
-        let function = match (class, name) {
-            ("java/lang/Math", "abs") if is_floating => Function::Absolute,
-            ("java/lang/Math", "min") if !is_floating => Function::Shared(Intrinsic::Min),
-            ("java/lang/Math", "max") if !is_floating => Function::Shared(Intrinsic::Max),
-            ("java/lang/Math", "floor") if has_vectors => Function::Floor,
-            ("java/lang/Math", "ceil") if has_vectors => Function::Ceiling,
-            ("java/lang/Math", "rint") if has_vectors => Function::Nearest,
-            ("java/lang/Math", "fma") if has_vectors => Function::MultiplyAdd,
-            ("java/lang/Integer" | "java/lang/Long", "reverseBytes") => Function::ReverseBytes,
-            ("java/lang/Integer" | "java/lang/Long", "rotateLeft") => Function::RotateLeft,
-            ("java/lang/Integer" | "java/lang/Long", "rotateRight") => Function::RotateRight,
-            ("java/lang/StringUTF16", "getChar") => return Some(self.add(Op::Char, result, arguments)),
-            ("java/lang/StringUTF16", "putChar") => return Some(self.add_effect(Op::Char, result, arguments)),
-            ("java/lang/StringLatin1" | "java/lang/StringUTF16", "equals") => {
+        Some(match known {
+            Known::Unordered(access) if self.is_in_bytes(arguments[1]) => {
+                self.add_effect(Op::PlainAccess(access), result, &arguments[1..])
+            }
+            Known::Everywhere(intrinsic) | Known::Unordered(intrinsic) => self.intrinsic(intrinsic, call),
+            Known::Math(function) => self.add(Op::Math(function), result, arguments),
+            Known::GetChar => self.add(Op::Char, result, arguments),
+            Known::PutChar => self.add_effect(Op::Char, result, arguments),
+            Known::SameBytes => {
                 let arrays = [0, 1].map(|index| self.non_null(arguments[index]));
-                return Some(self.add(Op::SameBytes, result, &arrays));
+                self.add(Op::SameBytes, result, &arrays)
             }
-            ("java/lang/System", "arraycopy") => return self.copy_elements(arguments),
-            ("java/lang/Object", "clone") => return self.clone_array(arguments[0]),
-            ("java/lang/ref/Reference", "reachabilityFence") => {
-                return Some(self.add(Op::KeepAlive, result, arguments));
-            }
-            ("java/lang/ref/Reference" | "java/lang/ref/PhantomReference", "refersTo0") => {
-                let field = Some((0, reference::REFERENT as u32));
-                let location = Location { field, ..Location::element(Kind::Reference) };
+            Known::ArrayCopy => self.copy_elements(arguments)?,
+            Known::Clone => self.clone_array(arguments[0])?,
+            Known::ReachabilityFence => self.add(Op::KeepAlive, result, arguments),
+            Known::RefersTo => {
+                let field = Field { holder: callee.holder, offset: reference::REFERENT as u32, is_static: false };
+                let location = Location { field: Some(field), ..Location::element(Kind::Reference) };
                 let referent = self.add(Op::Reread(location), Kind::Reference, &arguments[..1]);
                 let is_same = self.compare(Relation::Equal, referent, arguments[1]);
-                return Some(self.answer(is_same));
+                self.answer(is_same)
             }
-            ("jdk/internal/reflect/Reflection", "getCallerClass") => {
+            Known::CallerClass => {
                 let mut methods = self.activations.iter().rev().map(|activation| activation.method);
-                return (self.engine.queries.caller_class)(&mut methods).map(|caller| self.graph.mirror(caller));
+                let caller = (self.engine.queries.caller_class)(&mut methods)?;
+                self.graph.mirror(caller)
             }
             // Programs that spin on a plain field with this in the loop end on HotSpot.
-            ("java/lang/Thread", "onSpinWait") => {
-                return Some(self.add(Op::Access(Intrinsic::Fence { is_full: false }), result, &[]));
-            }
-            ("java/lang/Class", _) => return self.ask_class(name, arguments),
-            ("java/lang/invoke/MethodHandleImpl", "profileBoolean") => return Some(arguments[0]),
-            ("java/lang/invoke/MethodHandleImpl", "isCompileConstant") => {
-                return Some(self.graph.int(self.graph.object_root(arguments[0]).is_some().into()));
-            }
-            ("jdk/internal/misc/Unsafe", "allocateInstance") => {
+            Known::SpinWait => self.add(Op::Access(Intrinsic::Fence { is_full: false }), result, &[]),
+            Known::Class(question) => self.ask_class(question, arguments)?,
+            Known::ProfileBoolean => arguments[0],
+            Known::IsCompileConstant => self.graph.int(self.graph.object_root(arguments[0]).is_some().into()),
+            Known::AllocateInstance => {
                 let (class, _) = self.constant_class(arguments[1]).filter(|(_, traits)| traits.is_instantiable)?;
-                return Some(self.new_object(class, None));
+                self.new_object(class, None)
             }
-            ("java/lang/reflect/Array", "newArray") => {
-                let class = self.constant_class(arguments[0])?.1.array?;
+            Known::NewArray => {
+                let (_, traits) = self.constant_class(arguments[0])?;
+                let class = traits.array?;
                 self.guard_not_negative(arguments[1]);
-                return Some(self.new_object(class, Some(arguments[1])));
+                self.new_object(class, Some(arguments[1]))
             }
-            _ => return None,
-        };
-        Some(self.add(Op::Math(function), result, arguments))
+            Known::InvokeBasic | Known::LinkTo(_) => return None,
+        })
     }
 
-    fn ask_class(&mut self, name: &str, arguments: &[Id]) -> Option<Id> {
+    fn ask_class(&mut self, question: ClassQuestion, arguments: &[Id]) -> Option<Id> {
         let (class, traits) = self.constant_class(*arguments.first()?)?;
-        let answer = match name {
-            "isPrimitive" => traits.is_primitive,
-            "isInterface" => traits.is_interface,
-            "isArray" => class.component != 0,
-            "isAssignableFrom" => (self.engine.queries.is_subtype)(self.constant_class(arguments[1])?.0, class),
-            "isInstance" | "cast" if !traits.is_primitive => {
-                let address = self.graph.address(class);
-                let test = self.condition(Op::IsInstance { of_null: name == "cast" }, &[arguments[1], address]);
-                return Some(if name == "cast" { self.cast(arguments[1], class, test) } else { self.answer(test) });
+        let answer = match question {
+            ClassQuestion::IsPrimitive => traits.is_primitive,
+            ClassQuestion::IsInterface => traits.is_interface,
+            ClassQuestion::IsArray => class.component != 0,
+            ClassQuestion::IsAssignableFrom => {
+                let (other, _) = self.constant_class(arguments[1])?;
+                (self.engine.queries.is_subtype)(other, class)
             }
-            _ => return None,
+            ClassQuestion::IsInstance | ClassQuestion::Cast if traits.is_primitive => return None,
+            ClassQuestion::IsInstance | ClassQuestion::Cast => {
+                let (address, is_cast) = (self.graph.address(class), question == ClassQuestion::Cast);
+                let test = self.condition(Op::IsInstance { of_null: is_cast }, &[arguments[1], address]);
+                return Some(if is_cast { self.cast(arguments[1], class, test) } else { self.answer(test) });
+            }
         };
         Some(self.graph.int(answer.into()))
     }

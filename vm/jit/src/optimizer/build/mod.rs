@@ -14,10 +14,12 @@ mod objects;
 use std::rc::Rc;
 
 use foldhash::HashMap;
+use rjvm_classfile::bytecode::Instruction;
 use rjvm_classfile::descriptor::Kind;
 
 use super::analysis::{Analysis, Locals, Order};
 use super::graph::{Block, BlockId, ENTRY, Facts, FrameInfo, Graph, Id, LOCK, Node, Op, Relation, Test, stack_kind};
+use crate::metadata::Readiness;
 use crate::profile::{Blame, Guess, Profile};
 use crate::{Engine, MethodCode};
 
@@ -171,7 +173,9 @@ impl<'g, 'a> Builder<'g, 'a> {
     fn prune_locals(&self, edge: &mut Edge) {
         let Activation { method, analysis, .. } = self.top();
         let is_dead = |local: &usize| edge.bci.is_some_and(|bci| analysis.0.live_kind(bci, *local).is_none());
-        (0..method.max_locals as usize).filter(is_dead).for_each(|local| edge.slots[1 + local] = None);
+        for local in (0..method.max_locals as usize).filter(is_dead) {
+            edge.slots[1 + local] = None;
+        }
     }
 
     fn frame(&mut self, is_checkpoint: bool) -> Id {
@@ -216,19 +220,35 @@ impl<'g, 'a> Builder<'g, 'a> {
         self.add(Op::Unreachable, Kind::Void, &[]);
     }
 
+    /// Whether the instruction's link can be used. While its class is being initialized, only one thread may do that.
+    fn is_linked(&mut self, instruction: Instruction) -> bool {
+        match self.top().method.link(instruction).readiness(instruction.opcode()) {
+            Readiness::Unresolved => false,
+            Readiness::Ready => true,
+            Readiness::ForInitializerOf(class) => {
+                self.checkpoint();
+                let is_initializer = self.condition(Op::IsInitializer(class), &[]);
+                self.guard(is_initializer, Some(Blame::NOBODY));
+                true
+            }
+        }
+    }
+
     /// A copy of the value with more facts, which the slots that hold it get too.
     fn refine(&mut self, value: Id, facts: Facts, proof: Option<Id>) -> Id {
-        let (root, mut copies) = (self.graph.root(value), Vec::new());
+        if self.graph.integer(value).is_some() {
+            return value;
+        }
+        // A test that was settled by the facts of one copy proves nothing of another, except in this place.
+        let proof = proof.filter(|&proof| self.graph.integer(proof).is_none());
+        let (root, mut copies) = (self.graph.root(value), HashMap::<Id, Id>::default());
         let mut copy_of = |this: &mut Self, old: Id| {
-            let known = this.graph.facts(old);
-            let is_news = facts.and(known) != known && this.graph.integer(old).is_none();
-            let found = copies.iter().find(|copy: &&(Id, Id)| copy.0 == old).map(|copy| copy.1);
-            found.or((!is_news).then_some(old)).unwrap_or_else(|| {
-                let arguments: Vec<_> = std::iter::once(old).chain(proof).collect();
-                let node = Node { facts, ..Node::new(Op::Refined, Kind::Reference, &arguments) };
-                copies.push((old, this.add_node(node)));
-                copies[copies.len() - 1].1
-            })
+            if this.graph.knows(old, facts) {
+                return old;
+            }
+            let arguments: Vec<_> = std::iter::once(old).chain(proof).collect();
+            let copy = Node { facts, ..Node::new(Op::Refined, Kind::Reference, &arguments) };
+            *copies.entry(old).or_insert_with(|| this.add_node(copy))
         };
         for position in 0..self.here.slots.len() {
             if let Some(old) = self.here.slots[position].filter(|&old| self.graph.root(old) == root) {
@@ -239,22 +259,10 @@ impl<'g, 'a> Builder<'g, 'a> {
     }
 
     /// Records what a test that holds says of an object.
-    fn learn(&mut self, (condition, answer): Test, proof: Option<Id>) {
-        let (op, &[left, right]) = (self.graph[condition].op, &*self.graph[condition].arguments) else { return };
-        let is_reference = self.graph[left].kind == Kind::Reference;
-        let (object, facts) = match (op, answer) {
-            (Op::Compare(_), false) if is_reference && self.graph.integer(right).is_some() => (left, Facts::NON_NULL),
-            (Op::Compare(_), true) if self.graph[left].op == Op::ClassOf => {
-                let Some(class) = self.graph.class(right) else { return };
-                (self.graph[left].arguments[0], Facts::exactly(class))
-            }
-            (Op::IsInstance { of_null }, true) => {
-                let facts = self.graph.class(right).map_or(Facts::default(), Facts::subtype);
-                (left, Facts { is_non_null: !of_null, ..facts })
-            }
-            _ => return,
-        };
-        self.refine(object, facts, proof);
+    fn learn(&mut self, test: Test, proof: Option<Id>) {
+        if let Some((object, facts)) = self.graph.lesson(test) {
+            self.refine(object, facts, proof);
+        }
     }
 
     fn new_block(&mut self, frequency: f32) -> BlockId {
@@ -286,7 +294,9 @@ impl<'g, 'a> Builder<'g, 'a> {
     /// Goes on where the edges meet, and says whether there are any.
     fn merge(&mut self, mut edges: Vec<Edge>) -> bool {
         if edges.len() <= 1 {
-            return edges.pop().map(|only| self.here = only).is_some();
+            let Some(only) = edges.pop() else { return false };
+            self.here = only;
+            return true;
         }
         let block = self.new_block(edges.iter().map(|edge| self.graph[edge.block].frequency).sum());
         for edge in &mut edges {
@@ -300,6 +310,7 @@ impl<'g, 'a> Builder<'g, 'a> {
             let values: Option<Vec<_>> = edges.iter().map(|edge| edge.slots[position]).collect();
             self.here.slots[position] = values.map(|values| self.merge_values(&values));
         }
+        self.graph.finish_phis(block);
         true
     }
 
@@ -312,7 +323,7 @@ impl<'g, 'a> Builder<'g, 'a> {
         let follows_cast = lost.any(|id| graph[id].facts.class.is_some());
         drop(lost);
         let Some(shared) = shared else {
-            let phi = self.graph.add_phi(self.here.block, self.graph[values[0]].kind, values);
+            let phi = self.graph.add_unfinished_phi(self.here.block, self.graph[values[0]].kind, values);
             self.graph[phi].facts = facts;
             return phi;
         };
@@ -333,7 +344,7 @@ impl<'g, 'a> Builder<'g, 'a> {
         let mut phis = Edge { slots: vec![None; state.slots.len()], ..state.clone() };
         for (position, slot) in state.slots.iter_mut().enumerate().skip(1 + LOCK) {
             if let Some(value) = slot.as_mut().filter(|_| position > locals || stored >> (position - 1) & 1 != 0) {
-                *value = self.graph.add_phi(head, self.graph[*value].kind, &[*value]);
+                *value = self.graph.add_unfinished_phi(head, self.graph[*value].kind, &[*value]);
                 phis.slots[position] = Some(*value);
             }
         }

@@ -8,7 +8,7 @@ use rjvm_classfile::op;
 
 use super::control::Continues;
 use super::{Builder, Built, not};
-use crate::optimizer::graph::{Allocation, Facts, Id, LOCK, Location, Op, Relation, Test, stack_kind};
+use crate::optimizer::graph::{Allocation, Facts, Field, Id, LOCK, Location, Op, Relation, Test, stack_kind};
 use crate::optimizer::objects::Content;
 use crate::profile::Blame;
 use crate::reference_map::effect;
@@ -24,20 +24,11 @@ fn class_at(address: u32) -> Option<&'static Dispatch> {
 }
 
 impl Builder<'_, '_> {
-    pub fn primitive_array(&self, element: Kind) -> Option<&'static Dispatch> {
-        class_at(self.engine.stubs.array_classes.get(element as usize)?.load(Relaxed))
-    }
-
     /// What a descriptor says to the code of a class.
     pub fn declared(&self, referrer: &'static Dispatch, descriptor: &str) -> Facts {
         let class = (Kind::of(descriptor) == Kind::Reference)
             .then(|| (self.engine.queries.declared_class)(referrer, descriptor));
         class.flatten().filter(|class| !class.is_object()).map_or(Facts::default(), Facts::subtype)
-    }
-
-    /// The component of the class that an array is known to be of, or of a subclass.
-    fn known_component(&self, array: Id) -> Option<&'static Dispatch> {
-        class_at(self.graph.facts(array).class?.component)
     }
 
     pub fn non_null(&mut self, object: Id) -> Id {
@@ -101,11 +92,13 @@ impl Builder<'_, '_> {
         let (method, opcode) = (self.top().method, instruction.opcode());
         let field = method.source.and_then(|source| source.constants.member(instruction.constant())).expect("a field");
         let (link, kind) = (method.link(instruction), Kind::of(field.descriptor));
-        let (offset, mirror, constancy) = (link.first.load(Relaxed), link.second.load(Relaxed), link.constancy());
+        let (offset, holder, is_static) = (link.first.load(Relaxed), link.holder(), opcode <= op::PUTSTATIC);
+        // The initializer may not have set a final field yet.
+        let constancy = if is_static && !holder.is_initialized() { Constancy::Variable } else { link.constancy() };
         let is_volatile = link.detail.load(Relaxed) != 0;
-        let location = Location { kind, field: Some((mirror, offset)), is_volatile };
+        let location = Location { kind, field: Some(Field { holder, offset, is_static }), is_volatile };
         let stored = matches!(opcode, op::PUTSTATIC | op::PUTFIELD).then(|| self.pop(kind));
-        let object = if opcode <= op::PUTSTATIC { self.object_in_root(mirror) } else { self.pop_non_null() };
+        let object = if is_static { self.graph.mirror(holder) } else { self.pop_non_null() };
         if let Some(value) = stored {
             let value = self.narrow(kind, value);
             return self.store(location, &[object, value]);
@@ -138,8 +131,7 @@ impl Builder<'_, '_> {
         let value = content.and_then(|content| self.settled(content, kind, true));
         let value = value.unwrap_or_else(|| {
             let load = self.add(Op::Load(Location::element(kind)), kind, &[array, index]);
-            let component = self.known_component(array).filter(|class| kind == Kind::Reference && !class.is_object());
-            self.graph[load].facts = component.map_or(Facts::default(), Facts::subtype);
+            self.graph[load].facts = self.graph.element_facts(array);
             load
         });
         self.push(value);
@@ -160,7 +152,9 @@ impl Builder<'_, '_> {
             let component = self.add(Op::ClassField(COMPONENT, Kind::Int), Kind::Long, &[class, unchecked]);
             let mut fits = self.condition(Op::IsInstance { of_null: true }, &[value, component]);
             // Most arrays are of just the class that is declared.
-            if let Some((declared, element)) = self.graph.facts(array).class.zip(self.known_component(array)) {
+            if let Some(declared) = self.graph.facts(array).class
+                && let Some(element) = declared.component()
+            {
                 let [declared, element] = [declared, element].map(|class| self.graph.address(class));
                 let suits = self.condition(Op::IsInstance { of_null: true }, &[value, element]);
                 if self.known_answer(suits) == Some(true) {
@@ -201,7 +195,10 @@ impl Builder<'_, '_> {
         match self.known_answer(test) {
             Some(true) => object,
             // Nothing may be concluded from what is never reached.
-            Some(false) => (self.guard(test, None), self.graph.constant(Kind::Reference, 0)).1,
+            Some(false) => {
+                self.guard(test, None);
+                self.graph.constant(Kind::Reference, 0)
+            }
             None => {
                 let proof = self.guard(test, None);
                 self.refine(object, Facts::subtype(target), Some(proof))
@@ -222,7 +219,7 @@ impl Builder<'_, '_> {
 
     fn new_multi_array(&mut self, class: &'static Dispatch, lengths: &[Id]) -> Id {
         let rows = self.graph.integer(lengths[0]).filter(|rows| (1..=FEW_ELEMENTS).contains(rows));
-        let (Some(rows), &[_, columns], Some(row_class)) = (rows, lengths, class_at(class.component)) else {
+        let (Some(rows), &[_, columns], Some(row_class)) = (rows, lengths, class.component()) else {
             let operands = [&[self.graph.address(class)], lengths].concat();
             let array = self.add_stop(Op::Slow(SlowPath::NewMultiArray), Kind::Reference, &operands);
             self.graph[array].facts = Facts::exactly(class);
@@ -239,7 +236,9 @@ impl Builder<'_, '_> {
     pub fn allocate(&mut self, instruction: Instruction) {
         let (method, opcode) = (self.top().method, instruction.opcode());
         let class = match opcode {
-            op::NEWARRAY => Kind::from_array_type(instruction.u8_at(1)).and_then(|kind| self.primitive_array(kind)),
+            op::NEWARRAY => {
+                Kind::from_array_type(instruction.u8_at(1)).and_then(|kind| self.graph.objects.primitive_array(kind))
+            }
             op::ANEWARRAY => class_at(method.link(instruction).third.load(Relaxed)),
             _ => method.link(instruction).class(),
         };

@@ -7,7 +7,8 @@ use rjvm_classfile::op;
 
 use super::{Lowerer, machine_type};
 use crate::Intrinsic;
-use crate::optimizer::graph::{Function, Id};
+use crate::intrinsic::Function;
+use crate::optimizer::graph::Id;
 use crate::x64::{double_remainder, float_remainder};
 
 impl Lowerer<'_, '_> {

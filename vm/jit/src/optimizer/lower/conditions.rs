@@ -8,7 +8,7 @@ use rjvm_heap::memory::low_address;
 
 use super::{FLAGS, Lowerer};
 use crate::optimizer::graph::{Id, Op, Relation, Test};
-use crate::x64::offsets::{CHECK_OFFSET, FILTER, FILTER_BITS, IS_OVERRIDDEN};
+use crate::x64::offsets::{CHECK_OFFSET, FILTER, FILTER_BITS, INITIALIZER, IS_OVERRIDDEN};
 
 /// A switch with fewer keys than this compares them one by one.
 const FEW_KEYS: usize = 4;
@@ -22,6 +22,15 @@ impl Lowerer<'_, '_> {
                 let method = self.word(low_address(method) as usize);
                 let is_overridden = self.ins().load(types::I8, FLAGS, method, IS_OVERRIDDEN);
                 return Some(self.is(if expected { IntCC::Equal } else { IntCC::NotEqual }, is_overridden, 0));
+            }
+            Op::IsInitializer(class) => {
+                let (class, thread) = (self.word(low_address(class) as usize), self.thread());
+                let initializer = self.ins().load(types::I64, FLAGS, class, INITIALIZER);
+                return Some(self.ins().icmp(
+                    if expected { IntCC::Equal } else { IntCC::NotEqual },
+                    initializer,
+                    thread,
+                ));
             }
             _ => return None,
         };

@@ -14,6 +14,7 @@ mod conditions;
 mod liveness;
 mod objects;
 mod sites;
+mod verify;
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::SecondaryMap;
@@ -30,6 +31,8 @@ use super::graph::{BlockId, ENTRY, Graph, Id, Op};
 use crate::Engine;
 use crate::optimized::Site;
 use liveness::{Liveness, has_code};
+use verify::References;
+pub use verify::verify;
 
 /// A block that runs in a smaller share of its loop's rounds, or of its method's runs, goes out of line.
 const COLD: f32 = 0.02;
@@ -42,6 +45,7 @@ pub struct Lowered {
     pub area: StackSlot,
     /// By their calls' source locations.
     pub sites: Vec<Option<Site>>,
+    references: References,
 }
 
 /// Where a value is.
@@ -75,6 +79,7 @@ struct Lowerer<'g, 'a> {
     /// For arguments beyond the registers.
     outgoing: StackSlot,
     enters_loop: bool,
+    references: References,
 }
 
 fn machine_type(kind: Kind) -> ir::Type {
@@ -113,10 +118,13 @@ pub fn lower(graph: &Graph, enters_loop: bool) -> Lowered {
         area: sites::Area::new(area),
         outgoing,
         enters_loop,
+        references: References::default(),
     };
-    flow.blocks.iter().for_each(|&block| this.block(block));
-    let sites = this.area.sites;
-    Lowered { function, area, sites }
+    for &block in &flow.blocks {
+        this.block(block);
+    }
+    let (sites, references) = (this.area.sites, this.references);
+    Lowered { function, area, sites, references }
 }
 
 impl<'g> Lowerer<'g, '_> {
@@ -139,7 +147,11 @@ impl<'g> Lowerer<'g, '_> {
     }
 
     fn parameter(&mut self, block: ir::Block, kind: Kind) -> Value {
-        self.cursor.func.dfg.append_block_param(block, machine_type(kind))
+        let value = self.cursor.func.dfg.append_block_param(block, machine_type(kind));
+        if kind == Kind::Reference {
+            self.references.values.push(value);
+        }
+        value
     }
 
     fn jump(&mut self, block: ir::Block, values: &[Value]) {
@@ -192,6 +204,7 @@ impl<'g> Lowerer<'g, '_> {
     fn decode(&mut self, compressed: Value) -> Value {
         let address = self.ins().ishl_imm_u(compressed, i64::from(object::shift()));
         self.compressed.insert(address, compressed);
+        self.references.values.extend([address, compressed]);
         address
     }
 
@@ -211,7 +224,9 @@ impl<'g> Lowerer<'g, '_> {
         match (self.graph[id].op, self.held[id].register) {
             (Op::Constant(bits), _) => {
                 let value = self.number(self.graph[id].kind, bits);
-                (bits == 0).then(|| self.compressed.insert(value, value));
+                if bits == 0 {
+                    self.compressed.insert(value, value);
+                }
                 value
             }
             (Op::Object(root), _) => {
@@ -269,7 +284,9 @@ impl<'g> Lowerer<'g, '_> {
             if graph[id].may_stop() {
                 self.live = across.pop().expect("one for each stop");
             }
-            self.node(block, id).into_iter().for_each(|value| self.define(id, value));
+            if let Some(value) = self.node(block, id) {
+                self.define(id, value);
+            }
         }
         let live = liveness.members(&liveness.at_end(block)).into_iter().map(|id| (id, self.held[id]));
         self.ends[block] = Some((self.cursor.current_block().expect("a block is open"), live.collect()));
@@ -386,7 +403,9 @@ impl<'g> Lowerer<'g, '_> {
             Op::Guard { expected, blame } => self.guard(id, expected, blame),
             Op::Jump | Op::Enter(_) => {
                 let next = graph[block].successors[0];
-                (next <= block).then(|| self.jump_from(block, next));
+                if next <= block {
+                    self.jump_from(block, next);
+                }
             }
             Op::Branch => {
                 let [yes, no] = [0, 1].map(|way| graph[graph[block].successors[way]].frequency);

@@ -40,6 +40,10 @@ impl Lowerer<'_, '_> {
                     self.load(kind, class, offset)
                 }
             }
+            Op::VirtualMethod(method) => {
+                let class = self.argument(id, 0);
+                self.ins().uload32(FLAGS, class, method.vtable_offset as i32)
+            }
             Op::InterfaceMethod(method) => {
                 let class = self.argument(id, 0);
                 self.interface_method(class, method)
@@ -128,7 +132,7 @@ impl Lowerer<'_, '_> {
     fn cell(&mut self, id: Id, location: Location) -> (Value, i32) {
         let arguments = &self.graph[id].arguments;
         match location.field {
-            Some((_, offset)) => (self.value(arguments[0]), offset as i32),
+            Some(field) => (self.value(arguments[0]), field.offset as i32),
             None => self.element(location.kind, arguments[0], arguments[1]),
         }
     }

@@ -54,7 +54,8 @@ impl Lowerer<'_, '_> {
         let address = self.ins().stack_addr(types::I64, slot, offset as i32);
         if self.graph[id].kind == Kind::Reference {
             let compressed = self.encode(value);
-            self.ins().istore32(FLAGS, compressed, address, 0);
+            let store = self.ins().istore32(FLAGS, compressed, address, 0);
+            self.references.stores.push((store, offset));
         } else {
             self.ins().store(FLAGS, value, address, 0);
         }
@@ -63,6 +64,9 @@ impl Lowerer<'_, '_> {
     pub fn reload(&mut self, offset: u32, kind: Kind) -> Value {
         let slot = self.area.slot;
         let address = self.ins().stack_addr(types::I64, slot, offset as i32);
+        if kind == Kind::Reference {
+            self.references.loads.push((self.cursor.func.dfg.value_def(address).unwrap_inst(), offset));
+        }
         self.load(kind, address, 0)
     }
 

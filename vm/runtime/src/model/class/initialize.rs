@@ -98,7 +98,9 @@ impl Class {
                 return Err(exception::with_cause(exception::raise("NoClassDefFoundError", Some(&message)), cause));
             }
         }
+        self.dispatch.begin_initialization(&Thread::current().context);
         let outcome = self.run_initializers().map_err(|_| self.explain_failure());
+        self.dispatch.end_initialization(outcome.is_ok());
         *this.state.lock() = if outcome.is_ok() { State::Done } else { State::Failed };
         this.is_done.store(outcome.is_ok(), Release);
         this.finished.notify_all();

@@ -1,23 +1,20 @@
-//! Moving work out of loops: what doesn't vary, and the checks of a counter's range.
-//!
-//! A guard that is moved fails before the loop where it might never have failed inside. The loop is
-//! blamed then, and its guards stay where they are in the next compilation.
+//! Counted loops: checking a counter's whole range before the loop, and doing without the poll.
 
 use rjvm_classfile::descriptor::Kind;
 use rjvm_classfile::op;
 
-use super::flow::{Flow, Loop};
-use super::graph::{BlockId, Graph, Id, Node, Op, Relation, Test};
-use crate::profile::{Blame, Guess};
+use super::Mover;
+use crate::optimizer::graph::{BlockId, Id, Node, Op, Relation, Test};
+use crate::profile::Blame;
 
-/// A block that runs in a smaller share of a loop's rounds keeps its work.
-const WORTH_MOVING: f32 = 0.05;
 /// With fewer rounds, checking a range costs more than checking each index.
 const WORTH_RANGES: f32 = 3.0;
+/// The most nodes that a loop runs with no poll. They take some milliseconds, for which a collection may wait.
+const UNPOLLED_NODES: usize = 1 << 25;
 
 /// An int that moves toward a limit, against which it is tested in every round.
 #[derive(Clone, Copy)]
-struct Counter {
+pub struct Counter {
     phi: Id,
     step: Id,
     limit: Id,
@@ -26,6 +23,8 @@ struct Counter {
     reaches: bool,
     /// From here on in a round, it is within the limit.
     tested_in: BlockId,
+    /// Once a guard has made sure that it doesn't wrap round.
+    span: Option<Span>,
 }
 
 /// A counter's first and last values, as longs, and whether it takes any.
@@ -35,72 +34,9 @@ struct Span {
     is_empty: Id,
 }
 
-struct Mover<'g, 'a> {
-    graph: &'g mut Graph<'a>,
-    flow: &'g Flow,
-    current: &'g Loop,
-    /// The block before the loop.
-    before: BlockId,
-    checkpoint: Option<Id>,
-    counters: Vec<(Counter, Option<Span>)>,
-}
-
-/// Says whether there are any loops.
-pub fn optimize(graph: &mut Graph) -> bool {
-    let flow = Flow::new(graph);
-    for current in flow.loops.iter().rev() {
-        let before = graph[current.head].predecessors[0];
-        let Op::Enter(blame) = graph[graph.last(before)].op else { unreachable!("a loop has one way in") };
-        let end = graph[before].body.pop().expect("a block has an end");
-        let checkpoint = graph[end].frame.take();
-        let mut mover = Mover { graph, flow: &flow, current, before, checkpoint, counters: Vec::new() };
-        let unless_wrong = |guess| blame.map(|blame| blame.of(guess)).filter(|blame| !blame.was_wrong());
-        mover.move_invariants(unless_wrong(Guess::Invariant));
-        mover.move_range_checks(unless_wrong(Guess::InRange));
-        graph[before].body.push(end);
-        graph.update_all();
-    }
-    // Some loops turned out never to go round.
-    for end in flow.blocks.iter().map(|&block| graph.last(block)).collect::<Vec<_>>() {
-        graph[end].frame = None;
-    }
-    !flow.loops.is_empty()
-}
-
 impl Mover<'_, '_> {
-    fn is_invariant(&self, id: Id) -> bool {
-        !self.current.contains(self.graph[id].block)
-    }
-
-    fn is_frequent(&self, block: BlockId) -> bool {
-        self.graph[block].frequency >= WORTH_MOVING * self.graph[self.current.head].frequency
-    }
-
     fn runs_every_round(&self, block: BlockId) -> bool {
         self.graph[self.current.head].predecessors[1..].iter().all(|&latch| self.flow.dominates(block, latch))
-    }
-
-    fn move_invariants(&mut self, blame: Option<Blame>) {
-        for &block in &self.current.blocks {
-            let is_frequent = self.is_frequent(block);
-            for id in std::mem::take(&mut self.graph[block].body) {
-                let node = &self.graph[id];
-                let may_move = match node.op {
-                    // One whose condition is a constant always fails.
-                    Op::Guard { .. } => blame.is_some() && self.graph.integer(node.arguments[0]).is_none(),
-                    Op::Load(location) => !self.current.may_write(location),
-                    Op::Refined => node.arguments.len() > 1,
-                    op => op.is_pure(),
-                };
-                let moves = is_frequent && may_move && node.arguments.iter().all(|&value| self.is_invariant(value));
-                if let (Op::Guard { expected, .. }, true) = (node.op, moves) {
-                    (self.graph[id].op, self.graph[id].frame) = (Op::Guard { expected, blame }, self.checkpoint);
-                }
-                let home = if moves { self.before } else { block };
-                self.graph[id].block = home;
-                self.graph[home].body.push(id);
-            }
-        }
     }
 
     /// The counter that a test, made in every round, keeps within a limit.
@@ -117,7 +53,7 @@ impl Mover<'_, '_> {
         let step = self.offset_from(phi, next).filter(|_| node.arguments[1..].iter().all(|&other| other == next))?;
         let rises = (phi == left) == expected;
         let goes_there = self.graph.integer(step).map_or(rises, |step| step != 0 && rises == (step > 0));
-        goes_there.then_some(Counter { phi, step, limit, rises, reaches: !expected, tested_in })
+        goes_there.then_some(Counter { phi, step, limit, rises, reaches: !expected, tested_in, span: None })
     }
 
     /// The invariant that `sum` adds to `phi`.
@@ -126,12 +62,12 @@ impl Mover<'_, '_> {
     }
 
     fn note_test(&mut self, test: Test, block: BlockId, tested_in: BlockId) {
-        let is_new = |found: &Counter| self.counters.iter().all(|known| known.0.phi != found.phi);
+        let is_new = |found: &Counter| self.counters.iter().all(|known| known.phi != found.phi);
         let found = self.counter(test, tested_in).filter(is_new).filter(|_| self.runs_every_round(block));
-        self.counters.extend(found.map(|found| (found, None)));
+        self.counters.extend(found);
     }
 
-    fn move_range_checks(&mut self, blame: Option<Blame>) {
+    pub fn move_range_checks(&mut self, blame: Option<Blame>) {
         let head = self.current.head;
         let blame = blame.filter(|_| self.graph[head].frequency >= WORTH_RANGES * self.graph[self.before].frequency);
         for &block in &self.current.blocks {
@@ -164,19 +100,33 @@ impl Mover<'_, '_> {
                 self.graph[block].body.push(id);
             }
         }
-        // As on HotSpot with these collectors, a collection waits for the end of a counted inner loop.
-        let cannot_wrap = |(counter, span): &(Counter, Option<Span>)| {
-            span.is_some() || (!counter.reaches && matches!(self.graph.integer(counter.step), Some(1 | -1)))
-        };
-        if self.current.is_innermost && self.counters.iter().any(cannot_wrap) {
-            let body = std::mem::take(&mut self.graph[head].body);
-            self.graph[head].body = body.into_iter().filter(|&id| self.graph[id].op != Op::Poll).collect();
-        }
     }
 
-    fn add(&mut self, op: Op, kind: Kind, arguments: &[Id]) -> Id {
-        let mut node = Node::new(op, kind, arguments);
-        self.graph.fold(&mut node).unwrap_or_else(|| self.graph.append(self.before, node))
+    /// An innermost loop needs no poll if a guard before it shows that it has few rounds, and each is quick.
+    pub fn remove_poll(&mut self, blame: Option<Blame>) {
+        let cannot_wrap = |counter: &Counter| {
+            counter.span.is_some() || (!counter.reaches && matches!(self.graph.integer(counter.step), Some(1 | -1)))
+        };
+        let counter = self.counters.iter().copied().find(cannot_wrap).filter(|_| self.current.is_innermost);
+        let Some((counter, blame)) = counter.zip(blame) else { return };
+        let nodes = self.current.blocks.iter().flat_map(|&block| &self.graph[block].body);
+        let may_take_long =
+            |&id: &Id| matches!(self.graph[id].op, Op::Call | Op::CallLeaf(_) | Op::Copy(_) | Op::SameBytes);
+        if nodes.clone().any(may_take_long) {
+            return;
+        }
+        let most_rounds = self.graph.int((UNPOLLED_NODES / nodes.count()) as i32);
+        let first = self.graph[counter.phi].arguments[0];
+        let (low, high) = if counter.rises { (first, counter.limit) } else { (counter.limit, first) };
+        let distance = self.add(Op::Arithmetic(op::ISUB), Kind::Int, &[high, low]);
+        let (is_near, is_empty) =
+            (self.compare(Relation::Below, distance, most_rounds), self.compare(Relation::Less, high, low));
+        if self.graph.integer(is_near) == Some(0) {
+            return;
+        }
+        self.require((is_near, true), is_empty, blame);
+        let body = std::mem::take(&mut self.graph[self.current.head].body);
+        self.graph[self.current.head].body = body.into_iter().filter(|&id| self.graph[id].op != Op::Poll).collect();
     }
 
     fn wide(&mut self, int: Id) -> Id {
@@ -194,8 +144,7 @@ impl Mover<'_, '_> {
     /// Guards the loop with a test that matters only if the counter takes any value.
     fn require(&mut self, (condition, expected): Test, is_empty: Id, blame: Blame) -> Id {
         let either = self.add(Op::Either([expected, true]), Kind::Boolean, &[condition, is_empty]);
-        let guard = Node::new(Op::Guard { expected: true, blame: Some(blame) }, Kind::Void, &[either]);
-        self.graph.append(self.before, Node { frame: self.checkpoint, ..guard })
+        self.guard((either, true), blame)
     }
 
     fn require_int(&mut self, long: Id, is_empty: Id, blame: Blame) {
@@ -230,7 +179,7 @@ impl Mover<'_, '_> {
     /// Whether the test only asks that a counter, which rises by ones, is within zero and its own limit.
     fn is_implied(&self, (condition, expected): Test, block: BlockId) -> bool {
         let node = &self.graph[condition];
-        self.counters.iter().any(|(counter, _)| {
+        self.counters.iter().any(|counter| {
             let starts_in_range = self.graph.range(self.graph[counter.phi].arguments[0]).0 >= 0;
             let is_plain = self.graph.integer(counter.step) == Some(1) && !counter.reaches && starts_in_range;
             let asks = match (node.op, &*node.arguments, expected) {
@@ -254,13 +203,13 @@ impl Mover<'_, '_> {
         let (index, bound) = if is_left { (left, right) } else { (right, left) };
         let is_index_check = relation == Relation::Below && is_left && expected;
         (self.is_invariant(bound) && (is_index_check || relation == Relation::Less)).then_some(())?;
-        let which = self.counters.iter().position(|(counter, _)| {
+        let which = self.counters.iter().position(|counter| {
             self.flow.dominates(counter.tested_in, block)
                 && (index == counter.phi || self.offset_from(counter.phi, index).is_some())
         })?;
-        let (counter, span) = self.counters[which];
-        let span = span.unwrap_or_else(|| self.span(counter, blame));
-        self.counters[which].1 = Some(span);
+        let counter = self.counters[which];
+        let span = counter.span.unwrap_or_else(|| self.span(counter, blame));
+        self.counters[which].span = Some(span);
 
         let offset = self.offset_from(counter.phi, index).unwrap_or_else(|| self.graph.int(0));
         let (offset, bound) = (self.wide(offset), self.wide(bound));
