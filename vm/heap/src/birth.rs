@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicU16;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use crate::object::{Header, ObjectRef};
+use crate::object::{Header, Object, ObjectRef};
 
 pub(crate) const PAGE: usize = 4 << 10;
 const MANTISSA_BITS: u32 = 7;
@@ -81,7 +81,7 @@ impl Births {
 
     /// The object's `header`, with its birth.
     #[inline(always)]
-    pub fn stamp(&self, object: ObjectRef, header: Header) -> Header {
+    pub fn stamp(&self, object: Object, header: Header) -> Header {
         if header.birth().is_some() { header } else { header.with_birth(self.by_address(object)) }
     }
 }

@@ -27,15 +27,6 @@ fn card(address: usize) -> &'static AtomicU8 {
     unsafe { &*((base() + (address >> SHIFT)) as *const AtomicU8) }
 }
 
-#[inline(always)]
-pub fn mark(address: usize) {
-    card(address).store(DIRTY, Relaxed);
-}
-
-pub fn mark_range(range: Range<usize>) {
-    (range.start & !(SIZE - 1)..range.end).step_by(SIZE).for_each(mark);
-}
-
 /// `range` is whole cards.
 pub(crate) fn clean(range: Range<usize>) {
     range.step_by(SIZE).for_each(|address| card(address).store(0, Relaxed));

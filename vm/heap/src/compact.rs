@@ -10,10 +10,11 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
+use crate::barrier;
 use crate::birth::Births;
 use crate::heap::{Heap, Host, Observer};
 use crate::mark_bitmap::MarkBitmap;
-use crate::object::{self, ObjectRef, Slot};
+use crate::object::{self, Object, Slot};
 use crate::old::Old;
 use crate::space::Space;
 use crate::{cards, mark};
@@ -135,7 +136,7 @@ impl<'a> Forwarding<'a> {
             }
         }
         let old = spaces[0].occupied();
-        let live_before = |address: usize| bitmap.live_before(ObjectRef::at(address));
+        let live_before = |address: usize| bitmap.live_before(Object::at(address));
         let dead_before = |address: usize| address - old.start - live_before(address);
         // Dead space must not bring the next collection much nearer.
         let allowed = if thorough { 0 } else { (spaces[0].limit - old.start).saturating_sub(live) / 8 };
@@ -147,7 +148,7 @@ impl<'a> Forwarding<'a> {
     }
 
     #[inline(always)]
-    fn new_address(&self, object: ObjectRef) -> usize {
+    fn new_address(&self, object: Object) -> usize {
         if object.address() < self.dense_end {
             return object.address();
         }
@@ -164,7 +165,7 @@ impl<'a> Forwarding<'a> {
         if let Some(object) = slot.get()
             && object.address() >= self.dense_end
         {
-            slot.set(Some(ObjectRef::at(self.new_address(object))));
+            slot.set(Some(Object::at(self.new_address(object))));
         }
     }
 
@@ -207,7 +208,7 @@ impl<'a> Forwarding<'a> {
         let mut from = self.bitmap.find(true, region.clone());
         while from < region.end {
             // A run of live objects moves as one, unless the old generation overflows.
-            let first = ObjectRef::at(from);
+            let first = Object::at(from);
             let end = match (some_stay_young, from < self.dense_end) {
                 (true, _) => from + first.size(),
                 (_, true) => self.bitmap.find(false, from..region.end.min(self.dense_end)),
@@ -218,7 +219,7 @@ impl<'a> Forwarding<'a> {
             if some_stay_young {
                 first.for_each_slot(|slot| {
                     if slot.get().is_some_and(|target| target.address() >= young_start) {
-                        cards::mark(slot.address() - from + run.to);
+                        barrier::stored_at(slot.address() - from + run.to);
                     }
                 });
             }
@@ -232,13 +233,13 @@ impl<'a> Forwarding<'a> {
 
     #[inline(always)]
     fn update_run(&self, run: &Move, old: &Old, young_start: usize) {
-        let [first, new_first] = [run.from, run.to].map(|address| ObjectRef::at(address).bits());
+        let [first, new_first] = [run.from, run.to].map(|address| Object::at(address).bits());
         let (length, births) = ((run.size >> object::shift()) as u32, self.births.filter(|_| run.from >= young_start));
         // Only an object that covers the start of a card of the old generation is recorded there.
         let mut next_card = if run.to < young_start { run.to.next_multiple_of(cards::SIZE) } else { usize::MAX };
         let mut offset = 0;
         while offset < run.size {
-            let object = ObjectRef::at(run.from + offset);
+            let object = Object::at(run.from + offset);
             let (to, size) = (run.to + offset, object.size());
             if to + size > next_card {
                 old.record(to, size);
@@ -250,8 +251,7 @@ impl<'a> Forwarding<'a> {
             object.for_each_slot(
                 #[inline(always)]
                 |slot| match slot.get().map(|target| target.bits().wrapping_sub(first)) {
-                    // SAFETY: this is where the target is about to be.
-                    Some(within) if within < length => slot.set(unsafe { ObjectRef::from_bits(new_first + within) }),
+                    Some(within) if within < length => slot.set(Object::of_bits(new_first + within)),
                     _ => self.update(slot),
                 },
             );
@@ -273,12 +273,12 @@ fn wait_for(flag: &AtomicBool) {
 
 /// Visits each live object with its size.
 #[inline(always)]
-fn for_each_live(bitmap: &MarkBitmap, range: Range<usize>, mut visit: impl FnMut(ObjectRef, usize)) {
+fn for_each_live(bitmap: &MarkBitmap, range: Range<usize>, mut visit: impl FnMut(Object, usize)) {
     let mut address = bitmap.find(true, range.clone());
     while address < range.end {
         let run_end = bitmap.find(false, address..range.end);
         while address < run_end {
-            let object = ObjectRef::at(address);
+            let object = Object::at(address);
             let size = object.size();
             visit(object, size);
             address += size;

@@ -9,11 +9,12 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
+use crate::barrier;
 use crate::buffer::Destination;
 use crate::cards;
 use crate::heap::{Heap, Host, Observer};
 use crate::mark::{self, Marker};
-use crate::object::{self, ObjectRef};
+use crate::object::{self, Object};
 use crate::policy::Sizes;
 use crate::references::{self, Discovered, Tracer};
 use crate::shape::Life;
@@ -52,7 +53,7 @@ pub(crate) struct Sweep {
 
 impl Marking {
     fn add(&mut self, range: Range<usize>) {
-        let task = |start| Task::Cards(ObjectRef::at(start), (2 * cards::SIZE).min(range.end - start) as u16);
+        let task = |start| Task::Cards(Object::at(start), (2 * cards::SIZE).min(range.end - start) as u16);
         self.modified.extend(range.clone().step_by(2 * cards::SIZE).map(task));
     }
 
@@ -204,7 +205,7 @@ impl Heap {
         let Cycle::Marking(marking) = &mut state.cycle else { return };
         // The next scavenge needs these cards too.
         cards::take_dirty(self.old.space.occupied(), |dirty| {
-            cards::mark_range(dirty.clone());
+            barrier::stored_in(dirty.clone());
             marking.add(dirty);
         });
         marking.work.append(&mut marking.modified);
@@ -243,7 +244,7 @@ impl Heap {
 
     /// Such an object may refer to what has been swept already.
     #[inline]
-    pub(crate) fn awaits_sweep(&self, object: ObjectRef) -> bool {
+    pub(crate) fn awaits_sweep(&self, object: Object) -> bool {
         self.unswept().contains(&object.address()) && !self.cycle_bitmap.is_marked(object)
     }
 }

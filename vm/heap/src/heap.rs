@@ -12,8 +12,9 @@ use crate::birth::{self, Birth, Births};
 use crate::buffer::{self, Destination};
 use crate::compact::Phase;
 use crate::concurrent::Cycle;
+use crate::guard::NoCollection;
 use crate::mark_bitmap::MarkBitmap;
-use crate::object::{self, ObjectRef, Slot};
+use crate::object::{self, Object, ObjectRef, Slot};
 use crate::old::Old;
 use crate::policy::{AgeTable, Config, Overhead, Sizes};
 use crate::references::Processed;
@@ -244,9 +245,9 @@ impl Heap {
     ///
     /// # Safety
     /// No other thread uses the heap meanwhile.
-    pub unsafe fn objects(&self) -> impl Iterator<Item = ObjectRef> {
+    pub unsafe fn objects<'guard>(&self, guard: &'guard NoCollection) -> impl Iterator<Item = ObjectRef<'guard>> {
         // SAFETY: the caller's promise.
-        self.spaces().into_iter().flat_map(|space| unsafe { self.objects_of(space.occupied()) })
+        self.spaces().into_iter().flat_map(move |space| unsafe { self.objects_of(space.occupied(), guard) })
     }
 
     /// Ranges of about `size` bytes, in address order, in which all objects start.
@@ -275,9 +276,13 @@ impl Heap {
     /// # Safety
     /// As for [`Heap::objects`], and `part` is a space or one of [`Heap::parts`].
     #[inline]
-    pub unsafe fn objects_of(&self, part: Range<usize>) -> impl Iterator<Item = ObjectRef> {
+    pub unsafe fn objects_of<'guard>(
+        &self,
+        part: Range<usize>,
+        _: &'guard NoCollection,
+    ) -> impl Iterator<Item = ObjectRef<'guard>> {
         let is_copied = |object: ObjectRef| object.mark().load(Relaxed) & object::mark::FORWARDED != 0;
-        space::walk(part).filter(move |&object| !self.awaits_sweep(object) && !is_copied(object))
+        space::walk(part).filter(move |&object| !self.awaits_sweep(object) && !is_copied(object)).map(Object::under)
     }
 
     /// Asks the kernel to put what is in use back into huge pages. Any thread may, at any time.

@@ -9,11 +9,13 @@
 //! collection slides every survivor down into it.
 
 mod arena;
+pub mod barrier;
 mod birth;
 mod buffer;
-pub mod cards;
+mod cards;
 mod compact;
 mod concurrent;
+mod guard;
 mod heap;
 mod mark;
 mod mark_bitmap;
@@ -33,6 +35,7 @@ mod workers;
 
 pub use birth::Birth;
 pub use compact::Phase;
+pub use guard::NoCollection;
 pub use heap::{Collection, Exhausted, Heap, Host, Observer, SpaceUsage, Usage};
 pub use object::{ObjectRef, Slot};
 pub use policy::{AgeTable, Config};

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::compact::REGION;
 use crate::heap::{Heap, Host, Observer};
 use crate::mark_bitmap::MarkBitmap;
-use crate::object::{self, ObjectRef, Slot};
+use crate::object::{self, Object, Slot};
 use crate::references::{self, Discovered, Tracer};
 use crate::shape::{Life, Shape, ShapeKind};
 use crate::workers::{Task, Worker, Workers};
@@ -80,7 +80,7 @@ impl<'a, const WHOLE: bool> Marker<'a, WHOLE> {
 
     /// Says whether it was not marked before.
     #[inline(always)]
-    fn mark(&mut self, bitmap: MarkBitmap, object: ObjectRef, size: usize) -> bool {
+    fn mark(&mut self, bitmap: MarkBitmap, object: Object, size: usize) -> bool {
         let is_new = bitmap.mark_object(object, size, self.is_alone);
         if WHOLE && is_new && object.address() % REGION + size > REGION {
             self.straddlers.push(object.address()..object.address() + size);
@@ -91,8 +91,8 @@ impl<'a, const WHOLE: bool> Marker<'a, WHOLE> {
     /// Goes straight on to the last object that it finds, as long as that is close enough to be in
     /// the cache. Returns what is left of `budget`.
     #[inline(always)]
-    fn scan_chain(&mut self, mut object: ObjectRef, mut budget: usize) -> usize {
-        let (bitmap, reach, young) = (*self.bitmap, self.heap.old.reach, ObjectRef::at(self.heap.eden.start));
+    fn scan_chain(&mut self, mut object: Object, mut budget: usize) -> usize {
+        let (bitmap, reach, young) = (*self.bitmap, self.heap.old.reach, Object::at(self.heap.eden.start));
         let (mut known, mut plain, mut size) = (std::ptr::null(), 0, 0);
         loop {
             // Along a list the processor guesses this branch, and goes ahead without waiting for the shape.
@@ -138,7 +138,7 @@ impl<'a, const WHOLE: bool> Marker<'a, WHOLE> {
     }
 
     #[inline(always)]
-    fn scan(&mut self, object: ObjectRef) {
+    fn scan(&mut self, object: Object) {
         let shape = object.shape();
         if !self.mark(*self.bitmap, object, object.size()) {
             return;
@@ -216,7 +216,7 @@ impl<const WHOLE: bool> Worker for Marker<'_, WHOLE> {
 
 impl<const WHOLE: bool> Tracer for Marker<'_, WHOLE> {
     #[inline(always)]
-    fn is_live(&self, object: ObjectRef) -> bool {
+    fn is_live(&self, object: Object) -> bool {
         (!WHOLE && self.heap.is_young(object)) || self.bitmap.is_marked(object)
     }
 

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use crate::object::{self, ObjectRef};
+use crate::object::{self, Object};
 
 #[derive(Clone, Copy)]
 pub(crate) struct MarkBitmap {
@@ -39,28 +39,28 @@ impl Word {
 impl MarkBitmap {
     pub fn new(heap: &Range<usize>) -> std::io::Result<MarkBitmap> {
         let words = crate::memory::atomic_table((heap.len() >> object::shift()) / 64 + 1)?;
-        Ok(MarkBitmap { base: ObjectRef::at(heap.start).bits(), words })
+        Ok(MarkBitmap { base: Object::at(heap.start).bits(), words })
     }
 
     #[inline(always)]
-    fn index(&self, object: ObjectRef) -> usize {
+    fn index(&self, object: Object) -> usize {
         (object.bits() - self.base) as usize
     }
 
     fn words_of(&self, range: Range<usize>) -> &[Word] {
-        let (start, end) = (self.index(ObjectRef::at(range.start)), self.index(ObjectRef::at(range.end)));
+        let (start, end) = (self.index(Object::at(range.start)), self.index(Object::at(range.end)));
         &self.words[start / 64..end.div_ceil(64)]
     }
 
     #[inline(always)]
-    pub fn is_marked(&self, object: ObjectRef) -> bool {
+    pub fn is_marked(&self, object: Object) -> bool {
         let index = self.index(object);
         self.words[index / 64].bits.load(Relaxed) >> (index % 64) & 1 != 0
     }
 
     /// Sets an object's bits, and says whether they were clear.
     #[inline(always)]
-    pub fn mark_object(&self, object: ObjectRef, size: usize, is_alone: bool) -> bool {
+    pub fn mark_object(&self, object: Object, size: usize, is_alone: bool) -> bool {
         let (index, count) = (self.index(object), size >> object::shift());
         if index % 64 + count >= 64 {
             return !self.is_marked(object) && self.mark(object.address()..object.address() + size, is_alone);
@@ -72,7 +72,7 @@ impl MarkBitmap {
     /// Sets the bits of a range that isn't empty, and says whether the first was clear.
     #[inline]
     pub fn mark(&self, range: Range<usize>, is_alone: bool) -> bool {
-        let first = self.index(ObjectRef::at(range.start));
+        let first = self.index(Object::at(range.start));
         let end = first + (range.len() >> object::shift());
         let set_from = |index: usize| {
             let count = (end - index).min(64 - index % 64);
@@ -99,7 +99,7 @@ impl MarkBitmap {
 
     /// The live bytes at lower addresses than `object`.
     #[inline(always)]
-    pub fn live_before(&self, object: ObjectRef) -> usize {
+    pub fn live_before(&self, object: Object) -> usize {
         let index = self.index(object);
         let word = &self.words[index / 64];
         let within = (word.bits.load(Relaxed) & ((1 << (index % 64)) - 1)).count_ones();
@@ -109,7 +109,7 @@ impl MarkBitmap {
     /// The first address in `range` whose bit is `marked`, or the end of the range.
     #[inline(always)]
     pub fn find(&self, marked: bool, range: Range<usize>) -> usize {
-        let (mut index, end) = (self.index(ObjectRef::at(range.start)), self.index(ObjectRef::at(range.end)));
+        let (mut index, end) = (self.index(Object::at(range.start)), self.index(Object::at(range.end)));
         while index < end {
             let bits = self.words[index / 64].bits.load(Relaxed);
             let rest = (if marked { bits } else { !bits }) >> (index % 64);

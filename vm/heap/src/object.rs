@@ -9,13 +9,15 @@
 //! Nothing displaces the header of a live object. A mark word is never zero, so a run of zeros is a
 //! hole that a heap walk steps over.
 
+use std::marker::PhantomData;
 use std::num::NonZeroU32;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
+use crate::barrier;
 use crate::birth::Birth;
-use crate::cards;
+use crate::guard::NoCollection;
 use crate::shape::{Shape, ShapeKind};
 
 pub const CLASS_OFFSET: usize = 8;
@@ -107,32 +109,47 @@ impl Header {
     }
 }
 
-/// A raw reference to an object. It is valid until the next collection, and making one is `unsafe`
-/// because every method trusts that.
+/// A raw reference to an object. A collection would leave it dangling, so it borrows a [`NoCollection`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[repr(transparent)]
-pub struct ObjectRef(NonZeroU32);
+pub struct ObjectRef<'guard>(NonZeroU32, PhantomData<&'guard NoCollection>);
 
-impl ObjectRef {
-    /// # Safety
-    /// `bits` is 0 or refers to an object, and the result isn't used after a collection.
+/// A reference in the hands of the collectors, which need no guard against themselves.
+pub(crate) type Object = ObjectRef<'static>;
+
+impl Object {
     #[inline(always)]
-    pub unsafe fn from_bits(bits: u32) -> Option<ObjectRef> {
-        NonZeroU32::new(bits).map(ObjectRef)
+    pub(crate) fn at(address: usize) -> Object {
+        // SAFETY: the crate passes heap addresses, none of which shifts to zero.
+        ObjectRef(unsafe { NonZeroU32::new_unchecked((address >> shift()) as u32) }, PhantomData)
+    }
+
+    /// For code outside the crate, which holds that guard.
+    #[inline(always)]
+    pub(crate) fn under<'guard>(self) -> ObjectRef<'guard> {
+        self
     }
 
     #[inline(always)]
-    pub(crate) fn at(address: usize) -> ObjectRef {
-        // SAFETY: the crate passes heap addresses, none of which shifts to zero.
-        ObjectRef(unsafe { NonZeroU32::new_unchecked((address >> shift()) as u32) })
+    pub(crate) fn of_bits(bits: u32) -> Option<Object> {
+        NonZeroU32::new(bits).map(|bits| ObjectRef(bits, PhantomData))
+    }
+}
+
+impl<'guard> ObjectRef<'guard> {
+    /// # Safety
+    /// `bits` is 0 or refers to an object.
+    #[inline(always)]
+    pub unsafe fn from_bits(bits: u32, _: &'guard NoCollection) -> Option<Self> {
+        Object::of_bits(bits)
     }
 
     /// Writes the header of a new object. `length` is an array's length, or a mirror's size.
     ///
     /// # Safety
     /// `address` is zeroed memory of the object's size, fresh from the heap.
-    pub unsafe fn initialize(address: usize, shape: &'static Shape, length: usize) -> ObjectRef {
-        let object = ObjectRef::at(address);
+    pub unsafe fn initialize(address: usize, shape: &'static Shape, length: usize, _: &'guard NoCollection) -> Self {
+        let object = Object::at(address);
         match shape.kind {
             ShapeKind::ObjectArray | ShapeKind::PrimitiveArray => {
                 object.word(LENGTH_OFFSET).store(length as u32, Relaxed)
@@ -233,6 +250,15 @@ impl ObjectRef {
         Slot(self.address() + offset)
     }
 
+    /// What a field or an element refers to.
+    ///
+    /// # Safety
+    /// The object has a reference at `offset`.
+    #[inline(always)]
+    pub unsafe fn reference(self, offset: usize) -> Option<Self> {
+        self.field(offset).get()
+    }
+
     #[inline(always)]
     pub(crate) fn field(self, offset: usize) -> Slot {
         Slot(self.address() + offset)
@@ -319,9 +345,31 @@ impl Slot {
     }
 
     #[inline(always)]
-    pub fn get(self) -> Option<ObjectRef> {
+    pub(crate) fn get(self) -> Option<Object> {
         // SAFETY: see `at`.
-        unsafe { ObjectRef::from_bits((*(self.0 as *const AtomicU32)).load(Relaxed)) }
+        Object::of_bits(unsafe { (*(self.0 as *const AtomicU32)).load(Relaxed) })
+    }
+
+    /// What it holds.
+    #[inline(always)]
+    pub fn object(self, _: &NoCollection) -> Option<ObjectRef<'_>> {
+        self.get()
+    }
+
+    /// What it holds, as machine code takes it.
+    #[inline(always)]
+    pub fn bits(self) -> u32 {
+        self.get().map_or(0, Object::bits)
+    }
+
+    #[inline(always)]
+    pub fn is_empty(self) -> bool {
+        self.get().is_none()
+    }
+
+    #[inline(always)]
+    pub fn holds(self, object: ObjectRef) -> bool {
+        self.get() == Some(object)
     }
 
     /// Stores with no barrier: for roots, and for collectors.
@@ -331,11 +379,11 @@ impl Slot {
         unsafe { (*(self.0 as *const AtomicU32)).store(value.map_or(0, ObjectRef::bits), Release) }
     }
 
-    /// Stores into an object, with the write barrier.
+    /// Stores into an object, with the write [barrier].
     #[inline(always)]
     pub fn write(self, value: Option<ObjectRef>) {
         self.set(value);
-        cards::mark(self.0);
+        barrier::stored_at(self.0);
     }
 }
 

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use crate::buffer::Destination;
 use crate::cards;
 use crate::heap::SpaceUsage;
-use crate::object::{self, ObjectRef};
+use crate::object::{self, Object};
 use crate::reach::Reach;
 use crate::space::{self, Space};
 
@@ -60,11 +60,11 @@ impl Old {
 
     #[inline(always)]
     pub fn record(&self, address: usize, size: usize) {
-        self.cover(address..address + size, ObjectRef::at(address).bits());
+        self.cover(address..address + size, Object::at(address).bits());
     }
 
     /// The objects that overlap `range`, after any that precede it in its first card.
-    pub fn objects_in(&self, range: Range<usize>) -> impl Iterator<Item = ObjectRef> + use<> {
+    pub fn objects_in(&self, range: Range<usize>) -> impl Iterator<Item = Object> + use<> {
         let start = match self.covering[(range.start - self.space.start) >> cards::SHIFT].load(Relaxed) {
             0 => range.start & !(cards::SIZE - 1),
             bits => (bits as usize) << object::shift(),

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::compact::REGION;
-use crate::object::{self, ObjectRef, Slot};
+use crate::object::{self, Object, Slot};
 
 /// References are rounded up by this, so that an entry seldom changes.
 const COARSENESS: u32 = (1 << 14) - 1;
@@ -23,7 +23,7 @@ impl Reach {
 
     /// The slot may lie anywhere.
     #[inline(always)]
-    pub fn note(&self, slot: Slot, target: ObjectRef) {
+    pub fn note(&self, slot: Slot, target: Object) {
         if let Some(highest) = self.highest.get(slot.address().wrapping_sub(self.start) / REGION)
             && highest.load(Relaxed) < target.bits()
         {

@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 
 use crate::heap::{Heap, Host};
 use crate::object::reference::{DISCOVERED, NEXT, REFERENT, TIMESTAMP};
-use crate::object::{ObjectRef, Slot};
+use crate::object::{Object, Slot};
 use crate::shape::{ShapeKind, Strength};
 
 /// A collector in the middle of tracing.
 pub(crate) trait Tracer: Sized {
     /// Whether the object has been reached, or is outside what is being collected.
-    fn is_live(&self, object: ObjectRef) -> bool;
+    fn is_live(&self, object: Object) -> bool;
     /// Treats the slot as a strong reference.
     fn keep(&mut self, slot: Slot);
     /// Traces from all that has been kept.
@@ -19,7 +19,7 @@ pub(crate) trait Tracer: Sized {
     fn discovered(&mut self) -> &mut Discovered;
 
     /// Traces from the part of an object that lies in `range`.
-    fn scan_part(&mut self, object: ObjectRef, range: &Range<usize>) {
+    fn scan_part(&mut self, object: Object, range: &Range<usize>) {
         object.for_each_run(
             #[inline(always)]
             |run| {
@@ -41,7 +41,7 @@ pub(crate) trait Tracer: Sized {
 pub(crate) struct Discovered {
     /// Soft references last used before this time are cleared.
     pub soft_cutoff: i64,
-    lists: [Vec<ObjectRef>; 4],
+    lists: [Vec<Object>; 4],
 }
 
 impl Discovered {
@@ -63,7 +63,7 @@ impl Discovered {
 }
 
 /// Traces a `Reference`'s referent now, or leaves it for [`process`].
-pub(crate) fn trace_referent(tracer: &mut impl Tracer, reference: ObjectRef, strength: Strength) {
+pub(crate) fn trace_referent(tracer: &mut impl Tracer, reference: Object, strength: Strength) {
     let slot = reference.field(REFERENT);
     let Some(referent) = slot.get() else { return };
     let is_strong = match strength {

@@ -3,11 +3,12 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
+use crate::barrier;
 use crate::birth::Births;
 use crate::buffer::Buffer;
 use crate::cards;
 use crate::heap::{Heap, Host, Observer, State};
-use crate::object::{self, Header, ObjectRef, Slot, mark};
+use crate::object::{self, Header, Object, Slot, mark};
 use crate::old::Old;
 use crate::policy::AgeTable;
 use crate::references::{self, Discovered, Tracer};
@@ -36,7 +37,7 @@ struct Scavenge<'a> {
     /// Copies whose fields are still to be scanned, and dirty cards.
     work: Vec<Task>,
     /// Objects for which there was no room anywhere.
-    stuck: Vec<ObjectRef>,
+    stuck: Vec<Object>,
     discovered: Discovered,
 }
 
@@ -49,7 +50,7 @@ pub(crate) fn collect(heap: &Heap, state: &mut State, host: &mut dyn Host, obser
 
     // Cards are cleaned first: scanning a promoted object dirties cards that must stay so.
     cards::take_dirty(heap.old.space.occupied(), |dirty| {
-        let task = |start| Task::Cards(ObjectRef::at(start), CARDS_TASK.min(dirty.end - start) as u16);
+        let task = |start| Task::Cards(Object::at(start), CARDS_TASK.min(dirty.end - start) as u16);
         scavenge.work.extend(dirty.clone().step_by(CARDS_TASK).map(task));
         state.cycle.note_modified(dirty);
     });
@@ -83,9 +84,8 @@ pub(crate) fn collect(heap: &Heap, state: &mut State, host: &mut dyn Host, obser
 
 /// Where an object with this forwarded mark word is now.
 #[inline(always)]
-fn forwardee(object: ObjectRef, header: u64) -> ObjectRef {
-    // SAFETY: a forwarded mark word with no lock state holds the copy.
-    let copy = unsafe { ObjectRef::from_bits((header >> 32) as u32) };
+fn forwardee(object: Object, header: u64) -> Object {
+    let copy = Object::of_bits((header >> 32) as u32);
     copy.filter(|_| header & mark::LOCK_MASK == 0).unwrap_or(object)
 }
 
@@ -109,14 +109,14 @@ impl<'a> Scavenge<'a> {
     }
 
     #[inline(always)]
-    fn is_condemned(&self, object: ObjectRef) -> bool {
+    fn is_condemned(&self, object: Object) -> bool {
         let address = object.address();
         address >= self.young_start && !self.to_space.contains(&address)
     }
 
     /// Replaces the mark word, or returns the one that another worker put there first.
     #[inline(always)]
-    fn claim(&self, object: ObjectRef, header: u64, forwarded: u64) -> Result<u64, u64> {
+    fn claim(&self, object: Object, header: u64, forwarded: u64) -> Result<u64, u64> {
         if self.is_alone {
             object.mark().store(forwarded, Relaxed);
             return Ok(header);
@@ -126,7 +126,7 @@ impl<'a> Scavenge<'a> {
 
     /// The address is published before the copy is made: only the worker that makes it reads it.
     #[inline(always)]
-    fn evacuate(&mut self, object: ObjectRef) -> ObjectRef {
+    fn evacuate(&mut self, object: Object) -> Object {
         let header = object.mark().load(Relaxed);
         if header & mark::FORWARDED != 0 {
             return forwardee(object, header);
@@ -143,7 +143,7 @@ impl<'a> Scavenge<'a> {
         let Some(address) = survivor.or_else(|| self.old.allocate(size)) else {
             return self.leave_in_place(object, header);
         };
-        let copy = ObjectRef::at(address);
+        let copy = Object::at(address);
         if let Err(winner) = self.claim(object, header, u64::from(copy.bits()) << 32 | mark::FORWARDED) {
             if survivor.is_some() {
                 self.to.undo(address, size)
@@ -172,7 +172,7 @@ impl<'a> Scavenge<'a> {
     }
 
     #[cold]
-    fn leave_in_place(&mut self, object: ObjectRef, header: u64) -> ObjectRef {
+    fn leave_in_place(&mut self, object: Object, header: u64) -> Object {
         if let Err(winner) = self.claim(object, header, header | mark::FORWARDED) {
             return forwardee(object, winner);
         }
@@ -182,7 +182,7 @@ impl<'a> Scavenge<'a> {
     }
 
     #[inline(always)]
-    fn scan(&mut self, object: ObjectRef) {
+    fn scan(&mut self, object: Object) {
         let kind = object.shape().kind;
         if kind == ShapeKind::ObjectArray && Task::split(object, &mut self.work) {
             return;
@@ -239,7 +239,7 @@ impl Worker for Scavenge<'_> {
 }
 
 impl Tracer for Scavenge<'_> {
-    fn is_live(&self, object: ObjectRef) -> bool {
+    fn is_live(&self, object: Object) -> bool {
         !self.is_condemned(object) || object.mark().load(Relaxed) & mark::FORWARDED != 0
     }
 
@@ -251,7 +251,7 @@ impl Tracer for Scavenge<'_> {
             slot.set(Some(object));
         }
         if object.address() >= self.young_start && slot.address() < self.young_start {
-            cards::mark(slot.address());
+            barrier::stored_at(slot.address());
         }
     }
 

@@ -150,7 +150,7 @@ impl Shape {
     /// A root that holds `object`, which compiled code takes as a constant.
     pub fn root_for_code(&'static self, object: ObjectRef) -> Slot {
         let add = || self.link_root(ClassRoot { is_for_code: true, ..ClassRoot::default() }, Some(object)).slot();
-        self.roots().find(|root| root.get() == Some(object)).unwrap_or_else(add)
+        self.roots().find(|root| root.holds(object)).unwrap_or_else(add)
     }
 
     fn link_root(&self, root: ClassRoot, object: Option<ObjectRef>) -> &'static ClassRoot {

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 
 use crate::buffer::Destination;
 use crate::heap::SpaceUsage;
-use crate::object::{self, ObjectRef};
+use crate::object::{self, Object};
 
 /// `start <= top <= end <= limit`: in use, then free, then reserved for growth.
 pub(crate) struct Space {
@@ -98,11 +98,11 @@ impl Destination for Space {
 
 /// The objects that start in `range`, dead ones included. It starts at an object or in a hole.
 #[inline]
-pub(crate) fn walk(range: Range<usize>) -> impl Iterator<Item = ObjectRef> {
+pub(crate) fn walk(range: Range<usize>) -> impl Iterator<Item = Object> {
     let mut address = range.start;
     std::iter::from_fn(move || {
         while address < range.end {
-            let object = ObjectRef::at(address);
+            let object = Object::at(address);
             if object.mark().load(Relaxed) != 0 {
                 address += object.size();
                 return Some(object);

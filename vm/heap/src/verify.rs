@@ -3,14 +3,14 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::heap::{Heap, Host};
-use crate::object::{ObjectRef, Slot, mark};
+use crate::object::{Object, Slot, mark};
 use crate::{cards, space};
 
 /// Panics unless every reference leads to the start of an object, and every reference from the old
 /// generation to the young one lies in a dirty card.
 pub(crate) fn verify(heap: &Heap, host: &mut dyn Host) {
     // SAFETY: the world is stopped.
-    let (objects, starts) = (|| unsafe { heap.objects() }, &heap.bitmap);
+    let (objects, starts) = (|| unsafe { heap.objects(crate::NoCollection::assumed()) }, &heap.bitmap);
     let all = heap.spaces().into_iter().flat_map(|space| space::walk(space.occupied()));
     for object in all.filter(|&object| !heap.awaits_sweep(object)) {
         let header = object.mark().load(Relaxed);
@@ -20,7 +20,7 @@ pub(crate) fn verify(heap: &Heap, host: &mut dyn Host) {
         );
         starts.mark_object(object, crate::object::align(1), true);
     }
-    let check = |slot: Slot, holder: Option<ObjectRef>| {
+    let check = |slot: Slot, holder: Option<Object>| {
         let Some(target) = slot.get() else { return };
         let is_object = heap.contains(target.address()) && starts.is_marked(target);
         assert!(is_object, "{slot:x?} of {holder:x?} holds {target:x?}, which is not an object");

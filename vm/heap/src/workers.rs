@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use parking_lot::{Condvar, Mutex};
 use rayon_core::{ThreadPool, ThreadPoolBuilder};
 
-use crate::object::{ELEMENTS_OFFSET, ObjectRef};
+use crate::object::{ELEMENTS_OFFSET, Object};
 
 /// Tasks between looks at the other workers.
 const STEP: usize = 128;
@@ -23,17 +23,17 @@ const CHUNK: usize = 1 << 15;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Task {
-    Object(ObjectRef),
+    Object(Object),
     /// A chunk of a long array of references.
-    Elements(ObjectRef, u16),
+    Elements(Object, u16),
     /// So many bytes of dirty cards, from an address that need not be an object's.
-    Cards(ObjectRef, u16),
+    Cards(Object, u16),
 }
 
 impl Task {
     /// Adds a task for each chunk of an array of references, unless it is short.
     #[inline(always)]
-    pub fn split(array: ObjectRef, stack: &mut Vec<Task>) -> bool {
+    pub fn split(array: Object, stack: &mut Vec<Task>) -> bool {
         let is_long = array.length() > CHUNK;
         if is_long {
             stack.extend((0..array.length().div_ceil(CHUNK)).rev().map(|chunk| Task::Elements(array, chunk as u16)));
@@ -41,7 +41,7 @@ impl Task {
         is_long
     }
 
-    pub fn elements(array: ObjectRef, chunk: u16) -> Range<usize> {
+    pub fn elements(array: Object, chunk: u16) -> Range<usize> {
         let address = |chunk: usize| array.address() + ELEMENTS_OFFSET + 4 * array.length().min(chunk * CHUNK);
         address(chunk.into())..address(usize::from(chunk) + 1)
     }

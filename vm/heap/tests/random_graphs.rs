@@ -21,6 +21,13 @@ fn collectors() -> [Config; 5] {
     )
 }
 
+type Object = ObjectRef<'static>;
+
+/// The mock decides when to collect, and reads its roots again afterwards.
+fn no_collection() -> &'static NoCollection {
+    unsafe { NoCollection::assumed() }
+}
+
 #[derive(Default)]
 struct Counts {
     cycles: usize,
@@ -92,13 +99,13 @@ impl MockVm {
     }
 
     /// Puts a new object in a root.
-    fn allocate(&mut self, root: usize, shape: &'static Shape, length: usize) -> Option<ObjectRef> {
+    fn allocate(&mut self, root: usize, shape: &'static Shape, length: usize) -> Option<Object> {
         let size = if length > 0 { shape.array_size(length) } else { shape.size as usize };
         let address = self.heap.allocate(&self.tlab, size).or_else(|| {
             self.tlab.retire();
             unsafe { self.heap.collect_and_allocate(size, &mut self.roots, &mut self.counts) }.ok()
         })?;
-        self.roots.0[root].set(Some(unsafe { ObjectRef::initialize(address, shape, length) }));
+        self.roots.0[root].set(Some(unsafe { ObjectRef::initialize(address, shape, length, no_collection()) }));
         self.root(root)
     }
 
@@ -121,21 +128,21 @@ impl MockVm {
         }
     }
 
-    fn root(&self, index: usize) -> Option<ObjectRef> {
-        self.roots.0[index].get()
+    fn root(&self, index: usize) -> Option<Object> {
+        self.roots.0[index].object(no_collection())
     }
 }
 
-fn slot(object: ObjectRef, offset: usize) -> Slot {
+fn slot(object: Object, offset: usize) -> Slot {
     unsafe { object.slot(offset) }
 }
 
 /// A node's identity travels in its hash bits, which collections must preserve.
-fn id(node: ObjectRef) -> u64 {
+fn id(node: Object) -> u64 {
     node.mark().load(std::sync::atomic::Ordering::Relaxed) >> object::mark::HASH_SHIFT
 }
 
-fn edge(node: ObjectRef, index: usize) -> Slot {
+fn edge(node: Object, index: usize) -> Slot {
     slot(node, ELEMENTS_OFFSET + 4 * index)
 }
 
@@ -149,8 +156,8 @@ fn check(vm: &MockVm, model: &HashMap<u64, Vec<Option<u64>>>) -> usize {
             continue;
         }
         for (index, expected) in model[&id(node)].iter().enumerate() {
-            assert_eq!(edge(node, index).get().map(id), *expected);
-            work.extend(edge(node, index).get());
+            assert_eq!(edge(node, index).object(no_collection()).map(id), *expected);
+            work.extend(edge(node, index).object(no_collection()));
         }
     }
     seen.values().map(|node| node.size()).sum()
@@ -222,7 +229,7 @@ fn wide_graphs_survive_collections() {
             node.mark().fetch_or(next << object::mark::HASH_SHIFT, std::sync::atomic::Ordering::Relaxed);
             model.insert(next, vec![None; length]);
             let table = vm.root(0).unwrap();
-            let [other, third] = [(); 2].map(|()| edge(table, random.usize(..WIDTH)).get());
+            let [other, third] = [(); 2].map(|()| edge(table, random.usize(..WIDTH)).object(no_collection()));
             let links =
                 [(Some(table), Some(node)), (Some(table), Some(node)), (other, third.filter(|_| next % 2 == 0))];
             for (source, target) in links.into_iter().filter_map(|(source, target)| Some((source?, target))) {
@@ -313,13 +320,16 @@ fn references_are_cleared_by_strength() {
             slot(vm.allocate(root, shape, 0).unwrap(), reference::REFERENT).write(vm.root(ROOTS));
         }
         vm.roots.0[ROOTS].set(None);
-        let held =
-            |vm: &MockVm| [0, 1, 2, 3].map(|root| slot(vm.root(root).unwrap(), reference::REFERENT).get().is_some());
+        let held = |vm: &MockVm| {
+            [0, 1, 2, 3].map(|root| slot(vm.root(root).unwrap(), reference::REFERENT).object(no_collection()).is_some())
+        };
 
         vm.collect(collection);
         assert_eq!(held(&vm), [true, false, true, true]);
-        let pending: HashSet<_> =
-            std::iter::successors(vm.heap.pending().get(), |&entry| slot(entry, reference::DISCOVERED).get()).collect();
+        let pending: HashSet<_> = std::iter::successors(vm.heap.pending().object(no_collection()), |&entry| {
+            slot(entry, reference::DISCOVERED).object(no_collection())
+        })
+        .collect();
         assert_eq!(pending, [1, 2].map(|root| vm.root(root).unwrap()).into());
 
         slot(vm.root(2).unwrap(), reference::REFERENT).set(None);

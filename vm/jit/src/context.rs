@@ -106,11 +106,11 @@ impl LockStack {
     }
 
     pub fn count(&self, object: ObjectRef) -> usize {
-        self.slots().filter(|slot| slot.get() == Some(object)).count()
+        self.slots().filter(|slot| slot.holds(object)).count()
     }
 
-    pub fn top(&self) -> Option<ObjectRef> {
-        self.slots().next_back()?.get()
+    pub fn has_on_top(&self, object: ObjectRef) -> bool {
+        self.slots().next_back().is_some_and(|slot| slot.holds(object))
     }
 
     pub fn is_full(&self) -> bool {
@@ -118,18 +118,20 @@ impl LockStack {
     }
 
     pub fn push(&self, object: ObjectRef) {
+        self.push_bits(object.bits());
+    }
+
+    fn push_bits(&self, bits: u32) {
         self.top.update(|top| top + 1);
-        self.entries[self.top.get() as usize].set(object.bits());
+        self.entries[self.top.get() as usize].set(bits);
     }
 
     /// Removes every entry of `object`, and returns how many there were.
     pub fn remove(&self, object: ObjectRef) -> usize {
         let before = self.top.replace(0) as usize;
-        self.entries[1..=before]
-            .iter()
-            .filter_map(|entry| slot(entry).get())
-            .filter(|&held| held != object)
-            .for_each(|held| self.push(held));
+        for held in self.entries[1..=before].iter().map(Cell::get).filter(|&held| held != object.bits()) {
+            self.push_bits(held);
+        }
         before - self.top.get() as usize
     }
 }

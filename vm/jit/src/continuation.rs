@@ -59,11 +59,11 @@ impl Engine {
     ///
     /// # Safety
     /// `frozen` and `references` are what [`Run::freeze`] gave, and the run's classes are still loaded.
-    pub unsafe fn thaw(
+    pub unsafe fn thaw<'guard>(
         &self,
         context: &ThreadContext,
         frozen: &[u64],
-        references: impl Iterator<Item = Option<ObjectRef>>,
+        references: impl Iterator<Item = Option<ObjectRef<'guard>>>,
     ) -> bool {
         let [old_bottom, old_fp, pc, words, retry] =
             [BOTTOM, FRAME_POINTER, PC, WORDS, RETRY].map(|word| frozen[word] as usize);
@@ -113,7 +113,7 @@ impl Run<'_> {
         let mut slots = Vec::new();
         for frame in self.frames(context) {
             let mut keep =
-                |slot: Slot| slots.extend((extent.contains(&slot.address()) && slot.get().is_some()).then_some(slot));
+                |slot: Slot| slots.extend((extent.contains(&slot.address()) && !slot.is_empty()).then_some(slot));
             frame.for_each_reference(|_, slot| keep(slot));
             keep(frame.lock());
         }

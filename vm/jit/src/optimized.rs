@@ -246,7 +246,7 @@ impl Engine {
                     (object.address() + offset as usize, code.read(anchor.fp, place, made).to_le_bytes());
                 // SAFETY: the object is of the class that has this field.
                 unsafe { std::ptr::copy_nonoverlapping(bytes.as_ptr(), address as *mut u8, kind.size()) };
-                rjvm_heap::cards::mark(address);
+                rjvm_heap::barrier::stored_at(address);
             }
         }
         self.unpack(context, anchor, code, site, made, self.interpreter.dispatch);

@@ -84,7 +84,7 @@ impl Engine {
         self.look_again_soon(frame.method);
         let mut values = context.image.take();
         values.clear();
-        values.push(frame.lock().get().map_or(0, |object| object.bits().into()));
+        values.push(frame.lock().bits().into());
         values.extend((0..frame.method.max_locals as usize).map(|index| frame.slot(index)));
         // The code builds its frame as if the method's caller had called it.
         let resume =

@@ -18,7 +18,7 @@ use rjvm_classfile::descriptor::Kind;
 use rjvm_classfile::op::*;
 use rjvm_classfile::{Code, ConstantPool, access};
 use rjvm_heap::metadata::PERMANENT;
-use rjvm_heap::{Collection, Config, Heap, Host, ObjectRef, Observer, Shape, ShapeKind, Slot};
+use rjvm_heap::{Collection, Config, Heap, Host, NoCollection, ObjectRef, Observer, Shape, ShapeKind, Slot};
 use rjvm_jit::frame::{Anchor, Resume};
 use rjvm_jit::*;
 
@@ -102,9 +102,9 @@ impl Host for Stack {
     fn strong_roots(&mut self, visit: &mut dyn FnMut(Slot)) {
         let mock = MOCK.get().unwrap();
         let mut visit = |slot: Slot| {
-            let before = slot.get();
+            let before = slot.object(no_collection());
             visit(slot);
-            MOVES.fetch_add(usize::from(slot.get() != before), Relaxed);
+            MOVES.fetch_add(usize::from(slot.object(no_collection()) != before), Relaxed);
         };
         for anchor in mock.engine.anchors(self.0) {
             match mock.optimized.get(&anchor.pc) {
@@ -124,9 +124,9 @@ impl Host for Stack {
 impl Observer for Stack {}
 
 impl Mock {
-    fn new_ints(&self, class: &'static Dispatch, length: usize) -> ObjectRef {
+    fn new_ints(&self, class: &'static Dispatch, length: usize) -> ObjectRef<'static> {
         let address = self.heap.allocate(&Default::default(), class.shape.array_size(length)).unwrap();
-        unsafe { ObjectRef::initialize(address, &class.shape, length) }
+        unsafe { ObjectRef::initialize(address, &class.shape, length, no_collection()) }
     }
 }
 
@@ -140,7 +140,7 @@ impl Runtime for Mock {
                 // The new array lands where `cell` was, so a stale reference reads a zero.
                 return mock.new_ints(unsafe { &*(first as *const Dispatch) }, second as usize).bits().into();
             }
-            SlowPath::Throw => context.exception().set(unsafe { ObjectRef::from_bits(first as u32) }),
+            SlowPath::Throw => context.exception().set(unsafe { ObjectRef::from_bits(first as u32, no_collection()) }),
             SlowPath::Unwind => {
                 let catching =
                     mock.engine.anchors(context).find_map(|anchor| Some((anchor, mock.optimized.get(&anchor.pc)?)));
@@ -273,4 +273,9 @@ fn baseline_and_cranelift_code_call_collect_throw_and_deoptimize() {
         assert_eq!(MOVES.swap(0, Relaxed), moves, "each of the three frames has its reference updated");
         assert_eq!(DEOPTIMIZED.load(Relaxed), mode == DEOPTIMIZE);
     }
+}
+
+/// The mock uses no reference after it has collected.
+fn no_collection() -> &'static NoCollection {
+    unsafe { NoCollection::assumed() }
 }

@@ -21,6 +21,8 @@ mod watch;
 // Putting the floors together, and running the program.
 mod launch;
 
+pub mod rules;
+
 pub use base::options::{Assertions, Main, Options};
 pub use base::{flags, log};
 pub use launch::launch;

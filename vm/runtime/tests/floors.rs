@@ -49,7 +49,7 @@ fn no_floor_names_one_above_it() {
         }
     }
     assert!(faults.is_empty(), "{}", faults.join("\n"));
-    assert_eq!(checked + 1, files_under(&source_root()).len(), "every file but lib.rs lies on a floor");
+    assert_eq!(checked + 2, files_under(&source_root()).len(), "every file but lib.rs and rules.rs lies on a floor");
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rjvm_classfile::descriptor::Kind;
 use rjvm_heap::object::ELEMENTS_OFFSET;
-use rjvm_heap::{ObjectRef, ShapeKind, Slot};
+use rjvm_heap::{NoCollection, ObjectRef, ShapeKind, Slot};
 
 use crate::{Dispatch, Engine};
 
@@ -34,9 +34,9 @@ pub struct Objects<'a> {
     all: Vec<Object>,
 }
 
-fn object_in(root: u32) -> Option<ObjectRef> {
-    // SAFETY: callers pass a root of a class that outlives the code, and hold collections off.
-    unsafe { Slot::at(root as usize) }.get()
+fn slot(root: u32) -> Slot {
+    // SAFETY: callers pass a root of a class that outlives the code.
+    unsafe { Slot::at(root as usize) }
 }
 
 impl std::ops::Index<u32> for Objects<'_> {
@@ -67,9 +67,12 @@ impl<'a> Objects<'a> {
         }
     }
 
-    fn with_heap<T>(&mut self, mut access: impl FnMut(&mut Self) -> T) -> T {
-        let mut result = None;
-        (self.engine.queries.without_collections)(&mut || result = Some(access(self)));
+    fn with_heap<T>(&mut self, mut access: impl FnMut(&mut Self, &NoCollection) -> T) -> T {
+        let (engine, mut result) = (self.engine, None);
+        // SAFETY: the runtime holds collections off during the call.
+        let mut guarded = || result = Some(access(self, unsafe { NoCollection::assumed() }));
+        let without_collections = engine.queries.without_collections;
+        without_collections(&mut guarded);
         result.expect("the runtime made the call")
     }
 
@@ -77,7 +80,7 @@ impl<'a> Objects<'a> {
         let class = Dispatch::of(object);
         let is_array = matches!(class.shape.kind, ShapeKind::ObjectArray | ShapeKind::PrimitiveArray);
         let is_stable = is_stable && is_array;
-        if let Some(known) = self.all.iter_mut().find(|known| object_in(known.root) == Some(object)) {
+        if let Some(known) = self.all.iter_mut().find(|known| slot(known.root).holds(object)) {
             known.is_stable |= is_stable;
             return known.root;
         }
@@ -90,18 +93,18 @@ impl<'a> Objects<'a> {
 
     /// The object in a class's root: its mirror or a resolved constant.
     pub fn in_root(&mut self, root: u32) -> Option<u32> {
-        self.with_heap(|this| object_in(root).map(|object| this.intern(object, Some(root), false)))
+        self.with_heap(|this, guard| slot(root).object(guard).map(|object| this.intern(object, Some(root), false)))
     }
 
     /// What a field holds now. `is_stable` is for an array in it.
     pub fn field(&mut self, root: u32, offset: usize, kind: Kind, is_stable: bool) -> Content {
-        self.with_heap(|this| {
-            let address = object_in(root).expect("a constant stays alive").address() + offset;
+        self.with_heap(|this, guard| {
+            let address = slot(root).object(guard).expect("a constant stays alive").address() + offset;
             // SAFETY: verified code reads a field of this kind there.
             unsafe {
                 Content::Bits(match kind {
                     Kind::Reference => {
-                        let object = Slot::at(address).get();
+                        let object = Slot::at(address).object(guard);
                         return Content::Object(object.map(|object| this.intern(object, None, is_stable)));
                     }
                     Kind::Boolean | Kind::Byte => (address as *const i8).read_volatile() as u64,

@@ -4,7 +4,7 @@ use dynasmrt::x64::X64Relocation;
 use dynasmrt::{DynamicLabel, DynasmApi, VecAssembler};
 use rjvm_classfile::descriptor::Kind;
 use rjvm_heap::metadata::Metadata;
-use rjvm_heap::{Shape, cards, object};
+use rjvm_heap::{Shape, barrier, object};
 
 use super::offsets::*;
 
@@ -197,7 +197,7 @@ impl Assembler {
         if offset != 0 {
             x64!(self; add Rq(base), offset);
         }
-        x64!(self; shr Rq(base), cards::SHIFT as i8; mov BYTE [Rq(base) + cards::base() as i32], cards::DIRTY as i8);
+        barrier::after_store(self, base);
     }
 
     /// Orders earlier stores before later loads. A locked add is cheaper than `mfence`.
@@ -221,5 +221,18 @@ impl Assembler {
         for (register, slot) in ARGUMENTS.into_iter().zip(0..) {
             self.load_slot(register, Address(RSI, -8 * slot));
         }
+    }
+}
+
+impl barrier::Machine for Assembler {
+    type Word = u8;
+
+    fn shift_right(&mut self, register: u8, bits: u8) -> u8 {
+        x64!(self; shr Rq(register), bits as i8);
+        register
+    }
+
+    fn store_byte(&mut self, register: u8, offset: i32, byte: u8) {
+        x64!(self; mov BYTE [Rq(register) + offset], byte as i8);
     }
 }

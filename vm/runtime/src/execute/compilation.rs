@@ -14,24 +14,34 @@ use rjvm_jit::{CompileFailure, Frame, Virtual};
 use crate::base::vm::vm;
 use crate::model::class::{Class, Method};
 use crate::model::exception::Result;
+use crate::model::guard::no_collection;
 use crate::model::handle::Global;
+use crate::model::live::Live;
 use crate::model::memory;
-use crate::model::thread::{Thread, monitor};
+use crate::model::thread::{Thread, blocking, monitor};
 
 /// Spent in both compilers.
 pub static NANOSECONDS: AtomicU64 = AtomicU64::new(0);
 
-/// A method, the loop to enter it at, and its mirror, which keeps all that it refers to loaded.
-struct Request(&'static Method, Option<usize>, Global);
+struct Request {
+    method: Live<Method>,
+    /// The loop to enter it at.
+    loop_head: Option<usize>,
+    /// Keeps its class, and all that it refers to, loaded.
+    _mirror: Global,
+}
+
+// SAFETY: the request itself keeps its method alive.
+unsafe impl Send for Request {}
 
 impl Request {
     fn run(self) {
-        let Request(method, loop_head, _mirror) = self;
-        compile(method, 4, loop_head, || match vm().engine.optimize(&method.code, loop_head) {
+        let Request { method, loop_head, _mirror } = self;
+        compile(&method, 4, loop_head, || match vm().engine.optimize(method.engine_code(), loop_head) {
             Ok(code) => Some(code),
             Err(CompileFailure::Declined) => None,
             Err(CompileFailure::Fault(cause)) => {
-                report_fault(method, &cause);
+                report_fault(&method, &cause);
                 None
             }
         });
@@ -58,7 +68,7 @@ static IS_SERVED: LazyLock<bool> =
 fn serve() {
     let mut waiting = WAITING.lock();
     loop {
-        match (0..waiting.len()).max_by_key(|&index| waiting[index].0.code.urgency()) {
+        match (0..waiting.len()).max_by_key(|&index| waiting[index].method.code.urgency()) {
             Some(next) => {
                 let request = waiting.swap_remove(next);
                 MutexGuard::unlocked(&mut waiting, || request.run());
@@ -72,12 +82,14 @@ fn serve() {
 /// holds. A method that still runs asks again.
 pub fn withdraw_unloadable() {
     let mut waiting = WAITING.lock();
-    waiting.extract_if(.., |request| !request.0.class().is_permanent()).for_each(|request| request.0.code.withdraw());
+    waiting
+        .extract_if(.., |request| !request.method.class().is_permanent())
+        .for_each(|request| request.method.code.withdraw());
 }
 
 /// Compiles an interpreted frame's method, and says whether the frame can continue in that code.
-pub fn interpreted_is_hot(method: &'static Method, frame: Frame) -> bool {
-    compile(method, 3, None, || vm().engine.compile(&method.code));
+pub fn interpreted_is_hot(method: Live<Method>, frame: Frame) -> bool {
+    compile(&method, 3, None, || vm().engine.compile(method.engine_code()));
     frame
         .bci()
         .and_then(|bci| frame.resume_compiled(bci))
@@ -86,15 +98,15 @@ pub fn interpreted_is_hot(method: &'static Method, frame: Frame) -> bool {
 }
 
 /// Has a baseline frame's method optimized, and says whether the frame can continue in such code.
-pub fn baseline_is_hot(method: &'static Method, frame: Frame) -> bool {
+pub fn baseline_is_hot(method: Live<Method>, frame: Frame) -> bool {
     if let Some(loop_head) = vm().engine.plan(frame) {
-        let request = Request(method, loop_head, Global::strong(method.class().mirror()));
+        let request = Request { method, loop_head, _mirror: Global::strong(method.class().mirror()) };
         // The compiler needs more stack than a Java thread has to spare.
         if *IS_SERVED {
             WAITING.lock().push(request);
             REQUESTED.notify_one();
             while !vm().options.flags.background_compilation.is_on() && method.code.is_queued() {
-                crate::model::thread::blocking(|| std::thread::sleep(std::time::Duration::from_micros(100)));
+                blocking(|| std::thread::sleep(std::time::Duration::from_micros(100)));
             }
         }
     }
@@ -111,15 +123,16 @@ pub unsafe fn deoptimize(blame: u64) -> Result<()> {
         let class = Class::of(wanted.class);
         let object =
             wanted.length.map_or_else(|| memory::new_instance(class), |length| memory::new_array(class, length))?;
-        // SAFETY: no one else knows the object, and nothing here reaches a safepoint.
-        unsafe { object.raw() }.set_site((wanted.mark >> mark::SITE_SHIFT) as u32 & mark::MAX_SITE);
+        no_collection(|guard| object.raw(guard).set_site((wanted.mark >> mark::SITE_SHIFT) as u32 & mark::MAX_SITE));
         Ok((object, locks))
     };
     // SAFETY: the caller's promise.
     let made: Vec<_> = unsafe { engine.begin_leaving(context, blame) }.map(make).collect::<Result<_>>()?;
     made.iter().for_each(|&(object, locks)| (0..locks).for_each(|_| monitor::enter(object)));
-    // SAFETY: the objects go straight into the frames.
-    engine.finish_leaving(context, &made.iter().map(|(object, _)| unsafe { object.raw() }).collect::<Vec<_>>());
+    no_collection(|guard| {
+        let objects: Vec<_> = made.iter().map(|(object, _)| object.raw(guard)).collect();
+        engine.finish_leaving(context, &objects);
+    });
     Ok(())
 }
 

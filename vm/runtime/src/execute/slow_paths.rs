@@ -12,9 +12,12 @@ use crate::model::backtrace::Location;
 use crate::model::call::stack_overflow;
 use crate::model::class::{Class, Loader, Method, access_control, selection};
 use crate::model::exception::{self, Result};
-use crate::model::handle::{Handle, Scope};
+use crate::model::guard::no_collection;
+use crate::model::handle::Handle;
+use crate::model::live::Live;
 use crate::model::memory;
-use crate::model::thread::{Thread, monitor};
+use crate::model::scope::scope;
+use crate::model::thread::{Thread, monitor, safepoint};
 use crate::model::value::Value;
 use crate::native::call::invoke;
 
@@ -22,13 +25,15 @@ pub struct SlowPaths;
 
 impl Runtime for SlowPaths {
     extern "C" fn slow_path(_: &'static ThreadContext, path: SlowPath, first: u64, second: u64) -> u64 {
-        let _scope = Scope::new();
-        // SAFETY: machine code passes the operands that `path` documents, and takes the result at once.
-        unsafe { take(path, first, second).map_or(0, |value| value.to_slot()) }
+        scope(|| {
+            // SAFETY: machine code passes the operands that `path` documents.
+            let outcome = unsafe { take(path, first, second) };
+            outcome.map_or(0, |value| no_collection(|guard| value.to_slot(guard)))
+        })
     }
 
     fn without_collections(access: &mut dyn FnMut()) {
-        crate::model::thread::safepoint::between_safepoints(access)
+        safepoint::between_safepoints(access)
     }
 
     fn library_name(method: &'static MethodCode) -> Option<(&'static str, &'static str)> {
@@ -55,7 +60,7 @@ impl Runtime for SlowPaths {
             None => Class::primitive(Kind::of(element)),
         };
         // The verifier lets any object pass for an interface.
-        if class.is_interface() || !class.lives_by(loader) {
+        if class.is_interface() || !class.lives_by(&loader) {
             return None;
         }
         (element.len()..descriptor.len()).try_fold(class, |class, _| class.existing_array()).map(|class| class.dispatch)
@@ -76,7 +81,7 @@ impl Runtime for SlowPaths {
     }
 
     fn select(class: &'static Dispatch, method: &'static MethodCode) -> &'static MethodCode {
-        &selection::select_for_interface(Class::of(class), Method::of(method)).code
+        selection::select_for_interface(Class::of(class), Method::of(method)).engine_code()
     }
 
     fn allocation_mark(method: &'static MethodCode, bci: usize) -> u64 {
@@ -84,11 +89,11 @@ impl Runtime for SlowPaths {
     }
 }
 
-fn top_frame() -> (&'static Method, Frame) {
+fn top_frame() -> (Live<Method>, Frame) {
     Thread::current().frames().next().expect("Java code took the slow path")
 }
 
-fn current_instruction() -> (&'static Method, Instruction<'static>) {
+fn current_instruction() -> (Live<Method>, Instruction<'static>) {
     let (method, frame) = top_frame();
     let (source, bci) = method.code.source.zip(frame.bci()).expect("an instruction took the slow path");
     (method, Instruction::at(source.code.bytes, bci))
@@ -161,7 +166,7 @@ unsafe fn take(path: SlowPath, first: u64, second: u64) -> Result<Value> {
             throw!(
                 "ClassCastException",
                 "class {from} cannot be cast to class {to} ({})",
-                access_control::locate_both(from, to)
+                access_control::locate_both(&from, &to)
             )
         }
         SlowPath::ArrayStore => throw!("ArrayStoreException", "{}", object().class()),

@@ -3,7 +3,9 @@
 use crate::base::vm::vm;
 use crate::model::class::{Method, resolution};
 use crate::model::exception;
+use crate::model::guard::no_collection;
 use crate::model::handle::Handle;
+use crate::model::live::Live;
 use crate::model::thread::{Thread, continuation, monitor};
 
 /// Pops frames until one catches the pending exception, or Java was entered, and resumes there.
@@ -29,8 +31,8 @@ pub fn unwind() {
         }
         let frame = engine.frame(anchor);
         if let Some(handler) = frame.bci().and_then(|bci| find_handler(Method::of(frame.method), bci, &mut thrown)) {
-            // SAFETY: the exception goes straight into the frame.
-            return context.resume_at(engine.resume_in_handler(frame, handler, unsafe { thrown.raw() }));
+            return context
+                .resume_at(no_collection(|guard| engine.resume_in_handler(frame, handler, thrown.raw(guard))));
         }
         if let Some(locked) = Handle::from_slot(frame.lock())
             && monitor::exit(locked).is_err()
@@ -44,7 +46,7 @@ pub fn unwind() {
 }
 
 /// An error in resolving a handler's class replaces the exception.
-fn find_handler(method: &'static Method, bci: usize, thrown: &mut Handle) -> Option<usize> {
+fn find_handler(method: Live<Method>, bci: usize, thrown: &mut Handle) -> Option<usize> {
     let found = method.code.source?.code.handlers_at(bci).find(|handler| {
         handler.catch_type == 0
             || match resolution::class(method.class(), handler.catch_type) {

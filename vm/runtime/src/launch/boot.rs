@@ -17,6 +17,7 @@ use crate::model::class::{Class, mirror};
 use crate::model::events::{self, UpperFloors};
 use crate::model::exception::{self, Result};
 use crate::model::handle::Global;
+use crate::model::scope::scope;
 use crate::model::thread::Thread;
 use crate::model::thread::lifecycle::MAIN_GROUP;
 use crate::model::{backtrace, known, memory, release};
@@ -54,10 +55,9 @@ pub fn create(mut options: Options) -> Result<(), String> {
 /// Makes the calling thread the main one, and initializes the class library.
 pub fn initialize(stack_limit: usize) -> &'static Thread {
     let thread = Thread::attach(stack_limit, false);
-    let _scope = crate::model::handle::Scope::new();
-    if run_phases(thread).is_err() {
+    if scope(|| run_phases(thread)).is_err() {
         let thrown = exception::pending().map(|thrown| {
-            let trace = crate::model::backtrace::locations(thrown).into_iter().map(backtrace::frame_line);
+            let trace = backtrace::locations(thrown).into_iter().map(backtrace::frame_line);
             format!(
                 "{}: {}\n{}",
                 thrown.class(),
@@ -109,6 +109,6 @@ fn run_phases(thread: &Thread) -> Result<()> {
     stage::reach(Stage::HasModules);
     known::INIT_PHASE_3.call(args![])?;
     memory::concurrent::start()?;
-    crate::watch::tools::counters::publish();
+    watch::tools::counters::publish();
     dispatcher::start(pipe)
 }

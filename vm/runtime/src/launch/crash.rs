@@ -41,6 +41,7 @@ fn report(cause: &str, registers: Option<(usize, usize)>) {
         let native = Backtrace::force_capture();
         eprintln!("\nNative frames:\n{native}");
         if let Some(thread) = Thread::try_current() {
+            thread.pretend_to_run();
             if let Some((pc, fp)) = registers.filter(|&(pc, _)| rjvm_heap::memory::CODE_CACHE.contains(pc)) {
                 thread.context.unwind_to(rjvm_jit::frame::Anchor::at(fp, pc));
             }

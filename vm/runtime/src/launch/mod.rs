@@ -9,6 +9,7 @@ use std::ffi::OsStr;
 use crate::base::options::{Main, Options};
 use crate::base::vm::vm;
 use crate::model::exception::{self, Result};
+use crate::model::scope::scope;
 use crate::model::thread::{Thread, lifecycle};
 use crate::model::value::Value;
 use crate::model::{exit, known, memory, release};
@@ -31,7 +32,7 @@ pub fn launch(options: Options) -> String {
 
 fn run(stack_limit: usize) {
     let thread = boot::initialize(stack_limit);
-    let status = run_main().unwrap_or(1);
+    let status = scope(run_main).unwrap_or(1);
     thread.detach();
 
     let thread = Thread::attach(stack_limit, false);
@@ -47,7 +48,7 @@ fn run(stack_limit: usize) {
 
 /// Returns the exit status.
 fn run_main() -> Result<i32> {
-    let (_scope, options) = (crate::model::handle::Scope::new(), &vm().options);
+    let options = &vm().options;
     options.show_version.into_iter().try_for_each(|to_error| known::PRINT_VERSION.call(args![to_error]).map(drop))?;
     let source_launcher = release::source_launcher();
     let (mode, what): (i32, &OsStr) = match &options.main {

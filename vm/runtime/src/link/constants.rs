@@ -10,10 +10,11 @@ use crate::model::class::Class;
 use crate::model::class::resolution::{class, literal, number};
 use crate::model::exception::Result;
 use crate::model::handle::Handle;
+use crate::model::live::Live;
 use crate::model::value::Value;
 
 /// A loadable constant's value, if it is a primitive.
-pub fn primitive(class: &'static Class, index: u16) -> Result<Option<(Kind, Value)>> {
+pub fn primitive(class: Live<Class>, index: u16) -> Result<Option<(Kind, Value)>> {
     match (class.constants().get(index), class.constants().name_and_type(index)) {
         (Constant::Dynamic { .. }, Some((_, descriptor))) if Kind::of(descriptor) != Kind::Reference => {
             Ok(Handle::from_slot(object(class, index)?.slot()).and_then(boxing::unbox))
@@ -23,7 +24,7 @@ pub fn primitive(class: &'static Class, index: u16) -> Result<Option<(Kind, Valu
 }
 
 /// A method type, a method handle or a dynamic constant, which is boxed if it is a primitive.
-pub fn object(referrer: &'static Class, index: u16) -> Result<&'static ClassRoot> {
+pub fn object(referrer: Live<Class>, index: u16) -> Result<&'static ClassRoot> {
     let constants = referrer.constants();
     let resolve = || match constants.get(index) {
         Constant::MethodType(descriptor) => {
@@ -36,12 +37,12 @@ pub fn object(referrer: &'static Class, index: u16) -> Result<&'static ClassRoot
 }
 
 /// Any loadable constant, as an object.
-pub fn boxed(referrer: &'static Class, index: u16) -> Result<Option<Handle>> {
+pub fn boxed(referrer: Live<Class>, index: u16) -> Result<Option<Handle>> {
     let constant = referrer.constants().get(index);
     match (constant, number(constant)) {
         (_, Some((kind, value))) => boxing::to_object(kind, value),
         (Constant::Class(_), _) => Ok(Some(class(referrer, index)?.mirror())),
-        (Constant::String(_), _) => Ok(literal(referrer, index)?.object()),
+        (Constant::String(_), _) => Ok(literal(&referrer, index)?.object()),
         _ => Ok(Handle::from_slot(object(referrer, index)?.slot())),
     }
 }

@@ -13,6 +13,7 @@ use crate::model::class::resolution::{self, Resolved};
 use crate::model::class::{Class, Method, access_control};
 use crate::model::exception::{self, Result, Thrown};
 use crate::model::handle::Handle;
+use crate::model::live::Live;
 use crate::model::value::Value;
 use crate::model::{call, known, member_name, memory, release, string};
 
@@ -35,10 +36,10 @@ pub fn needs_invoker(class: &Class, name: &str) -> bool {
 }
 
 /// The frameless method behind `MethodHandle.invokeBasic` or one of its `linkTo` methods.
-pub fn linker(class: &'static Class, name: &str, descriptor: &str) -> Result<Option<&'static Method>> {
+pub fn linker(class: Live<Class>, name: &str, descriptor: &str) -> Result<Option<Live<Method>>> {
     type Made = HashMap<(&'static str, String), &'static Method>;
     static MADE: LazyLock<Mutex<Made>> = LazyLock::new(Mutex::default);
-    if !known::METHOD_HANDLE.is(class) {
+    if !known::METHOD_HANDLE.is(&class) {
         return Ok(None);
     }
     if name == "linkToNative" {
@@ -53,23 +54,23 @@ pub fn linker(class: &'static Class, name: &str, descriptor: &str) -> Result<Opt
     };
     let (access, body) =
         kind.map_or((0, Body::InvokeBasic(offsets)), |kind| (access::STATIC, Body::LinkTo(kind, offsets)));
-    let make = || PERMANENT.keep(Method::synthesize(class, name, PERMANENT.keep_text(descriptor), access, body));
-    Ok(Some(MADE.lock().entry((name, descriptor.to_owned())).or_insert_with(make)))
+    let make = || PERMANENT.keep(Method::synthesize(&class, name, PERMANENT.keep_text(descriptor), access, body));
+    Ok(Some(Live::from(*MADE.lock().entry((name, descriptor.to_owned())).or_insert_with(make))))
 }
 
-fn accessible_type(referrer: &'static Class, descriptor: &str) -> Result<Handle> {
+fn accessible_type(referrer: Live<Class>, descriptor: &str) -> Result<Handle> {
     let class = referrer.loader.load_type(descriptor)?;
-    access_control::check_class(referrer, class).map(|()| class.mirror())
+    access_control::check_class(referrer, &class).map(|()| class.mirror())
 }
 
-pub fn method_type(referrer: &'static Class, method: &str) -> Result<Handle> {
+pub fn method_type(referrer: Live<Class>, method: &str) -> Result<Handle> {
     let parameters: Vec<_> = descriptor::parameters(method).collect();
     let parameters =
         memory::array_of(known::CLASS.get(), &parameters, |parameter| accessible_type(referrer, parameter))?;
     known::FIND_METHOD_TYPE.call(args![accessible_type(referrer, descriptor::result(method))?, parameters])?.non_null()
 }
 
-pub fn method_handle(referrer: &'static Class, kind: u8, member: u16) -> Result<Option<Handle>> {
+pub fn method_handle(referrer: Live<Class>, kind: u8, member: u16) -> Result<Option<Handle>> {
     let member = referrer.constants().member(member).expect("the format checks saw a member");
     let named = resolution::class(referrer, member.class)?;
     let is_method = member.descriptor.starts_with('(');
@@ -91,7 +92,7 @@ pub fn method_handle(referrer: &'static Class, kind: u8, member: u16) -> Result<
 }
 
 /// The arguments that linking a call site and a dynamic constant have in common.
-fn bootstrap_arguments(referrer: &'static Class, index: u16) -> Result<Vec<Value>> {
+fn bootstrap_arguments(referrer: Live<Class>, index: u16) -> Result<Vec<Value>> {
     let (Constant::Dynamic { bootstrap, .. } | Constant::InvokeDynamic { bootstrap, .. }) =
         referrer.constants().get(index)
     else {
@@ -121,7 +122,7 @@ fn as_linkage_error(thrown: Thrown) -> Thrown {
     if exception::pending_is("java/lang/Error") { thrown } else { exception::wrap("BootstrapMethodError") }
 }
 
-pub fn dynamic_constant(referrer: &'static Class, index: u16) -> Result<Option<Handle>> {
+pub fn dynamic_constant(referrer: Live<Class>, index: u16) -> Result<Option<Handle>> {
     known::LINK_DYNAMIC_CONSTANT
         .call(&bootstrap_arguments(referrer, index)?)
         .map(Value::object)
@@ -130,10 +131,10 @@ pub fn dynamic_constant(referrer: &'static Class, index: u16) -> Result<Option<H
 
 /// Calls a linking method, which returns an invoker and leaves its appendix in an array.
 fn link_with(
-    referrer: &'static Class,
+    referrer: Live<Class>,
     linker: &known::KnownMethod,
     mut arguments: Vec<Value>,
-) -> Result<(Option<Handle>, Option<&'static Method>)> {
+) -> Result<(Option<Handle>, Option<Live<Method>>)> {
     let appendix = memory::new_array_of(known::OBJECT.get(), 1)?;
     arguments.push(appendix.into());
     let invoker = member_name::target(linker.call(&arguments).map_err(as_linkage_error)?.non_null()?)
@@ -143,13 +144,13 @@ fn link_with(
     Ok((appendix.element(0).object(), Some(invoker)))
 }
 
-pub(super) fn link_call_site(referrer: &'static Class, index: u16, link: &Link) -> Result<Resolved> {
+pub(super) fn link_call_site(referrer: Live<Class>, index: u16, link: &Link) -> Result<Resolved> {
     referrer.resolve_once(link, || link_with(referrer, &known::LINK_CALL_SITE, bootstrap_arguments(referrer, index)?))
 }
 
 pub(super) fn link_invoker(
-    referrer: &'static Class,
-    named: &'static Class,
+    referrer: Live<Class>,
+    named: Live<Class>,
     name: &str,
     descriptor: &str,
     link: &Link,

@@ -7,20 +7,21 @@ use super::dynamic;
 use crate::model::class::access_control::{can_access_member, locate, locate_both};
 use crate::model::class::{Class, Field, Method, constraints, resolution, selection};
 use crate::model::exception::Result;
+use crate::model::live::Live;
 use crate::model::{known, release};
 
 const INCOMPATIBLE: &str = "IncompatibleClassChangeError";
 
 /// A reference to a member. With no caller, nothing is off limits.
 pub struct Lookup<'a> {
-    pub caller: Option<&'static Class>,
-    pub named: &'static Class,
+    pub caller: Option<Live<Class>>,
+    pub named: Live<Class>,
     pub name: &'a str,
     pub descriptor: &'a str,
 }
 
 impl Lookup<'_> {
-    fn check_use(&self, what: &str, spelled: impl Fn() -> String, holder: &'static Class, flags: u16) -> Result<()> {
+    fn check_use(&self, what: &str, spelled: impl Fn() -> String, holder: Live<Class>, flags: u16) -> Result<()> {
         let Some(caller) = self.caller else { return Ok(()) };
         if !can_access_member(caller, self.named, holder, flags)? {
             let qualities =
@@ -31,7 +32,7 @@ impl Lookup<'_> {
                 "IllegalAccessError",
                 "class {caller} tried to access {quality}{what} {} ({})",
                 spelled(),
-                locate_both(caller, holder)
+                locate_both(&caller, &holder)
             );
         }
         if let Some(name) = constraints::impose(self.descriptor, caller.loader, holder.loader) {
@@ -43,16 +44,16 @@ impl Lookup<'_> {
                 caller.loader,
                 holder.loader,
                 name.replace('/', "."),
-                locate(caller),
-                locate(holder)
+                locate(&caller),
+                locate(&holder)
             );
         }
         Ok(())
     }
 
-    pub fn field(&self) -> Result<&'static Field> {
+    pub fn field(&self) -> Result<Live<Field>> {
         let Some(field) = selection::find_field(self.named, self.name, self.descriptor) else {
-            throw!("NoSuchFieldError", "{}", release::missing_field(self.named, self.name, self.descriptor))
+            throw!("NoSuchFieldError", "{}", release::missing_field(&self.named, self.name, self.descriptor))
         };
         self.check_use("field", || format!("{}.{}", field.class(), field.name), field.class(), field.access)?;
         Ok(field)
@@ -62,7 +63,7 @@ impl Lookup<'_> {
         format!("'{}'", Method::spell(&format!("{}.{}", self.named, self.name), self.descriptor))
     }
 
-    fn method(&self) -> Result<&'static Method> {
+    fn method(&self) -> Result<Live<Method>> {
         if let Some(linker) = dynamic::linker(self.named, self.name, self.descriptor)? {
             return self
                 .check_use("method", || self.spelled(), linker.class(), linker.code.access & !access::PUBLIC)
@@ -79,7 +80,7 @@ impl Lookup<'_> {
     }
 
     /// What an invoke instruction calls, and how. `is_interface` is what the constant claims.
-    pub fn method_for(&self, opcode: u8, is_interface: bool) -> Result<(CallKind, &'static Method)> {
+    pub fn method_for(&self, opcode: u8, is_interface: bool) -> Result<(CallKind, Live<Method>)> {
         let named = self.named;
         match (named.is_interface(), is_interface, opcode) {
             (true, false, op::INVOKEVIRTUAL) => throw!(INCOMPATIBLE, "Found interface {named}, but class was expected"),
@@ -97,11 +98,11 @@ impl Lookup<'_> {
             (true, op::INVOKEVIRTUAL) => throw!(INCOMPATIBLE, "Expecting non-static method '{method}'"),
             (true, _) => throw!(INCOMPATIBLE, "Expected instance not static method '{method}'"),
             (false, op::INVOKESPECIAL) => Ok((CallKind::Direct, self.select_special(method)?)),
-            (false, _) => Ok((selection::call_kind(method), method)),
+            (false, _) => Ok((selection::call_kind(&method), method)),
         }
     }
 
-    fn select_special(&self, resolved: &'static Method) -> Result<&'static Method> {
+    fn select_special(&self, resolved: Live<Method>) -> Result<Live<Method>> {
         let mut start = self.named;
         if let Some(caller) = self.caller.filter(|&caller| caller != self.named && !resolved.is_constructor()) {
             if self.named.is_interface()
@@ -140,7 +141,7 @@ impl Lookup<'_> {
     }
 }
 
-pub fn field_for_instruction(method: &Method, opcode: u8, index: u16) -> Result<&'static Field> {
+pub fn field_for_instruction(method: &Method, opcode: u8, index: u16) -> Result<Live<Field>> {
     let class = method.class();
     let reference = class.constants().member(index).expect("the verifier checked the constant");
     let (named, name) = (resolution::class(class, reference.class)?, reference.name);

@@ -14,19 +14,20 @@ use crate::model::class::resolution::{self, Resolved};
 use crate::model::class::{Class, Field, Method};
 use crate::model::exception::Result;
 use crate::model::known;
+use crate::model::live::Live;
 
 /// Fills in an instruction's link, and marks it ready: for this thread alone, while it is initializing the class.
-pub fn link_instruction(method: &'static Method, instruction: Instruction, link: &'static Link) -> Result<()> {
+pub fn link_instruction(method: Live<Method>, instruction: Instruction, link: &'static Link) -> Result<()> {
     let (class, opcode, index) = (method.class(), instruction.opcode(), instruction.constant());
     // Methods share a link, and not all of them may do that.
     let mut stores_to_final = false;
     let to_initialize = match opcode {
         op::LDC..=op::LDC2_W => link_constant(class, index, link).map(|()| None)?,
         op::GETSTATIC..=op::PUTFIELD => {
-            let field = members::field_for_instruction(method, opcode, index)?;
+            let field = members::field_for_instruction(&method, opcode, index)?;
             link.set_field(field.kind, field.offset, field.access & access::VOLATILE != 0, field.holder);
             if matches!(opcode, op::GETSTATIC | op::GETFIELD) {
-                link.set_constancy(constancy(field));
+                link.set_constancy(constancy(&field));
             }
             stores_to_final = opcode == op::PUTSTATIC && field.access & access::FINAL != 0;
             field.is_static().then(|| field.class())
@@ -42,8 +43,8 @@ pub fn link_instruction(method: &'static Method, instruction: Instruction, link:
         }
         _ => resolution::class(class, index).map(|_| None)?,
     };
-    to_initialize.into_iter().try_for_each(Class::initialize)?;
-    if to_initialize.is_none_or(Class::is_initialized) {
+    to_initialize.into_iter().try_for_each(Live::initialize)?;
+    if to_initialize.is_none_or(|class| class.is_initialized()) {
         link.publish(opcode);
     } else if !stores_to_final {
         link.publish_to_initializer(opcode);
@@ -57,7 +58,7 @@ fn constancy(field: &Field) -> Constancy {
     let is_trusted = || match holder.file.filter(|_| field.is_static()) {
         // Before Java 9, any method of the class could store to one.
         Some(file) => {
-            !known::SYSTEM.is(holder) && (file.major_version >= 53 || !stores_after_initializer(holder, field))
+            !known::SYSTEM.is(&holder) && (file.major_version >= 53 || !stores_after_initializer(&holder, field))
         }
         None => {
             field.is_trusted_final() || (holder.loader.is_boot() && known::TRUSTED_PACKAGES.contains(&holder.package()))
@@ -65,7 +66,7 @@ fn constancy(field: &Field) -> Constancy {
     };
     if known::REFERENT.is(field) || known::CALL_SITE_TARGET.is(field) || known::SESSION_STATE.is(field) {
         Constancy::Collected
-    } else if field.member.is_some_and(|member| Marks::of(holder, member).has(Mark::Stable)) {
+    } else if field.member.is_some_and(|member| Marks::of(&holder, member).has(Mark::Stable)) {
         Constancy::Stable
     } else if field.access & access::FINAL != 0 && is_trusted() {
         Constancy::Final
@@ -74,10 +75,10 @@ fn constancy(field: &Field) -> Constancy {
     }
 }
 
-fn link_constant(class: &'static Class, index: u16, link: &Link) -> Result<()> {
+fn link_constant(class: Live<Class>, index: u16, link: &Link) -> Result<()> {
     match class.constants().get(index) {
         Constant::Class(_) => link.set_reference(&resolution::class(class, index)?.dispatch.shape.mirror),
-        Constant::String(_) => link.set_reference(class.add_root(resolution::literal(class, index)?.object())),
+        Constant::String(_) => link.set_reference(class.add_root(resolution::literal(&class, index)?.object())),
         _ => match constants::primitive(class, index)? {
             Some((_, value)) => link.set_number(value.bits()),
             None => link.set_reference(constants::object(class, index)?),
@@ -87,26 +88,26 @@ fn link_constant(class: &'static Class, index: u16, link: &Link) -> Result<()> {
 }
 
 /// Returns the class that the call must initialize.
-fn link_call(class: &'static Class, opcode: u8, index: u16, link: &'static Link) -> Result<Option<&'static Class>> {
+fn link_call(class: Live<Class>, opcode: u8, index: u16, link: &'static Link) -> Result<Option<Live<Class>>> {
     let (name, descriptor) = class.constants().name_and_type(index).unwrap_or_default();
     let set_invoker = |resolved: Resolved| {
         link.set_appendix(resolved.object);
         resolved
             .invoker
             .into_iter()
-            .for_each(|invoker| link.set_call(opcode, descriptor, CallKind::Appendix, &invoker.code));
+            .for_each(|invoker| link.set_call(opcode, descriptor, CallKind::Appendix, invoker.engine_code()));
         None
     };
     let Some(reference) = class.constants().member(index) else {
         return dynamic::link_call_site(class, index, link).map(set_invoker);
     };
     let named = resolution::class(class, reference.class)?;
-    if opcode == op::INVOKEVIRTUAL && dynamic::needs_invoker(named, name) {
+    if opcode == op::INVOKEVIRTUAL && dynamic::needs_invoker(&named, name) {
         return dynamic::link_invoker(class, named, name, descriptor, link).map(set_invoker);
     }
     let (kind, target) =
         members::Lookup { caller: Some(class), named, name, descriptor }.method_for(opcode, reference.is_interface)?;
-    link.set_call(opcode, descriptor, kind, &target.code);
+    link.set_call(opcode, descriptor, kind, target.engine_code());
     Ok((opcode == op::INVOKESTATIC).then(|| target.class()))
 }
 

@@ -6,6 +6,7 @@ use super::members::Lookup;
 use crate::model::class::{Class, access_control};
 use crate::model::exception::Result;
 use crate::model::handle::Handle;
+use crate::model::live::Live;
 use crate::model::member_name::{
     INVOKE_INTERFACE, INVOKE_STATIC, INVOKE_VIRTUAL, PUT_FIELD, reference_kind, set_field, set_method, target,
 };
@@ -14,8 +15,8 @@ use crate::model::{known, string};
 /// The descriptor of a `MethodType`, a `Class` or a `String`.
 fn descriptor_of(member_type: Handle) -> String {
     match member_type.class() {
-        class if known::CLASS.is(class) => member_type.as_class().descriptor(),
-        class if known::METHOD_TYPE.is(class) => {
+        class if known::CLASS.is(&class) => member_type.as_class().descriptor(),
+        class if known::METHOD_TYPE.is(&class) => {
             let parameters: String = member_type
                 .get(&known::TYPE_PARAMETERS)
                 .into_iter()
@@ -28,7 +29,7 @@ fn descriptor_of(member_type: Handle) -> String {
     }
 }
 
-pub fn resolve(member: Handle, caller: Option<&'static Class>) -> Result<()> {
+pub fn resolve(member: Handle, caller: Option<Live<Class>>) -> Result<()> {
     if target(member).is_some() {
         return Ok(());
     }
@@ -37,13 +38,13 @@ pub fn resolve(member: Handle, caller: Option<&'static Class>) -> Result<()> {
         throw!("IllegalArgumentException", "nothing to resolve")
     };
     let (named, name, descriptor) = (named.as_class(), string::to_rust(name), descriptor_of(member_type));
-    caller.into_iter().try_for_each(|caller| access_control::check_class(caller, named))?;
+    caller.into_iter().try_for_each(|caller| access_control::check_class(caller, &named))?;
     named.link()?;
     let lookup = Lookup { caller, named, name: &name, descriptor: &descriptor };
     let opcode = match reference_kind(member) {
         // The class library checks access to fields itself.
         kind @ ..INVOKE_VIRTUAL => {
-            return Lookup { caller: None, ..lookup }.field().map(|field| set_field(member, field, kind >= PUT_FIELD));
+            return Lookup { caller: None, ..lookup }.field().map(|field| set_field(member, &field, kind >= PUT_FIELD));
         }
         INVOKE_STATIC => op::INVOKESTATIC,
         INVOKE_VIRTUAL => op::INVOKEVIRTUAL,

@@ -11,14 +11,16 @@ use rjvm_jit::{Frame, MethodCode};
 use crate::base::vm::vm;
 use crate::model::class::{Class, Method};
 use crate::model::exception::Result;
-use crate::model::handle::{Handle, Scope};
+use crate::model::handle::Handle;
+use crate::model::live::Live;
+use crate::model::scope::scope;
 use crate::model::thread::Thread;
 use crate::model::{known, memory, string};
 
 /// A place in a method.
 #[derive(Clone, Copy)]
 pub struct Location {
-    pub method: &'static Method,
+    pub method: Live<Method>,
     pub bci: usize,
 }
 
@@ -26,13 +28,13 @@ pub struct Location {
 const BELOW_HIDDEN: u64 = 1 << 16;
 
 impl Location {
-    pub fn of((method, frame): (&'static Method, Frame)) -> Location {
+    pub fn of((method, frame): (Live<Method>, Frame)) -> Location {
         Location { method, bci: frame.bci().unwrap_or(0) }
     }
 
     /// The word is good for as long as the method's class is alive.
     pub fn encode(self) -> u64 {
-        u64::from(low_address(self.method)) << 32 | self.bci as u64
+        u64::from(low_address(&*self.method)) << 32 | self.bci as u64
     }
 
     pub fn decode(word: u64) -> Option<Location> {
@@ -51,7 +53,11 @@ impl Location {
 
     /// Fills in a `StackTraceElement`.
     pub fn describe(self, element: Handle) -> Result<()> {
-        let (_scope, class) = (Scope::new(), self.method.class());
+        scope(|| self.set_fields_of(element))
+    }
+
+    fn set_fields_of(self, element: Handle) -> Result<()> {
+        let class = self.method.class();
         let interned = |text: Option<&str>| text.map(string::interned).transpose();
         element.set(&known::ELEMENT_CLASS, class.mirror());
         element.set(&known::ELEMENT_CLASS_NAME, string::interned(&class.to_string())?);
@@ -63,10 +69,10 @@ impl Location {
         );
         element
             .set(&known::ELEMENT_LOADER_NAME, class.loader.object().and_then(|loader| loader.get(&known::LOADER_NAME)));
-        element.set(&known::ELEMENT_MODULE_NAME, interned(class.module.map(|module| &*module.name))?);
+        element.set(&known::ELEMENT_MODULE_NAME, interned(class.module.as_ref().map(|module| &*module.name))?);
         element.set(
             &known::ELEMENT_MODULE_VERSION,
-            interned(class.module.and_then(|module| module.definition.get()?.version.as_deref()))?,
+            interned(class.module.as_ref().and_then(|module| module.definition.get()?.version.as_deref()))?,
         );
         Ok(())
     }
@@ -96,12 +102,12 @@ pub fn mirrors_to_keep(locations: &[Location]) -> Vec<Handle> {
     let mut classes: Vec<_> =
         locations.iter().map(|location| location.method.class()).filter(|class| !class.is_permanent()).collect();
     classes.dedup();
-    classes.into_iter().map(Class::mirror).collect()
+    classes.into_iter().map(Live::mirror).collect()
 }
 
 /// The current thread's frames below those that are making `throwable`, and whether any were hidden
 /// at the top.
-fn capture(throwable: &'static Class, limit: usize) -> (Vec<Location>, bool) {
+fn capture(throwable: Live<Class>, limit: usize) -> (Vec<Location>, bool) {
     let is_own = |method: &Method, name: &str| method.name == name && throwable.is_subtype_of(method.class());
     let mut frames = Thread::current()
         .mounted_frames()

@@ -5,11 +5,12 @@ use rjvm_classfile::descriptor::Kind;
 use crate::model::class::{Class, Field, Loader};
 use crate::model::exception::Result;
 use crate::model::handle::Handle;
+use crate::model::live::Live;
 use crate::model::value::Value;
 use crate::model::{known, memory};
 
-fn value_field(box_class: &Class) -> &'static Field {
-    box_class.fields().iter().find(|field| !field.is_static()).expect("a box has a value")
+fn value_field(box_class: &Class) -> Live<Field> {
+    box_class.fields().into_iter().find(|field| !field.is_static()).expect("a box has a value")
 }
 
 /// A reference stays as it is, and `void` is null.
@@ -21,7 +22,7 @@ pub fn to_object(kind: Kind, value: Value) -> Result<Option<Handle>> {
     class.initialize()?;
     let object = memory::new_instance(class)?;
     // SAFETY: the field is this class's, and of this kind.
-    unsafe { value_field(class).set(Some(object), value) };
+    unsafe { value_field(&class).set(Some(object), value) };
     Ok(Some(object))
 }
 
@@ -30,7 +31,7 @@ pub fn unbox(object: Handle) -> Option<(Kind, Value)> {
     let kind =
         Kind::PRIMITIVES.into_iter().find(|&kind| class.loader.is_boot() && class.name == known::box_class(kind))?;
     // SAFETY: the field is the object's class's.
-    Some((kind, unsafe { value_field(class).get(Some(object)) }))
+    Some((kind, unsafe { value_field(&class).get(Some(object)) }))
 }
 
 /// A widening primitive conversion (JLS 5.1.2), or the identity.
@@ -49,7 +50,7 @@ pub fn widen(value: Value, from: Kind, to: Kind) -> Option<Value> {
 }
 
 /// An object as a value of `target`, as reflection converts it.
-pub fn convert(object: Option<Handle>, target: &'static Class) -> Option<Value> {
+pub fn convert(object: Option<Handle>, target: Live<Class>) -> Option<Value> {
     if target.is_primitive() {
         return unbox(object?).and_then(|(kind, value)| widen(value, kind, target.kind));
     }

@@ -6,7 +6,9 @@ use smallvec::SmallVec;
 use crate::base::vm::vm;
 use crate::model::class::Method;
 use crate::model::exception::{self, Result, Thrown};
+use crate::model::guard::no_collection;
 use crate::model::handle::Handle;
+use crate::model::live::Live;
 use crate::model::thread::Thread;
 use crate::model::value::Value;
 use crate::model::{backtrace, known, memory};
@@ -28,23 +30,25 @@ pub fn stack_overflow() -> Thrown {
     error.and_then(|error| backtrace::fill(error).map(|()| error)).map_or(Thrown, exception::rethrow)
 }
 
-impl Method {
+impl Live<Method> {
     /// Calls exactly this method, whose class must be linked. A receiver comes first.
-    pub fn call(&'static self, arguments: &[Value]) -> Result<Value> {
+    pub fn call(self, arguments: &[Value]) -> Result<Value> {
         const PADDING: usize = 4;
-        let context = &Thread::current().context;
+        let thread = Thread::current();
+        thread.assert_unguarded();
         // Native code may call with an exception pending, which machine code would take for a new one.
         let earlier = exception::take();
         let count = PADDING + usize::from(self.code.argument_slots);
         let mut reversed: SmallVec<[u64; 16]> = smallvec::smallvec![0; count];
         assert!(arguments.len() >= self.code.arguments().count(), "too few arguments for {self}");
+        no_collection(|guard| {
+            for ((slot, _), argument) in self.code.arguments().zip(arguments) {
+                reversed[count - 1 - slot] = argument.to_slot(guard);
+            }
+        });
         // SAFETY: the callee takes the slots before any safepoint, and its result goes into a handle.
         let result = unsafe {
-            self.code
-                .arguments()
-                .zip(arguments)
-                .for_each(|((slot, _), argument)| reversed[count - 1 - slot] = argument.to_slot());
-            let bits = vm().engine.call(context, &self.code, &reversed);
+            let bits = vm().engine.call(&thread.context, self.engine_code(), &reversed);
             exception::check()?;
             if self.code.result == Kind::Reference {
                 Handle::from_bits(bits).into()
@@ -52,12 +56,14 @@ impl Method {
                 Value::narrowed(self.code.result, bits)
             }
         };
-        earlier.map(exception::rethrow);
+        if let Some(earlier) = earlier {
+            exception::rethrow(earlier);
+        }
         Ok(result)
     }
 
     /// Calls what the receiver, if there is one, runs for this method.
-    pub fn call_virtual(&'static self, arguments: &[Value]) -> Result<Value> {
+    pub fn call_virtual(self, arguments: &[Value]) -> Result<Value> {
         if self.is_static() {
             self.call(arguments)
         } else {
@@ -66,7 +72,7 @@ impl Method {
     }
 
     /// Makes an object of this constructor's class.
-    pub fn construct(&'static self, arguments: &[Value]) -> Result<Handle> {
+    pub fn construct(self, arguments: &[Value]) -> Result<Handle> {
         self.class().initialize()?;
         let object = memory::new_instance(self.class())?;
         self.call(&[&[object.into()], arguments].concat()).map(|_| object)

@@ -4,6 +4,7 @@
 use crate::base::stage;
 use crate::model::class::{Class, Loader};
 use crate::model::handle::Handle;
+use crate::model::live::Live;
 use crate::model::thread::Thread;
 use crate::model::{known, string};
 
@@ -27,7 +28,7 @@ macro_rules! args {
     ($($argument:expr),* $(,)?) => { &[$($crate::model::value::Value::from($argument)),*] };
 }
 
-fn class_named(name: &str) -> Result<&'static Class> {
+fn class_named(name: &str) -> Result<Live<Class>> {
     let full = if name.contains('/') { name.to_owned() } else { format!("java/lang/{name}") };
     Ok(Loader::boot().find(&full)?.unwrap_or_else(|| stage::fail(&format!("the class library lacks {full}"))))
 }
@@ -41,7 +42,7 @@ pub fn raise(class: &str, message: Option<&str>) -> Thrown {
     class_named(class).map_or(Thrown, |class| raise_new(class, message))
 }
 
-pub fn raise_new(class: &'static Class, message: Option<&str>) -> Thrown {
+pub fn raise_new(class: Live<Class>, message: Option<&str>) -> Thrown {
     let create = || match message {
         Some(message) => class.construct("(Ljava/lang/String;)V", args![string::new(message)?]),
         None => class.construct("()V", args![]),
@@ -75,7 +76,7 @@ pub fn pending() -> Option<Handle> {
 }
 
 pub fn check() -> Result<()> {
-    if Thread::current().context.exception().get().is_some() { Err(Thrown) } else { Ok(()) }
+    if Thread::current().context.exception().is_empty() { Ok(()) } else { Err(Thrown) }
 }
 
 /// Clears the pending exception, and returns it.

@@ -1,6 +1,5 @@
 //! Handles: how Rust and native code hold objects that a collection may move.
 
-use std::cell::{Cell, UnsafeCell};
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -11,80 +10,28 @@ use rjvm_heap::{ObjectRef, Slot};
 use rjvm_jit::Dispatch;
 
 use crate::model::class::Class;
+use crate::model::guard::{NoCollection, no_collection};
 use crate::model::known::KnownField;
+use crate::model::live::Live;
 use crate::model::thread::Thread;
 use crate::model::value::Value;
 
-/// The address of a root that holds an object. It lasts until the innermost [`Scope`] ends.
-/// `Option<Handle>` is JNI's `jobject`.
+/// The address of a root that holds an object. It lasts until the innermost [scope](super::scope) ends, which it
+/// can't leave. `Option<Handle>` is JNI's `jobject`.
 #[derive(Clone, Copy, Debug)]
 #[repr(transparent)]
 pub struct Handle(NonNull<u32>);
 
+// SAFETY: a borrowed handle can't outlive the frame that owns it. It is deliberately not `Send`.
+unsafe impl Sync for Handle {}
+
 const CHUNK: usize = 256;
 
-/// A thread's local handles. Chunks never move, so that handles can be addresses.
-#[derive(Default)]
-pub struct LocalHandles {
-    chunks: UnsafeCell<Vec<Box<[Cell<u32>]>>>,
-    top: Cell<usize>,
-}
-
-impl LocalHandles {
-    fn slot(&self, index: usize) -> Slot {
-        // SAFETY: only the owner, or a thread that has stopped it, gets here. Cells hold references.
-        unsafe { Slot::at((&*self.chunks.get())[index / CHUNK][index % CHUNK].as_ptr() as usize) }
-    }
-
-    #[inline]
-    fn push(&self, object: ObjectRef) -> Handle {
-        let index = self.top.replace(self.top.get() + 1);
-        // SAFETY: as in `slot`, and no reference to the vector outlives a call.
-        let chunks = unsafe { &mut *self.chunks.get() };
-        if index == chunks.len() * CHUNK {
-            chunks.push(Box::new([const { Cell::new(0) }; CHUNK]));
-        }
-        let slot = self.slot(index);
-        slot.set(Some(object));
-        Handle::at(slot)
-    }
-
-    pub fn slots(&self) -> impl Iterator<Item = Slot> {
-        (0..self.top.get()).map(|index| self.slot(index))
-    }
-
-    /// Frees a handle early. Its place is reused once all above it are free too.
-    pub fn delete(&self, handle: Handle) {
-        handle.slot().set(None);
-        while self.top.get().checked_sub(1).is_some_and(|last| self.slot(last).get().is_none()) {
-            self.top.update(|top| top - 1);
-        }
-    }
-}
-
-/// Frees the local handles made during its life.
-pub struct Scope(&'static LocalHandles, usize);
-
-impl Scope {
-    #[inline]
-    pub fn new() -> Scope {
-        let handles = &Thread::current().handles;
-        Scope(handles, handles.top.get())
-    }
-
-    /// Ends the scope, and keeps one handle.
-    pub fn escape(self, handle: Option<Handle>) -> Option<Handle> {
-        let object = handle.and_then(|handle| handle.slot().get());
-        drop(self);
-        object.map(Handle::new)
-    }
-}
-
-impl Drop for Scope {
-    #[inline]
-    fn drop(&mut self) {
-        self.0.top.set(self.1.min(self.0.top.get()));
-    }
+/// For this module's own accesses, each of which is over before the next safepoint.
+#[inline(always)]
+fn briefly<'guard>() -> &'guard NoCollection {
+    // SAFETY: handles are used by running threads, and no raw reference leaves the method that reads it.
+    unsafe { NoCollection::assumed() }
 }
 
 /// The type of a field.
@@ -114,13 +61,14 @@ field_types! {
 impl Handle {
     #[inline]
     pub fn new(object: ObjectRef) -> Handle {
-        Thread::current().handles.push(object)
+        // SAFETY: the root lasts as long as the scope.
+        unsafe { Handle::at(Thread::current().handles.push(object)) }
     }
 
     /// A new handle to what a root or a field holds.
     #[inline]
     pub fn from_slot(slot: Slot) -> Option<Handle> {
-        slot.get().map(Handle::new)
+        slot.object(briefly()).map(Handle::new)
     }
 
     /// # Safety
@@ -128,31 +76,35 @@ impl Handle {
     #[inline]
     pub unsafe fn from_bits(bits: u64) -> Option<Handle> {
         // SAFETY: the caller's promise.
-        unsafe { ObjectRef::from_bits(bits as u32) }.map(Handle::new)
+        unsafe { ObjectRef::from_bits(bits as u32, briefly()) }.map(Handle::new)
     }
 
     /// The handle that is this root itself.
+    ///
+    /// # Safety
+    /// The root holds an object for as long as the handle is used.
     #[inline]
-    pub fn at(root: Slot) -> Handle {
+    pub unsafe fn at(root: Slot) -> Handle {
         Handle(NonNull::new(root.address() as *mut u32).expect("a slot has an address"))
     }
 
+    /// # Safety
+    /// The slot is not used after the handle's scope has ended.
     #[inline]
-    pub fn slot(self) -> Slot {
+    pub unsafe fn slot(self) -> Slot {
         // SAFETY: a handle is the address of a root.
         unsafe { Slot::at(self.0.as_ptr() as usize) }
     }
 
     #[inline]
-    fn object(self) -> ObjectRef {
-        self.slot().get().expect("a handle holds an object")
+    pub fn raw(self, guard: &NoCollection) -> ObjectRef<'_> {
+        // SAFETY: the slot is read at once.
+        unsafe { self.slot() }.object(guard).expect("a handle holds an object")
     }
 
-    /// # Safety
-    /// The result is not used after anything that can reach a safepoint.
     #[inline]
-    pub unsafe fn raw(self) -> ObjectRef {
-        self.object()
+    fn object<'guard>(self) -> ObjectRef<'guard> {
+        self.raw(briefly())
     }
 
     pub fn store_in(self, root: Slot) {
@@ -160,7 +112,7 @@ impl Handle {
     }
 
     #[inline]
-    pub fn class(self) -> &'static Class {
+    pub fn class(self) -> Live<Class> {
         Class::of(Dispatch::of(self.object()))
     }
 
@@ -169,7 +121,7 @@ impl Handle {
     }
 
     /// The class that a `java.lang.Class` stands for.
-    pub fn as_class(self) -> &'static Class {
+    pub fn as_class(self) -> Live<Class> {
         Class::of_mirror(self.object())
     }
 
@@ -249,13 +201,15 @@ impl Handle {
         (0..self.length()).filter_map(move |index| self.element(index).object())
     }
 
-    /// Lends the bytes of a primitive array. `access` must not reach a safepoint.
+    /// Lends the bytes of a primitive array, under a guard.
     pub fn with_bytes<T>(self, access: impl FnOnce(&mut [u8]) -> T) -> T {
-        let (array, shape) = (self.object(), self.object().shape());
-        assert!(shape.kind == rjvm_heap::ShapeKind::PrimitiveArray);
-        let start = (array.address() + ELEMENTS_OFFSET) as *mut u8;
-        // SAFETY: these are the array's elements.
-        access(unsafe { std::slice::from_raw_parts_mut(start, array.length() << shape.element_shift) })
+        no_collection(|guard| {
+            let array = self.raw(guard);
+            assert!(array.shape().kind == rjvm_heap::ShapeKind::PrimitiveArray);
+            let (start, size) = (array.address() + ELEMENTS_OFFSET, array.length() << array.shape().element_shift);
+            // SAFETY: these are the array's elements.
+            access(unsafe { std::slice::from_raw_parts_mut(start as *mut u8, size) })
+        })
     }
 }
 
@@ -337,8 +291,9 @@ impl Global {
         Handle::from_slot(self.1)
     }
 
-    pub fn slot(&self) -> Slot {
-        self.1
+    /// Whether a weakly held object has died.
+    pub fn is_cleared(&self) -> bool {
+        self.1.is_empty()
     }
 }
 

@@ -12,25 +12,34 @@ use rjvm_classfile::descriptor::Kind;
 use crate::model::class::{Class, Field, Loader, Method};
 use crate::model::exception::Result;
 use crate::model::handle::{FieldType, Handle};
+use crate::model::live::Live;
 use crate::model::value::Value;
 
 pub struct KnownClass(pub &'static str, OnceLock<&'static Class>);
 
 impl KnownClass {
-    pub fn load(&self) -> Result<&'static Class> {
+    fn remember(&self, class: Live<Class>) -> Live<Class> {
+        self.1.get_or_init(|| class.permanent().expect("the boot loader's classes are permanent"));
+        class
+    }
+
+    pub fn load(&self) -> Result<Live<Class>> {
         match self.1.get() {
-            Some(class) => Ok(class),
-            None => Loader::boot().load(self.0).map(|class| *self.1.get_or_init(|| class)),
+            Some(&class) => Ok(class.into()),
+            None => Loader::boot().load(self.0).map(|class| self.remember(class)),
         }
     }
 
     /// For a class that booting has loaded.
     #[inline]
-    pub fn get(&self) -> &'static Class {
-        self.1.get_or_init(|| Loader::boot().loaded(self.0).unwrap_or_else(|| panic!("{} is not loaded", self.0)))
+    pub fn get(&self) -> Live<Class> {
+        match self.1.get() {
+            Some(&class) => class.into(),
+            None => self.remember(Loader::boot().loaded(self.0).unwrap_or_else(|| panic!("{} is not loaded", self.0))),
+        }
     }
 
-    pub fn initialized(&self) -> Result<&'static Class> {
+    pub fn initialized(&self) -> Result<Live<Class>> {
         let class = self.load()?;
         class.initialize().map(|()| class)
     }
@@ -49,13 +58,14 @@ impl<T: FieldType> KnownField<T> {
 
     /// `class` gives the field's class or a subclass, so nothing has to be loaded.
     #[inline]
-    pub fn offset_in(&self, class: impl FnOnce() -> &'static Class) -> usize {
+    pub fn offset_in(&self, class: impl FnOnce() -> Live<Class>) -> usize {
         if self.2.load(Relaxed) == 0 {
-            let holders = class()
+            let class = class();
+            let holders = class
                 .superclasses()
                 .filter(|class| class.loader.is_boot() && self.0.split('|').any(|name| name == class.name));
             let is_meant = |field: &&Field| field.kind == T::KIND && self.1.split('|').any(|name| name == field.name);
-            let field = holders.flat_map(|holder| holder.all_fields).find(is_meant);
+            let field = holders.flat_map(|holder| holder.all_fields.iter()).find(is_meant);
             self.2.store(field.unwrap_or_else(|| panic!("no field {}.{}", self.0, self.1)).offset, Relaxed);
         }
         self.2.load(Relaxed)
@@ -73,15 +83,17 @@ impl KnownMethod {
         method.name == self.1 && method.class().name == self.0 && method.class().loader.is_boot()
     }
 
-    fn get(&self) -> Result<&'static Method> {
-        if let Some(method) = self.3.get() {
-            return Ok(method);
+    fn get(&self) -> Result<Live<Method>> {
+        if let Some(&method) = self.3.get() {
+            return Ok(method.into());
         }
         let class = Loader::boot().load(self.0)?;
         let Some(method) = self.2.split('|').find_map(|descriptor| class.method(self.1, descriptor)) else {
             throw!("NoSuchMethodError", "{class}.{}{}", self.1, self.2)
         };
-        Ok(self.3.get_or_init(|| method))
+        let class = class.permanent().expect("the boot loader's classes are permanent");
+        self.3.get_or_init(|| &class.methods[method.index()]);
+        Ok(method)
     }
 
     /// Calls the method, virtually if it has a receiver.

@@ -7,6 +7,7 @@ use crate::model::class::selection::call_kind;
 use crate::model::class::{Class, Field, Method};
 use crate::model::exception::Result;
 use crate::model::handle::Handle;
+use crate::model::live::Live;
 use crate::model::{known, string};
 
 const IS_METHOD: i32 = 0x1_0000;
@@ -23,7 +24,7 @@ pub const INVOKE_STATIC: i32 = 6;
 const INVOKE_SPECIAL: i32 = 7;
 pub const INVOKE_INTERFACE: i32 = 9;
 
-pub fn target(member: Handle) -> Option<&'static Method> {
+pub fn target(member: Handle) -> Option<Live<Method>> {
     // SAFETY: the hidden field holds zero or a method's address.
     unsafe { MethodCode::at(member.get(&known::MEMBER_TARGET) as u32) }.map(Method::of)
 }
@@ -44,7 +45,7 @@ pub fn index(member: Handle) -> i64 {
 }
 
 /// `named` is the class through which the method was found.
-pub fn set_method(member: Handle, method: &'static Method, kind: CallKind, named: &'static Class) {
+pub fn set_method(member: Handle, method: Live<Method>, kind: CallKind, named: Live<Class>) {
     let (reference_kind, class) = match kind {
         _ if method.is_static() => (INVOKE_STATIC, method.class()),
         CallKind::Direct | CallKind::Appendix => (INVOKE_SPECIAL, method.class()),
@@ -55,12 +56,12 @@ pub fn set_method(member: Handle, method: &'static Method, kind: CallKind, named
     let sort = if method.is_constructor() { IS_CONSTRUCTOR } else { IS_METHOD };
     let sensitivity = if method.is_caller_sensitive() { CALLER_SENSITIVE } else { 0 };
     member.set(&known::MEMBER_FLAGS, i32::from(method.code.access) | sort | sensitivity | reference_kind << KIND_SHIFT);
-    member.set(&known::MEMBER_TARGET, low_address(method) as i32);
+    member.set(&known::MEMBER_TARGET, low_address(&*method) as i32);
     member.set(&known::MEMBER_CLASS, class.mirror());
 }
 
-pub fn set_declared_method(member: Handle, method: &'static Method) {
-    set_method(member, method, call_kind(method), method.class());
+pub fn set_declared_method(member: Handle, method: Live<Method>) {
+    set_method(member, method, call_kind(&method), method.class());
 }
 
 pub fn set_field(member: Handle, field: &Field, is_setter: bool) {
@@ -74,9 +75,10 @@ pub fn set_field(member: Handle, field: &Field, is_setter: bool) {
 /// Fills in the name and type of a member that was made from a stack frame or by reflection.
 pub fn expand(member: Handle) -> Result<()> {
     let is_static = reference_kind(member) % 2 == 0;
-    let is_meant =
-        |field: &&Field| field.offset == member.get(&known::MEMBER_OFFSET) as usize && field.is_static() == is_static;
-    let field = || member.get(&known::MEMBER_CLASS)?.as_class().fields().iter().find(is_meant);
+    let is_meant = |field: &Live<Field>| {
+        field.offset == member.get(&known::MEMBER_OFFSET) as usize && field.is_static() == is_static
+    };
+    let field = || member.get(&known::MEMBER_CLASS)?.as_class().fields().into_iter().find(is_meant);
     let described = target(member)
         .map(|method| (method.name, method.code.descriptor))
         .or_else(|| field().map(|field| (field.name, field.descriptor)));

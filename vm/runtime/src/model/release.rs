@@ -8,6 +8,7 @@ use crate::base::vm::vm;
 use crate::model::class::{Class, Method, selection};
 use crate::model::exception::Result;
 use crate::model::handle::Handle;
+use crate::model::live::Live;
 use crate::model::value::Value;
 use crate::model::{known, member_name, string};
 
@@ -80,7 +81,7 @@ pub fn hidden_fields(class: &str) -> &'static [(&'static str, &'static str)] {
 }
 
 /// Sets the fields that only newer releases' `Class` has.
-pub fn complete_mirror(class: &'static Class, mirror: Handle) {
+pub fn complete_mirror(class: Live<Class>, mirror: Handle) {
     if since(Java25) {
         mirror.set(&known::CLASS_MODIFIERS, class.modifiers());
         mirror.set(&known::CLASS_IS_PRIMITIVE, class.is_primitive());
@@ -127,7 +128,7 @@ pub fn new_direct_buffer(address: i64, capacity: i64) -> Result<Handle> {
 }
 
 /// The address of a C function in the libraries of a method's loader, or 0.
-pub fn find_native(method: &'static Method, symbol: &str) -> Result<usize> {
+pub fn find_native(method: Live<Method>, symbol: &str) -> Result<usize> {
     let (class, symbol) = (method.class(), string::new(symbol)?);
     let found = match since(Java25) {
         true => known::FIND_NATIVE.call(args![class.loader.object(), class, symbol, string::new(method.name)?]),
@@ -137,7 +138,7 @@ pub fn find_native(method: &'static Method, symbol: &str) -> Result<usize> {
 }
 
 /// What comes first among the arguments of the methods that link a call site or a dynamic constant.
-pub fn bootstrap_referrer(class: &'static Class, index: u16) -> Vec<Value> {
+pub fn bootstrap_referrer(class: Live<Class>, index: u16) -> Vec<Value> {
     args![class, i32::from(index)][..pick([2, 1, 1])].to_vec()
 }
 
@@ -161,7 +162,7 @@ pub fn describe_module(name: Handle) -> Result<bool> {
 }
 
 /// Runs the `main` that the launcher has checked. Since 21 it may be an instance method, or have no parameter.
-pub fn call_main(class: &'static Class, arguments: Handle) -> Result<Value> {
+pub fn call_main(class: Live<Class>, arguments: Handle) -> Result<Value> {
     let helper = known::LAUNCHER_HELPER.load()?;
     // SAFETY: the fields are static.
     let read = |name: &str| {
@@ -175,12 +176,7 @@ pub fn call_main(class: &'static Class, arguments: Handle) -> Result<Value> {
 }
 
 /// Tells an element of a `StackWalker`'s buffer its method. `is_brief` asks for just the class.
-pub fn set_walked_frame(
-    frames: Handle,
-    index: usize,
-    method: &'static Method,
-    is_brief: bool,
-) -> Result<Option<Handle>> {
+pub fn set_walked_frame(frames: Handle, index: usize, method: Live<Method>, is_brief: bool) -> Result<Option<Handle>> {
     const HIDDEN: i32 = 0x40_0000;
     const KEPT: i32 = !0xff_ffff;
     if is_brief && !since(Java25) {
@@ -200,13 +196,13 @@ pub fn set_walked_frame(
     if !is_brief {
         let class = std::mem::replace(&mut member, known::RESOLVED_METHOD.load()?.instantiate()?);
         member.set(&known::RESOLVED_CLASS, class);
-        member.set(&known::RESOLVED_TARGET, rjvm_heap::memory::low_address(method) as i32);
+        member.set(&known::RESOLVED_TARGET, rjvm_heap::memory::low_address(&*method) as i32);
     }
     info.set(&known::FRAME_MEMBER, member);
     Ok((!is_brief).then_some(info))
 }
 
-pub fn walked_method(info: Handle) -> Option<&'static Method> {
+pub fn walked_method(info: Handle) -> Option<Live<Method>> {
     let member = info.get(&known::FRAME_MEMBER)?;
     let address = member.get(if since(Java25) { &known::RESOLVED_TARGET } else { &known::MEMBER_TARGET });
     // SAFETY: the hidden field holds zero or a method's address.

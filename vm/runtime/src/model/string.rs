@@ -9,7 +9,8 @@ use rjvm_classfile::mutf8;
 use rjvm_heap::Slot;
 
 use crate::model::exception::Result;
-use crate::model::handle::{Handle, Scope};
+use crate::model::handle::Handle;
+use crate::model::scope::scope;
 use crate::model::{known, memory};
 
 const LATIN1: i8 = 0;
@@ -42,16 +43,16 @@ pub fn optional(text: Option<&str>) -> Result<Option<Handle>> {
     text.map(new).transpose()
 }
 
-pub fn array<T: AsRef<str>>(texts: &[T]) -> Result<Handle> {
+pub fn array<T: AsRef<str> + Sync>(texts: &[T]) -> Result<Handle> {
     memory::array_of(known::STRING.get(), texts, |text| new(text.as_ref()))
 }
 
-fn with_contents<T>(string: Handle, read: impl FnOnce(&[u8], i8) -> T) -> T {
-    let (_scope, coder) = (Scope::new(), string.get(&known::STRING_CODER));
-    match string.get(&known::STRING_VALUE) {
+fn with_contents<T: Send>(string: Handle, read: impl FnOnce(&[u8], i8) -> T + Send) -> T {
+    let coder = string.get(&known::STRING_CODER);
+    scope(|| match string.get(&known::STRING_VALUE) {
         Some(value) => value.with_bytes(|bytes| read(bytes, coder)),
         None => read(&[], coder),
-    }
+    })
 }
 
 pub fn length(string: Handle) -> usize {
@@ -83,12 +84,14 @@ fn slot(entry: &(u32, Cell<u32>)) -> Slot {
 pub fn intern(string: Handle) -> Handle {
     let hash = with_contents(string, |bytes, _| foldhash::fast::FixedState::default().hash_one(bytes)) as u32;
     let spread = |hash: u32| u64::from(hash) << 32 | u64::from(hash);
-    let is_equal = |other: Handle| {
+    let is_equal = |entry: Slot| {
+        // SAFETY: the table is locked, and a collection removes the entries that it clears.
+        let other = unsafe { Handle::at(entry) };
         with_contents(string, |ours, coder| with_contents(other, |theirs, other| (ours, coder) == (theirs, other)))
     };
     let mut table = INTERNED.lock();
     let entry = table
-        .entry(spread(hash), |entry| entry.0 == hash && is_equal(Handle::at(slot(entry))), |entry| spread(entry.0))
+        .entry(spread(hash), |entry| entry.0 == hash && is_equal(slot(entry)), |entry| spread(entry.0))
         .or_insert_with(|| (hash, Cell::new(0)));
     Handle::from_slot(slot(entry.get())).unwrap_or_else(|| {
         string.store_in(slot(entry.get()));

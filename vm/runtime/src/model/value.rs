@@ -4,7 +4,9 @@ use rjvm_classfile::descriptor::Kind;
 
 use crate::model::class::Class;
 use crate::model::exception::{self, Result};
+use crate::model::guard::NoCollection;
 use crate::model::handle::Handle;
+use crate::model::live::Live;
 
 /// A Java value. Its kind is known from a descriptor.
 #[derive(Clone, Copy, Debug)]
@@ -30,7 +32,7 @@ into_value! {
     i64 => |value| Value::Bits(value as u64),
     Handle => |object| Value::Object(Some(object)),
     Option<Handle> => Value::Object,
-    &'static Class => |class| class.mirror().into(),
+    Live<Class> => |class| class.mirror().into(),
 }
 
 impl Value {
@@ -58,14 +60,12 @@ impl Value {
         self.object().ok_or_else(|| exception::raise("NullPointerException", None))
     }
 
-    /// # Safety
-    /// The result goes to machine code before the next safepoint.
-    pub unsafe fn to_slot(self) -> u64 {
+    /// As machine code takes it, which must be before the next safepoint.
+    #[inline]
+    pub fn to_slot(self, guard: &NoCollection) -> u64 {
         match self {
             Value::Bits(bits) => bits,
-            Value::Object(object) => {
-                object.and_then(|object| object.slot().get()).map_or(0, |object| object.bits().into())
-            }
+            Value::Object(object) => object.map_or(0, |object| object.raw(guard).bits().into()),
         }
     }
 }

@@ -8,7 +8,9 @@ use rjvm_jit::NativeResult;
 
 use crate::model::class::{Class, Field, Loader, Method};
 use crate::model::exception::Result;
-use crate::model::handle::{Handle, Scope};
+use crate::model::handle::Handle;
+use crate::model::live::Live;
+use crate::model::scope::OpenScope;
 use crate::model::string;
 use crate::model::thread::Thread;
 use crate::model::value::Value;
@@ -47,7 +49,9 @@ impl Drop for Entered {
 
 #[inline]
 pub fn serve<T: IntoNative>(body: impl FnOnce() -> Result<T>) -> T::Raw {
-    let (_entered, scope) = (Entered::new(), Scope::new());
+    let _entered = Entered::new();
+    // SAFETY: a body has only its raw arguments from outside, and its result is converted as the scope ends.
+    let scope = unsafe { OpenScope::new() };
     body().map_or_else(|_| T::failure(), |result| result.into_native(scope))
 }
 
@@ -61,7 +65,7 @@ pub trait FromNative: Sized {
 pub trait IntoNative {
     type Raw;
     /// Ends the function's scope.
-    fn into_native(self, scope: Scope) -> Self::Raw;
+    fn into_native(self, scope: OpenScope) -> Self::Raw;
     /// What is returned with an exception pending.
     fn failure() -> Self::Raw;
 }
@@ -91,11 +95,11 @@ from_native! {
     // A copy, since a weak reference could be cleared meanwhile.
     Object: |raw: Object| raw.and_then(|handle| Handle::from_slot(handle.slot()));
     Handle: |raw: Object| Value::from(Object::from_native(raw)?).non_null()?;
-    &'static Class: |raw: Object| Handle::from_native(raw)?.as_class();
-    Option<&'static Class>: |raw: Object| Object::from_native(raw)?.map(Handle::as_class);
-    &'static Loader: |raw: Object| Loader::of(Object::from_native(raw)?);
-    &'static Method: |raw: *const Method| &*raw;
-    &'static Field: |raw: *const Field| &*raw;
+    Live<Class>: |raw: Object| Handle::from_native(raw)?.as_class();
+    Option<Live<Class>>: |raw: Object| Object::from_native(raw)?.map(Handle::as_class);
+    Live<Loader>: |raw: Object| Loader::of(Object::from_native(raw)?);
+    Live<Method>: |raw: *const Method| Live::new(&*raw);
+    Live<Field>: |raw: *const Field| Live::new(&*raw);
     Option<&'static CStr>: |raw: *const c_char| (!raw.is_null()).then(|| CStr::from_ptr(raw));
     Option<Name>: |raw: *const c_char| <Option<&CStr>>::from_native(raw)?.map(|text| Name(mutf8::name_from_units(&mutf8::decode(text.to_bytes()))));
     Name: |raw: *const c_char| <Option<Name>>::from_native(raw)?.unwrap_or(Name(String::new()));
@@ -148,7 +152,7 @@ macro_rules! into_native {
         $(impl IntoNative for $type {
             type Raw = $raw;
             #[inline]
-            fn into_native(self, $scope: Scope) -> $raw {
+            fn into_native(self, $scope: OpenScope) -> $raw {
                 let $value = self;
                 $convert
             }
@@ -163,21 +167,22 @@ into_native! {
     i32 => i32, -1, |value, _| value;
     i64 => i64, 0, |value, _| value;
     usize => usize, 0, |value, _| value;
-    Object => Object, None, |value, scope| scope.escape(value);
-    Handle => Object, None, |value, scope| scope.escape(Some(value));
-    &'static Class => Object, None, |value, scope| scope.escape(Some(value.mirror()));
-    Option<&'static Class> => Object, None, |value, scope| scope.escape(value.map(Class::mirror));
-    &'static Method => *const Method, std::ptr::null(), |value, _| value;
-    &'static Field => *const Field, std::ptr::null(), |value, _| value;
+    Object => Object, None, |value, scope| scope.end_with(value);
+    Handle => Object, None, |value, scope| scope.end_with(Some(value));
+    Live<Class> => Object, None, |value, scope| scope.end_with(Some(value.mirror()));
+    Option<Live<Class>> => Object, None, |value, scope| scope.end_with(value.map(Live::mirror));
+    Live<Method> => *const Method, std::ptr::null(), |value, _| &*value;
+    Live<Field> => *const Field, std::ptr::null(), |value, _| &*value;
     Value => NativeResult, NativeResult::new(0), |value, scope| NativeResult::new(match value {
         Value::Bits(bits) => bits,
-        Value::Object(object) => to_bits(scope.escape(object)),
+        Value::Object(object) => to_bits(scope.end_with(object)),
     });
 }
 
 /// A `jobject` as it sits in a register.
 pub fn to_bits(object: Object) -> u64 {
-    object.map_or(0, |handle| handle.slot().address() as u64)
+    // SAFETY: JNI lets C code use a local reference only within its scope.
+    object.map_or(0, |handle| unsafe { handle.slot() }.address() as u64)
 }
 
 /// A value of this kind from a register or a `jvalue`.

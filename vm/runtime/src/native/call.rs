@@ -15,6 +15,7 @@ use crate::base::vm::vm;
 use crate::model::class::{Method, selection};
 use crate::model::exception::{self, Result};
 use crate::model::handle::Handle;
+use crate::model::live::Live;
 use crate::model::release;
 use crate::model::thread::Thread;
 use crate::model::thread::monitor::Locked;
@@ -24,13 +25,13 @@ use crate::model::value::Value;
 ///
 /// # Safety
 /// `slots` is the address of the first argument in the method's frame.
-pub unsafe fn invoke(method: &'static Method, slots: usize) -> Result<Value> {
+pub unsafe fn invoke(method: Live<Method>, slots: usize) -> Result<Value> {
     let thread = Thread::current();
     // SAFETY: the caller's promise. A slot that holds a reference is a root, so it serves as a handle.
     let (bits, root) =
         unsafe { (|index: usize| *((slots - 8 * index) as *const u64), |index: usize| Slot::at(slots - 8 * index)) };
     let function = match method.native.load(Acquire) {
-        0 => bind(method, (!method.is_static()).then(|| Handle::at(root(0))))?,
+        0 => bind(method, if method.is_static() { None } else { Handle::from_slot(root(0)) })?,
         function => function,
     };
     let mut arguments = NativeArguments::default();
@@ -66,12 +67,12 @@ pub unsafe fn invoke(method: &'static Method, slots: usize) -> Result<Value> {
 }
 
 #[cold]
-fn bind(method: &'static Method, receiver: Option<Handle>) -> Result<usize> {
+fn bind(method: Live<Method>, receiver: Option<Handle>) -> Result<usize> {
     if let Some((error, message)) = method.failure.as_deref() {
         throw!(error, "{message}");
     }
     if let Some(receiver) = receiver.filter(|_| method.has(access::ABSTRACT)) {
-        throw!("AbstractMethodError", "{}", selection::missing_implementation(receiver.class(), method));
+        throw!("AbstractMethodError", "{}", selection::missing_implementation(&receiver.class(), &method));
     }
     let class = method.class();
     let short = format!("Java_{}_{}", mangle(class.name), mangle(method.name));
@@ -88,7 +89,7 @@ fn bind(method: &'static Method, receiver: Option<Handle>) -> Result<usize> {
         }
     }
     let Some(function) = function else {
-        match builtin::unsupported_feature(class) {
+        match builtin::unsupported_feature(&class) {
             Some(feature) => throw!("UnsupportedOperationException", "rjava does not support {feature}"),
             None => throw!("UnsatisfiedLinkError", "'{method}'"),
         }

@@ -9,6 +9,7 @@ use rjvm_jit::{MethodSource, effect};
 
 use crate::model::backtrace::Location;
 use crate::model::class::Method;
+use crate::model::live::Live;
 
 /// How deep an expression is spelled out.
 const MAX_DETAIL: usize = 5;
@@ -23,7 +24,7 @@ struct State {
 }
 
 struct Explainer {
-    method: &'static Method,
+    method: Live<Method>,
     source: MethodSource,
     states: HashMap<usize, State>,
 }

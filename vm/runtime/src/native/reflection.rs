@@ -5,6 +5,7 @@ use rjvm_classfile::{Member, descriptor, words};
 use crate::model::class::{Class, Field, Method, resolution};
 use crate::model::exception::{self, Result};
 use crate::model::handle::Handle;
+use crate::model::live::Live;
 use crate::model::value::Value;
 use crate::model::{boxing, known, memory, string};
 
@@ -26,9 +27,9 @@ pub fn signature(class: &Class, member: Option<&Member>) -> Result<Option<Handle
         .transpose()
 }
 
-pub fn field_object(field: &'static Field) -> Result<Handle> {
+pub fn field_object(field: Live<Field>) -> Result<Handle> {
     let class = field.class();
-    let slot = class.fields().iter().position(|declared| std::ptr::eq(declared, field)).unwrap_or_default();
+    let slot = class.fields().into_iter().position(|declared| declared == field).unwrap_or_default();
     known::NEW_FIELD.construct(args![
         class,
         string::interned(field.name)?,
@@ -36,13 +37,13 @@ pub fn field_object(field: &'static Field) -> Result<Handle> {
         i32::from(field.access),
         field.is_trusted_final(),
         slot as i32,
-        signature(class, field.member)?,
-        attribute(class, field.member, ANNOTATIONS)?,
+        signature(&class, field.member)?,
+        attribute(&class, field.member, ANNOTATIONS)?,
     ])
 }
 
 /// A `Method` or a `Constructor`.
-pub fn method_object(method: &'static Method) -> Result<Handle> {
+pub fn method_object(method: Live<Method>) -> Result<Handle> {
     let (class, member) = (method.class(), method.member);
     let parameters: Vec<_> = descriptor::parameters(method.code.descriptor).collect();
     let parameters = memory::array_of(known::CLASS.get(), &parameters, |parameter| class.loader.load_type(parameter))?;
@@ -51,31 +52,31 @@ pub fn method_object(method: &'static Method) -> Result<Handle> {
         memory::array_of(known::CLASS.get(), &exceptions, |&index| resolution::class(class, index))?,
         i32::from(method.code.access),
         method.index() as i32,
-        signature(class, member)?,
-        attribute(class, member, ANNOTATIONS)?,
-        attribute(class, member, "RuntimeVisibleParameterAnnotations")?,
+        signature(&class, member)?,
+        attribute(&class, member, ANNOTATIONS)?,
+        attribute(&class, member, "RuntimeVisibleParameterAnnotations")?,
     ];
     if method.is_constructor() {
         return known::NEW_CONSTRUCTOR.construct(&[&args![class, parameters][..], common].concat());
     }
     let result = class.loader.load_type(descriptor::result(method.code.descriptor))?;
     let head = args![class, string::interned(method.name)?, parameters, result];
-    known::NEW_METHOD.construct(&[&head[..], common, args![attribute(class, member, "AnnotationDefault")?]].concat())
+    known::NEW_METHOD.construct(&[&head[..], common, args![attribute(&class, member, "AnnotationDefault")?]].concat())
 }
 
-pub fn field_of(object: Handle) -> &'static Field {
+pub fn field_of(object: Handle) -> Live<Field> {
     let class = object.get(&known::FIELD_CLASS).expect("a field has a class").as_class();
-    &class.fields()[object.get(&known::FIELD_SLOT) as usize]
+    class.fields().part(|fields| &fields[object.get(&known::FIELD_SLOT) as usize])
 }
 
 /// The method of a `Method` or a `Constructor`, and its `Class[]` of parameter types.
-pub fn method_of(object: Handle) -> (&'static Method, Option<Handle>) {
-    let (class, slot, parameters) = match known::REFLECT_METHOD.is(object.class()) {
+pub fn method_of(object: Handle) -> (Live<Method>, Option<Handle>) {
+    let (class, slot, parameters) = match known::REFLECT_METHOD.is(&object.class()) {
         true => (&known::METHOD_CLASS, &known::METHOD_SLOT, &known::METHOD_PARAMETERS),
         false => (&known::CONSTRUCTOR_CLASS, &known::CONSTRUCTOR_SLOT, &known::CONSTRUCTOR_PARAMETERS),
     };
     let class = object.get(class).expect("a method has a class").as_class();
-    (&class.methods[object.get(slot) as usize], object.get(parameters))
+    (class.methods.part(|methods| &methods[object.get(slot) as usize]), object.get(parameters))
 }
 
 /// Calls a `Method`, or makes an object with a `Constructor`.

@@ -9,6 +9,7 @@ use rjvm_hprof::origin::Run;
 
 use crate::base::log::Level;
 use crate::base::vm::vm;
+use crate::model::guard::{NoCollection, no_collection};
 use crate::model::memory::sites::{self, Place, Site};
 use crate::model::thread::safepoint::World;
 
@@ -36,12 +37,11 @@ fn line(site: &Site) -> Option<String> {
 }
 
 /// Each site's totals are exact. They are shared among its samples, by weight.
-fn census(is_full: bool) -> Census {
+fn census(world: &World, is_full: bool, guard: &NoCollection) -> Census {
     let (sites, heap) = (sites::lock(), &vm().heap);
     let run = Run { uptime_ms: 0, sampling_bytes: sites::sampling_bytes() as u64 };
     let (mut totals, mut weights) = (vec![[0usize; 2]; sites.all.len()], vec![0.0; sites.all.len()]);
-    // SAFETY: the world is stopped.
-    for object in unsafe { heap.objects() }.take_while(|&object| is_full || !heap.is_young(object)) {
+    for object in world.objects(guard).take_while(|&object| is_full || !heap.is_young(object)) {
         let (site, size) = (object.site() as usize, object.size());
         let sample_of = sites.all[site].sample_of.map(|site| site as usize);
         let [bytes, objects] = &mut totals[sample_of.unwrap_or(site)];
@@ -69,8 +69,9 @@ fn census(is_full: bool) -> Census {
 }
 
 /// After a concurrent cycle the young generation still holds garbage, and is left out.
-pub fn log(_: &World, id: usize, is_full: bool) {
-    let (now, census, mut earlier) = (vm().uptime(), census(is_full), EARLIER.lock());
+pub fn log(world: &World, id: usize, is_full: bool) {
+    let (now, census, mut earlier) =
+        (vm().uptime(), no_collection(|guard| census(world, is_full, guard)), EARLIER.lock());
     while earlier.get(1).is_some_and(|(time, _)| *time <= now / 2) {
         earlier.pop_front();
     }

@@ -8,6 +8,7 @@ use rjvm_heap::Slot;
 
 use crate::base::vm::{VM_NAME, vm};
 use crate::model::backtrace::{self, Location};
+use crate::model::guard::{NoCollection, no_collection};
 use crate::model::handle::Handle;
 use crate::model::known;
 use crate::model::thread::monitor::holders::Holders;
@@ -32,7 +33,7 @@ pub fn park_obstacle<'a>(thread: &Thread) -> Option<Obstacle<'a>> {
 /// Of a stopped thread.
 pub fn obstacle<'a>(holders: &Holders<'a>, thread: &Thread) -> Option<Obstacle<'a>> {
     let Some(monitor) = thread.contended.lock().clone() else { return park_obstacle(thread) };
-    Some(Obstacle { object: Handle::from_slot(monitor.slot())?, holder: holders.holder(&monitor) })
+    Some(Obstacle { object: monitor.object(), holder: holders.holder(&monitor) })
 }
 
 pub fn status(thread: &Thread) -> i32 {
@@ -79,10 +80,15 @@ pub struct Lock {
 /// Of a stopped thread.
 pub fn locks(holders: &Holders, thread: &Thread) -> Vec<Lock> {
     let mut locks: Vec<_> = holders.held_by(thread).into_iter().map(|object| Lock { object, depth: None }).collect();
-    let mut unplaced: HashMap<_, _> = locks.iter_mut().map(|lock| (lock.object.slot().get(), lock)).collect();
+    no_collection(|guard| find_depths(&mut locks, thread, guard));
+    locks
+}
+
+fn find_depths(locks: &mut [Lock], thread: &Thread, guard: &NoCollection) {
+    let mut unplaced: HashMap<_, _> = locks.iter_mut().map(|lock| (Some(lock.object.raw(guard)), lock)).collect();
     for (depth, (method, frame)) in thread.own_frames().filter(|&frame| Location::of(frame).is_shown()).enumerate() {
         let mut place = |slot: Slot| {
-            if let Some(lock) = unplaced.remove(&slot.get()) {
+            if let Some(lock) = unplaced.remove(&slot.object(guard)) {
                 lock.depth = Some(depth);
             }
         };
@@ -96,11 +102,10 @@ pub fn locks(holders: &Holders, thread: &Thread) -> Vec<Lock> {
             }
         });
     }
-    locks
 }
 
 fn identify(object: Handle) -> String {
-    format!("<{:#018x}> (a {})", object.slot().get().map_or(0, |object| object.address()), object.class())
+    format!("<{:#018x}> (a {})", no_collection(|guard| object.raw(guard).address()), object.class())
 }
 
 fn describe(holders: &Holders, thread: &Thread, out: &mut String) -> Option<()> {

@@ -28,7 +28,7 @@ struct Snapshot {
 }
 
 fn contended(thread: &Thread) -> Option<Handle> {
-    thread.contended.lock().as_ref().and_then(|monitor| Handle::from_slot(monitor.slot()))
+    thread.contended.lock().as_ref().map(|monitor| monitor.object())
 }
 
 fn take(world: &World, object: Handle) -> Option<Snapshot> {
@@ -40,7 +40,7 @@ fn take(world: &World, object: Handle) -> Option<Snapshot> {
         let stack = backtrace::shown(carrier.mounted_frames().map(Location::of));
         return Some(Snapshot { stack, carrier: carrier.object(), monitor: contended(carrier), locks: Vec::new() });
     }
-    let frozen = known::MOUNTABLE_THREAD.is(object.class()).then(|| object.get(&known::VIRTUAL_CONTINUATION))??;
+    let frozen = known::MOUNTABLE_THREAD.is(&object.class()).then(|| object.get(&known::VIRTUAL_CONTINUATION))??;
     let monitor = frozen.get(&known::CONTINUATION_CHUNK).and_then(|chunk| chunk.get(&known::CHUNK_MONITOR));
     let stack = backtrace::shown(continuation::frozen_frames(frozen).into_iter());
     Some(Snapshot { stack, monitor, ..Snapshot::default() })

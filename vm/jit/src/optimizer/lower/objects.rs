@@ -8,7 +8,7 @@ use cranelift_codegen::ir::{self, AtomicRmwOp, InstBuilder, Value, types};
 use rjvm_classfile::descriptor::Kind;
 use rjvm_heap::memory::low_address;
 use rjvm_heap::object::{self, mark};
-use rjvm_heap::{Shape, cards};
+use rjvm_heap::{Shape, barrier};
 
 use super::{FLAGS, Lowerer, machine_type};
 use crate::optimizer::graph::{Allocation, Id, Location, Op};
@@ -179,14 +179,8 @@ impl Lowerer<'_, '_> {
         }
         if kind == Kind::Reference && self.graph.integer(id).is_none() {
             let address = self.ins().iadd_imm_s(base, i64::from(offset));
-            self.mark_card(address);
+            barrier::after_store(self, address);
         }
-    }
-
-    fn mark_card(&mut self, address: Value) {
-        let card = self.ins().ushr_imm_u(address, i64::from(cards::SHIFT));
-        let dirty = self.ins().iconst(types::I8, i64::from(cards::DIRTY));
-        self.ins().store(FLAGS, dirty, card, cards::base() as i32);
     }
 
     fn access(&mut self, intrinsic: Intrinsic, id: Id) -> Option<Value> {
@@ -215,7 +209,7 @@ impl Lowerer<'_, '_> {
             Intrinsic::CompareAndSet(kind) | Intrinsic::CompareAndExchange(kind) => {
                 let [expected, new] = [2, 3].map(|index| self.stored(kind, node.arguments[index]));
                 let found = self.ins().atomic_cas(FLAGS, address, expected, new);
-                (kind == Kind::Reference).then(|| self.mark_card(address));
+                (kind == Kind::Reference).then(|| barrier::after_store(self, address));
                 if intrinsic == Intrinsic::CompareAndSet(kind) {
                     let was_set = self.ins().icmp(IntCC::Equal, found, expected);
                     self.ins().uextend(types::I32, was_set)
@@ -267,7 +261,7 @@ impl Lowerer<'_, '_> {
         }
         extern "C" fn move_references(to: *mut u8, from: *const u8, size: usize) {
             move_bytes(to, from, size);
-            cards::mark_range(to as usize..to as usize + size);
+            barrier::stored_in(to as usize..to as usize + size);
         }
         let arguments = &self.graph[id].arguments;
         let [from, to] = [0, 2].map(|array| {
@@ -347,5 +341,18 @@ impl Lowerer<'_, '_> {
         self.ins().istore32(FLAGS, top, thread, LOCK_TOP);
         let path = if enters { SlowPath::MonitorEnter } else { SlowPath::MonitorExit };
         self.rarely(id, slow, None, path, |this| vec![this.encode(object)]);
+    }
+}
+
+impl barrier::Machine for Lowerer<'_, '_> {
+    type Word = Value;
+
+    fn shift_right(&mut self, word: Value, bits: u8) -> Value {
+        self.ins().ushr_imm_u(word, i64::from(bits))
+    }
+
+    fn store_byte(&mut self, word: Value, offset: i32, byte: u8) {
+        let byte = self.ins().iconst(types::I8, i64::from(byte));
+        self.ins().store(FLAGS, byte, word, offset);
     }
 }

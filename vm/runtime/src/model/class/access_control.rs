@@ -6,6 +6,7 @@ use crate::base::stage;
 use crate::model::class::{Class, resolution};
 use crate::model::exception::{self, Result};
 use crate::model::handle::Handle;
+use crate::model::live::Live;
 use crate::model::{known, release};
 
 pub fn kind_of(class: &Class) -> &'static str {
@@ -64,15 +65,15 @@ fn class_barrier(accessor: &Class, target: &Class) -> Option<String> {
     })
 }
 
-pub fn check_class(accessor: &'static Class, target: &Class) -> Result<()> {
-    match class_barrier(accessor, target).as_deref() {
+pub fn check_class(accessor: Live<Class>, target: &Class) -> Result<()> {
+    match class_barrier(&accessor, target).as_deref() {
         None => Ok(()),
         Some("") => {
             let target = target.element();
             throw!(
                 "IllegalAccessError",
                 "failed to access class {target} from class {accessor} ({})",
-                locate_both(target, accessor)
+                locate_both(target, &accessor)
             )
         }
         Some(why) => throw!("IllegalAccessError", "{why}"),
@@ -87,7 +88,7 @@ pub fn check_supertypes(class: &Class) -> Result<()> {
             throw!(
                 ERROR,
                 "class {class} can not implement {supertype}, because it is not an interface ({})",
-                locate(supertype)
+                locate(&supertype)
             );
         }
         if !is_implemented && supertype.is_interface() {
@@ -96,7 +97,7 @@ pub fn check_supertypes(class: &Class) -> Result<()> {
         if supertype.access & access::FINAL != 0 {
             throw!(ERROR, "class {class} cannot inherit from final class {supertype}");
         }
-        if !permits(supertype, class) {
+        if !permits(&supertype, class) {
             let verb = if is_implemented && !class.is_interface() {
                 "implement"
             } else if is_implemented {
@@ -105,7 +106,7 @@ pub fn check_supertypes(class: &Class) -> Result<()> {
                 "inherit from"
             };
             let kind = if is_implemented { "interface" } else { "class" };
-            let unlisted = release::unlisted_subclass(class, supertype).filter(|_| !lists(supertype, class));
+            let unlisted = release::unlisted_subclass(class, &supertype).filter(|_| !lists(&supertype, class));
             throw!(ERROR, "{}", unlisted.unwrap_or(format!("class {class} cannot {verb} sealed {kind} {supertype}")));
         }
         if supertype.extends(known::MAGIC_ACCESSOR) && !class.loader.is_boot() && !class.loader.defines_accessors() {
@@ -116,14 +117,14 @@ pub fn check_supertypes(class: &Class) -> Result<()> {
             );
         }
         let role = if is_implemented { "superinterface" } else { "superclass" };
-        match class_barrier(class, supertype).as_deref() {
+        match class_barrier(class, &supertype).as_deref() {
             None => {}
             Some("") => {
-                let quality = if kind_of(supertype) == "abstract class" { "abstract " } else { "" };
+                let quality = if kind_of(&supertype) == "abstract class" { "abstract " } else { "" };
                 throw!(
                     "IllegalAccessError",
                     "class {class} cannot access its {quality}{role} {supertype} ({})",
-                    locate_both(class, supertype)
+                    locate_both(class, &supertype)
                 )
             }
             Some(why) => throw!(
@@ -155,43 +156,38 @@ fn permits(supertype: &Class, class: &Class) -> bool {
 }
 
 /// Whether `accessor` may use a member of `holder` that it names through `named`.
-pub fn can_access_member(
-    accessor: &'static Class,
-    named: &'static Class,
-    holder: &'static Class,
-    flags: u16,
-) -> Result<bool> {
+pub fn can_access_member(accessor: Live<Class>, named: Live<Class>, holder: Live<Class>, flags: u16) -> Result<bool> {
     if flags & access::PUBLIC != 0 || accessor == holder {
         return Ok(true);
     }
     let is_related = || flags & access::STATIC != 0 || named.is_subtype_of(accessor) || accessor.is_subtype_of(named);
     let is_allowed = match flags {
         _ if flags & access::PRIVATE != 0 => {
-            share_package(accessor, holder) && accessor.nest_host()? == holder.nest_host()?
+            share_package(&accessor, &holder) && accessor.nest_host()? == holder.nest_host()?
         }
-        _ if share_package(accessor, holder) => true,
+        _ if share_package(&accessor, &holder) => true,
         _ => flags & access::PROTECTED != 0 && accessor.is_subtype_of(holder) && is_related(),
     };
     Ok(is_allowed || accessor.extends(known::MAGIC_ACCESSOR))
 }
 
-impl Class {
+impl Live<Class> {
     /// A class whose claim to a nest fails is its own host.
-    pub fn nest_host(&'static self) -> Result<&'static Class> {
+    pub fn nest_host(self) -> Result<Live<Class>> {
         if let Some(host) = self.nest_host.get() {
-            return Ok(host);
+            return Ok(*host);
         }
         let lists_this = |host: &Class| {
             let mut members = host.file.into_iter().flat_map(|file| &file.nest_members);
-            share_package(host, self) && members.any(|&index| host.constants().class_name(index) == Some(self.name))
+            share_package(host, &self) && members.any(|&index| host.constants().class_name(index) == Some(self.name))
         };
         let host =
             match self.file.filter(|file| file.nest_host != 0).map(|file| resolution::class(self, file.nest_host)) {
-                Some(Ok(host)) if lists_this(host) => host,
+                Some(Ok(host)) if lists_this(&host) => host,
                 Some(Err(thrown)) if exception::pending_is("java/lang/VirtualMachineError") => return Err(thrown),
                 Some(Err(_)) => exception::take().map_or(self, |_| self),
                 _ => self,
             };
-        Ok(self.nest_host.get_or_init(|| host))
+        Ok(*self.nest_host.get_or_init(|| host))
     }
 }

@@ -12,6 +12,7 @@ use crate::base::vm::vm;
 use crate::model::class::{Class, Loader, Nascent};
 use crate::model::exception::Result;
 use crate::model::known;
+use crate::model::live::Live;
 use crate::model::memory::metaspace::{self, Demand};
 
 const MAX_DIMENSIONS: usize = 255;
@@ -24,7 +25,8 @@ impl Class {
             let dispatch =
                 Dispatch::new(Shape::new(ShapeKind::Instance, 0, &[]), Supertype::Class, None, &[], 0, |_| {});
             let nascent = Nascent::new(Class::bare(dispatch, kind.keyword(), kind, Loader::boot()))?;
-            let class = PRIMITIVES[kind as usize].get_or_init(|| nascent.finish(Lifespan::Permanent, None));
+            let class = nascent.finish(Lifespan::Permanent, None);
+            PRIMITIVES[kind as usize].get_or_init(|| class.permanent().expect("it was made so"));
             if kind != Kind::Void {
                 vm().engine.set_array_class(kind, class.array()?.dispatch);
             }
@@ -32,16 +34,18 @@ impl Class {
         Ok(())
     }
 
-    pub fn primitive(kind: Kind) -> &'static Class {
-        PRIMITIVES[kind as usize].get().expect("a primitive kind")
+    pub fn primitive(kind: Kind) -> Live<Class> {
+        Live::from(*PRIMITIVES[kind as usize].get().expect("a primitive kind"))
     }
 
     /// The class of arrays of this type, if it has been made.
-    pub fn existing_array(&self) -> Option<&'static Class> {
+    pub fn existing_array(&self) -> Option<Live<Class>> {
         self.array.get().copied()
     }
+}
 
-    pub fn array(&'static self) -> Result<&'static Class> {
+impl Live<Class> {
+    pub fn array(self) -> Result<Live<Class>> {
         if let Some(array) = self.existing_array() {
             return Ok(array);
         }
@@ -66,7 +70,7 @@ impl Class {
             object.dispatch.vtable_length(),
             |dispatch| dispatch.set_component(self.dispatch, self.kind),
         );
-        define::inherit_vtable(dispatch, object);
+        define::inherit_vtable(dispatch, &object);
         let class = Class {
             access: self.access & access::PUBLIC | access::FINAL | access::ABSTRACT,
             module: self.module,
@@ -84,7 +88,7 @@ impl Class {
         let nascent = Nascent::new(class)?;
         let lifespan = if self.is_permanent() { Lifespan::Permanent } else { Lifespan::WhileReachable };
         // Of threads that race, only the first finishes its class.
-        Ok(self.array.get_or_init(|| {
+        Ok(*self.array.get_or_init(|| {
             let array = nascent.finish(lifespan, None);
             self.keep_alive(array);
             array

@@ -10,15 +10,20 @@ use rjvm_classfile::descriptor;
 use super::access_control::{kind_of, locate};
 use crate::model::class::{Class, Loader};
 use crate::model::exception::Result;
+use crate::model::live::Live;
 
 /// For each class name, the sets of loaders that must agree.
-type Constraints = HashMap<String, Vec<Vec<&'static Loader>>>;
+#[derive(Default)]
+struct Constraints(HashMap<String, Vec<Vec<Live<Loader>>>>);
+
+// SAFETY: `forget_unloaded` removes the loaders that have died.
+unsafe impl Send for Constraints {}
 
 static CONSTRAINTS: LazyLock<Mutex<Constraints>> = LazyLock::new(Mutex::default);
 
 /// Makes two loaders agree on every class in a descriptor. Returns the name of one on which they
 /// already differ.
-pub fn impose<'a>(field_or_method: &'a str, first: &'static Loader, second: &'static Loader) -> Option<&'a str> {
+pub fn impose(field_or_method: &str, first: Live<Loader>, second: Live<Loader>) -> Option<&str> {
     if first == second || first.defines_accessors() {
         return None;
     }
@@ -30,10 +35,10 @@ pub fn impose<'a>(field_or_method: &'a str, first: &'static Loader, second: &'st
     names.filter(|name| !name.starts_with("java/")).find(|name| !unite(name, first, second))
 }
 
-fn unite(name: &str, first: &'static Loader, second: &'static Loader) -> bool {
+fn unite(name: &str, first: Live<Loader>, second: Live<Loader>) -> bool {
     let mut constraints = CONSTRAINTS.lock();
-    let sets = constraints.entry(name.to_owned()).or_default();
-    let is_affected = |set: &Vec<&Loader>| set.contains(&first) || set.contains(&second);
+    let sets = constraints.0.entry(name.to_owned()).or_default();
+    let is_affected = |set: &Vec<Live<Loader>>| set.contains(&first) || set.contains(&second);
     let mut united: Vec<_> = sets.iter().filter(|set| is_affected(set)).flatten().copied().collect();
     united.retain(|&loader| loader != first && loader != second);
     united.extend([first, second]);
@@ -52,11 +57,11 @@ pub struct Permit {
 }
 
 /// Checks that `loader` may take `class` as its class of that name.
-pub fn permit(loader: &'static Loader, class: &Class) -> Result<Permit> {
+pub fn permit(loader: Live<Loader>, class: &Class) -> Result<Permit> {
     let constraints = CONSTRAINTS.lock();
-    let rival = constraints.get(class.name).and_then(|sets| {
+    let rival = constraints.0.get(class.name).and_then(|sets| {
         let others = sets.iter().find(|set| set.contains(&loader))?.iter().filter(|&&other| other != loader);
-        others.filter_map(|other| other.loaded(class.name)).find(|&other| other != class)
+        others.filter_map(|other| other.loaded(class.name)).find(|other| **other != *class)
     });
     let Some(rival) = rival.filter(|_| loader.loaded(class.name).is_none()) else {
         return Ok(Permit { _constraints: constraints });
@@ -66,15 +71,15 @@ pub fn permit(loader: &'static Loader, class: &Class) -> Result<Permit> {
         "LinkageError",
         "loader constraint violation: loader {loader} wants to load {} {class}. A different {} with the same name was previously loaded by {}. ({})",
         kind_of(class),
-        kind_of(rival),
+        kind_of(&rival),
         rival.loader,
-        locate(rival)
+        locate(&rival)
     )
 }
 
 /// Imposes the constraints of a class's overriding methods (JVMS 5.4.2).
-pub fn check_overrides(class: &'static Class) -> Result<()> {
-    let inherited = class.superclass.into_iter().flat_map(Class::virtual_methods);
+pub fn check_overrides(class: Live<Class>) -> Result<()> {
+    let inherited = class.superclass.into_iter().flat_map(|superclass| superclass.virtual_methods());
     let overridden = inherited.zip(class.virtual_methods());
     let foreign =
         class.all_interfaces.iter().filter(|interface| interface.loader != class.loader && !class.is_interface());
@@ -93,8 +98,8 @@ pub fn check_overrides(class: &'static Class) -> Result<()> {
                 ours.loader,
                 theirs.loader,
                 name.replace('/', "."),
-                locate(ours),
-                locate(theirs)
+                locate(&ours),
+                locate(&theirs)
             );
         }
     }
@@ -102,7 +107,7 @@ pub fn check_overrides(class: &'static Class) -> Result<()> {
 }
 
 pub fn forget_unloaded() {
-    CONSTRAINTS.lock().retain(|_, sets| {
+    CONSTRAINTS.lock().0.retain(|_, sets| {
         sets.iter_mut().for_each(|set| set.retain(|loader| !loader.is_dead()));
         sets.retain(|set| set.len() > 1);
         !sets.is_empty()

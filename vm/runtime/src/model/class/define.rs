@@ -17,6 +17,7 @@ use crate::base::vm::vm;
 use crate::model::class::{Class, Field, Loader, Method, Nascent};
 use crate::model::exception::Result;
 use crate::model::handle::Handle;
+use crate::model::live::Live;
 use crate::model::memory::metaspace::{self, Demand};
 use crate::model::thread::Thread;
 use crate::model::{events, known, memory, release};
@@ -28,7 +29,7 @@ pub static CLASSES_LOADED: AtomicU64 = AtomicU64::new(0);
 static HIDDEN_NUMBER: AtomicU64 = AtomicU64::new(0x8_0000_0000);
 
 pub struct Definition<'a> {
-    pub loader: &'static Loader,
+    pub loader: Live<Loader>,
     /// The name that the class must have; a hidden class takes it instead.
     pub name: Option<&'a str>,
     pub protection_domain: Option<Handle>,
@@ -38,7 +39,7 @@ pub struct Definition<'a> {
 }
 
 pub struct Hidden {
-    pub nest_host: Option<&'static Class>,
+    pub nest_host: Option<Live<Class>>,
     /// Whether it lives as long as its loader.
     pub is_strong: bool,
     pub class_data: Option<Handle>,
@@ -46,19 +47,19 @@ pub struct Hidden {
 
 /// Those that a class file names.
 struct Supertypes {
-    superclass: Option<&'static Class>,
-    interfaces: Box<[&'static Class]>,
+    superclass: Option<Live<Class>>,
+    interfaces: Box<[Live<Class>]>,
 }
 
 impl Definition<'_> {
-    pub fn define(&self, bytes: Vec<u8>) -> Result<&'static Class> {
+    pub fn define(&self, bytes: Vec<u8>) -> Result<Live<Class>> {
         let _lock = self.loader.lock_unless_parallel()?;
         // SAFETY: a vector's bytes don't move with it. `file` is dropped before `bytes`, or both go into `metadata`.
         let file = self.parse(unsafe { std::slice::from_raw_parts(bytes.as_ptr(), bytes.len()) })?;
         // A program may try again and again to load what is malformed or lacks a supertype. That takes no metadata.
         let supertypes = self.load_supertypes(&file)?;
         if !(self.loader.is_boot() && self.source.starts_with(JDK_SOURCE)) {
-            metaspace::make_room(self.demand(&file, bytes.len(), supertypes.superclass))?;
+            metaspace::make_room(self.demand(&file, bytes.len(), supertypes.superclass.as_deref()))?;
         }
         let metadata = if self.is_strong() { self.loader.metadata } else { Metadata::create() };
         metadata.adopt(bytes);
@@ -93,7 +94,7 @@ impl Definition<'_> {
     }
 
     /// Finishes the class and lets others see it, unless the loader has one of that name.
-    fn publish(&self, nascent: Nascent) -> Result<&'static Class> {
+    fn publish(&self, nascent: Nascent) -> Result<Live<Class>> {
         let finish = |nascent: Nascent| nascent.finish(self.lifespan(), self.protection_domain);
         let class = match &self.hidden {
             None => match self.loader.record_new(nascent, finish)? {
@@ -180,9 +181,9 @@ impl Definition<'_> {
         let given_name = self.name.unwrap_or(file.name());
         let text = |index| file.constants.utf8(index).unwrap_or_default();
 
-        let (fields, layout) = field::lay_out(file, superclass.map(|superclass| &superclass.layout), is_boot);
-        let vtable = Vtable::new(file, superclass, self.loader, given_name)?;
-        let kind = shape_kind(superclass, is_boot.then_some(given_name));
+        let (fields, layout) = field::lay_out(file, superclass.as_ref().map(|superclass| &superclass.layout), is_boot);
+        let vtable = Vtable::new(file, superclass, &self.loader, given_name)?;
+        let kind = shape_kind(superclass.as_deref(), is_boot.then_some(given_name));
         let mut references = layout.references.clone();
         if matches!(kind, ShapeKind::Reference(_)) {
             assert_eq!(references[0].start as usize, reference::REFERENT);
@@ -202,7 +203,7 @@ impl Definition<'_> {
                     Some(method) => method.code.as_ref().is_none_or(|code| code.bytes.len() > 1),
                     None => superclass.is_some_and(|superclass| superclass.dispatch.has_finalizer),
                 };
-                dispatch.is_always_sampled = memory::sites::is_always_sampled(given_name, superclass);
+                dispatch.is_always_sampled = memory::sites::is_always_sampled(given_name, superclass.as_deref());
                 dispatch.needs_finalizer = dispatch.has_finalizer || dispatch.is_always_sampled;
             },
         );
@@ -225,7 +226,7 @@ impl Definition<'_> {
             )
         });
         let methods = metadata.keep_all(methods);
-        superclass.into_iter().for_each(|superclass| inherit_vtable(dispatch, superclass));
+        superclass.into_iter().for_each(|superclass| inherit_vtable(dispatch, &superclass));
         for (method, slots) in methods.iter().zip(&vtable.slots) {
             slots.iter().for_each(|&slot| dispatch.set_virtual_method(slot, &method.code));
         }
@@ -249,8 +250,8 @@ impl Definition<'_> {
             superclass,
             interfaces,
             all_interfaces: all_interfaces.into(),
-            all_fields: metadata.keep_all(fields.into_iter().map(|field| field.finish(dispatch))),
-            methods,
+            all_fields: metadata.keep_all(fields.into_iter().map(|field| field.finish(dispatch))).into(),
+            methods: methods.into(),
             file: Some(file),
             links,
             layout,
@@ -263,7 +264,7 @@ impl Definition<'_> {
 
 impl Class {
     /// A class with no members and no supertypes.
-    pub(super) fn bare(dispatch: &'static Dispatch, name: &'static str, kind: Kind, loader: &'static Loader) -> Class {
+    pub(super) fn bare(dispatch: &'static Dispatch, name: &'static str, kind: Kind, loader: Live<Loader>) -> Class {
         Class {
             dispatch,
             name,
@@ -276,8 +277,8 @@ impl Class {
             interfaces: Box::default(),
             all_interfaces: Box::default(),
             component: None,
-            all_fields: &[],
-            methods: &[],
+            all_fields: Live::from(&[][..]),
+            methods: Live::from(&[][..]),
             file: None,
             links: &[],
             resolutions: Default::default(),
@@ -303,7 +304,7 @@ fn shape_kind(superclass: Option<&Class>, boot_name: Option<&str>) -> ShapeKind 
 
 pub(super) fn inherit_vtable(dispatch: &Dispatch, superclass: &Class) {
     for (slot, method) in superclass.virtual_methods().enumerate() {
-        dispatch.set_virtual_method(slot, &method.code);
+        dispatch.set_virtual_method(slot, method.engine_code());
     }
 }
 
@@ -317,13 +318,8 @@ struct Vtable {
 }
 
 impl Vtable {
-    fn new(
-        file: &'static ClassFile,
-        superclass: Option<&'static Class>,
-        loader: &Loader,
-        name: &str,
-    ) -> Result<Vtable> {
-        let inherited: Vec<_> = superclass.into_iter().flat_map(Class::virtual_methods).collect();
+    fn new(file: &'static ClassFile, superclass: Option<Live<Class>>, loader: &Loader, name: &str) -> Result<Vtable> {
+        let inherited: Vec<_> = superclass.into_iter().flat_map(|superclass| superclass.virtual_methods()).collect();
         let mut vtable = Vtable { length: inherited.len(), slots: vec![Default::default(); file.methods.len()] };
         let text = |index| file.constants.utf8(index).unwrap_or_default();
         for (member, slots) in file.methods.iter().zip(&mut vtable.slots) {
@@ -334,7 +330,7 @@ impl Vtable {
             for (slot, old) in
                 inherited.iter().enumerate().filter(|(_, old)| old.name == method && old.code.descriptor == descriptor)
             {
-                let shares_package = || old.class().loader == loader && old.class().package() == package_of(name);
+                let shares_package = || *old.class().loader == *loader && old.class().package() == package_of(name);
                 if !old.has(access::PUBLIC | access::PROTECTED) && !shares_package() {
                     continue;
                 }

@@ -10,6 +10,7 @@ use rjvm_jit::Dispatch;
 
 use crate::model::class::Class;
 use crate::model::handle::Handle;
+use crate::model::live::Live;
 use crate::model::value::Value;
 use crate::model::{known, release};
 
@@ -110,7 +111,7 @@ impl Planned {
 }
 
 impl Field {
-    pub fn class(&self) -> &'static Class {
+    pub fn class(&self) -> Live<Class> {
         Class::of(self.holder)
     }
 

@@ -11,7 +11,9 @@ use rjvm_heap::ClassRoot;
 use super::{constraints, verification};
 use crate::model::class::{Class, resolution};
 use crate::model::exception::{self, Result, Thrown};
-use crate::model::handle::{Handle, Scope};
+use crate::model::handle::Handle;
+use crate::model::live::Live;
+use crate::model::scope::scope;
 use crate::model::thread::{Thread, blocking};
 use crate::model::{known, string};
 
@@ -45,11 +47,34 @@ struct Failure {
 }
 
 impl Class {
-    pub fn link(&'static self) -> Result<()> {
+    #[inline]
+    pub fn is_initialized(&self) -> bool {
+        self.initialization.is_done.load(Acquire) || self.file.is_none()
+    }
+
+    /// An `ExceptionInInitializerError` with the message and the trace of what ended the initializer.
+    fn summary_of_failure(&self) -> Result<Option<Handle>> {
+        let Some(failure) = self.initialization.failure.get() else { return Ok(None) };
+        if failure.summary.get().is_none() {
+            let message = string::new(&failure.message)?;
+            let summary = known::INITIALIZER_ERROR.load()?.construct("(Ljava/lang/String;)V", args![message])?;
+            summary.set(&known::THROWABLE_BACKTRACE, Handle::from_slot(failure.backtrace.slot()));
+            summary.set(&known::THROWABLE_DEPTH, failure.depth);
+            failure.summary.get_or_init(|| self.add_root(Some(summary)));
+        }
+        Ok(failure.summary.get().and_then(|root| Handle::from_slot(root.slot())))
+    }
+}
+
+impl Live<Class> {
+    pub fn link(self) -> Result<()> {
         if self.initialization.is_linked.load(Acquire) {
             return Ok(());
         }
-        let _scope = Scope::new();
+        scope(|| self.link_slowly())
+    }
+
+    fn link_slowly(self) -> Result<()> {
         self.superclass.iter().chain(&self.interfaces).try_for_each(|supertype| supertype.link())?;
         if self.file.is_some() && self.loader.needs_verification() {
             verification::verify(self)?;
@@ -61,24 +86,18 @@ impl Class {
         Ok(())
     }
 
-    #[inline]
-    pub fn is_initialized(&self) -> bool {
-        self.initialization.is_done.load(Acquire) || self.file.is_none()
-    }
-
     /// Returns at once to the thread that is already initializing the class.
     #[inline]
-    pub fn initialize(&'static self) -> Result<()> {
-        if self.is_initialized() { Ok(()) } else { self.initialize_slowly() }
+    pub fn initialize(self) -> Result<()> {
+        if self.is_initialized() { Ok(()) } else { scope(|| self.initialize_slowly()) }
     }
 
-    fn initialize_slowly(&'static self) -> Result<()> {
+    fn initialize_slowly(self) -> Result<()> {
         let (this, mine) = (&self.initialization, State::Running(Thread::current().address()));
         if *this.state.lock() == mine {
             return Ok(());
         }
         self.link()?;
-        let _scope = Scope::new();
         let found = blocking(|| {
             let mut state = this.state.lock();
             this.finished.wait_while(&mut state, |state| matches!(state, State::Running(_)) && *state != mine);
@@ -107,18 +126,18 @@ impl Class {
         outcome
     }
 
-    fn run_initializers(&'static self) -> Result<()> {
+    fn run_initializers(self) -> Result<()> {
         for field in self.fields().iter().filter(|field| field.is_static()) {
             if let Some(index) =
                 field.member.and_then(|member| member.attributes.index(self.constants(), "ConstantValue"))
             {
-                let value = resolution::literal(self, index)?;
+                let value = resolution::literal(&self, index)?;
                 // SAFETY: the format checks have matched the constant's type with the field's.
                 unsafe { field.set(None, value) };
             }
         }
         if !self.is_interface() {
-            self.superclass.into_iter().try_for_each(Class::initialize)?;
+            self.superclass.into_iter().try_for_each(Live::initialize)?;
             let has_default = |interface: &Class| {
                 interface.methods.iter().any(|method| !method.has(access::ABSTRACT | access::STATIC))
             };
@@ -131,7 +150,7 @@ impl Class {
     }
 
     /// Notes the pending exception, and wraps it unless it is an `Error`.
-    fn explain_failure(&'static self) -> Thrown {
+    fn explain_failure(self) -> Thrown {
         let Some(cause) = exception::pending() else { return Thrown };
         let detail = exception::message_of(cause).map_or(String::new(), |message| format!(": {message}"));
         self.initialization.failure.get_or_init(|| {
@@ -143,18 +162,5 @@ impl Class {
             })
         });
         if cause.class().extends("java/lang/Error") { Thrown } else { exception::wrap("ExceptionInInitializerError") }
-    }
-
-    /// An `ExceptionInInitializerError` with the message and the trace of what ended the initializer.
-    fn summary_of_failure(&self) -> Result<Option<Handle>> {
-        let Some(failure) = self.initialization.failure.get() else { return Ok(None) };
-        if failure.summary.get().is_none() {
-            let message = string::new(&failure.message)?;
-            let summary = known::INITIALIZER_ERROR.load()?.construct("(Ljava/lang/String;)V", args![message])?;
-            summary.set(&known::THROWABLE_BACKTRACE, Handle::from_slot(failure.backtrace.slot()));
-            summary.set(&known::THROWABLE_DEPTH, failure.depth);
-            failure.summary.get_or_init(|| self.add_root(Some(summary)));
-        }
-        Ok(failure.summary.get().and_then(|root| Handle::from_slot(root.slot())))
     }
 }

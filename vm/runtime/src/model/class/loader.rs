@@ -17,6 +17,7 @@ use crate::base::vm::vm;
 use crate::model::class::{Class, Nascent};
 use crate::model::exception::{self, Result};
 use crate::model::handle::{Global, Handle};
+use crate::model::live::Live;
 use crate::model::thread::monitor::Locked;
 use crate::model::{known, string};
 
@@ -33,26 +34,32 @@ enum Role {
 pub struct Loader {
     role: Role,
     object: Option<Global>,
-    pub metadata: &'static Metadata,
+    pub(super) metadata: &'static Metadata,
     /// As error messages name it.
     description: String,
     /// The classes that it has defined or been asked for.
-    classes: RwLock<HashMap<&'static str, &'static Class>>,
-    pub(super) modules: Mutex<Vec<&'static Module>>,
+    classes: RwLock<HashMap<&'static str, Live<Class>>>,
+    pub(super) modules: Mutex<Vec<Live<Module>>>,
     /// The packages of its named modules.
     pub(super) packages: RwLock<HashMap<String, Package>>,
 }
 
 pub(super) enum Recorded {
-    New(&'static Class),
-    Duplicate { first: &'static Class, refused: Nascent },
+    New(Live<Class>),
+    Duplicate { first: Live<Class>, refused: Nascent },
 }
 
 /// How the source of a class from the JDK's image begins.
 pub(super) const JDK_SOURCE: &str = "jrt:/";
 
 static BOOT: LazyLock<Loader> = LazyLock::new(|| Loader::new(Role::Boot, None, "'bootstrap'".into()));
+/// Each is freed by `forget_unloaded`, which takes it from here.
 static OTHERS: Mutex<Vec<&'static Loader>> = Mutex::new(Vec::new());
+
+// SAFETY: `forget_unloaded` removes dead classes and modules from every loader's tables, which are locked.
+unsafe impl Sync for Loader {}
+// SAFETY: as above.
+unsafe impl Send for Loader {}
 
 impl PartialEq for Loader {
     fn eq(&self, other: &Loader) -> bool {
@@ -80,15 +87,16 @@ impl Loader {
         }
     }
 
-    pub fn boot() -> &'static Loader {
-        &BOOT
+    pub fn boot() -> Live<Loader> {
+        Live::from(&*BOOT)
     }
 
     /// The VM's record of a `ClassLoader`.
-    pub fn of(object: Option<Handle>) -> &'static Loader {
+    pub fn of(object: Option<Handle>) -> Live<Loader> {
         let Some(object) = object else { return Loader::boot() };
         // SAFETY: the hidden field holds zero or a leaked record.
-        let existing = || unsafe { (object.get(&known::LOADER_RECORD) as *const Loader).as_ref() };
+        let existing =
+            || unsafe { (object.get(&known::LOADER_RECORD) as *const Loader).as_ref().map(|loader| Live::new(loader)) };
         existing().unwrap_or_else(|| {
             let mut others = OTHERS.lock();
             existing().unwrap_or_else(|| {
@@ -101,10 +109,10 @@ impl Loader {
                 };
                 let description =
                     object.get(&known::LOADER_NAME_AND_ID).map_or_else(|| object.class().to_string(), string::to_rust);
-                let loader = Box::leak(Box::new(Loader::new(role, Some(Global::weak(object)), description)));
+                let loader = &*Box::leak(Box::new(Loader::new(role, Some(Global::weak(object)), description)));
                 object.set(&known::LOADER_RECORD, std::ptr::from_ref(loader) as i64);
                 others.push(loader);
-                loader
+                Live::from(loader)
             })
         })
     }
@@ -127,7 +135,7 @@ impl Loader {
     }
 
     pub fn is_dead(&self) -> bool {
-        self.object.as_ref().is_some_and(|object| object.slot().get().is_none())
+        self.object.as_ref().is_some_and(Global::is_cleared)
     }
 
     pub fn defines_accessors(&self) -> bool {
@@ -143,7 +151,7 @@ impl Loader {
         }
     }
 
-    pub fn module_of(&self, package: &str) -> Option<&'static Module> {
+    pub fn module_of(&self, package: &str) -> Option<Live<Module>> {
         if self.is_boot() && !module::is_java_base_defined() {
             return Some(module::java_base());
         }
@@ -155,35 +163,33 @@ impl Loader {
         Ok(self.object().filter(|object| object.get(&known::LOADER_LOCK_MAP).is_none()).map(Locked::new))
     }
 
-    pub fn loaded(&self, name: &str) -> Option<&'static Class> {
+    pub fn loaded(&self, name: &str) -> Option<Live<Class>> {
         self.classes.read().get(name).copied()
     }
 
-    pub fn loaded_classes(&self) -> Vec<&'static Class> {
+    pub fn loaded_classes(&self) -> Vec<Live<Class>> {
         self.classes.read().values().copied().collect()
     }
+}
 
+impl Live<Loader> {
     /// Makes another loader's class this one's class of that name, unless it has one. Returns the one it has.
-    pub fn record(&'static self, class: &'static Class) -> Result<&'static Class> {
-        let _permit = constraints::permit(self, class)?;
+    pub fn record(self, class: Live<Class>) -> Result<Live<Class>> {
+        let _permit = constraints::permit(self, &class)?;
         Ok(*self.classes.write().entry(class.name).or_insert(class))
     }
 
     /// Finishes a class and makes it this loader's class of that name, in one step, unless it has one.
-    pub(super) fn record_new(
-        &'static self,
-        class: Nascent,
-        finish: impl FnOnce(Nascent) -> &'static Class,
-    ) -> Result<Recorded> {
+    pub(super) fn record_new(self, class: Nascent, finish: impl FnOnce(Nascent) -> Live<Class>) -> Result<Recorded> {
         let _permit = constraints::permit(self, &class)?;
         Ok(match self.classes.write().entry(class.name) {
-            Entry::Occupied(first) => Recorded::Duplicate { first: first.get(), refused: class },
-            Entry::Vacant(place) => Recorded::New(place.insert(finish(class))),
+            Entry::Occupied(first) => Recorded::Duplicate { first: *first.get(), refused: class },
+            Entry::Vacant(place) => Recorded::New(*place.insert(finish(class))),
         })
     }
 
     /// The class or array class of this name. A loader's `ClassNotFoundException` stays pending.
-    pub fn find(&'static self, name: &str) -> Result<Option<&'static Class>> {
+    pub fn find(self, name: &str) -> Result<Option<Live<Class>>> {
         if let Some(component) = name.strip_prefix('[') {
             let component = match component.strip_prefix('L').and_then(|rest| rest.strip_suffix(';')) {
                 Some(element) if !element.starts_with('[') => self.find(element)?,
@@ -193,12 +199,12 @@ impl Loader {
                     .find(|kind| component.chars().eq([kind.letter()]))
                     .map(Class::primitive),
             };
-            return component.map(Class::array).transpose();
+            return component.map(Live::array).transpose();
         }
         match (self.loaded(name), self.object()) {
             (Some(class), _) => {
                 // Nothing else need be keeping a class that this loader only delegated for.
-                if !class.lives_by(self) {
+                if !class.lives_by(&self) {
                     class.mirror();
                 }
                 Ok(Some(class))
@@ -211,7 +217,7 @@ impl Loader {
         }
     }
 
-    fn delegate(&'static self, object: Handle, name: &str) -> Result<Option<&'static Class>> {
+    fn delegate(self, object: Handle, name: &str) -> Result<Option<Live<Class>>> {
         let _lock = self.lock_unless_parallel()?;
         if let Some(class) = self.loaded(name) {
             return Ok(Some(class));
@@ -225,7 +231,7 @@ impl Loader {
     }
 
     /// As [`Loader::find`], but a class that isn't found is a `NoClassDefFoundError`.
-    pub fn load(&'static self, name: &str) -> Result<&'static Class> {
+    pub fn load(self, name: &str) -> Result<Live<Class>> {
         let cause = match self.find(name) {
             Ok(Some(class)) => return Ok(class),
             Err(thrown) if !exception::pending_is("java/lang/ClassNotFoundException") => return Err(thrown),
@@ -235,7 +241,7 @@ impl Loader {
     }
 
     /// The type that a field descriptor, or `V`, names.
-    pub fn load_type(&'static self, descriptor: &str) -> Result<&'static Class> {
+    pub fn load_type(self, descriptor: &str) -> Result<Live<Class>> {
         match Kind::of(descriptor) {
             Kind::Reference => {
                 self.load(descriptor.strip_prefix('L').and_then(|rest| rest.strip_suffix(';')).unwrap_or(descriptor))
@@ -245,7 +251,7 @@ impl Loader {
     }
 }
 
-fn load_for_boot(name: &str) -> Result<Option<&'static Class>> {
+fn load_for_boot(name: &str) -> Result<Option<Live<Class>>> {
     static APPENDED: LazyLock<SearchPath> = LazyLock::new(|| SearchPath::new(&vm().options.boot_class_path));
     static PATCHES: LazyLock<HashMap<&str, SearchPath>> = LazyLock::new(|| {
         vm().options.module_patches.iter().map(|(module, path)| (&**module, SearchPath::new(path))).collect()
@@ -269,8 +275,7 @@ pub fn forget_unloaded() {
     loaders.iter().for_each(|loader| loader.classes.write().retain(|_, class| !class.is_unloaded()));
     constraints::forget_unloaded();
     super::unloading::release_hidden();
-    let (dead, live): (Vec<_>, Vec<_>) =
-        loaders.iter().copied().chain([Loader::boot()]).partition(|loader| loader.is_dead());
+    let (dead, live): (Vec<_>, Vec<_>) = loaders.iter().copied().chain([&*BOOT]).partition(|loader| loader.is_dead());
     module::release(&dead, &live);
     for dead in loaders.extract_if(.., |loader| loader.is_dead() && !loader.is_permanent()) {
         // SAFETY: each class's mirror refers to the loader, so all are dead, and forgotten above.

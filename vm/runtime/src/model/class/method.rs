@@ -13,6 +13,7 @@ use super::annotations::{Mark, Marks};
 use crate::base::vm::vm;
 use crate::model::class::Class;
 use crate::model::known;
+use crate::model::live::Live;
 
 #[repr(C)]
 pub struct Method {
@@ -63,15 +64,15 @@ impl Method {
     }
 
     /// A method that ignores its arguments and throws.
-    pub fn failing(holder: &Class, error: &'static str, message: String) -> &'static Method {
-        let method = Method::synthesize(holder, "<error>", "()V", access::STATIC, Body::Ordinary);
-        holder.metadata().keep(Method { failure: Some(Box::new((error, message))), ..method })
+    pub fn failing(holder: Live<Class>, error: &'static str, message: String) -> Live<Method> {
+        let method = Method::synthesize(&holder, "<error>", "()V", access::STATIC, Body::Ordinary);
+        holder.keep(Method { failure: Some(Box::new((error, message))), ..method })
     }
 
     #[inline]
-    pub fn of(code: &'static MethodCode) -> &'static Method {
+    pub fn of(code: &'static MethodCode) -> Live<Method> {
         // SAFETY: every `MethodCode` of the VM is the first field of a `Method`.
-        unsafe { &*(std::ptr::from_ref(code) as usize as *const Method) }
+        unsafe { Live::new(&*(std::ptr::from_ref(code) as usize as *const Method)) }
     }
 
     pub fn spell(name: &str, method_descriptor: &str) -> String {
@@ -80,7 +81,7 @@ impl Method {
     }
 
     #[inline]
-    pub fn class(&self) -> &'static Class {
+    pub fn class(&self) -> Live<Class> {
         Class::of(self.code.holder)
     }
 
@@ -124,7 +125,7 @@ impl Method {
 
     fn has_mark(&self, mark: Mark) -> bool {
         if let (0, Some(member)) = (self.marks.load(Relaxed), self.member) {
-            self.marks.store(Marks::of(self.class(), member).0, Relaxed);
+            self.marks.store(Marks::of(&self.class(), member).0, Relaxed);
         }
         Marks(self.marks.load(Relaxed)).has(mark)
     }
@@ -154,8 +155,18 @@ impl Method {
     /// Whether it only passes on a call made by reflection or through a method handle.
     pub fn is_call_plumbing(&self) -> bool {
         let class = self.class();
-        (self.name == "invoke" && known::REFLECT_METHOD.is(class))
+        (self.name == "invoke" && known::REFLECT_METHOD.is(&class))
             || self.has_mark(Mark::LambdaForm)
             || class.extends(known::METHOD_ACCESSOR)
+    }
+}
+
+impl Live<Method> {
+    /// For the engine, whose references to metadata have no bound. It keeps them only in frames, and in the code
+    /// and tables of classes that keep this one alive.
+    #[inline]
+    pub fn engine_code(self) -> &'static MethodCode {
+        // SAFETY: see above.
+        unsafe { &*(self.address() as *const MethodCode) }
     }
 }

@@ -32,6 +32,7 @@ use rjvm_jit::{Dispatch, Link};
 use crate::base::vm::vm;
 use crate::model::exception::Result;
 use crate::model::handle::Handle;
+use crate::model::live::Live;
 use crate::model::value::Value;
 use crate::model::{known, memory};
 
@@ -40,8 +41,7 @@ pub use loader::Loader;
 pub use method::Method;
 pub use nascent::Nascent;
 
-/// A class, an interface, an array class or a primitive type. A `&'static Class`, like one to a method
-/// or a field, lasts while the mirror is reachable: from a handle, a frame or another class.
+/// A class, an interface, an array class or a primitive type. It is held as a [`Live`] reference.
 pub struct Class {
     pub dispatch: &'static Dispatch,
     /// With slashes. A hidden class's ends in `+0x` and a number.
@@ -50,18 +50,18 @@ pub struct Class {
     pub kind: Kind,
     pub access: u16,
     pub is_hidden: bool,
-    pub loader: &'static Loader,
+    pub loader: Live<Loader>,
     /// `None` is the loader's unnamed module.
-    pub module: Option<&'static module::Module>,
+    pub module: Option<Live<module::Module>>,
     /// `Object`, for an interface.
-    pub superclass: Option<&'static Class>,
-    pub interfaces: Box<[&'static Class]>,
+    pub superclass: Option<Live<Class>>,
+    pub interfaces: Box<[Live<Class>]>,
     /// Inherited ones too.
-    pub all_interfaces: Box<[&'static Class]>,
-    pub component: Option<&'static Class>,
+    pub all_interfaces: Box<[Live<Class>]>,
+    pub component: Option<Live<Class>>,
     /// The class file's fields, and then those that the VM adds.
-    pub all_fields: &'static [Field],
-    pub methods: &'static [Method],
+    pub all_fields: Live<[Field]>,
+    pub methods: Live<[Method]>,
     pub file: Option<&'static ClassFile<'static>>,
     pub links: &'static [Link],
     pub resolutions: resolution::Resolutions,
@@ -69,9 +69,12 @@ pub struct Class {
     initialization: initialize::Initialization,
     /// Whether its `ClassLoader` has added it to the list that keeps it alive.
     is_held_by_loader: AtomicBool,
-    array: OnceLock<&'static Class>,
-    nest_host: OnceLock<&'static Class>,
+    array: OnceLock<Live<Class>>,
+    nest_host: OnceLock<Live<Class>>,
 }
+
+// SAFETY: what a class learns of others while it lives, it learns under a lock or once, and keeps alive by its roots.
+unsafe impl Sync for Class {}
 
 impl PartialEq for Class {
     fn eq(&self, other: &Class) -> bool {
@@ -96,22 +99,23 @@ pub fn package_of(class_name: &str) -> &str {
 
 impl Class {
     #[inline]
-    pub fn of(dispatch: &'static Dispatch) -> &'static Class {
-        // SAFETY: `Nascent::new` sets the owner before the class has instances or callers.
-        unsafe { &*(dispatch.owner.load(Acquire) as *const Class) }
+    pub fn of(dispatch: &'static Dispatch) -> Live<Class> {
+        // SAFETY: `Nascent::new` sets the owner before the class has instances or callers. The tables come from one
+        // of those, or from a class that keeps this one alive.
+        unsafe { Live::new(&*(dispatch.owner.load(Acquire) as *const Class)) }
     }
 
-    pub fn of_mirror(mirror: ObjectRef) -> &'static Class {
+    pub fn of_mirror(mirror: ObjectRef) -> Live<Class> {
         Class::of(Dispatch::of_shape(mirror.mirrored().expect("a mirror has a class")))
     }
 
-    pub fn metadata(&self) -> &'static Metadata {
+    fn metadata(&self) -> &'static Metadata {
         self.dispatch.shape.metadata
     }
 
     /// Every class that is alive, primitive types included.
-    pub fn all() -> impl Iterator<Item = &'static Class> {
-        let complete = vm().heap.shapes().into_iter().filter(|shape| shape.mirror.slot().get().is_some());
+    pub fn all() -> impl Iterator<Item = Live<Class>> {
+        let complete = vm().heap.shapes().into_iter().filter(|shape| !shape.mirror.slot().is_empty());
         complete.map(|shape| Class::of(Dispatch::of_shape(shape)))
     }
 
@@ -135,7 +139,7 @@ impl Class {
 
     /// The class itself, or an array's innermost component.
     pub fn element(&self) -> &Class {
-        self.component.map_or(self, Class::element)
+        self.component.as_ref().map_or(self, |component| component.element())
     }
 
     pub fn package(&self) -> &'static str {
@@ -161,7 +165,7 @@ impl Class {
 
     /// The class itself first.
     pub fn superclasses(&self) -> impl Iterator<Item = &Class> {
-        std::iter::successors(Some(self), |class| class.superclass)
+        std::iter::successors(Some(self), |class| class.superclass.as_deref())
     }
 
     /// Whether this is the boot loader's class `name`, or a subclass.
@@ -169,24 +173,12 @@ impl Class {
         self.superclasses().any(|class| class.loader.is_boot() && class.name == name)
     }
 
-    #[inline]
-    pub fn is_subtype_of(&'static self, target: &'static Class) -> bool {
-        self.dispatch.is_subtype_of(target.dispatch, || self.search_supertypes(target))
+    pub fn fields(&self) -> Live<[Field]> {
+        self.all_fields.part(|all| &all[..self.file.map_or(0, |file| file.fields.len())])
     }
 
-    pub fn search_supertypes(&'static self, target: &'static Class) -> bool {
-        match (self.component, target.component) {
-            (Some(ours), Some(theirs)) => ours.is_subtype_of(theirs),
-            _ => self.all_interfaces.contains(&target) || self.superclasses().any(|class| class == target),
-        }
-    }
-
-    pub fn fields(&self) -> &'static [Field] {
-        &self.all_fields[..self.file.map_or(0, |file| file.fields.len())]
-    }
-
-    pub fn method(&self, name: &str, descriptor: &str) -> Option<&'static Method> {
-        self.methods.iter().find(|method| method.name == name && method.code.descriptor == descriptor)
+    pub fn method(&self, name: &str, descriptor: &str) -> Option<Live<Method>> {
+        self.methods.into_iter().find(|method| method.name == name && method.code.descriptor == descriptor)
     }
 
     /// This class's own row of its `InnerClasses` attribute.
@@ -223,16 +215,41 @@ impl Class {
             && self.dispatch.shape.kind == rjvm_heap::ShapeKind::Instance
             && self.is_initialized()
     }
+}
+
+impl Live<Class> {
+    /// The class for good, if it is never unloaded.
+    pub fn permanent(self) -> Option<&'static Class> {
+        // SAFETY: a permanent class stays so.
+        self.is_permanent().then(|| unsafe { &*(self.address() as *const Class) })
+    }
+
+    /// Moves a value into the class's memory, where it lives as long as the class.
+    pub fn keep<T: 'static>(self, value: T) -> Live<T> {
+        self.part(|class| class.metadata().keep(value))
+    }
+
+    #[inline]
+    pub fn is_subtype_of(self, target: Live<Class>) -> bool {
+        self.dispatch.is_subtype_of(target.dispatch, || self.search_supertypes(target))
+    }
+
+    pub fn search_supertypes(self, target: Live<Class>) -> bool {
+        match (self.component, target.component) {
+            (Some(ours), Some(theirs)) => ours.is_subtype_of(theirs),
+            _ => self.all_interfaces.contains(&target) || self.superclasses().any(|class| *class == *target),
+        }
+    }
 
     /// An instance on which no constructor has run.
-    pub fn instantiate(&'static self) -> Result<Handle> {
+    pub fn instantiate(self) -> Result<Handle> {
         self.check_instantiable("InstantiationException")?;
         self.initialize()?;
         memory::new_instance(self)
     }
 
     /// Makes an object with one of the class's constructors.
-    pub fn construct(&'static self, descriptor: &str, arguments: &[Value]) -> Result<Handle> {
+    pub fn construct(self, descriptor: &str, arguments: &[Value]) -> Result<Handle> {
         let Some(constructor) = self.method("<init>", descriptor) else {
             throw!("NoSuchMethodError", "{self}.<init>{descriptor}")
         };

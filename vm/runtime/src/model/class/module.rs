@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use crate::model::class::{Class, Loader};
 use crate::model::exception::Result;
 use crate::model::handle::{Global, Handle};
+use crate::model::live::Live;
 use crate::model::{known, memory, string};
 
 pub struct Module {
@@ -24,7 +25,7 @@ pub struct ModuleDefinition {
 }
 
 pub struct Package {
-    pub module: &'static Module,
+    pub module: Live<Module>,
     exported_to: Mutex<Audience>,
 }
 
@@ -33,7 +34,7 @@ pub struct Package {
 struct Audience {
     everyone: bool,
     unnamed: bool,
-    named: Vec<&'static Module>,
+    named: Vec<Live<Module>>,
 }
 
 /// Whom a module comes to read, or a package is exported to.
@@ -41,7 +42,7 @@ struct Audience {
 pub enum Target {
     Everyone,
     /// `None` is every unnamed module.
-    Module(Option<&'static Module>),
+    Module(Option<Live<Module>>),
 }
 
 impl Audience {
@@ -54,10 +55,13 @@ impl Audience {
         }
     }
 
-    fn contains(&self, module: Option<&'static Module>) -> bool {
+    fn contains(&self, module: Option<Live<Module>>) -> bool {
         self.everyone || module.map_or(self.unnamed, |module| self.named.contains(&module))
     }
 }
+
+// SAFETY: `release` removes dead modules from every audience, which is locked.
+unsafe impl Send for Audience {}
 
 impl PartialEq for Module {
     fn eq(&self, other: &Module) -> bool {
@@ -70,8 +74,8 @@ static BOOT_UNNAMED: OnceLock<Global> = OnceLock::new();
 /// The packages found on the appended boot class path, with their entries of it.
 static APPENDED_PACKAGES: LazyLock<Mutex<HashMap<String, String>>> = LazyLock::new(Mutex::default);
 
-pub fn java_base() -> &'static Module {
-    &JAVA_BASE
+pub fn java_base() -> Live<Module> {
+    Live::from(&*JAVA_BASE)
 }
 
 pub fn is_java_base_defined() -> bool {
@@ -104,16 +108,14 @@ pub fn boot_packages() -> HashMap<&'static str, String> {
 /// Frees the modules of dead loaders, once the others have forgotten them.
 pub(super) fn release(dead: &[&Loader], live: &[&Loader]) {
     let modules = dead.iter().flat_map(|loader| std::mem::take(&mut *loader.modules.lock()));
-    let gone: foldhash::HashSet<_> = modules.map(std::ptr::from_ref).collect();
-    let forget = |audience: &Mutex<Audience>| {
-        audience.lock().named.retain(|&module| !gone.contains(&std::ptr::from_ref(module)))
-    };
+    let gone: foldhash::HashSet<_> = modules.map(Live::address).collect();
+    let forget = |audience: &Mutex<Audience>| audience.lock().named.retain(|&module| !gone.contains(&module.address()));
     for loader in live.iter().filter(|_| !gone.is_empty()) {
         loader.modules.lock().iter().for_each(|module| forget(&module.reads));
         loader.packages.read().values().for_each(|package| forget(&package.exported_to));
     }
     // SAFETY: a module's object and its classes refer to its loader, so all are dead.
-    gone.into_iter().for_each(|module| drop(unsafe { Box::from_raw(module.cast_mut()) }));
+    gone.into_iter().for_each(|module| drop(unsafe { Box::from_raw(module as *mut Module) }));
 }
 
 impl Module {
@@ -122,9 +124,9 @@ impl Module {
     }
 
     /// `None` for an unnamed module.
-    pub fn of(object: Handle) -> Option<&'static Module> {
+    pub fn of(object: Handle) -> Option<Live<Module>> {
         // SAFETY: the hidden field holds zero or a leaked record.
-        unsafe { (object.get(&known::MODULE_RECORD) as *const Module).as_ref() }
+        unsafe { (object.get(&known::MODULE_RECORD) as *const Module).as_ref().map(|module| Live::new(module)) }
     }
 
     /// `packages` have slashes.
@@ -149,9 +151,9 @@ impl Module {
                 owner.name
             );
         }
-        let module = if is_base { java_base() } else { Box::leak(Box::new(Module::new(name))) };
+        let module = if is_base { java_base() } else { Live::from(&*Box::leak(Box::new(Module::new(name)))) };
         loader.modules.lock().push(module);
-        object.set(&known::MODULE_RECORD, std::ptr::from_ref(module) as i64);
+        object.set(&known::MODULE_RECORD, module.address() as i64);
         loader
             .packages
             .write()
@@ -181,13 +183,14 @@ impl Module {
         self.reads.lock().add(target);
     }
 
-    pub fn reads(&'static self, other: Option<&'static Module>) -> bool {
+    pub fn reads(&self, other: Option<Live<Module>>) -> bool {
         other == Some(java_base()) || self.reads.lock().contains(other)
     }
 
     pub fn add_export(object: Handle, package: &str, target: Target) -> Result<()> {
         let Some(module) = Module::of(object) else { return Ok(()) };
-        let packages = Loader::of(object.get(&known::MODULE_LOADER)).packages.read();
+        let loader = Loader::of(object.get(&known::MODULE_LOADER));
+        let packages = loader.packages.read();
         let added = packages
             .get(package)
             .filter(|found| found.module == module)
@@ -209,7 +212,7 @@ impl Class {
         }
     }
 
-    pub fn is_exported_to(&self, reader: Option<&'static Module>) -> bool {
+    pub fn is_exported_to(&self, reader: Option<Live<Module>>) -> bool {
         self.module.is_none_or(|module| module.definition.get().is_none_or(|definition| definition.is_open))
             || self
                 .loader

@@ -11,6 +11,7 @@ use rjvm_jit::Link;
 use crate::model::class::{Class, Method, access_control};
 use crate::model::exception::{self, Result, Thrown};
 use crate::model::handle::Handle;
+use crate::model::live::Live;
 use crate::model::value::Value;
 use crate::model::{known, string};
 
@@ -24,39 +25,10 @@ type Outcomes = HashMap<usize, Result<Resolved, &'static ClassRoot>>;
 #[derive(Clone, Copy)]
 pub struct Resolved {
     pub object: &'static ClassRoot,
-    pub invoker: Option<&'static Method>,
+    pub invoker: Option<Live<Method>>,
 }
 
 impl Class {
-    /// The first outcome of `resolve` for this link. A failure that isn't a `LinkageError` isn't kept.
-    pub fn resolve_once(
-        &'static self,
-        link: &Link,
-        resolve: impl FnOnce() -> Result<(Option<Handle>, Option<&'static Method>)>,
-    ) -> Result<Resolved> {
-        let key = std::ptr::from_ref(link) as usize;
-        let earlier = self.resolutions.0.lock().get(&key).copied();
-        let outcome = match earlier {
-            Some(outcome) => outcome,
-            None => match resolve() {
-                Ok((object, invoker)) => *self
-                    .resolutions
-                    .0
-                    .lock()
-                    .entry(key)
-                    .or_insert_with(|| Ok(Resolved { object: self.add_root(object), invoker })),
-                Err(thrown) => {
-                    let mut outcomes = self.resolutions.0.lock();
-                    self.remember_failure(&mut outcomes, key);
-                    // Another thread may have succeeded first.
-                    let first = outcomes.get(&key).and_then(|first| first.ok());
-                    return first.inspect(|_| _ = exception::take()).ok_or(thrown);
-                }
-            },
-        };
-        outcome.map_err(fail_again)
-    }
-
     fn remember_failure(&self, outcomes: &mut Outcomes, key: usize) {
         if exception::pending_is("java/lang/LinkageError") {
             outcomes.entry(key).or_insert_with(|| Err(self.add_root(exception::pending())));
@@ -64,7 +36,7 @@ impl Class {
     }
 
     /// Threads that resolve one class constant at once all get the first outcome.
-    fn settle_class(&self, link: &Link, found: Result<&'static Class>) -> Result<&'static Class> {
+    fn settle_class(&self, link: &Link, found: Result<Live<Class>>) -> Result<Live<Class>> {
         let mut outcomes = self.resolutions.0.lock();
         let key = std::ptr::from_ref(link) as usize;
         match (link.class(), found) {
@@ -89,6 +61,37 @@ impl Class {
     }
 }
 
+impl Live<Class> {
+    /// The first outcome of `resolve` for this link. A failure that isn't a `LinkageError` isn't kept.
+    pub fn resolve_once(
+        self,
+        link: &Link,
+        resolve: impl FnOnce() -> Result<(Option<Handle>, Option<Live<Method>>)>,
+    ) -> Result<Resolved> {
+        let key = std::ptr::from_ref(link) as usize;
+        let earlier = self.resolutions.0.lock().get(&key).copied();
+        let outcome = match earlier {
+            Some(outcome) => outcome,
+            None => match resolve() {
+                Ok((object, invoker)) => *self
+                    .resolutions
+                    .0
+                    .lock()
+                    .entry(key)
+                    .or_insert_with(|| Ok(Resolved { object: self.add_root(object), invoker })),
+                Err(thrown) => {
+                    let mut outcomes = self.resolutions.0.lock();
+                    self.remember_failure(&mut outcomes, key);
+                    // Another thread may have succeeded first.
+                    let first = outcomes.get(&key).and_then(|first| first.ok());
+                    return first.inspect(|_| _ = exception::take()).ok_or(thrown);
+                }
+            },
+        };
+        outcome.map_err(fail_again)
+    }
+}
+
 /// Throws a new error like the first.
 fn fail_again(first: &'static ClassRoot) -> Thrown {
     let first = Handle::from_slot(first.slot()).expect("a failure has an error");
@@ -96,7 +99,7 @@ fn fail_again(first: &'static ClassRoot) -> Thrown {
     exception::with_cause(exception::raise_new(first.class(), exception::message_of(first).as_deref()), cause)
 }
 
-pub fn class(referrer: &'static Class, index: u16) -> Result<&'static Class> {
+pub fn class(referrer: Live<Class>, index: u16) -> Result<Live<Class>> {
     let link = &referrer.links[usize::from(index)];
     if let Some(known) = link.class() {
         return Ok(Class::of(known));
@@ -106,7 +109,7 @@ pub fn class(referrer: &'static Class, index: u16) -> Result<&'static Class> {
     // No loader finds a hidden class, so it is known only by its own constant.
     let found = match referrer.file {
         Some(file) if index == file.this_class || (!referrer.is_hidden && name == referrer.name) => Ok(referrer),
-        _ => referrer.loader.load(name).and_then(|class| access_control::check_class(referrer, class).map(|()| class)),
+        _ => referrer.loader.load(name).and_then(|class| access_control::check_class(referrer, &class).map(|()| class)),
     };
     found.iter().for_each(|class| referrer.keep_alive(Class::of(class.element().dispatch)));
     referrer.settle_class(link, found)

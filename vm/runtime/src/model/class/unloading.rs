@@ -7,10 +7,21 @@ use rjvm_heap::metadata::Metadata;
 
 use crate::base::vm::vm;
 use crate::model::class::Class;
+use crate::model::live::Live;
 
 const TRIM_INTERVAL: Duration = Duration::from_secs(5);
 
-static HIDDEN: Mutex<Vec<(&'static Metadata, Option<&'static Class>)>> = Mutex::new(Vec::new());
+/// A hidden class with memory of its own.
+struct Hidden {
+    metadata: &'static Metadata,
+    /// `None` if it could not be defined.
+    class: Option<Live<Class>>,
+}
+
+// SAFETY: the class's memory goes only when `release_hidden` removes this.
+unsafe impl Send for Hidden {}
+
+static HIDDEN: Mutex<Vec<Hidden>> = Mutex::new(Vec::new());
 
 /// What a concurrent sweep may still need: the shapes of dead objects.
 static RELEASED: Mutex<Vec<&'static Metadata>> = Mutex::new(Vec::new());
@@ -48,12 +59,14 @@ fn trim_c_heap() {
 }
 
 /// `class` is `None` if it could not be defined.
-pub fn watch(metadata: &'static Metadata, class: Option<&'static Class>) {
-    HIDDEN.lock().push((metadata, class));
+pub fn watch(metadata: &'static Metadata, class: Option<Live<Class>>) {
+    HIDDEN.lock().push(Hidden { metadata, class });
 }
 
 pub fn release_hidden() {
-    for (metadata, _) in HIDDEN.lock().extract_if(.., |(_, class)| class.is_none_or(Class::is_unloaded)) {
+    for Hidden { metadata, .. } in
+        HIDDEN.lock().extract_if(.., |hidden| hidden.class.is_none_or(|class| class.is_unloaded()))
+    {
         // SAFETY: no loader knows a hidden class, and whatever refers to it keeps its mirror alive.
         unsafe { release(metadata) };
     }

@@ -5,12 +5,13 @@ use rjvm_classfile::verify::{self, ClassId, Hierarchy, LoadFailed, VerifyFailure
 use super::access_control;
 use crate::model::class::Class;
 use crate::model::exception::{Result, Thrown};
+use crate::model::live::Live;
 
 /// The classes seen so far, by [`ClassId`]. The first is the one being verified.
-struct Seen(Vec<&'static Class>);
+struct Seen(Vec<Live<Class>>);
 
 impl Seen {
-    fn id(&mut self, class: &'static Class) -> ClassId {
+    fn id(&mut self, class: Live<Class>) -> ClassId {
         ClassId(self.0.iter().position(|&seen| seen == class).unwrap_or_else(|| {
             self.0.push(class);
             self.0.len() - 1
@@ -42,16 +43,16 @@ impl Hierarchy for Seen {
 
     fn declared_access(&mut self, class: ClassId, name: &str, descriptor: &str) -> Option<u16> {
         let class = self.0[class.0];
-        let field = || class.fields().iter().find(|field| field.name == name && field.descriptor == descriptor);
+        let field = || class.fields().into_iter().find(|field| field.name == name && field.descriptor == descriptor);
         class.method(name, descriptor).map(|method| method.code.access).or_else(|| field().map(|field| field.access))
     }
 
     fn in_same_package(&mut self, class: ClassId) -> bool {
-        access_control::share_package(self.0[0], self.0[class.0])
+        access_control::share_package(&self.0[0], &self.0[class.0])
     }
 }
 
-pub fn verify(class: &'static Class) -> Result<()> {
+pub fn verify(class: Live<Class>) -> Result<()> {
     match class.file.map(|file| verify::verify(file, &mut Seen(vec![class]))) {
         None | Some(Ok(())) => Ok(()),
         Some(Err(VerifyFailure::Verify(message))) => throw!("VerifyError", "{message}"),

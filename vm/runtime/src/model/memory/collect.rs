@@ -16,6 +16,7 @@ use crate::model::events::{self, Recording};
 use crate::model::exception::Result;
 use crate::model::handle::Handle;
 use crate::model::known;
+use crate::model::scope::scope;
 use crate::model::thread::safepoint::{World, stop_the_world_for};
 use crate::model::thread::{Thread, blocking, monitor};
 
@@ -29,6 +30,7 @@ pub(super) fn run<T>(
     recording: &mut dyn Recording,
     collect: impl FnOnce(&mut dyn Host, &mut dyn Observer) -> T,
 ) -> T {
+    Thread::current().assert_unguarded();
     world.threads.iter().for_each(|thread| thread.context.tlab.retire());
     monitor::deflate_idle(world);
     let mut roots = Roots { world, has_run_full: false };
@@ -39,11 +41,11 @@ pub(super) fn run<T>(
     }
     SOFT_CLOCK.store(vm().uptime().as_millis() as i64, Relaxed);
     if let Some(class) = Loader::boot().loaded(known::SOFT_REFERENCE.0) {
-        let (_scope, offset) = (crate::model::handle::Scope::new(), known::SOFT_CLOCK.offset_in(|| class));
+        let offset = known::SOFT_CLOCK.offset_in(|| class);
         // SAFETY: this is the offset of a static long.
-        unsafe { class.mirror().write(offset, Kind::Long, SOFT_CLOCK.load(Relaxed).into()) };
+        scope(|| unsafe { class.mirror().write(offset, Kind::Long, SOFT_CLOCK.load(Relaxed).into()) });
     }
-    if vm().heap.pending().get().is_some() {
+    if !vm().heap.pending().is_empty() {
         *HAS_PENDING.lock() = true;
         PENDING_CHANGED.notify_all();
     }

@@ -1,13 +1,14 @@
 //! `System.arraycopy` and `Object.clone`.
 
 use rjvm_heap::object::{ELEMENTS_OFFSET, FIELDS_OFFSET};
-use rjvm_heap::{ObjectRef, ShapeKind, cards};
+use rjvm_heap::{ObjectRef, ShapeKind, barrier};
 use rjvm_jit::Dispatch;
 
-use crate::base::vm::vm;
 use crate::model::class::Class;
 use crate::model::exception::Result;
+use crate::model::guard::no_collection;
 use crate::model::handle::Handle;
+use crate::model::live::Live;
 use crate::model::{known, memory};
 
 fn element_address(array: ObjectRef, index: usize) -> usize {
@@ -37,41 +38,36 @@ pub fn try_array_copy(source: ObjectRef, from: i32, target: ObjectRef, to: i32, 
     let (start, size) = (element_address(target, to), length << shape.element_shift);
     // SAFETY: both ranges were checked. `memmove` never tears an aligned element.
     unsafe { std::ptr::copy(element_address(source, from) as *const u8, start as *mut u8, size) };
-    if kind == ShapeKind::ObjectArray && !vm().heap.is_young(target) {
-        cards::mark_range(start..start + size);
+    if kind == ShapeKind::ObjectArray {
+        barrier::stored_in(start..start + size);
     }
     true
 }
 
 /// Between distinct arrays of references, in ranges that were checked.
-fn copy_each(
-    source: ObjectRef,
-    from: usize,
-    target: ObjectRef,
-    to: usize,
-    length: usize,
-    wanted: &'static Class,
-) -> bool {
-    // SAFETY: the element exists.
-    let element = |array: ObjectRef, index: usize| unsafe { array.slot(ELEMENTS_OFFSET + 4 * index) };
-    let mut fitting = wanted.dispatch;
-    let copy = |&index: &usize| {
-        let value = element(source, from + index).get();
+fn copy_each(source: ObjectRef, from: usize, target: ObjectRef, to: usize, length: usize, wanted: Live<Class>) -> bool {
+    let offset = |index: usize| ELEMENTS_OFFSET + 4 * index;
+    let (mut fitting, mut copied) = (wanted.dispatch, 0);
+    while copied < length {
+        // SAFETY: the element exists.
+        let value = unsafe { source.reference(offset(from + copied)) };
         let class = value.map_or(fitting, Dispatch::of);
-        let fits = class == fitting || Class::of(class).is_subtype_of(wanted);
+        if class != fitting && !Class::of(class).is_subtype_of(wanted) {
+            break;
+        }
         fitting = class;
-        fits.then(|| element(target, to + index).set(value)).is_some()
-    };
-    let copied = (0..length).take_while(copy).count();
-    cards::mark_range(element_address(target, to)..element_address(target, to + copied));
+        // SAFETY: so does this one.
+        unsafe { target.slot(offset(to + copied)) }.set(value);
+        copied += 1;
+    }
+    barrier::stored_in(element_address(target, to)..element_address(target, to + copied));
     copied == length
 }
 
 pub fn array_copy(source: Handle, from: i32, target: Handle, to: i32, length: i32) -> Result<()> {
     const STORE: &str = "ArrayStoreException";
     const BOUNDS: &str = "ArrayIndexOutOfBoundsException";
-    // SAFETY: copying reaches no safepoint.
-    if unsafe { try_array_copy(source.raw(), from, target.raw(), to, length) } {
+    if no_collection(|guard| try_array_copy(source.raw(guard), from, target.raw(guard), to, length)) {
         return Ok(());
     }
     let Some(ours) = source.class().component else {
@@ -82,11 +78,11 @@ pub fn array_copy(source: Handle, from: i32, target: Handle, to: i32, length: i3
     };
     let spell = |component: &Class| if component.is_primitive() { component.name } else { "object array" };
     if ours.kind != theirs.kind {
-        throw!(STORE, "arraycopy: type mismatch: can not copy {}[] into {}[]", spell(ours), spell(theirs));
+        throw!(STORE, "arraycopy: type mismatch: can not copy {}[] into {}[]", spell(&ours), spell(&theirs));
     }
     let sides = [("source", source, from), ("destination", target, to)];
     if let Some((side, array, index)) = sides.into_iter().find(|side| side.2 < 0) {
-        throw!(BOUNDS, "arraycopy: {side} index {index} out of bounds for {}[{}]", spell(ours), array.length());
+        throw!(BOUNDS, "arraycopy: {side} index {index} out of bounds for {}[{}]", spell(&ours), array.length());
     }
     let Ok(length) = usize::try_from(length) else { throw!(BOUNDS, "arraycopy: length {length} is negative") };
     if let Some((side, array, index)) = sides.into_iter().find(|side| side.2 as usize + length > side.1.length()) {
@@ -94,7 +90,7 @@ pub fn array_copy(source: Handle, from: i32, target: Handle, to: i32, length: i3
             BOUNDS,
             "arraycopy: last {side} index {} out of bounds for {}[{}]",
             index as usize + length,
-            spell(ours),
+            spell(&ours),
             array.length()
         );
     }
@@ -115,8 +111,8 @@ pub fn copy_contents(original: ObjectRef, copy: ObjectRef) {
         let (from, to) = (original.address() + FIELDS_OFFSET, copy.address() + FIELDS_OFFSET);
         std::ptr::copy_nonoverlapping(from as *const u8, to as *mut u8, size - FIELDS_OFFSET);
     }
-    if !vm().heap.is_young(copy) {
-        cards::mark_range(copy.address()..copy.address() + size);
+    if copy.shape().kind != ShapeKind::PrimitiveArray {
+        barrier::stored_in(copy.address()..copy.address() + size);
     }
 }
 
@@ -127,8 +123,7 @@ pub fn clone(original: Handle) -> Result<Handle> {
     }
     let copy =
         if class.is_array() { memory::new_array(class, original.length())? } else { memory::new_instance(class)? };
-    // SAFETY: copying reaches no safepoint.
-    unsafe { copy_contents(original.raw(), copy.raw()) };
+    no_collection(|guard| copy_contents(original.raw(guard), copy.raw(guard)));
     if class.dispatch.has_finalizer {
         known::REGISTER_FINALIZER.call(args![copy])?;
     }

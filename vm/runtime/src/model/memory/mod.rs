@@ -16,8 +16,11 @@ use rjvm_heap::{ObjectRef, Shape, object};
 use crate::base::vm::vm;
 use crate::model::class::Class;
 use crate::model::exception::Result;
-use crate::model::handle::{Handle, Scope};
+use crate::model::guard::{NoCollection, no_collection};
+use crate::model::handle::Handle;
 use crate::model::known;
+use crate::model::live::Live;
+use crate::model::scope::scope;
 use crate::model::thread::Thread;
 use crate::model::value::Value;
 
@@ -31,40 +34,43 @@ fn current_site() -> u32 {
 fn allocate(site: u32, shape: &'static Shape, size: usize, length: usize) -> Result<Handle> {
     let thread = Thread::current();
     let tlab = &thread.context.tlab;
-    let initialize = |address| {
+    thread.assert_unguarded();
+    let initialize = |address, guard: &NoCollection| {
         // SAFETY: the memory is fresh from the heap.
-        let object = unsafe { ObjectRef::initialize(address, shape, length) };
+        let object = unsafe { ObjectRef::initialize(address, shape, length, guard) };
         object.set_site(site);
-        object
+        Handle::new(object)
     };
     if let Some(address) = tlab.allocate(size) {
-        return Ok(Handle::new(initialize(address)));
+        return Ok(no_collection(|guard| initialize(address, guard)));
     }
     let to_sample = tlab.take_trip();
-    let object = initialize(collect::allocate_slowly(size)?);
-    if sites::are_tracked() {
-        vm().heap.note_born(object);
-        let left = to_sample.unwrap_or_else(sites::next_distance).checked_sub(size);
-        tlab.set_trip(left.unwrap_or_else(|| {
-            sites::sample(thread, object);
-            sites::next_distance()
-        }));
-    }
-    Ok(Handle::new(object))
+    let address = collect::allocate_slowly(size)?;
+    no_collection(|guard| {
+        let object = initialize(address, guard);
+        if sites::are_tracked() {
+            vm().heap.note_born(object.raw(guard));
+            let left = to_sample.unwrap_or_else(sites::next_distance).checked_sub(size);
+            tlab.set_trip(left.unwrap_or_else(|| {
+                sites::sample(thread, object.raw(guard));
+                sites::next_distance()
+            }));
+        }
+        Ok(object)
+    })
 }
 
 /// What `Object.<init>` does for the classes that need it.
 pub fn register(object: Handle) -> Result<()> {
     let dispatch = object.class().dispatch;
     if dispatch.is_always_sampled {
-        // SAFETY: sampling reaches no safepoint.
-        sites::sample_in_constructor(Thread::current(), unsafe { object.raw() });
+        no_collection(|guard| sites::sample_in_constructor(Thread::current(), object.raw(guard)));
     }
     if dispatch.has_finalizer { known::REGISTER_FINALIZER.call(args![object]).map(drop) } else { Ok(()) }
 }
 
 /// Neither initializes the class nor runs a constructor.
-pub fn new_instance(class: &'static Class) -> Result<Handle> {
+pub fn new_instance(class: Live<Class>) -> Result<Handle> {
     let shape = &class.dispatch.shape;
     allocate(current_site(), shape, shape.size as usize, 0)
 }
@@ -79,11 +85,11 @@ pub fn array_length(requested: i32) -> Result<usize> {
     Ok(length)
 }
 
-pub fn new_array(array_class: &'static Class, length: usize) -> Result<Handle> {
+pub fn new_array(array_class: Live<Class>, length: usize) -> Result<Handle> {
     new_array_at(current_site(), array_class, length)
 }
 
-fn new_array_at(site: u32, array_class: &'static Class, length: usize) -> Result<Handle> {
+fn new_array_at(site: u32, array_class: Live<Class>, length: usize) -> Result<Handle> {
     if length > MAX_ARRAY_LENGTH {
         return Err(out_of_memory::limit_reached("Requested array size exceeds VM limit"));
     }
@@ -91,7 +97,7 @@ fn new_array_at(site: u32, array_class: &'static Class, length: usize) -> Result
     allocate(site, shape, shape.array_size(length), length)
 }
 
-pub fn new_array_of(component: &'static Class, length: usize) -> Result<Handle> {
+pub fn new_array_of(component: Live<Class>, length: usize) -> Result<Handle> {
     new_array(component.array()?, length)
 }
 
@@ -102,34 +108,32 @@ pub fn new_bytes(bytes: &[u8]) -> Result<Handle> {
 }
 
 /// An array with an element made from each item.
-pub fn array_of<T, V: Into<Value>>(
-    component: &'static Class,
+pub fn array_of<T: Sync, V: Into<Value>>(
+    component: Live<Class>,
     items: &[T],
-    mut make: impl FnMut(&T) -> Result<V>,
+    mut make: impl FnMut(&T) -> Result<V> + Send,
 ) -> Result<Handle> {
     let array = new_array_of(component, items.len())?;
     for (index, item) in items.iter().enumerate() {
-        let _scope = Scope::new();
-        array.set_element(index, make(item)?);
+        scope(|| make(item).map(|element| array.set_element(index, element)))?;
     }
     Ok(array)
 }
 
-pub fn class_array(classes: &[&'static Class]) -> Result<Handle> {
+pub fn class_array(classes: &[Live<Class>]) -> Result<Handle> {
     array_of(known::CLASS.get(), classes, |&class| Ok(class))
 }
 
-pub fn new_multi_array(array_class: &'static Class, lengths: &[i32]) -> Result<Handle> {
+pub fn new_multi_array(array_class: Live<Class>, lengths: &[i32]) -> Result<Handle> {
     lengths.iter().try_for_each(|&length| array_length(length).map(drop))?;
     new_arrays_at(current_site(), array_class, lengths)
 }
 
-fn new_arrays_at(site: u32, array_class: &'static Class, lengths: &[i32]) -> Result<Handle> {
+fn new_arrays_at(site: u32, array_class: Live<Class>, lengths: &[i32]) -> Result<Handle> {
     let array = new_array_at(site, array_class, lengths[0] as usize)?;
     if let Some(component) = array_class.component.filter(|_| lengths.len() > 1) {
         for index in 0..array.length() {
-            let _scope = Scope::new();
-            array.set_element(index, new_arrays_at(site, component, &lengths[1..])?);
+            scope(|| new_arrays_at(site, component, &lengths[1..]).map(|inner| array.set_element(index, inner)))?;
         }
     }
     Ok(array)

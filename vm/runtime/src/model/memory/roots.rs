@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rjvm_heap::{Host, Slot};
 
+use crate::model::class::{loader, unloading};
 use crate::model::handle::{JNI_GLOBALS, VM_ROOTS, WEAK_ROOTS};
 use crate::model::thread::monitor;
 use crate::model::thread::safepoint::World;
@@ -40,7 +41,7 @@ pub fn for_each_root(world: &World, mut visit: impl FnMut(Root, Slot)) {
             visit(Root::Monitor, frame.lock());
             if !method.class().is_permanent() {
                 // The class's own root is updated with the class, so this is a copy.
-                let mut mirror = method.code.holder.shape.mirror.slot().get();
+                let mut mirror = method.code.holder.shape.mirror.slot().bits();
                 // SAFETY: the variable holds a reference for as long as the visit lasts.
                 visit(Root::RunningClass { thread: index, depth }, unsafe { Slot::at(&raw mut mirror as usize) });
             }
@@ -84,9 +85,9 @@ impl Host for Roots<'_> {
 
     fn unload_classes(&mut self, is_full: bool) {
         super::sites::keep_names_of_unloaded();
-        crate::model::class::loader::forget_unloaded();
+        loader::forget_unloaded();
         if is_full {
-            crate::model::class::unloading::free_released();
+            unloading::free_released();
             super::metaspace::resize();
         }
     }

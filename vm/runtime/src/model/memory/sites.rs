@@ -18,6 +18,7 @@ use crate::base::log::Level;
 use crate::base::vm::vm;
 use crate::model::backtrace::Location;
 use crate::model::class::Class;
+use crate::model::guard::no_collection;
 use crate::model::known;
 use crate::model::thread::Thread;
 use crate::model::thread::safepoint::World;
@@ -103,6 +104,9 @@ pub struct Sites {
     orphans_in_use: usize,
 }
 
+// SAFETY: `keep_names_of_unloaded` replaces each place in a class that has died, before its memory goes.
+unsafe impl Send for Sites {}
+
 static SITES: Mutex<Sites> =
     Mutex::new(Sites { all: Vec::new(), free: Vec::new(), samples: Vec::new(), orphans: 0, orphans_in_use: 0 });
 
@@ -131,7 +135,7 @@ impl Sites {
         };
         let can_die = |class: &Class| class.is_hidden || !class.loader.is_permanent();
         let mut is_mortal = false;
-        let stack = stack.inspect(|frame| is_mortal |= can_die(frame.method.class())).map(Place::Loaded).collect();
+        let stack = stack.inspect(|frame| is_mortal |= can_die(&frame.method.class())).map(Place::Loaded).collect();
         self.all.resize_with(self.all.len().max(number as usize + 1), Site::default);
         self.all[number as usize] = Site { stack, sample_of, is_mortal };
         number
@@ -210,7 +214,7 @@ pub fn for_each_weak_root(visit: &mut dyn FnMut(Slot)) {
     let Sites { all, free, samples, .. } = &mut *lock();
     samples.retain(|(object, site)| {
         visit(slot(object));
-        let is_live = slot(object).get().is_some();
+        let is_live = !slot(object).is_empty();
         if !is_live {
             all[*site as usize] = Site::default();
             free.push(*site);
@@ -228,7 +232,7 @@ pub fn keep_names_of_unloaded() {
             if let Place::Loaded(Location { method, bci }) = *place
                 && method.class().is_unloaded()
             {
-                let names = shared.entry((std::ptr::from_ref(method), bci));
+                let names = shared.entry((method.address(), bci));
                 *place = Place::Unloaded(Arc::clone(names.or_insert_with(|| Arc::new(place.names().map(Box::from)))));
                 *orphans += usize::from(site.sample_of.is_none());
             }
@@ -243,13 +247,14 @@ pub fn are_due_for_reclaiming() -> bool {
 }
 
 /// After an old collection: frees the orphans that no object has.
-pub fn reclaim(_: &World) {
+pub fn reclaim(world: &World) {
     let Sites { all, free, orphans, orphans_in_use, .. } = &mut *lock();
     let mut is_used = vec![false; all.len()];
-    // SAFETY: the world is stopped.
-    for site in unsafe { vm().heap.objects() }.map(ObjectRef::site) {
-        is_used[all[site as usize].sample_of.unwrap_or(site) as usize] = true;
-    }
+    no_collection(|guard| {
+        for site in world.objects(guard).map(ObjectRef::site) {
+            is_used[all[site as usize].sample_of.unwrap_or(site) as usize] = true;
+        }
+    });
     let before = *orphans;
     for (number, site) in all.iter_mut().enumerate().filter(|(number, site)| site.is_orphan() && !is_used[*number]) {
         *site = Site::default();

@@ -8,7 +8,8 @@
 //! and machine code resumes where it was told to.
 
 use rjvm_classfile::descriptor::Kind;
-use rjvm_heap::Slot;
+use rjvm_heap::object::ELEMENTS_OFFSET;
+use rjvm_heap::{ObjectRef, ShapeKind, Slot};
 use rjvm_jit::Interrupted;
 
 use super::monitor;
@@ -16,7 +17,9 @@ use crate::base::vm::vm;
 use crate::model::backtrace::{self, Location};
 use crate::model::class::{Class, Method};
 use crate::model::exception::{self, Result, Thrown};
+use crate::model::guard::no_collection;
 use crate::model::handle::Handle;
+use crate::model::live::Live;
 use crate::model::thread::Thread;
 use crate::model::{call, known, memory, release};
 
@@ -106,7 +109,7 @@ pub fn why_pinned() -> i32 {
         IN_CRITICAL_SECTION
     } else if held_locks() != last.locks && !(last.is_virtual_thread && release::unmounts_with_monitors()) {
         HOLDS_MONITOR
-    } else if !outermost.is_some_and(|frame| known::CONTINUATION_ENTER.is(Method::of(frame.method))) {
+    } else if !outermost.is_some_and(|frame| known::CONTINUATION_ENTER.is(&Method::of(frame.method))) {
         HAS_NATIVE_FRAME
     } else {
         0
@@ -154,25 +157,29 @@ fn words_of<T>(array: Handle, access: impl FnOnce(&mut [u64]) -> T) -> T {
 fn thaw(chunk: Handle) -> Thrown {
     let [frames, references] =
         [&known::CHUNK_FRAMES, &known::CHUNK_REFERENCES].map(|field| chunk.get(field).expect("a frozen chunk"));
-    // SAFETY: the chunk was frozen, and holds its classes. Nothing reaches a safepoint until machine code resumes.
-    let has_room = words_of(frames, |words| unsafe {
-        let elements = (0..references.length()).map(|index| element(references, index).get());
-        vm().engine.thaw(&Thread::current().context, &words[1 + words[0] as usize..], elements)
+    let has_room = no_collection(|guard| {
+        let slots = || elements(references.raw(guard));
+        // SAFETY: the chunk was frozen, and holds its classes. Nothing reaches a safepoint until machine code resumes.
+        let has_room = words_of(frames, |words| unsafe {
+            let objects = slots().map(|slot| slot.object(guard));
+            vm().engine.thaw(&Thread::current().context, &words[1 + words[0] as usize..], objects)
+        });
+        if has_room {
+            slots().for_each(|slot| slot.set(None));
+        }
+        has_room
     });
     if !has_room {
         return call::stack_overflow();
     }
-    // SAFETY: as above.
-    (0..references.length()).for_each(|index| unsafe { element(references, index) }.set(None));
     chunk.set(&known::CHUNK_BOTTOM, 0);
     exception::rethrow(chunk)
 }
 
-/// # Safety
-/// The array holds references, and the slot isn't used after a safepoint.
-unsafe fn element(array: Handle, index: usize) -> Slot {
-    // SAFETY: the caller's promise.
-    unsafe { array.raw().slot(rjvm_heap::object::ELEMENTS_OFFSET + 4 * index) }
+fn elements(array: ObjectRef<'_>) -> impl Iterator<Item = Slot> {
+    assert!(array.shape().kind == ShapeKind::ObjectArray);
+    // SAFETY: these are the array's elements.
+    (0..array.length()).map(move |index| unsafe { array.slot(ELEMENTS_OFFSET + 4 * index) })
 }
 
 /// A copy of the running continuation's frames, with which it may leave its carrier.
@@ -187,7 +194,7 @@ impl Frozen {
         let (context, continuation) = (&Thread::current().context, current().expect("a continuation is running"));
         let run = vm().engine.run(context, interrupted);
         let frames = run.frames(context).map(|frame| Location::of((Method::of(frame.method), frame)));
-        let locations: Vec<_> = frames.filter(|location| !known::CONTINUATION_YIELD.is(location.method)).collect();
+        let locations: Vec<_> = frames.filter(|location| !known::CONTINUATION_YIELD.is(&location.method)).collect();
         let mirrors = backtrace::mirrors_to_keep(&locations);
         // The slots are on the stack, so they follow any collection that making room takes.
         let (frozen, slots) = run.freeze(context);
@@ -208,15 +215,13 @@ impl Frozen {
         let trace = locations.iter().map(|location| location.encode());
         let words = [locations.len() as u64].into_iter().chain(trace).chain(frozen);
         words_of(frames, |all| all.iter_mut().zip(words).for_each(|(word, bits)| *word = bits));
-        let objects = slots
-            .into_iter()
-            .chain(mirrors.into_iter().map(Handle::slot))
-            .map(Slot::get)
-            .chain(std::iter::repeat(None));
-        // SAFETY: nothing here reaches a safepoint.
-        (0..references.length())
-            .zip(objects)
-            .for_each(|(index, object)| unsafe { element(references, index) }.write(object));
+        no_collection(|guard| {
+            let locals = slots.iter().map(|slot| slot.object(guard));
+            let mut objects = locals.chain(mirrors.iter().map(|mirror| Some(mirror.raw(guard))));
+            for element in elements(references.raw(guard)) {
+                element.write(objects.next().flatten());
+            }
+        });
         Ok(Frozen { continuation, chunk })
     }
 
@@ -236,7 +241,7 @@ impl Frozen {
 
 /// Whether what was thrown only asks for machine code to resume.
 pub fn is_switch(thrown: Handle) -> bool {
-    known::STACK_CHUNK.is(thrown.class())
+    known::STACK_CHUNK.is(&thrown.class())
 }
 
 /// The frames of a continuation that isn't mounted, innermost first.
@@ -257,17 +262,17 @@ impl Thread {
     fn virtual_depth(&self) -> usize {
         let entered = self.continuations.borrow();
         let Some(nested) = entered.iter().rev().position(|entered| entered.is_virtual_thread) else { return 0 };
-        let is_entry = |(_, (method, _)): &(usize, (&Method, _))| known::CONTINUATION_ENTER.is(method);
+        let is_entry = |(_, (method, _)): &(usize, (Live<Method>, _))| known::CONTINUATION_ENTER.is(method);
         self.frames().enumerate().filter(is_entry).nth(nested).map_or(0, |(depth, _)| depth + 1)
     }
 
     /// The frames that belong to [`Thread::mounted`]. The thread is the caller, or stopped.
-    pub fn mounted_frames(&self) -> impl Iterator<Item = (&'static Method, rjvm_jit::Frame)> + use<> {
+    pub fn mounted_frames(&self) -> impl Iterator<Item = (Live<Method>, rjvm_jit::Frame)> + use<> {
         self.frames().take(Some(self.virtual_depth()).filter(|&depth| depth > 0).unwrap_or(usize::MAX))
     }
 
     /// The frames that belong to [`Thread::object`].
-    pub fn own_frames(&self) -> impl Iterator<Item = (&'static Method, rjvm_jit::Frame)> + use<> {
+    pub fn own_frames(&self) -> impl Iterator<Item = (Live<Method>, rjvm_jit::Frame)> + use<> {
         self.frames().skip(self.virtual_depth())
     }
 }

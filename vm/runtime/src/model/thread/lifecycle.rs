@@ -11,7 +11,8 @@ use super::{BY_ID, CURRENT, Status, THREADS, blocking};
 use crate::base::stage;
 use crate::base::vm::vm;
 use crate::model::exception::{self, Result};
-use crate::model::handle::{Global, Handle, Scope};
+use crate::model::handle::{Global, Handle};
+use crate::model::scope::scope;
 use crate::model::thread::Thread;
 use crate::model::{call, events, known, memory, release, string};
 
@@ -185,30 +186,35 @@ impl Thread {
         Thread::start(object, |_| body())
     }
 
-    /// Reports a pending exception, wakes those who join the thread, and leaves the VM.
-    pub fn detach(&'static self) {
-        let scope = Scope::new();
-        if let Some(object) = self.object() {
-            if let Some(uncaught) = exception::take()
-                && known::DISPATCH_UNCAUGHT.call(args![object, uncaught]).is_err()
-                && let Some(second) = exception::take()
-            {
-                eprintln!(
-                    "\nException: {} thrown from the UncaughtExceptionHandler in thread \"{}\"",
-                    second.class(),
-                    self.name()
-                );
-            }
-            self.asynchronous_exception.lock().take();
-            _ = known::THREAD_EXIT.call(args![object]);
-            exception::take();
-            monitor::exit_all();
-            let _lock = Locked::new(object);
-            self.set_status(Status::Terminated);
-            object.set(&known::THREAD_RECORD, 0);
-            _ = monitor::notify(object, usize::MAX);
+    /// Reports a pending exception, and wakes those who join the thread.
+    fn end(&self, object: Handle) {
+        if let Some(uncaught) = exception::take()
+            && known::DISPATCH_UNCAUGHT.call(args![object, uncaught]).is_err()
+            && let Some(second) = exception::take()
+        {
+            eprintln!(
+                "\nException: {} thrown from the UncaughtExceptionHandler in thread \"{}\"",
+                second.class(),
+                self.name()
+            );
         }
-        drop(scope);
+        self.asynchronous_exception.lock().take();
+        _ = known::THREAD_EXIT.call(args![object]);
+        exception::take();
+        monitor::exit_all();
+        let _lock = Locked::new(object);
+        self.set_status(Status::Terminated);
+        object.set(&known::THREAD_RECORD, 0);
+        _ = monitor::notify(object, usize::MAX);
+    }
+
+    /// Ends the thread, and leaves the VM.
+    pub fn detach(&'static self) {
+        scope(|| {
+            if let Some(object) = self.object() {
+                self.end(object);
+            }
+        });
         self.jni_frames.take();
         self.asynchronous_exception.lock().take();
         self.unregister();

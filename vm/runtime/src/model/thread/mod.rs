@@ -17,7 +17,9 @@ use rjvm_jit::{Frame, ThreadContext};
 
 use crate::base::vm::vm;
 use crate::model::class::{Loader, Method};
-use crate::model::handle::{Global, Handle, LocalHandles, Scope};
+use crate::model::handle::{Global, Handle};
+use crate::model::live::Live;
+use crate::model::scope::{LocalHandles, OpenScope, scope};
 use crate::model::{known, release, string};
 
 pub use safepoint::blocking;
@@ -43,13 +45,15 @@ pub struct Thread {
     pub jni_functions: usize,
     /// Whether the thread may touch the heap. A safepoint waits until no other thread may.
     is_running: AtomicBool,
+    /// Whether raw references are in use. See [`super::guard`].
+    pub(super) is_guarded: Cell<bool>,
     pub handles: LocalHandles,
     /// Those of `PushLocalFrame`.
-    pub jni_frames: RefCell<Vec<Scope>>,
+    pub jni_frames: RefCell<Vec<OpenScope>>,
     /// Open JNI critical sections. The thread stays running through them, which delays collections.
     pub critical_depth: Cell<u32>,
     /// The classes whose supertypes it is loading.
-    pub defining: RefCell<Vec<(String, &'static Loader)>>,
+    pub defining: RefCell<Vec<(String, Live<Loader>)>>,
     /// Whether an allocation that doesn't fit fails at once.
     pub must_not_collect: Cell<bool>,
     /// Innermost last.
@@ -138,13 +142,16 @@ impl Thread {
     }
 
     /// Innermost first. The thread is the caller, or stopped.
-    pub fn frames(&self) -> impl Iterator<Item = (&'static Method, Frame)> + use<> {
+    pub fn frames(&self) -> impl Iterator<Item = (Live<Method>, Frame)> + use<> {
         vm().engine.frames(&self.context).map(|frame| (Method::of(frame.method), frame))
     }
 
     pub fn set_status(&self, status: Status) {
-        let _scope = Scope::new();
-        self.fields().into_iter().for_each(|fields| fields.set(&known::THREAD_STATUS, status as i32));
+        scope(|| {
+            if let Some(fields) = self.fields() {
+                fields.set(&known::THREAD_STATUS, status as i32);
+            }
+        });
     }
 
     /// Blocks with the thread's status set meanwhile.

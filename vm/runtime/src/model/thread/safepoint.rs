@@ -9,9 +9,11 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
+use rjvm_heap::ObjectRef;
 
 use crate::base::vm::vm;
 use crate::model::exception::{self, Result};
+use crate::model::guard::NoCollection;
 use crate::model::handle::Handle;
 use crate::model::thread::Thread;
 
@@ -29,6 +31,12 @@ pub struct World {
 }
 
 impl World {
+    /// Every object in address order, dead ones included.
+    pub fn objects<'guard>(&self, guard: &'guard NoCollection) -> impl Iterator<Item = ObjectRef<'guard>> {
+        // SAFETY: the other threads are stopped.
+        unsafe { vm().heap.objects(guard) }
+    }
+
     /// The thread that runs a `java.lang.Thread` now.
     pub fn carrier_of(&self, object: Handle) -> Option<&Arc<Thread>> {
         self.threads.iter().find(|thread| thread.mounted().is_some_and(|mounted| mounted.is(object)))
@@ -42,6 +50,7 @@ impl Thread {
 
     #[inline]
     pub fn stop_running(&self) {
+        self.assert_unguarded();
         if self.critical_depth.get() == 0 {
             self.is_running.store(false, Release);
         }
@@ -63,8 +72,14 @@ impl Thread {
         }
     }
 
+    /// For the report of a crash, which reads the heap whatever state the thread was in.
+    pub fn pretend_to_run(&self) {
+        self.is_running.store(true, SeqCst);
+    }
+
     /// Honours what other threads have asked of this one.
     pub fn poll(&self) -> Result<()> {
+        self.assert_unguarded();
         self.context.acknowledge_poll();
         self.wait_for_release();
         while self.is_suspended.load(Acquire) {
@@ -142,4 +157,49 @@ pub fn stop_the_world_for<T>(name: &str, operation: impl FnOnce(&World) -> T) ->
         ),
     );
     result
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::guard::no_collection;
+
+    /// Makes the test's thread a running one, with no VM.
+    fn attach() -> &'static Thread {
+        let thread = Box::leak(Box::<Thread>::default());
+        super::super::CURRENT.set(Some(thread));
+        thread.start_running();
+        thread
+    }
+
+    #[test]
+    #[should_panic(expected = "a collection could run")]
+    fn no_thread_blocks_under_a_guard() {
+        attach();
+        no_collection(|_| blocking(|| ()));
+    }
+
+    #[test]
+    #[should_panic(expected = "a collection could run")]
+    fn an_inner_guard_leaves_the_outer_one_standing() {
+        let thread = attach();
+        no_collection(|_| {
+            no_collection(|_| ());
+            _ = thread.poll();
+        });
+    }
+
+    #[test]
+    #[should_panic(expected = "a blocked thread touches the heap")]
+    fn a_blocked_thread_gets_no_guard() {
+        attach();
+        blocking(|| no_collection(|_| ()));
+    }
+
+    #[test]
+    fn a_thread_may_block_once_the_guard_is_gone() {
+        attach();
+        no_collection(|_| ());
+        assert!(!blocking(|| Thread::current().is_running()));
+    }
 }

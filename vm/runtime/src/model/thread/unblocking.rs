@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use parking_lot::{Condvar, Mutex};
 
 use super::blocking;
+use crate::model::guard::no_collection;
 use crate::model::handle::{Global, Handle};
 use crate::model::known;
 
@@ -32,13 +33,14 @@ pub fn set_state(thread: Handle, state: State) {
 pub fn notify(thread: Handle) {
     thread.set(&known::VIRTUAL_NOTIFIED, true);
     std::sync::atomic::fence(SeqCst);
-    // SAFETY: the field is an int, and nothing here reaches a safepoint.
-    let state = unsafe {
-        AtomicI32::from_ptr((thread.raw().address() + known::VIRTUAL_STATE.offset_in(|| thread.class())) as _)
-    };
-    for waiting in [State::Wait, State::TimedWait] {
-        _ = state.compare_exchange(waiting as i32, State::Blocked as i32, SeqCst, SeqCst);
-    }
+    let offset = known::VIRTUAL_STATE.offset_in(|| thread.class());
+    no_collection(|guard| {
+        // SAFETY: the field is an int.
+        let state = unsafe { AtomicI32::from_ptr((thread.raw(guard).address() + offset) as _) };
+        for waiting in [State::Wait, State::TimedWait] {
+            _ = state.compare_exchange(waiting as i32, State::Blocked as i32, SeqCst, SeqCst);
+        }
+    });
 }
 
 /// Has a blocked thread scheduled, so that it tries for its monitor again.

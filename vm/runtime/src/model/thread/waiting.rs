@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 
 use super::Status;
-use crate::model::exception::Result;
-use crate::model::handle::Scope;
+use crate::model::exception::{self, Result};
 use crate::model::known;
+use crate::model::scope::scope;
 use crate::model::thread::Thread;
 
 /// A signal that stays set until a wait takes it.
@@ -69,8 +69,7 @@ pub fn deadline_after(duration: Duration) -> Option<Instant> {
 
 impl Thread {
     pub fn is_interrupted(&self) -> bool {
-        let _scope = Scope::new();
-        self.object().is_some_and(|object| object.get(&known::THREAD_INTERRUPTED))
+        scope(|| self.object().is_some_and(|object| object.get(&known::THREAD_INTERRUPTED)))
     }
 
     /// Throws `InterruptedException`, and clears the flag, if that is set.
@@ -82,7 +81,7 @@ impl Thread {
             return Ok(());
         }
         self.object().into_iter().for_each(|object| object.set(&known::THREAD_INTERRUPTED, false));
-        Err(crate::model::exception::raise("InterruptedException", message))
+        Err(exception::raise("InterruptedException", message))
     }
 
     /// Makes the thread look again at why it is sleeping, waiting or parked.

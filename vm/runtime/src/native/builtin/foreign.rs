@@ -4,7 +4,9 @@ use std::ffi::c_void;
 
 use crate::base::jdk::JavaRelease;
 use crate::model::exception::Result;
-use crate::model::handle::{Global, Handle, Scope};
+use crate::model::handle::{Global, Handle};
+use crate::model::scope::scope;
+use crate::model::thread::safepoint::stop_the_world;
 use crate::model::thread::{Thread, blocking};
 use crate::model::{known, release};
 use crate::native::boundary::{Entered, Object, Unused};
@@ -115,10 +117,10 @@ unsafe extern "C" fn upcall(
     target: *mut c_void,
 ) {
     with_attached_thread(|| {
-        let (_entered, _scope) = (Entered::new(), Scope::new());
+        let (_entered, result, arguments) = (Entered::new(), result as i64, arguments as i64);
         // SAFETY: `create_closure` made it, and the closure is still in use.
-        let target = unsafe { &*target.cast::<Global>() }.get();
-        _ = known::FOREIGN_UPCALL.call(args![result as i64, arguments as i64, target]);
+        let target = unsafe { &*target.cast::<Global>() };
+        scope(|| _ = known::FOREIGN_UPCALL.call(args![result, arguments, target.get()]));
     })
 }
 
@@ -221,7 +223,7 @@ natives!(
         let is_accessing = |thread: &Thread| thread.frames().any(|(method, _)| method.is_scoped_access());
         let mut busy: Option<Vec<usize>> = None;
         while busy.as_ref().is_none_or(|busy| !busy.is_empty()) {
-            busy = Some(crate::model::thread::safepoint::stop_the_world(|world| {
+            busy = Some(stop_the_world(|world| {
                 let suspects = world
                     .threads
                     .iter()

@@ -9,6 +9,7 @@ use crate::link::named_member;
 use crate::model::class::Class;
 use crate::model::exception::{self, Result};
 use crate::model::handle::Handle;
+use crate::model::live::Live;
 use crate::model::thread::Thread;
 use crate::model::{boxing, known, member_name, memory};
 use crate::native::boundary::{Object, Unused};
@@ -18,12 +19,12 @@ const UNCONDITIONAL: i32 = 0x20;
 
 natives!(
     fn init_member(_: Unused, member: Handle, reflected: Handle) -> Result<()> {
-        if known::REFLECT_FIELD.is(reflected.class()) {
-            member_name::set_field(member, reflection::field_of(reflected), false);
+        if known::REFLECT_FIELD.is(&reflected.class()) {
+            member_name::set_field(member, &reflection::field_of(reflected), false);
             return Ok(());
         }
         let (method, _) = reflection::method_of(reflected);
-        let is_polymorphic = known::METHOD_HANDLE.is(method.class()) || known::VAR_HANDLE.is(method.class());
+        let is_polymorphic = known::METHOD_HANDLE.is(&method.class()) || known::VAR_HANDLE.is(&method.class());
         // The class library deals with a signature-polymorphic method itself, if it is left unresolved.
         if !(is_polymorphic && method.has(access::NATIVE)) {
             member_name::set_declared_method(member, method);
@@ -38,7 +39,7 @@ natives!(
     fn resolve_member(
         _: Unused,
         member: Handle,
-        caller: Option<&'static Class>,
+        caller: Option<Live<Class>>,
         mode: i32,
         is_speculative: bool,
     ) -> Result<Object> {

@@ -6,13 +6,14 @@ use crate::model::class::define::Definition;
 use crate::model::class::{Class, Loader};
 use crate::model::exception::{self, Result};
 use crate::model::handle::Handle;
+use crate::model::live::Live;
 use crate::model::thread::{Thread, continuation, monitor};
 use crate::model::value::Value;
 use crate::model::{known, memory};
 use crate::native::boundary::{Object, Unused};
 use crate::native::reflection;
 
-fn component(array_class: &Class) -> Result<&'static Class> {
+fn component(array_class: &Class) -> Result<Live<Class>> {
     let Some(component) = array_class.component else {
         throw!("IllegalArgumentException", "{array_class} is not an array class")
     };
@@ -79,7 +80,7 @@ natives!(
         Ok(())
     }
 
-    fn allocate_instance(_: Unused, class: &'static Class) -> Result<Handle> {
+    fn allocate_instance(_: Unused, class: Live<Class>) -> Result<Handle> {
         class.instantiate()
     }
 
@@ -89,9 +90,9 @@ natives!(
         bytes: Handle,
         start: i32,
         length: i32,
-        loader: &'static Loader,
+        loader: Live<Loader>,
         protection_domain: Object,
-    ) -> Result<&'static Class> {
+    ) -> Result<Live<Class>> {
         let range = start as usize..(start as usize).saturating_add(length as usize);
         let Some(bytes) = bytes.with_bytes(|bytes| bytes.get(range).map(<[u8]>::to_vec)) else {
             throw!("ArrayIndexOutOfBoundsException")
@@ -109,31 +110,31 @@ natives!(
         Ok(reflection::field_of(field).offset)
     }
 
-    fn named_field_offset(_: Unused, class: &'static Class, name: String) -> Result<usize> {
-        let Some(field) = class.fields().iter().find(|field| field.name == name) else {
+    fn named_field_offset(_: Unused, class: Live<Class>, name: String) -> Result<usize> {
+        let Some(field) = class.fields().into_iter().find(|field| field.name == name) else {
             throw!("InternalError", "{class} has no field {name}")
         };
         Ok(field.offset)
     }
 
-    fn static_field_base(_: Unused, field: Handle) -> Result<&'static Class> {
+    fn static_field_base(_: Unused, field: Handle) -> Result<Live<Class>> {
         Ok(reflection::field_of(field).class())
     }
 
-    fn should_be_initialized(_: Unused, class: &'static Class) -> Result<bool> {
+    fn should_be_initialized(_: Unused, class: Live<Class>) -> Result<bool> {
         Ok(!class.is_initialized())
     }
 
-    fn ensure_initialized(_: Unused, class: &'static Class) -> Result<()> {
+    fn ensure_initialized(_: Unused, class: Live<Class>) -> Result<()> {
         class.initialize()
     }
 
-    fn array_base_offset(_: Unused, class: &'static Class) -> Result<i32> {
-        component(class).map(|_| rjvm_heap::object::ELEMENTS_OFFSET as i32)
+    fn array_base_offset(_: Unused, class: Live<Class>) -> Result<i32> {
+        component(&class).map(|_| rjvm_heap::object::ELEMENTS_OFFSET as i32)
     }
 
-    fn array_index_scale(_: Unused, class: &'static Class) -> Result<i32> {
-        Ok(component(class)?.kind.size() as i32)
+    fn array_index_scale(_: Unused, class: Live<Class>) -> Result<i32> {
+        Ok(component(&class)?.kind.size() as i32)
     }
 
     fn load_average(_: Unused, averages: Handle, count: i32) -> Result<i32> {

@@ -4,6 +4,7 @@ use std::sync::atomic::AtomicIsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::model::exception::Result;
+use crate::model::guard::{NoCollection, no_collection};
 use crate::native::boundary::{Object, Unused};
 
 /// The bytes that the program has from `Unsafe`, such as those of direct buffers.
@@ -19,9 +20,8 @@ unsafe fn count_block(block: *mut libc::c_void, sign: isize) -> usize {
     block as usize
 }
 
-/// Good until the next safepoint, which none of these reaches.
-fn address(base: Object, offset: usize) -> *mut u8 {
-    base.and_then(|base| base.slot().get()).map_or(0, |base| base.address()).wrapping_add(offset) as *mut u8
+fn address(base: Object, offset: usize, guard: &NoCollection) -> *mut u8 {
+    base.map_or(0, |base| base.raw(guard).address()).wrapping_add(offset) as *mut u8
 }
 
 natives!(
@@ -57,12 +57,11 @@ natives!(
         element: usize,
     ) -> Result<()> {
         // SAFETY: see the module.
-        unsafe {
-            address(target, to).copy_from(address(source, from), size);
-            std::slice::from_raw_parts_mut(address(target, to), size)
-                .chunks_exact_mut(element)
-                .for_each(<[u8]>::reverse);
-        }
+        no_collection(|guard| unsafe {
+            let start = address(target, to, guard);
+            start.copy_from(address(source, from, guard), size);
+            std::slice::from_raw_parts_mut(start, size).chunks_exact_mut(element).for_each(<[u8]>::reverse);
+        });
         Ok(())
     }
 );

@@ -8,6 +8,7 @@ use super::lend;
 use crate::model::class::Class;
 use crate::model::exception::Result;
 use crate::model::handle::Handle;
+use crate::model::live::Live;
 use crate::model::thread::Thread;
 use crate::model::{known, memory, release};
 use crate::native::boundary::{Buffer, Object, Unused};
@@ -59,7 +60,7 @@ natives!(
         Ok(array.length() as i32)
     }
 
-    fn new_object_array(length: i32, component: &'static Class, initial: Object) -> Result<Handle> {
+    fn new_object_array(length: i32, component: Live<Class>, initial: Object) -> Result<Handle> {
         component.initialize()?;
         let array = memory::new_array_of(component, memory::array_length(length)?)?;
         initial.into_iter().for_each(|initial| (0..array.length()).for_each(|index| array.set_element(index, initial)));
@@ -73,7 +74,7 @@ natives!(
     fn set_object_element(array: Handle, index: i32, value: Object) -> Result<()> {
         let index = checked_index(array, index)?;
         if let Some((value, component)) =
-            value.zip(array.class().component).filter(|(value, component)| !value.class().is_subtype_of(component))
+            value.zip(array.class().component).filter(|(value, component)| !value.class().is_subtype_of(*component))
         {
             throw!("ArrayStoreException", "type mismatch: can not store {} to {component}[{index}]", value.class());
         }

@@ -4,12 +4,13 @@ use crate::model::class::define::Definition;
 use crate::model::class::{Class, Loader};
 use crate::model::exception::{self, Result};
 use crate::model::handle::Handle;
+use crate::model::live::Live;
 use crate::model::thread::{Thread, monitor};
 use crate::model::{backtrace, known};
 use crate::native::boundary::{Buffer, Name, Object};
 
 /// The loader of the native method's class; in `JNI_OnLoad`, of the class that loads the library.
-fn context_loader() -> Result<&'static Loader> {
+fn context_loader() -> Result<Live<Loader>> {
     Ok(match Thread::current().frames().next().map(|(method, _)| method.class()) {
         Some(class) if class.loader.is_boot() && class.name == known::LIBRARY_CALLER.class_name() => {
             known::LIBRARY_CALLER.call(args![])?.object().map_or(Loader::boot(), |caller| caller.as_class().loader)
@@ -20,12 +21,7 @@ fn context_loader() -> Result<&'static Loader> {
 }
 
 natives!(
-    fn define_class(
-        name: Option<Name>,
-        loader: &'static Loader,
-        bytes: Buffer<u8>,
-        length: i32,
-    ) -> Result<&'static Class> {
+    fn define_class(name: Option<Name>, loader: Live<Loader>, bytes: Buffer<u8>, length: i32) -> Result<Live<Class>> {
         // SAFETY: the caller gives the buffer's length.
         let bytes = unsafe { bytes.slice(length as usize) }.to_vec();
         Definition {
@@ -38,16 +34,16 @@ natives!(
         .define(bytes)
     }
 
-    fn find_class(name: Name) -> Result<&'static Class> {
+    fn find_class(name: Name) -> Result<Live<Class>> {
         let class = context_loader()?.load(&name)?;
         class.initialize().map(|()| class)
     }
 
-    fn get_superclass(class: &'static Class) -> Result<Option<&'static Class>> {
+    fn get_superclass(class: Live<Class>) -> Result<Option<Live<Class>>> {
         Ok(class.superclass.filter(|_| !class.is_interface()))
     }
 
-    fn is_assignable_from(class: &'static Class, target: &'static Class) -> Result<bool> {
+    fn is_assignable_from(class: Live<Class>, target: Live<Class>) -> Result<bool> {
         Ok(class.is_subtype_of(target))
     }
 
@@ -55,19 +51,19 @@ natives!(
         Ok(object.is_some_and(|object| object.class().extends(known::VIRTUAL_THREAD.0)))
     }
 
-    fn get_module(class: &'static Class) -> Result<Object> {
+    fn get_module(class: Live<Class>) -> Result<Object> {
         Ok(class.module_object())
     }
 
-    fn alloc_object(class: &'static Class) -> Result<Handle> {
+    fn alloc_object(class: Live<Class>) -> Result<Handle> {
         class.instantiate()
     }
 
-    fn get_object_class(object: Handle) -> Result<&'static Class> {
+    fn get_object_class(object: Handle) -> Result<Live<Class>> {
         Ok(object.class())
     }
 
-    fn is_instance_of(object: Object, class: &'static Class) -> Result<bool> {
+    fn is_instance_of(object: Object, class: Live<Class>) -> Result<bool> {
         Ok(object.is_none_or(|object| object.class().is_subtype_of(class)))
     }
 
@@ -76,7 +72,7 @@ natives!(
         Ok(0)
     }
 
-    fn throw_new(class: &'static Class, message: Option<Name>) -> Result<i32> {
+    fn throw_new(class: Live<Class>, message: Option<Name>) -> Result<i32> {
         exception::take();
         exception::raise_new(class, message.as_deref());
         Ok(0)

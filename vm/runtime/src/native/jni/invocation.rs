@@ -3,7 +3,7 @@
 use std::ffi::c_char;
 use std::sync::LazyLock;
 
-use crate::model::handle::Scope;
+use crate::model::scope::scope;
 use crate::model::thread::{Thread, lifecycle};
 use crate::model::{exception, release};
 use crate::native::boundary::{Buffer, FromNative, Name, Object};
@@ -76,12 +76,12 @@ extern "C" fn attach<const DAEMON: bool>(vm: usize, out: Buffer<usize>, argument
     if Thread::try_current().is_none() {
         let thread = Thread::attach(lifecycle::foreign_stack_limit(), DAEMON);
         let create = || {
-            let (_scope, arguments) =
-                (Scope::new(), arguments.filter(|arguments| is_supported_version(arguments.version)));
+            let arguments = arguments.filter(|arguments| is_supported_version(arguments.version));
             // SAFETY: the name is null or a C string, and the group null or a global reference.
             let name =
                 arguments.map_or(Ok(None), |arguments| unsafe { <Option<Name>>::from_native(arguments.name) })?;
-            thread.create_object(name.as_deref(), arguments.and_then(|arguments| arguments.group))
+            let group = arguments.and_then(|arguments| arguments.group);
+            scope(|| thread.create_object(name.as_deref(), group))
         };
         if create().is_err() {
             exception::take();

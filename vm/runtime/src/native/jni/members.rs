@@ -10,6 +10,7 @@ use rjvm_jit::{VaList, variadic};
 use crate::model::class::{Class, Field, Method, selection};
 use crate::model::exception::Result;
 use crate::model::handle::Handle;
+use crate::model::live::Live;
 use crate::model::value::Value;
 use crate::native::boundary::{self, Buffer, FromNative, Name, Object, Unused};
 use crate::native::reflection;
@@ -21,7 +22,7 @@ pub struct NativeMethod {
     function: usize,
 }
 
-fn method_id(class: &'static Class, name: &str, descriptor: &str, is_static: bool) -> Result<&'static Method> {
+fn method_id(class: Live<Class>, name: &str, descriptor: &str, is_static: bool) -> Result<Live<Method>> {
     class.initialize()?;
     let found = if name.starts_with('<') {
         class.method(name, descriptor)
@@ -34,7 +35,7 @@ fn method_id(class: &'static Class, name: &str, descriptor: &str, is_static: boo
     Ok(method)
 }
 
-fn field_id(class: &'static Class, name: &str, descriptor: &str, is_static: bool) -> Result<&'static Field> {
+fn field_id(class: Live<Class>, name: &str, descriptor: &str, is_static: bool) -> Result<Live<Field>> {
     class.initialize()?;
     match selection::find_field(class, name, descriptor).filter(|field| field.is_static() == is_static) {
         Some(field) => Ok(field),
@@ -71,47 +72,47 @@ variadic!(pub fn call_nonvirtual(4, ...) => call_nonvirtual_v);
 variadic!(pub fn new_object(3, ...) => new_object_v);
 
 natives!(
-    fn get_method_id(class: &'static Class, name: Name, descriptor: Name) -> Result<&'static Method> {
+    fn get_method_id(class: Live<Class>, name: Name, descriptor: Name) -> Result<Live<Method>> {
         method_id(class, &name, &descriptor, false)
     }
 
-    fn get_static_method_id(class: &'static Class, name: Name, descriptor: Name) -> Result<&'static Method> {
+    fn get_static_method_id(class: Live<Class>, name: Name, descriptor: Name) -> Result<Live<Method>> {
         method_id(class, &name, &descriptor, true)
     }
 
-    fn get_field_id(class: &'static Class, name: Name, descriptor: Name) -> Result<&'static Field> {
+    fn get_field_id(class: Live<Class>, name: Name, descriptor: Name) -> Result<Live<Field>> {
         field_id(class, &name, &descriptor, false)
     }
 
-    fn get_static_field_id(class: &'static Class, name: Name, descriptor: Name) -> Result<&'static Field> {
+    fn get_static_field_id(class: Live<Class>, name: Name, descriptor: Name) -> Result<Live<Field>> {
         field_id(class, &name, &descriptor, true)
     }
 
-    fn from_reflected_method(executable: Handle) -> Result<&'static Method> {
+    fn from_reflected_method(executable: Handle) -> Result<Live<Method>> {
         let (method, _) = reflection::method_of(executable);
         method.class().initialize().map(|()| method)
     }
 
-    fn from_reflected_field(object: Handle) -> Result<&'static Field> {
+    fn from_reflected_field(object: Handle) -> Result<Live<Field>> {
         let field = reflection::field_of(object);
         field.class().initialize().map(|()| field)
     }
 
-    fn to_reflected_method(_: Unused, method: &'static Method) -> Result<Handle> {
+    fn to_reflected_method(_: Unused, method: Live<Method>) -> Result<Handle> {
         reflection::method_object(method)
     }
 
-    fn to_reflected_field(_: Unused, field: &'static Field) -> Result<Handle> {
+    fn to_reflected_field(_: Unused, field: Live<Field>) -> Result<Handle> {
         reflection::field_object(field)
     }
 
-    fn get_field(object: Object, field: &'static Field) -> Result<Value> {
+    fn get_field(object: Object, field: Live<Field>) -> Result<Value> {
         // SAFETY: JNI's callers pass an instance of the field's class.
         Ok(unsafe { field.get(if field.is_static() { None } else { Some(Value::from(object).non_null()?) }) })
     }
 
     /// The value is in one of two registers, according to the field's type.
-    fn set_field(object: Object, field: &'static Field, integer: u64, float: f64) -> Result<()> {
+    fn set_field(object: Object, field: Live<Field>, integer: u64, float: f64) -> Result<()> {
         let object = if field.is_static() { None } else { Some(Value::from(object).non_null()?) };
         let bits = if matches!(field.kind, Kind::Float | Kind::Double) { float.to_bits() } else { integer };
         // SAFETY: JNI's callers pass an instance of the field's class, and a value of its type.
@@ -119,33 +120,33 @@ natives!(
         Ok(())
     }
 
-    fn call_v(receiver: Object, method: &'static Method, list: Buffer<VaList>) -> Result<Value> {
-        method.call_virtual(&from_list(method, receiver, list))
+    fn call_v(receiver: Object, method: Live<Method>, list: Buffer<VaList>) -> Result<Value> {
+        method.call_virtual(&from_list(&method, receiver, list))
     }
 
-    fn call_a(receiver: Object, method: &'static Method, values: Buffer<u64>) -> Result<Value> {
-        method.call_virtual(&from_array(method, receiver, values))
+    fn call_a(receiver: Object, method: Live<Method>, values: Buffer<u64>) -> Result<Value> {
+        method.call_virtual(&from_array(&method, receiver, values))
     }
 
-    fn call_nonvirtual_v(receiver: Handle, _: Unused, method: &'static Method, list: Buffer<VaList>) -> Result<Value> {
-        method.call(&from_list(method, Some(receiver), list))
+    fn call_nonvirtual_v(receiver: Handle, _: Unused, method: Live<Method>, list: Buffer<VaList>) -> Result<Value> {
+        method.call(&from_list(&method, Some(receiver), list))
     }
 
-    fn call_nonvirtual_a(receiver: Handle, _: Unused, method: &'static Method, values: Buffer<u64>) -> Result<Value> {
-        method.call(&from_array(method, Some(receiver), values))
+    fn call_nonvirtual_a(receiver: Handle, _: Unused, method: Live<Method>, values: Buffer<u64>) -> Result<Value> {
+        method.call(&from_array(&method, Some(receiver), values))
     }
 
-    fn new_object_v(class: &'static Class, constructor: &'static Method, list: Buffer<VaList>) -> Result<Handle> {
+    fn new_object_v(class: Live<Class>, constructor: Live<Method>, list: Buffer<VaList>) -> Result<Handle> {
         let object = class.instantiate()?;
-        constructor.call(&from_list(constructor, Some(object), list)).map(|_| object)
+        constructor.call(&from_list(&constructor, Some(object), list)).map(|_| object)
     }
 
-    fn new_object_a(class: &'static Class, constructor: &'static Method, values: Buffer<u64>) -> Result<Handle> {
+    fn new_object_a(class: Live<Class>, constructor: Live<Method>, values: Buffer<u64>) -> Result<Handle> {
         let object = class.instantiate()?;
-        constructor.call(&from_array(constructor, Some(object), values)).map(|_| object)
+        constructor.call(&from_array(&constructor, Some(object), values)).map(|_| object)
     }
 
-    fn register_natives(class: &'static Class, methods: Buffer<NativeMethod>, count: i32) -> Result<i32> {
+    fn register_natives(class: Live<Class>, methods: Buffer<NativeMethod>, count: i32) -> Result<i32> {
         // SAFETY: the caller gives the table's length.
         for entry in unsafe { methods.slice(count as usize) } {
             // SAFETY: an entry holds two C strings.
@@ -160,7 +161,7 @@ natives!(
         Ok(0)
     }
 
-    fn unregister_natives(class: &'static Class) -> Result<i32> {
+    fn unregister_natives(class: Live<Class>) -> Result<i32> {
         class.methods.iter().for_each(|method| method.native.store(0, Release));
         Ok(0)
     }

@@ -1,7 +1,10 @@
 //! JNI: local, global and weak references.
 
+use rjvm_heap::Slot;
+
 use crate::model::exception::Result;
-use crate::model::handle::{Handle, JNI_GLOBALS, Scope, WEAK_ROOTS};
+use crate::model::handle::{JNI_GLOBALS, WEAK_ROOTS};
+use crate::model::scope::OpenScope;
 use crate::model::thread::Thread;
 use crate::native::boundary::{Entered, Object};
 
@@ -29,38 +32,52 @@ natives!(
 
 // The rest work on the references themselves, so they run in no scope of their own.
 
+/// The root that a reference of any kind is.
+fn root(reference: Object) -> Option<Slot> {
+    // SAFETY: JNI lets C code pass only references that are still valid, and no caller keeps the slot.
+    reference.map(|reference| unsafe { reference.slot() })
+}
+
 pub extern "C" fn delete_global_ref(_: usize, reference: Object) {
     let _entered = Entered::new();
-    reference.into_iter().for_each(|reference| JNI_GLOBALS.remove(reference.slot()));
+    if let Some(root) = root(reference) {
+        JNI_GLOBALS.remove(root);
+    }
 }
 
 pub extern "C" fn delete_weak_ref(_: usize, reference: Object) {
     let _entered = Entered::new();
-    reference.into_iter().for_each(|reference| WEAK_ROOTS.remove(reference.slot()));
+    if let Some(root) = root(reference) {
+        WEAK_ROOTS.remove(root);
+    }
 }
 
 pub extern "C" fn delete_local_ref(_: usize, reference: Object) {
     let _entered = Entered::new();
-    reference.into_iter().for_each(|reference| Thread::current().handles.delete(reference));
+    if let Some(reference) = reference {
+        // SAFETY: JNI forbids using a reference that has been deleted.
+        unsafe { Thread::current().handles.delete(reference) };
+    }
 }
 
 pub extern "C" fn push_local_frame(_: usize, capacity: i32) -> i32 {
     if capacity < 0 {
         return -1;
     }
-    Thread::current().jni_frames.borrow_mut().push(Scope::new());
+    // SAFETY: JNI forbids using a frame's references once it has been popped.
+    Thread::current().jni_frames.borrow_mut().push(unsafe { OpenScope::new() });
     0
 }
 
 pub extern "C" fn pop_local_frame(_: usize, result: Object) -> Object {
     let _entered = Entered::new();
-    Thread::current().jni_frames.borrow_mut().pop().map_or(result, |scope| scope.escape(result))
+    Thread::current().jni_frames.borrow_mut().pop().map_or(result, |scope| scope.end_with(result))
 }
 
 /// A `jobjectRefType`.
 pub extern "C" fn get_ref_type(_: usize, reference: Object) -> i32 {
     let _entered = Entered::new();
-    match reference.map(Handle::slot) {
+    match root(reference) {
         None => 0,
         Some(slot) if JNI_GLOBALS.contains(slot) => 2,
         Some(slot) if WEAK_ROOTS.contains(slot) => 3,

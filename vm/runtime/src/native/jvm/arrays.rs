@@ -5,13 +5,14 @@ use rjvm_classfile::descriptor::Kind;
 use crate::model::class::Class;
 use crate::model::exception::Result;
 use crate::model::handle::Handle;
+use crate::model::live::Live;
 use crate::model::value::Value;
 use crate::model::{boxing, memory};
 use crate::native::boundary::{Object, Unused};
 
 const ILLEGAL: &str = "IllegalArgumentException";
 
-fn component(array: Handle) -> Result<&'static Class> {
+fn component(array: Handle) -> Result<Live<Class>> {
     let Some(component) = array.class().component else { throw!(ILLEGAL, "Argument is not an array") };
     Ok(component)
 }
@@ -37,7 +38,7 @@ fn widen(value: Value, from: Option<Kind>, to: Option<Kind>) -> Result<Value> {
     Ok(widened)
 }
 
-fn array_class(element: &'static Class, dimensions: usize) -> Result<&'static Class> {
+fn array_class(element: Live<Class>, dimensions: usize) -> Result<Live<Class>> {
     if element.kind == Kind::Void {
         throw!(ILLEGAL);
     }
@@ -75,12 +76,12 @@ exports!(
         Ok(())
     }
 
-    fn JVM_NewArray(element: &'static Class, length: i32) -> Result<Handle> {
+    fn JVM_NewArray(element: Live<Class>, length: i32) -> Result<Handle> {
         let length = memory::array_length(length)?;
         memory::new_array(array_class(element, 1)?, length)
     }
 
-    fn JVM_NewMultiArray(element: &'static Class, lengths: Handle) -> Result<Handle> {
+    fn JVM_NewMultiArray(element: Live<Class>, lengths: Handle) -> Result<Handle> {
         if !(1..=255).contains(&lengths.length()) {
             throw!(ILLEGAL, "Wrong number of dimensions");
         }

@@ -5,12 +5,13 @@ use rjvm_classfile::{InnerClass, access, words};
 use crate::model::class::{Class, Method, resolution};
 use crate::model::exception::{self, Result};
 use crate::model::handle::Handle;
+use crate::model::live::Live;
 use crate::model::{known, memory, string};
 use crate::native::boundary::Object;
 use crate::native::reflection::{self, ANNOTATIONS, TYPE_ANNOTATIONS};
 
 /// The other side of a nesting must declare it too.
-fn check_nesting(outer: &'static Class, inner: &Class, is_member: bool) -> Result<()> {
+fn check_nesting(outer: Live<Class>, inner: &Class, is_member: bool) -> Result<()> {
     let name = |index| outer.constants().class_name(index);
     let agrees = |entry: &InnerClass| {
         name(entry.inner) == Some(inner.name) && (!is_member || name(entry.outer) == Some(outer.name))
@@ -22,7 +23,7 @@ fn check_nesting(outer: &'static Class, inner: &Class, is_member: bool) -> Resul
 }
 
 /// The classes that these constants resolve to, leaving out those that fail.
-fn resolvable(class: &'static Class, indexes: &[u16]) -> Result<Vec<&'static Class>> {
+fn resolvable(class: Live<Class>, indexes: &[u16]) -> Result<Vec<Live<Class>>> {
     let resolve = |&index: &u16| match resolution::class(class, index) {
         Err(_) if !exception::pending_is("java/lang/VirtualMachineError") => exception::take().and(None),
         outcome => Some(outcome),
@@ -31,110 +32,113 @@ fn resolvable(class: &'static Class, indexes: &[u16]) -> Result<Vec<&'static Cla
 }
 
 fn executables(
-    class: &'static Class,
+    class: Live<Class>,
     array_of: &known::KnownClass,
     chosen: impl Fn(&Method) -> bool,
     public_only: bool,
 ) -> Result<Handle> {
     class.link()?;
-    let methods: Vec<_> =
-        class.methods.iter().filter(|method| chosen(method) && (!public_only || method.has(access::PUBLIC))).collect();
-    memory::array_of(array_of.load()?, &methods, |method| reflection::method_object(method))
+    let methods: Vec<_> = class
+        .methods
+        .into_iter()
+        .filter(|method| chosen(method) && (!public_only || method.has(access::PUBLIC)))
+        .collect();
+    memory::array_of(array_of.load()?, &methods, |&method| reflection::method_object(method))
 }
 
 exports!(
-    fn JVM_InitClassName(class: &'static Class) -> Result<Handle> {
+    fn JVM_InitClassName(class: Live<Class>) -> Result<Handle> {
         let name = string::interned(&class.to_string())?;
         class.mirror().set(&known::CLASS_NAME, name);
         Ok(name)
     }
 
-    fn JVM_GetClassInterfaces(class: &'static Class) -> Result<Handle> {
+    fn JVM_GetClassInterfaces(class: Live<Class>) -> Result<Handle> {
         memory::class_array(&class.interfaces)
     }
 
-    fn JVM_IsInterface(class: &'static Class) -> Result<bool> {
+    fn JVM_IsInterface(class: Live<Class>) -> Result<bool> {
         Ok(class.is_interface())
     }
 
-    fn JVM_IsArrayClass(class: &'static Class) -> Result<bool> {
+    fn JVM_IsArrayClass(class: Live<Class>) -> Result<bool> {
         Ok(class.is_array())
     }
 
-    fn JVM_IsPrimitiveClass(class: &'static Class) -> Result<bool> {
+    fn JVM_IsPrimitiveClass(class: Live<Class>) -> Result<bool> {
         Ok(class.is_primitive())
     }
 
-    fn JVM_IsHiddenClass(class: &'static Class) -> Result<bool> {
+    fn JVM_IsHiddenClass(class: Live<Class>) -> Result<bool> {
         Ok(class.is_hidden)
     }
 
-    fn JVM_IsRecord(class: &'static Class) -> Result<bool> {
+    fn JVM_IsRecord(class: Live<Class>) -> Result<bool> {
         Ok(class.is_record())
     }
 
-    fn JVM_GetClassModifiers(class: &'static Class) -> Result<i32> {
+    fn JVM_GetClassModifiers(class: Live<Class>) -> Result<i32> {
         Ok(class.modifiers().into())
     }
 
-    fn JVM_GetClassAccessFlags(class: &'static Class) -> Result<i32> {
+    fn JVM_GetClassAccessFlags(class: Live<Class>) -> Result<i32> {
         Ok(class.access.into())
     }
 
-    fn JVM_GetClassSigners(class: &'static Class) -> Result<Object> {
+    fn JVM_GetClassSigners(class: Live<Class>) -> Result<Object> {
         class.mirror().get(&known::CLASS_SIGNERS).map(memory::copy::clone).transpose()
     }
 
-    fn JVM_SetClassSigners(class: &'static Class, signers: Object) -> Result<()> {
+    fn JVM_SetClassSigners(class: Live<Class>, signers: Object) -> Result<()> {
         class.mirror().set(&known::CLASS_SIGNERS, signers.filter(|_| class.file.is_some()));
         Ok(())
     }
 
-    fn JVM_GetProtectionDomain(class: &'static Class) -> Result<Object> {
+    fn JVM_GetProtectionDomain(class: Live<Class>) -> Result<Object> {
         Ok(class.protection_domain())
     }
 
-    fn JVM_GetClassSignature(class: &'static Class) -> Result<Object> {
-        reflection::signature(class, None)
+    fn JVM_GetClassSignature(class: Live<Class>) -> Result<Object> {
+        reflection::signature(&class, None)
     }
 
-    fn JVM_GetClassAnnotations(class: &'static Class) -> Result<Object> {
-        reflection::attribute(class, None, ANNOTATIONS)
+    fn JVM_GetClassAnnotations(class: Live<Class>) -> Result<Object> {
+        reflection::attribute(&class, None, ANNOTATIONS)
     }
 
-    fn JVM_GetClassTypeAnnotations(class: &'static Class) -> Result<Object> {
-        reflection::attribute(class, None, TYPE_ANNOTATIONS)
+    fn JVM_GetClassTypeAnnotations(class: Live<Class>) -> Result<Object> {
+        reflection::attribute(&class, None, TYPE_ANNOTATIONS)
     }
 
     fn JVM_GetFieldTypeAnnotations(object: Handle) -> Result<Object> {
         let field = reflection::field_of(object);
-        reflection::attribute(field.class(), field.member, TYPE_ANNOTATIONS)
+        reflection::attribute(&field.class(), field.member, TYPE_ANNOTATIONS)
     }
 
     fn JVM_GetMethodTypeAnnotations(executable: Handle) -> Result<Object> {
         let (method, _) = reflection::method_of(executable);
-        reflection::attribute(method.class(), method.member, TYPE_ANNOTATIONS)
+        reflection::attribute(&method.class(), method.member, TYPE_ANNOTATIONS)
     }
 
-    fn JVM_GetDeclaredClasses(class: &'static Class) -> Result<Handle> {
+    fn JVM_GetDeclaredClasses(class: Live<Class>) -> Result<Handle> {
         let entries = class.file.into_iter().flat_map(|file| &file.inner_classes);
         let members: Vec<_> =
             entries.filter(|entry| class.constants().class_name(entry.outer) == Some(class.name)).collect();
         memory::array_of(known::CLASS.get(), &members, |entry| {
             let inner = resolution::class(class, entry.inner)?;
-            check_nesting(class, inner, true).map(|()| inner)
+            check_nesting(class, &inner, true).map(|()| inner)
         })
     }
 
-    fn JVM_GetDeclaringClass(class: &'static Class) -> Result<Option<&'static Class>> {
+    fn JVM_GetDeclaringClass(class: Live<Class>) -> Result<Option<Live<Class>>> {
         let Some(entry) = class.inner_class_entry() else { return Ok(None) };
         let enclosing = class.file.and_then(|file| file.enclosing_method).map(|(enclosing, _)| enclosing);
         let Some(index) = Some(entry.outer).filter(|&outer| outer != 0).or(enclosing) else { return Ok(None) };
         let outer = resolution::class(class, index)?;
-        check_nesting(outer, class, entry.outer != 0).map(|()| (entry.outer != 0).then_some(outer))
+        check_nesting(outer, &class, entry.outer != 0).map(|()| (entry.outer != 0).then_some(outer))
     }
 
-    fn JVM_GetSimpleBinaryName(class: &'static Class) -> Result<Object> {
+    fn JVM_GetSimpleBinaryName(class: Live<Class>) -> Result<Object> {
         class
             .inner_class_entry()
             .and_then(|entry| class.constants().utf8(entry.simple_name))
@@ -142,7 +146,7 @@ exports!(
             .transpose()
     }
 
-    fn JVM_GetEnclosingMethodInfo(class: &'static Class) -> Result<Object> {
+    fn JVM_GetEnclosingMethodInfo(class: Live<Class>) -> Result<Object> {
         let Some((enclosing, method)) = class.file.and_then(|file| file.enclosing_method) else { return Ok(None) };
         let (name, descriptor) = class.constants().name_and_type(method).unzip();
         let parts = [
@@ -153,18 +157,18 @@ exports!(
         memory::array_of(known::OBJECT.get(), &parts, |&part| Ok(part)).map(Some)
     }
 
-    fn JVM_GetClassDeclaredFields(class: &'static Class, public_only: bool) -> Result<Handle> {
+    fn JVM_GetClassDeclaredFields(class: Live<Class>, public_only: bool) -> Result<Handle> {
         class.link()?;
         let fields: Vec<_> =
-            class.fields().iter().filter(|field| !public_only || field.access & access::PUBLIC != 0).collect();
-        memory::array_of(known::REFLECT_FIELD.load()?, &fields, |field| reflection::field_object(field))
+            class.fields().into_iter().filter(|field| !public_only || field.access & access::PUBLIC != 0).collect();
+        memory::array_of(known::REFLECT_FIELD.load()?, &fields, |&field| reflection::field_object(field))
     }
 
-    fn JVM_GetClassDeclaredMethods(class: &'static Class, public_only: bool) -> Result<Handle> {
+    fn JVM_GetClassDeclaredMethods(class: Live<Class>, public_only: bool) -> Result<Handle> {
         executables(class, &known::REFLECT_METHOD, |method| !method.name.starts_with('<'), public_only)
     }
 
-    fn JVM_GetClassDeclaredConstructors(class: &'static Class, public_only: bool) -> Result<Handle> {
+    fn JVM_GetClassDeclaredConstructors(class: Live<Class>, public_only: bool) -> Result<Handle> {
         executables(class, &known::REFLECT_CONSTRUCTOR, Method::is_constructor, public_only)
     }
 
@@ -185,7 +189,7 @@ exports!(
         memory::array_of(known::REFLECT_PARAMETER.load()?, &rows, parameter).map(Some)
     }
 
-    fn JVM_GetRecordComponents(class: &'static Class) -> Result<Object> {
+    fn JVM_GetRecordComponents(class: Live<Class>) -> Result<Object> {
         let Some(components) = class.file.and_then(|file| file.record_components.as_ref()) else { return Ok(None) };
         let component_class = known::RECORD_COMPONENT.initialized()?;
         let array = memory::array_of(component_class, components, |component| {
@@ -199,26 +203,26 @@ exports!(
                 &known::COMPONENT_ACCESSOR,
                 class.method(name, &format!("(){descriptor}")).map(reflection::method_object).transpose()?,
             );
-            object.set(&known::COMPONENT_SIGNATURE, reflection::signature(class, Some(component))?);
-            object.set(&known::COMPONENT_ANNOTATIONS, reflection::attribute(class, Some(component), ANNOTATIONS)?);
+            object.set(&known::COMPONENT_SIGNATURE, reflection::signature(&class, Some(component))?);
+            object.set(&known::COMPONENT_ANNOTATIONS, reflection::attribute(&class, Some(component), ANNOTATIONS)?);
             object.set(
                 &known::COMPONENT_TYPE_ANNOTATIONS,
-                reflection::attribute(class, Some(component), TYPE_ANNOTATIONS)?,
+                reflection::attribute(&class, Some(component), TYPE_ANNOTATIONS)?,
             );
             Ok(object)
         });
         array.map(Some)
     }
 
-    fn JVM_GetNestHost(class: &'static Class) -> Result<&'static Class> {
+    fn JVM_GetNestHost(class: Live<Class>) -> Result<Live<Class>> {
         class.nest_host()
     }
 
-    fn JVM_AreNestMates(first: &'static Class, second: &'static Class) -> Result<bool> {
+    fn JVM_AreNestMates(first: Live<Class>, second: Live<Class>) -> Result<bool> {
         Ok(first.nest_host()? == second.nest_host()?)
     }
 
-    fn JVM_GetNestMembers(class: &'static Class) -> Result<Handle> {
+    fn JVM_GetNestMembers(class: Live<Class>) -> Result<Handle> {
         let host = class.nest_host()?;
         let mut members = vec![host];
         for member in resolvable(host, host.file.map_or(&[], |file| &file.nest_members))? {
@@ -227,7 +231,7 @@ exports!(
         memory::class_array(&members)
     }
 
-    fn JVM_GetPermittedSubclasses(class: &'static Class) -> Result<Object> {
+    fn JVM_GetPermittedSubclasses(class: Live<Class>) -> Result<Object> {
         let Some(permitted) = class.file.and_then(|file| file.permitted_subclasses.as_ref()) else { return Ok(None) };
         let mut classes = resolvable(class, permitted)?;
         classes.retain(|class| !class.is_array());

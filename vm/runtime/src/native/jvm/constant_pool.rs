@@ -6,13 +6,14 @@ use crate::link::members::Lookup;
 use crate::model::class::{Class, resolution};
 use crate::model::exception::Result;
 use crate::model::handle::Handle;
+use crate::model::live::Live;
 use crate::model::value::Value;
 use crate::model::{known, string};
 use crate::native::boundary::{Object, Unused};
 use crate::native::reflection;
 
 /// What `pick` makes of a constant, which is `None` if it is of the wrong type.
-fn constant<T>(class: &'static Class, index: i32, pick: impl FnOnce(u16, Constant) -> Option<T>) -> Result<T> {
+fn constant<T>(class: Live<Class>, index: i32, pick: impl FnOnce(u16, Constant) -> Option<T>) -> Result<T> {
     let Some(index) = u16::try_from(index).ok().filter(|&index| (1..class.constants().count()).contains(&index.into()))
     else {
         throw!("IllegalArgumentException", "Constant pool index out of bounds")
@@ -23,16 +24,16 @@ fn constant<T>(class: &'static Class, index: i32, pick: impl FnOnce(u16, Constan
     Ok(picked)
 }
 
-fn literal(class: &'static Class, index: i32, is_wanted: fn(Constant) -> bool) -> Result<Value> {
-    resolution::literal(class, constant(class, index, |index, constant| is_wanted(constant).then_some(index))?)
+fn literal(class: Live<Class>, index: i32, is_wanted: fn(Constant) -> bool) -> Result<Value> {
+    resolution::literal(&class, constant(class, index, |index, constant| is_wanted(constant).then_some(index))?)
 }
 
-fn class_at(class: &'static Class, index: i32, may_load: bool) -> Result<Option<&'static Class>> {
+fn class_at(class: Live<Class>, index: i32, may_load: bool) -> Result<Option<Live<Class>>> {
     let (index, name) = constant(class, index, |index, _| Some((index, class.constants().class_name(index)?)))?;
     (may_load || class.loader.loaded(name).is_some()).then(|| resolution::class(class, index)).transpose()
 }
 
-fn member_at(class: &'static Class, index: i32, is_field: bool, may_load: bool) -> Result<Object> {
+fn member_at(class: Live<Class>, index: i32, is_field: bool, may_load: bool) -> Result<Object> {
     let member = constant(class, index, |index, constant| {
         class.constants().member(index).filter(|_| matches!(constant, Constant::Field { .. }) == is_field)
     })?;
@@ -50,55 +51,51 @@ fn member_at(class: &'static Class, index: i32, is_field: bool, may_load: bool) 
 }
 
 exports!(
-    fn JVM_GetClassConstantPool(class: &'static Class) -> Result<Object> {
+    fn JVM_GetClassConstantPool(class: Live<Class>) -> Result<Object> {
         let Some(_) = class.file else { return Ok(None) };
         let pool = known::CONSTANT_POOL.load()?.instantiate()?;
         pool.set(&known::POOL_CLASS, class.mirror());
         Ok(Some(pool))
     }
 
-    fn JVM_ConstantPoolGetSize(_: Unused, class: &'static Class) -> Result<i32> {
+    fn JVM_ConstantPoolGetSize(_: Unused, class: Live<Class>) -> Result<i32> {
         Ok(class.constants().count() as i32)
     }
 
-    fn JVM_ConstantPoolGetClassAt(_: Unused, class: &'static Class, index: i32) -> Result<Option<&'static Class>> {
+    fn JVM_ConstantPoolGetClassAt(_: Unused, class: Live<Class>, index: i32) -> Result<Option<Live<Class>>> {
         class_at(class, index, true)
     }
 
-    fn JVM_ConstantPoolGetClassAtIfLoaded(
-        _: Unused,
-        class: &'static Class,
-        index: i32,
-    ) -> Result<Option<&'static Class>> {
+    fn JVM_ConstantPoolGetClassAtIfLoaded(_: Unused, class: Live<Class>, index: i32) -> Result<Option<Live<Class>>> {
         class_at(class, index, false)
     }
 
-    fn JVM_ConstantPoolGetMethodAt(_: Unused, class: &'static Class, index: i32) -> Result<Object> {
+    fn JVM_ConstantPoolGetMethodAt(_: Unused, class: Live<Class>, index: i32) -> Result<Object> {
         member_at(class, index, false, true)
     }
 
-    fn JVM_ConstantPoolGetMethodAtIfLoaded(_: Unused, class: &'static Class, index: i32) -> Result<Object> {
+    fn JVM_ConstantPoolGetMethodAtIfLoaded(_: Unused, class: Live<Class>, index: i32) -> Result<Object> {
         member_at(class, index, false, false)
     }
 
-    fn JVM_ConstantPoolGetFieldAt(_: Unused, class: &'static Class, index: i32) -> Result<Object> {
+    fn JVM_ConstantPoolGetFieldAt(_: Unused, class: Live<Class>, index: i32) -> Result<Object> {
         member_at(class, index, true, true)
     }
 
-    fn JVM_ConstantPoolGetFieldAtIfLoaded(_: Unused, class: &'static Class, index: i32) -> Result<Object> {
+    fn JVM_ConstantPoolGetFieldAtIfLoaded(_: Unused, class: Live<Class>, index: i32) -> Result<Object> {
         member_at(class, index, true, false)
     }
 
-    fn JVM_ConstantPoolGetMemberRefInfoAt(_: Unused, class: &'static Class, index: i32) -> Result<Handle> {
+    fn JVM_ConstantPoolGetMemberRefInfoAt(_: Unused, class: Live<Class>, index: i32) -> Result<Handle> {
         let member = constant(class, index, |index, _| class.constants().member(index))?;
         string::array(&[class.constants().class_name(member.class).unwrap_or_default(), member.name, member.descriptor])
     }
 
-    fn JVM_ConstantPoolGetClassRefIndexAt(_: Unused, class: &'static Class, index: i32) -> Result<i32> {
+    fn JVM_ConstantPoolGetClassRefIndexAt(_: Unused, class: Live<Class>, index: i32) -> Result<i32> {
         constant(class, index, |index, _| Some(class.constants().member(index)?.class.into()))
     }
 
-    fn JVM_ConstantPoolGetNameAndTypeRefIndexAt(_: Unused, class: &'static Class, index: i32) -> Result<i32> {
+    fn JVM_ConstantPoolGetNameAndTypeRefIndexAt(_: Unused, class: Live<Class>, index: i32) -> Result<i32> {
         constant(class, index, |_, constant| match constant {
             Constant::Field { name_and_type, .. }
             | Constant::Method { name_and_type, .. }
@@ -108,38 +105,38 @@ exports!(
         })
     }
 
-    fn JVM_ConstantPoolGetNameAndTypeRefInfoAt(_: Unused, class: &'static Class, index: i32) -> Result<Handle> {
+    fn JVM_ConstantPoolGetNameAndTypeRefInfoAt(_: Unused, class: Live<Class>, index: i32) -> Result<Handle> {
         let (name, descriptor) = constant(class, index, |index, constant| {
             class.constants().name_and_type(index).filter(|_| matches!(constant, Constant::NameAndType { .. }))
         })?;
         string::array(&[name, descriptor])
     }
 
-    fn JVM_ConstantPoolGetIntAt(_: Unused, class: &'static Class, index: i32) -> Result<Value> {
+    fn JVM_ConstantPoolGetIntAt(_: Unused, class: Live<Class>, index: i32) -> Result<Value> {
         literal(class, index, |constant| matches!(constant, Constant::Integer(_)))
     }
 
-    fn JVM_ConstantPoolGetLongAt(_: Unused, class: &'static Class, index: i32) -> Result<Value> {
+    fn JVM_ConstantPoolGetLongAt(_: Unused, class: Live<Class>, index: i32) -> Result<Value> {
         literal(class, index, |constant| matches!(constant, Constant::Long(_)))
     }
 
-    fn JVM_ConstantPoolGetFloatAt(_: Unused, class: &'static Class, index: i32) -> Result<Value> {
+    fn JVM_ConstantPoolGetFloatAt(_: Unused, class: Live<Class>, index: i32) -> Result<Value> {
         literal(class, index, |constant| matches!(constant, Constant::Float(_)))
     }
 
-    fn JVM_ConstantPoolGetDoubleAt(_: Unused, class: &'static Class, index: i32) -> Result<Value> {
+    fn JVM_ConstantPoolGetDoubleAt(_: Unused, class: Live<Class>, index: i32) -> Result<Value> {
         literal(class, index, |constant| matches!(constant, Constant::Double(_)))
     }
 
-    fn JVM_ConstantPoolGetStringAt(_: Unused, class: &'static Class, index: i32) -> Result<Value> {
+    fn JVM_ConstantPoolGetStringAt(_: Unused, class: Live<Class>, index: i32) -> Result<Value> {
         literal(class, index, |constant| matches!(constant, Constant::String(_)))
     }
 
-    fn JVM_ConstantPoolGetUTF8At(_: Unused, class: &'static Class, index: i32) -> Result<Handle> {
+    fn JVM_ConstantPoolGetUTF8At(_: Unused, class: Live<Class>, index: i32) -> Result<Handle> {
         string::from_modified_utf8(constant(class, index, |index, _| class.constants().utf8_bytes(index))?)
     }
 
-    fn JVM_ConstantPoolGetTagAt(_: Unused, class: &'static Class, index: i32) -> Result<i32> {
+    fn JVM_ConstantPoolGetTagAt(_: Unused, class: Live<Class>, index: i32) -> Result<i32> {
         constant(class, index, |_, constant| {
             Some(match constant {
                 Constant::Unusable => 0,

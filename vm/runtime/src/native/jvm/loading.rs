@@ -8,39 +8,41 @@ use crate::base::library::Library;
 use crate::base::vm::vm;
 use crate::model::class::define::{Definition, Hidden};
 use crate::model::class::{Class, Loader, access_control, module};
-use crate::model::exception::Result;
-use crate::model::handle::{Handle, Scope};
+use crate::model::exception::{self, Result};
+use crate::model::handle::Handle;
+use crate::model::live::Live;
+use crate::model::scope::scope;
 use crate::model::{known, memory, release, string};
 use crate::native::boundary::{Buffer, Entered, Name, Object, Unused};
 
 exports!(
-    fn JVM_FindPrimitiveClass(name: Name) -> Result<&'static Class> {
+    fn JVM_FindPrimitiveClass(name: Name) -> Result<Live<Class>> {
         let found = Kind::PRIMITIVES.into_iter().chain([Kind::Void]).find(|kind| kind.keyword() == &*name);
         let Some(kind) = found else { throw!("ClassNotFoundException", "{}", &*name) };
         Ok(Class::primitive(kind))
     }
 
-    fn JVM_FindClassFromBootLoader(name: Name) -> Result<Option<&'static Class>> {
+    fn JVM_FindClassFromBootLoader(name: Name) -> Result<Option<Live<Class>>> {
         Loader::boot().find(&name)
     }
 
-    fn JVM_FindClassFromCaller(name: Name, initialize: bool, loader: &'static Loader) -> Result<&'static Class> {
+    fn JVM_FindClassFromCaller(name: Name, initialize: bool, loader: Live<Loader>) -> Result<Live<Class>> {
         let Some(class) = loader.find(&name)? else { throw!("ClassNotFoundException", "{}", &*name) };
         if initialize { class.initialize().map(|()| class) } else { Ok(class) }
     }
 
-    fn JVM_FindLoadedClass(loader: &'static Loader, name: Option<String>) -> Result<Option<&'static Class>> {
+    fn JVM_FindLoadedClass(loader: Live<Loader>, name: Option<String>) -> Result<Option<Live<Class>>> {
         Ok(name.and_then(|name| loader.loaded(&name.replace('.', "/"))))
     }
 
     fn JVM_DefineClassWithSource(
         name: Option<Name>,
-        loader: &'static Loader,
+        loader: Live<Loader>,
         bytes: Buffer<u8>,
         length: i32,
         protection_domain: Object,
         source: Option<Name>,
-    ) -> Result<&'static Class> {
+    ) -> Result<Live<Class>> {
         let source = source.as_deref().unwrap_or("__JVM_DefineClass__");
         // SAFETY: the caller gives the buffer's length.
         let bytes = unsafe { bytes.slice(length as usize) }.to_vec();
@@ -48,7 +50,7 @@ exports!(
     }
 
     fn JVM_LookupDefineClass(
-        lookup: &'static Class,
+        lookup: Live<Class>,
         name: Option<Name>,
         bytes: Buffer<u8>,
         length: i32,
@@ -56,7 +58,7 @@ exports!(
         initialize: bool,
         flags: i32,
         class_data: Object,
-    ) -> Result<&'static Class> {
+    ) -> Result<Live<Class>> {
         let [is_nestmate, is_hidden, is_strong] = [1, 2, 4].map(|flag| flags & flag != 0);
         let hidden = is_hidden.then_some(Hidden {
             nest_host: is_nestmate.then(|| lookup.nest_host()).transpose()?,
@@ -69,13 +71,13 @@ exports!(
         let class =
             Definition { loader: lookup.loader, name: name.as_deref(), protection_domain, source: &source, hidden }
                 .define(bytes)?;
-        if !access_control::share_package(lookup, class) {
+        if !access_control::share_package(&lookup, &class) {
             throw!("IllegalArgumentException", "Lookup class and defined class are in different packages");
         }
         if initialize { class.initialize() } else { class.link() }.map(|()| class)
     }
 
-    fn JVM_GetClassFileVersion(class: &'static Class) -> Result<i32> {
+    fn JVM_GetClassFileVersion(class: Live<Class>) -> Result<i32> {
         let version =
             |file: &rjvm_classfile::ClassFile| i32::from(file.minor_version) << 16 | i32::from(file.major_version);
         Ok(class.element().file.map_or(release::dialect().newest.into(), version))
@@ -89,7 +91,7 @@ exports!(
         string::array(&Vec::from_iter(module::boot_packages().into_keys()))
     }
 
-    fn JVM_DesiredAssertionStatus(_: Unused, class: &'static Class) -> Result<bool> {
+    fn JVM_DesiredAssertionStatus(_: Unused, class: Live<Class>) -> Result<bool> {
         Ok(class.file.is_some() && vm().options.assertions.enabled_for(&class.to_string(), class.loader.is_boot()))
     }
 
@@ -113,11 +115,8 @@ unsafe extern "C" fn JVM_LoadLibrary(path: *const c_char, throws: u8) -> usize {
     let path = unsafe { CStr::from_ptr(path) };
     Library::open(path).map(|library| library.0).unwrap_or_else(|error| {
         if throws != 0 {
-            let (_entered, _scope) = (Entered::new(), Scope::new());
-            crate::model::exception::raise(
-                "UnsatisfiedLinkError",
-                Some(&format!("{}: {error}", path.to_string_lossy())),
-            );
+            let (_entered, message) = (Entered::new(), format!("{}: {error}", path.to_string_lossy()));
+            scope(|| exception::raise("UnsatisfiedLinkError", Some(&message)));
         }
         0
     })

@@ -42,7 +42,7 @@ exports!(
     }
 
     fn JVM_HasReferencePendingList() -> Result<bool> {
-        Ok(vm().heap.pending().get().is_some())
+        Ok(!vm().heap.pending().is_empty())
     }
 
     fn JVM_WaitForReferencePendingList() -> Result<()> {

@@ -1,14 +1,14 @@
 //! What the class library learns from the stack: traces, callers and access control contexts.
 
 use rjvm_classfile::access;
-use rjvm_heap::ObjectRef;
 
 use crate::base::jdk::JavaRelease;
 use crate::base::vm::vm;
 use crate::model::backtrace::{self, Location};
-use crate::model::class::{Class, Loader, Method};
+use crate::model::class::{Class, Method};
 use crate::model::exception::{self, Result};
 use crate::model::handle::Handle;
+use crate::model::live::Live;
 use crate::model::thread::{Thread, continuation};
 use crate::model::{known, memory, release, string};
 use crate::native::boundary::{Object, Unused};
@@ -19,7 +19,7 @@ const FOR_CALLER_CLASS: i64 = 0x4;
 const SHOW_HIDDEN: i64 = 0x20;
 const LIVE_FRAMES: i64 = 0x100;
 
-fn methods() -> impl Iterator<Item = &'static Method> {
+fn methods() -> impl Iterator<Item = Live<Method>> {
     Thread::current().frames().map(|(method, _)| method)
 }
 
@@ -58,11 +58,11 @@ fn start_walk(
     }
     let base = known::STACK_WALKER_BASE.load()?;
     let is_walker =
-        move |class: &Class| class == base || class.superclass == Some(base) || known::STACK_WALKER.is(class);
+        move |class: &Class| *class == *base || class.superclass == Some(base) || known::STACK_WALKER.is(class);
     let own = Thread::current()
         .mounted_frames()
         .map(Location::of)
-        .skip_while(move |location| is_walker(location.method.class()));
+        .skip_while(move |location| is_walker(&location.method.class()));
     let mut walk: Walk = match frozen {
         Some(frozen) => Box::new(continuation::frozen_frames(frozen).into_iter().skip(skip as usize)),
         None => Box::new(own.skip(skip as usize)),
@@ -173,23 +173,26 @@ exports!(
         string::optional(origin.and_then(null_message::explain).as_deref())
     }
 
-    fn JVM_GetCallerClass() -> Result<Option<&'static Class>> {
+    fn JVM_GetCallerClass() -> Result<Option<Live<Class>>> {
         let mut callers = methods().skip(1);
-        if !callers.next().is_some_and(Method::is_caller_sensitive) {
+        if !callers.next().is_some_and(|method| method.is_caller_sensitive()) {
             throw!("InternalError", "CallerSensitive annotation expected at frame 1");
         }
-        Ok(callers.find(|method| !method.is_call_plumbing()).map(Method::class))
+        Ok(callers.find(|method| !method.is_call_plumbing()).map(|method| method.class()))
     }
 
     fn JVM_GetClassContext() -> Result<Handle> {
         let shown = methods().filter(|method| !method.is_call_plumbing() && !method.has(access::NATIVE));
-        memory::class_array(&shown.map(Method::class).collect::<Vec<_>>())
+        memory::class_array(&shown.map(|method| method.class()).collect::<Vec<_>>())
     }
 
     fn JVM_LatestUserDefinedLoader() -> Result<Object> {
         let callers = methods()
             .filter(|method| !method.is_call_plumbing() && !method.class().extends(known::CONSTRUCTOR_ACCESSOR));
-        Ok(callers.map(|method| method.class().loader).find(|loader| !loader.is_privileged()).and_then(Loader::object))
+        Ok(callers
+            .map(|method| method.class().loader)
+            .find(|loader| !loader.is_privileged())
+            .and_then(|loader| loader.object()))
     }
 
     fn JVM_GetInheritedAccessControlContext() -> Result<Object> {
@@ -201,9 +204,9 @@ exports!(
         let (mut domains, mut privileged_context) = (Vec::<Handle>::new(), None);
         for (method, frame) in Thread::current().mounted_frames() {
             let mut class = method.class();
-            if known::ACCESS_CONTROLLER.is(class) && method.name == "executePrivileged" {
+            if known::ACCESS_CONTROLLER.is(&class) && method.name == "executePrivileged" {
                 // SAFETY: its parameters are the action, the context and the caller, and stay unchanged.
-                let parameter = |index| unsafe { ObjectRef::from_bits(frame.slot(index) as u32) }.map(Handle::new);
+                let parameter = |index| unsafe { Handle::from_bits(frame.slot(index)) };
                 privileged_context = Some(parameter(1));
                 class = parameter(2).map_or(class, Handle::as_class);
             }

@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicI64;
 
 use crate::model::backtrace::{self, Location};
 use crate::model::exception::Result;
+use crate::model::guard::no_collection;
 use crate::model::handle::Handle;
 use crate::model::thread::safepoint::stop_the_world;
 use crate::model::thread::{Thread, monitor, unblocking};
@@ -44,7 +45,7 @@ exports!(
     }
 
     fn JVM_SetScopedValueCache(_: Unused, cache: Object) -> Result<()> {
-        Thread::current().context.scoped_values().set(cache.and_then(|cache| cache.slot().get()));
+        no_collection(|guard| Thread::current().context.scoped_values().set(cache.map(|cache| cache.raw(guard))));
         Ok(())
     }
 

@@ -10,6 +10,7 @@ use rjvm_hprof::{Frame, LoadClass, Writer};
 
 use crate::model::class::Class;
 use crate::model::exception::Result;
+use crate::model::live::Live;
 use crate::model::memory::sites::{Names, Place};
 
 /// The trace of everything whose allocation is not recorded. Threads' traces follow it.
@@ -39,8 +40,8 @@ impl<'a> Tables<'a> {
         self.strings[text]
     }
 
-    pub fn add_class(&mut self, class: &'static Class, id: u64) {
-        self.class(Ok(std::ptr::from_ref(class) as usize), class.name, Some(id));
+    pub fn add_class(&mut self, class: Live<Class>, id: u64) {
+        self.class(Ok(class.address()), class.name, Some(id));
     }
 
     /// With no `id`, a new class gets one that is aligned, and lower than any object's.
@@ -62,7 +63,7 @@ impl<'a> Tables<'a> {
     pub fn frame(&mut self, place: &'a Place) -> u64 {
         let names = place.names();
         let key = match place {
-            Place::Loaded(location) => Ok(std::ptr::from_ref(location.method.class()) as usize),
+            Place::Loaded(location) => Ok(location.method.class().address()),
             Place::Unloaded(_) => Err(names.class),
         };
         let serial = self.class(key, names.class, None);

@@ -9,7 +9,7 @@ use parking_lot::MutexGuard;
 use rjvm_classfile::descriptor::Kind;
 use rjvm_heap::memory::CLASS_SPACE;
 use rjvm_heap::object::ELEMENTS_OFFSET;
-use rjvm_heap::{ObjectRef, Shape, ShapeKind, Slot};
+use rjvm_heap::{ObjectRef, Shape, ShapeKind};
 use rjvm_hprof::origin::Run;
 use rjvm_hprof::{BasicType, RootKind, Writer};
 
@@ -19,10 +19,13 @@ use super::traces::Traces;
 use crate::base::vm::vm;
 use crate::model::backtrace::Location;
 use crate::model::class::{Class, Field};
-use crate::model::handle::{Handle, Scope};
+use crate::model::guard::{NoCollection, no_collection};
+use crate::model::handle::Handle;
 use crate::model::known;
+use crate::model::live::Live;
 use crate::model::memory::roots::{Root, for_each_root};
 use crate::model::memory::sites::{self, Place, Sites};
+use crate::model::scope::scope;
 use crate::model::thread::Thread;
 use crate::model::thread::safepoint::World;
 use rjvm_hprof as hprof;
@@ -36,7 +39,7 @@ const PART_SIZE: usize = 256 << 10;
 pub struct Snapshot {
     time_ms: u64,
     run: Option<Run>,
-    classes: Vec<&'static Class>,
+    classes: Vec<Live<Class>>,
     class_space: usize,
     stacks: Vec<Vec<Place>>,
     roots: Vec<(u64, RootKind)>,
@@ -64,10 +67,6 @@ fn id(object: Option<ObjectRef>) -> u64 {
     object.map_or(0, |object| object.address() as u64)
 }
 
-fn mirror(class: &'static Class) -> Option<ObjectRef> {
-    class.dispatch.shape.mirror.slot().get()
-}
-
 fn basic_type(kind: Kind) -> BasicType {
     BasicType::from_code(kind as u8).unwrap_or(BasicType::Object)
 }
@@ -79,7 +78,7 @@ fn value(object: ObjectRef, offset: usize, kind: BasicType) -> u64 {
     // SAFETY: callers pass a field of the object's class.
     unsafe {
         match kind.size(hprof::IdSize::Eight) {
-            _ if kind == BasicType::Object => id(Slot::at(address).get()),
+            _ if kind == BasicType::Object => id(object.reference(offset)),
             1 => (*(address as *const u8)).into(),
             2 => (*(address as *const u16)).into(),
             4 => (*(address as *const u32)).into(),
@@ -89,7 +88,7 @@ fn value(object: ObjectRef, offset: usize, kind: BasicType) -> u64 {
 }
 
 /// The VM's own primitive fields mean nothing to a reader.
-fn instance_fields(class: &Class) -> impl Iterator<Item = &'static Field> + use<> {
+fn instance_fields(class: &Class) -> impl Iterator<Item = &Field> {
     class
         .all_fields
         .iter()
@@ -114,23 +113,28 @@ impl Snapshot {
             classes: Class::all().filter(|class| !class.is_primitive()).collect(),
             class_space: CLASS_SPACE.usage().start,
             stacks: world.threads.iter().enumerate().map(stack).collect(),
-            roots: roots(world, failing),
+            roots: scope(|| no_collection(|guard| roots(world, failing, guard))),
             sites: sites::lock(),
         }
     }
 
     /// It takes no lock, so that it can run in a forked child.
     pub fn write(&self, output: &Output) -> io::Result<()> {
+        no_collection(|guard| self.write_under(guard, output))
+    }
+
+    fn write_under(&self, guard: &NoCollection, output: &Output) -> io::Result<()> {
         // SAFETY: the world is stopped, or this is a copy of it.
         let parts = unsafe { vm().heap.parts(PART_SIZE) };
         let first = EMPTY_TRACE + 1 + self.stacks.len() as u32;
         // SAFETY: as above.
-        let traces = self.run.map(|run| unsafe { Traces::find(&self.sites, &parts, run.uptime_ms, first, output) });
-        let plans = Plans::new(self, traces);
+        let traces =
+            self.run.map(|run| unsafe { Traces::find(&self.sites, &parts, run.uptime_ms, first, output, guard) });
+        let plans = Plans::new(self, traces, guard);
 
         let mut out = Writer::new(output.part(0), self.time_ms);
-        let tables = self.write_names(plans.traces.as_ref(), &mut out)?;
-        self.classes.iter().try_for_each(|class| plans.write_class(class, &tables, &mut out))?;
+        let tables = self.write_names(plans.traces.as_ref(), &mut out, guard)?;
+        self.classes.iter().try_for_each(|class| plans.write_class(class, &tables, &mut out, guard))?;
         // Roots come before objects, so that a dump that is cut short still has them.
         self.roots.iter().try_for_each(|&(object, kind)| out.root(object, kind))?;
         out.drain()?.end()?;
@@ -143,7 +147,8 @@ impl Snapshot {
                 let Some(part) = parts.get(index) else { return Ok(()) };
                 out.drain()?.number = 1 + index;
                 // SAFETY: as above.
-                unsafe { vm().heap.objects_of(part.clone()) }.try_for_each(|object| plans.write(object, &mut out))?;
+                unsafe { vm().heap.objects_of(part.clone(), guard) }
+                    .try_for_each(|object| plans.write(object, &mut out))?;
                 out.drain()?.end()?;
             }
         };
@@ -153,15 +158,21 @@ impl Snapshot {
         out.finish().map(drop)
     }
 
-    fn write_names(&self, traces: Option<&Traces>, out: &mut Writer<impl Write>) -> io::Result<Tables<'_>> {
+    fn write_names(
+        &self,
+        traces: Option<&Traces>,
+        out: &mut Writer<impl Write>,
+        guard: &NoCollection,
+    ) -> io::Result<Tables<'_>> {
         let mut tables = Tables::default();
-        let held = instance_fields(known::CLASS.get()).map(pseudo_static);
+        let class_class = known::CLASS.get();
+        let held = instance_fields(&class_class).map(pseudo_static);
         for text in held.chain([CONSTANTS_FIELD.into()]).chain(self.run.map(|run| run.to_string())) {
             tables.string(text);
         }
         for &class in &self.classes {
             class.all_fields.iter().for_each(|field| _ = tables.string(field.name));
-            tables.add_class(class, id(mirror(class)));
+            tables.add_class(class, id(class.raw_mirror(guard)));
         }
         let allocating = || traces.into_iter().flat_map(|traces| traces.all(&self.sites));
         let stack_of = |site: usize| self.sites.all.get(site).map_or(&[][..], |site| &site.stack);
@@ -186,10 +197,9 @@ impl Snapshot {
     }
 }
 
-fn roots(world: &World, failing: Option<usize>) -> Vec<(u64, RootKind)> {
-    let _scope = Scope::new();
+fn roots(world: &World, failing: Option<usize>, guard: &NoCollection) -> Vec<(u64, RootKind)> {
     let mut roots = Vec::new();
-    let has_object = |thread: usize| world.threads[thread].context.thread_object().get().is_some();
+    let has_object = |thread: usize| !world.threads[thread].context.thread_object().is_empty();
     for_each_root(world, |root, slot| {
         let kind = match root {
             Root::Frame { thread, .. } | Root::Local(thread) if !has_object(thread) => RootKind::Unknown,
@@ -203,13 +213,13 @@ fn roots(world: &World, failing: Option<usize>) -> Vec<(u64, RootKind)> {
             Root::JniGlobal => RootKind::JniGlobal { handle: slot.address() as u64 },
             Root::Vm => RootKind::Unknown,
         };
-        roots.push((slot.get(), kind));
+        roots.push((slot.object(guard), kind));
     });
-    roots.push((vm().heap.pending().get(), RootKind::Unknown));
+    roots.push((vm().heap.pending().object(guard), RootKind::Unknown));
     for class in Class::all().filter(|class| class.is_permanent()) {
         match class.loader.object() {
-            None if class.is_primitive() => roots.push((mirror(class), RootKind::Unknown)),
-            None => roots.push((mirror(class), RootKind::StickyClass)),
+            None if class.is_primitive() => roots.push((class.raw_mirror(guard), RootKind::Unknown)),
+            None => roots.push((class.raw_mirror(guard), RootKind::StickyClass)),
             // The built-in loaders hold their classes, and the class library holds them.
             Some(_) => {}
         }
@@ -218,7 +228,7 @@ fn roots(world: &World, failing: Option<usize>) -> Vec<(u64, RootKind)> {
 }
 
 impl Plans {
-    fn new(snapshot: &Snapshot, traces: Option<Traces>) -> Plans {
+    fn new(snapshot: &Snapshot, traces: Option<Traces>, guard: &NoCollection) -> Plans {
         let mut plans = Plans { classes: Vec::new(), class_space: snapshot.class_space, traces };
         for &class in &snapshot.classes {
             let fields = class.superclasses().flat_map(instance_fields);
@@ -226,7 +236,7 @@ impl Plans {
             let element = basic_type(class.component.map_or(Kind::Byte, |component| component.kind));
             let index = plans.index(&class.dispatch.shape);
             plans.classes.resize_with(plans.classes.len().max(index + 1), || None);
-            plans.classes[index] = Some(Box::new(ClassPlan { id: id(mirror(class)), values, element }));
+            plans.classes[index] = Some(Box::new(ClassPlan { id: id(class.raw_mirror(guard)), values, element }));
         }
         plans
     }
@@ -241,8 +251,14 @@ impl Plans {
         self.classes.get(self.index(shape))?.as_deref()
     }
 
-    fn write_class(&self, class: &'static Class, tables: &Tables, out: &mut Writer<impl Write>) -> io::Result<()> {
-        let Some((object, plan)) = mirror(class).zip(self.of(&class.dispatch.shape)) else { return Ok(()) };
+    fn write_class(
+        &self,
+        class: &Class,
+        tables: &Tables,
+        out: &mut Writer<impl Write>,
+        guard: &NoCollection,
+    ) -> io::Result<()> {
+        let Some((object, plan)) = class.raw_mirror(guard).zip(self.of(&class.dispatch.shape)) else { return Ok(()) };
         let read = |field: &known::KnownField<Option<Handle>>| {
             value(object, field.offset_in(|| known::CLASS.get()), BasicType::Object)
         };
@@ -250,21 +266,25 @@ impl Plans {
         let stored = |name: &str, own: &Field| {
             field(name, basic_type(own.kind), value(object, own.offset, basic_type(own.kind)))
         };
-        let declared = class.fields().iter().filter(|field| field.is_static());
-        let mut statics: Vec<_> = declared.map(|own| stored(own.name, own)).collect();
+        let declared = class.fields().into_iter().filter(|field| field.is_static());
+        let mut statics: Vec<_> = declared.map(|own| stored(own.name, &own)).collect();
+        let class_class = known::CLASS.get();
         // What the `Class` object and the constant pool hold, so that nothing alive looks dead.
-        let held = instance_fields(known::CLASS.get())
-            .filter(|held| held.kind == Kind::Reference && held.name != "classLoader");
+        let held =
+            instance_fields(&class_class).filter(|held| held.kind == Kind::Reference && held.name != "classLoader");
         let held = held.map(|held| stored(&pseudo_static(held), held));
-        let constants =
-            class.dispatch.shape.constants().map(|root| field(CONSTANTS_FIELD, BasicType::Object, id(root.get())));
+        let constants = class
+            .dispatch
+            .shape
+            .constants()
+            .map(|root| field(CONSTANTS_FIELD, BasicType::Object, id(root.object(guard))));
         statics.extend(
             held.chain(constants).filter(|pseudo| pseudo.value != 0).take(usize::from(u16::MAX) - statics.len()),
         );
         out.class(&hprof::ClassDump {
             id: plan.id,
             trace: EMPTY_TRACE,
-            superclass: id(class.superclass.and_then(mirror)),
+            superclass: id(class.superclass.and_then(|superclass| superclass.raw_mirror(guard))),
             loader: read(&known::CLASS_LOADER),
             signers: read(&known::CLASS_SIGNERS),
             protection_domain: read(&known::CLASS_PROTECTION_DOMAIN),

@@ -9,6 +9,7 @@ use rjvm_hprof::origin::Origin;
 
 use super::output::Output;
 use crate::base::vm::vm;
+use crate::model::guard::NoCollection;
 use crate::model::memory::sites::Sites;
 
 /// Births are merged into as many epochs as a word has bits, or down to half of that.
@@ -37,14 +38,21 @@ impl Traces {
     ///
     /// # Safety
     /// No other thread uses the heap, whose `parts` these are.
-    pub unsafe fn find(sites: &Sites, parts: &[Range<usize>], uptime_ms: u64, first: u32, output: &Output) -> Traces {
+    pub unsafe fn find(
+        sites: &Sites,
+        parts: &[Range<usize>],
+        uptime_ms: u64,
+        first: u32,
+        output: &Output,
+        guard: &NoCollection,
+    ) -> Traces {
         let epochs = Epochs { uptime_ms, shift: (uptime_ms.max(1).ilog2() + 1).saturating_sub(u64::BITS.ilog2()) };
         let (next, seen) =
             (AtomicUsize::new(0), Vec::from_iter((0..sites.all.len().max(1)).map(|_| AtomicU64::new(0))));
         output.on_all_workers(|| {
             while let Some(part) = parts.get(next.fetch_add(1, Relaxed)) {
                 // SAFETY: the caller's promise.
-                for object in unsafe { vm().heap.objects_of(part.clone()) } {
+                for object in unsafe { vm().heap.objects_of(part.clone(), guard) } {
                     let (bits, bit) = (&seen[object.site() as usize], epochs.bit_of(object));
                     if bits.load(Relaxed) & bit == 0 {
                         bits.fetch_or(bit, Relaxed);

@@ -10,7 +10,8 @@ use rjvm_heap::{Collection, SpaceUsage};
 use super::pools::{self, MANAGERS, POOLS};
 use crate::base::vm::vm;
 use crate::model::exception::{self, Result};
-use crate::model::handle::{Global, Handle, Scope};
+use crate::model::handle::{Global, Handle};
+use crate::model::scope::scope;
 use crate::model::thread::{Thread, blocking};
 use crate::model::{known, memory, string};
 use crate::watch::gc_log::Totals;
@@ -64,12 +65,13 @@ fn start() -> Result<()> {
     if IS_STARTED.swap(true, Relaxed) {
         return Ok(());
     }
-    let deliver = |work: &dyn Fn() -> Result<()>| {
-        let _scope = Scope::new();
-        // There may be no memory for the message. The next one is tried all the same.
-        if work().is_err() {
-            exception::take();
-        }
+    let deliver = |work: &(dyn Fn() -> Result<()> + Sync)| {
+        scope(|| {
+            // There may be no memory for the message. The next one is tried all the same.
+            if work().is_err() {
+                exception::take();
+            }
+        });
     };
     Thread::start_service("Notification Thread", move || {
         loop {

@@ -5,12 +5,14 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashMap;
 use rjvm_classfile::descriptor::Kind;
+use rjvm_heap::ObjectRef;
+use rjvm_jit::Dispatch;
 
 use crate::base::machine;
-use crate::base::vm::vm;
 use crate::model::backtrace::{self, Location};
 use crate::model::class::{Class, Loader};
 use crate::model::exception::Result;
+use crate::model::guard::no_collection;
 use crate::model::handle::Handle;
 use crate::model::thread::monitor::holders::{Holders, NeedsPause};
 use crate::model::thread::safepoint::{World, stop_the_world};
@@ -78,7 +80,7 @@ impl Snapshot {
             return Ok(Snapshot::brief(thread, thread_dump::park_obstacle(thread)));
         };
         let holder = monitor.holder()?;
-        Ok(Snapshot::brief(thread, Handle::from_slot(monitor.slot()).map(|object| Obstacle { object, holder })))
+        Ok(Snapshot::brief(thread, Some(Obstacle { object: monitor.object(), holder })))
     }
 }
 
@@ -99,13 +101,12 @@ fn ids(array: Handle) -> impl Iterator<Item = i64> {
 }
 
 /// The locks of `java.util.concurrent` that each thread holds, by its address.
-fn owned_synchronizers(_: &World) -> HashMap<usize, Vec<Handle>> {
+fn owned_synchronizers(world: &World) -> HashMap<usize, Vec<Handle>> {
     let mut owned = HashMap::<_, Vec<_>>::default();
     let Some(base) = Loader::boot().loaded(known::OWNABLE_SYNCHRONIZER.0) else { return owned };
-    // SAFETY: the world is stopped.
-    let locks =
-        unsafe { vm().heap.objects() }.filter(|&object| Class::of(rjvm_jit::Dispatch::of(object)).is_subtype_of(base));
-    for lock in locks.map(Handle::new) {
+    let is_lock = |object: &ObjectRef| Class::of(Dispatch::of(*object)).is_subtype_of(base);
+    let locks: Vec<_> = no_collection(|guard| world.objects(guard).filter(is_lock).map(Handle::new).collect());
+    for lock in locks {
         if let Some(owner) = lock.get(&known::SYNCHRONIZER_OWNER).and_then(Thread::of) {
             owned.entry(owner.address()).or_default().push(lock);
         }

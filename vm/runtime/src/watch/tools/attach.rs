@@ -13,7 +13,7 @@ use std::time::Duration;
 use super::{commands, create_until_exit, own_user};
 use crate::base::vm::vm;
 use crate::model::exception;
-use crate::model::handle::Scope;
+use crate::model::scope::scope;
 use crate::model::thread::{Thread, blocking};
 
 const MAX_REQUEST: u64 = 8 << 10;
@@ -36,8 +36,7 @@ pub fn start_if_asked() -> bool {
     let Some(listener) = create_until_exit(PathBuf::from(format!("/tmp/.java_pid{id}")), listen) else { return false };
     let started = Thread::start_service("Attach Listener", move || {
         while let Ok((client, _)) = blocking(|| listener.accept()) {
-            let _scope = Scope::new();
-            _ = serve(&client);
+            _ = scope(|| serve(&client));
         }
         Ok(())
     });

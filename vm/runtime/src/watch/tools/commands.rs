@@ -12,6 +12,7 @@ use crate::base::flags::{Flag, FlagValue, Origin};
 use crate::base::vm::{VM_NAME, vm};
 use crate::model::class::Class;
 use crate::model::exception::{self, Result};
+use crate::model::guard::no_collection;
 use crate::model::memory::collect;
 use crate::model::thread::safepoint::stop_the_world;
 use crate::model::value::Value;
@@ -117,16 +118,17 @@ fn class_histogram(arguments: &[&str]) -> Outcome {
             collect::collect_in(world, Collection::Full, "Heap Inspection Initiated GC");
         }
         let mut totals = HashMap::default();
-        // SAFETY: the world is stopped.
-        for object in unsafe { vm().heap.objects() } {
-            let class = Class::of(Dispatch::of(object));
-            let (_, count, bytes) = totals.entry(std::ptr::from_ref(class)).or_insert((class, 0usize, 0));
-            (*count, *bytes) = (*count + 1, *bytes + object.size());
-        }
+        no_collection(|guard| {
+            for object in world.objects(guard) {
+                let class = Class::of(Dispatch::of(object));
+                let (_, count, bytes) = totals.entry(class.address()).or_insert((class, 0usize, 0));
+                (*count, *bytes) = (*count + 1, *bytes + object.size());
+            }
+        });
         let name = |class: &Class| {
             class.module.map_or(class.to_string(), |module| format!("{class} ({})", module.versioned_name()))
         };
-        totals.into_values().map(|(class, count, bytes)| (bytes, count, name(class))).collect()
+        totals.into_values().map(|(class, count, bytes)| (bytes, count, name(&class))).collect()
     });
     rows.sort_by(|first, second| second.0.cmp(&first.0).then(first.2.cmp(&second.2)));
     let mut text = format!(" num     #instances         #bytes  class name (module)\n{}\n", "-".repeat(55));

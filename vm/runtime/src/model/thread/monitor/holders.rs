@@ -6,6 +6,7 @@ use foldhash::HashMap;
 use rjvm_heap::object::mark;
 
 use super::{MONITORS, Monitor, Owner, lock_state};
+use crate::model::guard::no_collection;
 use crate::model::handle::Handle;
 use crate::model::thread::Thread;
 use crate::model::thread::safepoint::World;
@@ -42,10 +43,12 @@ impl<'a> Holders<'a> {
             threads.insert(Owner::Thread(thread.address()), &**thread);
             threads.insert(thread.as_owner(), &**thread);
             // What is on a lock stack and has a monitor too is held anonymously.
-            let locked = thread.context.locks.slots().filter_map(|slot| slot.get());
-            for object in locked.filter(|&object| lock_state(object) == mark::INFLATED) {
-                monitors[&object].state.lock().unmasked = Some(thread.address());
-            }
+            no_collection(|guard| {
+                let locked = thread.context.locks.slots().filter_map(|slot| slot.object(guard));
+                for object in locked.filter(|&object| lock_state(object) == mark::INFLATED) {
+                    monitors[&object.bits()].state.lock().unmasked = Some(thread.address());
+                }
+            });
         }
         Holders { threads, inflated: OnceCell::new() }
     }
@@ -62,7 +65,7 @@ impl<'a> Holders<'a> {
         let inflated = self.inflated.get_or_init(|| {
             let mut by_owner = HashMap::<_, Vec<_>>::default();
             for monitor in MONITORS.read().values() {
-                by_owner.entry(monitor.state.lock().owner).or_default().extend(Handle::from_slot(monitor.slot()));
+                by_owner.entry(monitor.state.lock().owner).or_default().push(monitor.object());
             }
             by_owner
         });

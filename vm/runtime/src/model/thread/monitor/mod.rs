@@ -25,6 +25,7 @@ use super::safepoint::World;
 use super::unblocking::{self, State as VirtualState};
 use super::{Status, waiting};
 use crate::model::exception::{self, Result};
+use crate::model::guard::{NoCollection, no_collection};
 use crate::model::handle::{Global, Handle};
 use crate::model::known;
 use crate::model::thread::Thread;
@@ -111,7 +112,8 @@ impl State {
     }
 }
 
-static MONITORS: LazyLock<RwLock<HashMap<ObjectRef, Arc<Monitor>>>> = LazyLock::new(RwLock::default);
+/// By the bits of their objects' references, so a collection files them anew.
+static MONITORS: LazyLock<RwLock<HashMap<u32, Arc<Monitor>>>> = LazyLock::new(RwLock::default);
 
 fn lock_state(object: ObjectRef) -> u64 {
     object.mark().load(Acquire) & mark::LOCK_MASK
@@ -141,17 +143,20 @@ impl Drop for InUse {
     }
 }
 
-fn inflate(object: ObjectRef) -> InUse {
-    let last = Thread::current().last_monitor.take().filter(|monitor| monitor.object.get() == object.bits());
-    InUse(last.or_else(|| Some(find_or_make(object))))
+fn inflate(object: Handle) -> InUse {
+    no_collection(|guard| {
+        let object = object.raw(guard);
+        let last = Thread::current().last_monitor.take().filter(|monitor| monitor.slot().holds(object));
+        InUse(last.or_else(|| Some(find_or_make(object))))
+    })
 }
 
 fn find_or_make(object: ObjectRef) -> Arc<Monitor> {
-    if let Some(monitor) = MONITORS.read().get(&object) {
+    if let Some(monitor) = MONITORS.read().get(&object.bits()) {
         return monitor.clone();
     }
     let mut monitors = MONITORS.write();
-    let monitor = monitors.entry(object).or_insert_with(|| {
+    let monitor = monitors.entry(object.bits()).or_insert_with(|| {
         let was_locked = object.mark().fetch_or(mark::INFLATED, SeqCst) & mark::LOCK_MASK == mark::LOCKED;
         let state = State {
             owner: if was_locked { Owner::Anonymous } else { Owner::Nobody },
@@ -166,7 +171,15 @@ fn find_or_make(object: ObjectRef) -> Arc<Monitor> {
 }
 
 impl Monitor {
-    pub fn slot(&self) -> Slot {
+    pub fn object(&self) -> Handle {
+        Handle::from_slot(self.slot()).expect("a monitor holds its object")
+    }
+
+    fn raw<'guard>(&self, guard: &'guard NoCollection) -> ObjectRef<'guard> {
+        self.slot().object(guard).expect("a monitor holds its object")
+    }
+
+    fn slot(&self) -> Slot {
         // SAFETY: the cell holds a reference, which is a root while the monitor is in the table.
         unsafe { Slot::at(self.object.as_ptr() as usize) }
     }
@@ -175,7 +188,7 @@ impl Monitor {
     fn state(&self, thread: &Thread) -> MutexGuard<'_, State> {
         let mut state = self.state.lock();
         if state.owner == Owner::Anonymous
-            && let Some(entries @ 1..) = self.slot().get().map(|object| thread.context.locks.remove(object))
+            && let entries @ 1.. = no_collection(|guard| thread.context.locks.remove(self.raw(guard)))
         {
             state.owner = Owner::Nobody;
             state.take(thread, entries);
@@ -256,7 +269,7 @@ impl Monitor {
 
     fn is_held_by(&self, thread: &Thread) -> bool {
         self.state.lock().owner == thread.as_owner()
-            || self.slot().get().is_some_and(|object| thread.context.locks.count(object) > 0)
+            || no_collection(|guard| thread.context.locks.count(self.raw(guard)) > 0)
     }
 }
 
@@ -269,21 +282,15 @@ fn freeze_if_virtual(interrupted: Interrupted) -> Option<(Handle, Frozen)> {
 /// Moves what the running thread has locked, past the first entries of its lock stack, into monitors.
 pub fn inflate_locks_above(entries: usize) {
     let thread = Thread::current();
-    while let Some(object) = thread.context.locks.slots().nth(entries).and_then(Slot::get) {
+    while let Some(object) = thread.context.locks.slots().nth(entries).and_then(Handle::from_slot) {
         drop(inflate(object).state(thread));
     }
-}
-
-/// The object, for the steps of locking that reach no safepoint.
-fn peek(object: Handle) -> ObjectRef {
-    // SAFETY: each caller is done with it before it blocks or throws.
-    unsafe { object.raw() }
 }
 
 /// Says whether the object could be locked without a monitor.
 fn lock(thread: &Thread, object: ObjectRef) -> bool {
     let locks = &thread.context.locks;
-    let mut is_locked = locks.top() == Some(object);
+    let mut is_locked = locks.has_on_top(object);
     if !is_locked && !locks.is_full() && locks.count(object) == 0 {
         spin(ATTEMPTS, || {
             is_locked = change_state(object, mark::UNLOCKED, mark::LOCKED);
@@ -297,32 +304,40 @@ fn lock(thread: &Thread, object: ObjectRef) -> bool {
     true
 }
 
-pub fn enter(handle: Handle) {
-    let (thread, object) = (Thread::current(), peek(handle));
-    if !lock(thread, object) {
+pub fn enter(object: Handle) {
+    let thread = Thread::current();
+    if !no_collection(|guard| lock(thread, object.raw(guard))) {
         inflate(object).enter(thread, 1, ATTEMPTS);
     }
 }
 
 /// For machine code, whose frames may be frozen meanwhile.
 pub fn enter_from_java(handle: Handle) -> Result<()> {
-    if lock(Thread::current(), peek(handle)) {
+    if no_collection(|guard| lock(Thread::current(), handle.raw(guard))) {
         Ok(())
     } else {
-        inflate(peek(handle)).enter_or_unmount(handle, Pending::Enter)
+        inflate(handle).enter_or_unmount(handle, Pending::Enter)
     }
 }
 
 /// Goes on with that once the frames are thawed.
 pub fn retry() -> Result<()> {
     let object = continuation::take_pending().1.expect("the frames were waiting for a monitor");
-    inflate(peek(object)).enter_again(object, Pending::Enter)
+    inflate(object).enter_again(object, Pending::Enter)
 }
 
-pub fn exit(handle: Handle) -> Result<()> {
-    let (thread, object) = (Thread::current(), peek(handle));
-    if thread.context.locks.count(object) == 1 && change_state(object, mark::LOCKED, mark::UNLOCKED) {
+/// Says whether the object could be unlocked without a monitor.
+fn unlock(thread: &Thread, object: ObjectRef) -> bool {
+    let is_unlocked = thread.context.locks.count(object) == 1 && change_state(object, mark::LOCKED, mark::UNLOCKED);
+    if is_unlocked {
         thread.context.locks.remove(object);
+    }
+    is_unlocked
+}
+
+pub fn exit(object: Handle) -> Result<()> {
+    let thread = Thread::current();
+    if no_collection(|guard| unlock(thread, object.raw(guard))) {
         return Ok(());
     }
     let monitor = inflate(object);
@@ -331,13 +346,15 @@ pub fn exit(handle: Handle) -> Result<()> {
 }
 
 pub fn holds(object: Handle) -> bool {
-    let (thread, object) = (Thread::current(), peek(object));
-    thread.context.locks.count(object) > 0
-        || (lock_state(object) == mark::INFLATED && inflate(object).is_held_by(thread))
+    let thread = Thread::current();
+    no_collection(|guard| {
+        thread.context.locks.count(object.raw(guard)) > 0
+            || (lock_state(object.raw(guard)) == mark::INFLATED && inflate(object).is_held_by(thread))
+    })
 }
 
 pub fn wait(object: Handle, timeout: Option<Duration>) -> Result<()> {
-    let (thread, monitor) = (Thread::current(), inflate(peek(object)));
+    let (thread, monitor) = (Thread::current(), inflate(object));
     if let (Pending::Wait { entries, was_notified }, _) = continuation::take_pending() {
         let was_notified = was_notified.unwrap_or_else(|| monitor.state.lock().end_wait(thread));
         monitor.enter_again(object, Pending::Wait { entries, was_notified: Some(was_notified) })?;
@@ -375,9 +392,10 @@ pub fn wait(object: Handle, timeout: Option<Duration>) -> Result<()> {
 }
 
 pub fn notify(object: Handle, count: usize) -> Result<()> {
-    let (thread, object) = (Thread::current(), peek(object));
+    let thread = Thread::current();
     // No one can be waiting on a lock that was never inflated.
-    if lock_state(object) == mark::LOCKED && thread.context.locks.count(object) > 0 {
+    let is_thin = |object: ObjectRef| lock_state(object) == mark::LOCKED && thread.context.locks.count(object) > 0;
+    if no_collection(|guard| is_thin(object.raw(guard))) {
         return Ok(());
     }
     let monitor = inflate(object);
@@ -425,7 +443,7 @@ pub fn exit_all() {
     if thread.monitors_held.get() != 0 {
         let monitors = MONITORS.read();
         let owned = monitors.values().filter(|monitor| monitor.state.lock().owner == thread.as_owner());
-        held.extend(owned.filter_map(|monitor| Handle::from_slot(monitor.slot())));
+        held.extend(owned.map(|monitor| monitor.object()));
     }
     for object in held {
         while holds(object) && exit(object).is_ok() {}
@@ -435,13 +453,13 @@ pub fn exit_all() {
 /// Deflates the monitors that no thread owns or is using.
 pub fn deflate_idle(world: &World) {
     world.threads.iter().for_each(|thread| thread.last_monitor.set(None));
-    MONITORS.write().retain(|&object, monitor| {
+    MONITORS.write().retain(|_, monitor| {
         let state = monitor.state.lock();
         let is_idle = Arc::strong_count(monitor) == 1
             && state.owner == Owner::Nobody
             && state.waiters.is_empty()
             && state.blocked.is_empty();
-        !(is_idle && change_state(object, mark::INFLATED, mark::UNLOCKED))
+        !(is_idle && no_collection(|guard| change_state(monitor.raw(guard), mark::INFLATED, mark::UNLOCKED)))
     });
 }
 
@@ -452,8 +470,5 @@ pub fn for_each_root(visit: impl FnMut(Slot)) {
 /// Files each monitor under its object's new address.
 pub fn rehash(_: &World) {
     let mut monitors = MONITORS.write();
-    *monitors = std::mem::take(&mut *monitors)
-        .into_values()
-        .filter_map(|monitor| Some((monitor.slot().get()?, monitor)))
-        .collect();
+    *monitors = std::mem::take(&mut *monitors).into_values().map(|monitor| (monitor.object.get(), monitor)).collect();
 }

@@ -5,16 +5,19 @@ use rjvm_heap::object::ELEMENTS_OFFSET;
 use rjvm_jit::{Dispatch, ThreadContext};
 
 use crate::model::class::Class;
+use crate::model::guard::NoCollection;
 use crate::model::handle::{FieldType, Handle};
 use crate::model::known::KnownField;
+use crate::model::live::Live;
 
-pub struct Arguments {
+pub struct Arguments<'guard> {
+    pub guard: &'guard NoCollection,
     pub context: &'static ThreadContext,
     pub registers: [u64; 4],
     pub slots: *const u64,
 }
 
-impl Arguments {
+impl<'guard> Arguments<'guard> {
     #[inline(always)]
     pub fn bits(&self, slot: usize) -> u64 {
         // SAFETY: each leaf asks only for its method's slots.
@@ -30,12 +33,12 @@ impl Arguments {
     }
 
     #[inline(always)]
-    pub fn object(&self, slot: usize) -> Option<ObjectRef> {
-        // SAFETY: each leaf asks only for its method's references, and reaches no safepoint.
-        unsafe { ObjectRef::from_bits(self.bits(slot) as u32) }
+    pub fn object(&self, slot: usize) -> Option<ObjectRef<'guard>> {
+        // SAFETY: each leaf asks only for its method's references.
+        unsafe { ObjectRef::from_bits(self.bits(slot) as u32, self.guard) }
     }
 
-    pub fn class(&self, slot: usize) -> Option<&'static Class> {
+    pub fn class(&self, slot: usize) -> Option<Live<Class>> {
         self.object(slot).map(Class::of_mirror)
     }
 
@@ -77,9 +80,10 @@ impl Arguments {
     }
 
     /// A new object, if the thread's buffer has room.
-    pub fn allocate(&self, site: u32, class: &'static Class, size: usize, length: usize) -> Option<ObjectRef> {
+    pub fn allocate(&self, site: u32, class: Live<Class>, size: usize, length: usize) -> Option<ObjectRef<'guard>> {
+        let address = self.context.tlab.allocate(size)?;
         // SAFETY: the memory is fresh from the heap.
-        let object = unsafe { ObjectRef::initialize(self.context.tlab.allocate(size)?, &class.dispatch.shape, length) };
+        let object = unsafe { ObjectRef::initialize(address, &class.dispatch.shape, length, self.guard) };
         object.set_site(site);
         Some(object)
     }
@@ -87,13 +91,13 @@ impl Arguments {
 
 /// # Safety
 /// The array holds primitives.
-pub unsafe fn elements_of<'a, T>(array: ObjectRef) -> &'a mut [T] {
+pub unsafe fn elements_of<'a, T>(array: ObjectRef<'a>) -> &'a mut [T] {
     let length = (array.length() << array.shape().element_shift) / size_of::<T>();
     // SAFETY: the caller's promise.
     unsafe { std::slice::from_raw_parts_mut((array.address() + ELEMENTS_OFFSET) as *mut T, length) }
 }
 
-pub fn class_of(object: ObjectRef) -> &'static Class {
+pub fn class_of(object: ObjectRef) -> Live<Class> {
     Class::of(Dispatch::of(object))
 }
 
@@ -102,9 +106,14 @@ pub fn field<T: FieldType>(object: ObjectRef, field: &KnownField<T>) -> *mut u32
     (object.address() + field.offset_in(|| class_of(object))) as *mut u32
 }
 
+pub fn object_in<'a>(object: ObjectRef<'a>, holder: &KnownField<Option<Handle>>) -> Option<ObjectRef<'a>> {
+    // SAFETY: a known field is found in the object's own class, with this kind.
+    unsafe { object.reference(holder.offset_in(|| class_of(object))) }
+}
+
 /// # Safety
 /// The field holds null or an array of primitives.
-pub unsafe fn array_in<'a, T>(object: ObjectRef, holder: &KnownField<Option<Handle>>) -> Option<&'a mut [T]> {
+pub unsafe fn array_in<'a, T>(object: ObjectRef<'a>, holder: &KnownField<Option<Handle>>) -> Option<&'a mut [T]> {
     // SAFETY: the caller's promise.
-    unsafe { ObjectRef::from_bits(*field(object, holder)).map(|array| elements_of(array)) }
+    object_in(object, holder).map(|array| unsafe { elements_of(array) })
 }

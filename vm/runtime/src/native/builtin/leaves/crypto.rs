@@ -6,7 +6,7 @@ use ghash::GHash;
 use ghash::universal_hash::UniversalHash;
 use rjvm_heap::ObjectRef;
 
-use super::arguments::{Arguments, array_in, class_of, field};
+use super::arguments::{Arguments, array_in, class_of, field, object_in};
 use crate::model::handle::Handle;
 use crate::model::known::{self, KnownField};
 
@@ -50,9 +50,9 @@ fn xor(first: Block, second: Block) -> Block {
 struct RoundKeys<'a>(&'a [[u32; 4]]);
 
 impl<'a> RoundKeys<'a> {
-    fn of(cipher: ObjectRef) -> Option<RoundKeys<'a>> {
+    fn of(cipher: ObjectRef<'a>) -> Option<RoundKeys<'a>> {
         let can_run = is_x86_feature_detected!("aes") && is_x86_feature_detected!("ssse3");
-        (can_run && known::AES.is(class_of(cipher))).then_some(())?;
+        (can_run && known::AES.is(&class_of(cipher))).then_some(())?;
         // SAFETY: that field holds ints, which are only read.
         let keys = unsafe { array_in::<u32>(cipher, &known::AES_ROUND_KEYS) }?.as_chunks().0;
         (keys.len() > 2).then_some(RoundKeys(keys))
@@ -101,7 +101,7 @@ pub fn aes_counter(arguments: &Arguments) -> Option<u32> {
     // SAFETY: these fields hold a cipher, two distinct arrays of bytes, and an int.
     let (keys, counter, last, used) = unsafe {
         (
-            RoundKeys::of(ObjectRef::from_bits(*field(mode, &known::MODE_CIPHER))?)?,
+            RoundKeys::of(object_in(mode, &known::MODE_CIPHER)?)?,
             <&mut Block>::try_from(array_in(mode, &known::MODE_COUNTER)?).ok()?,
             <&mut Block>::try_from(array_in(mode, &known::MODE_KEY_STREAM)?).ok()?,
             &mut *field(mode, &known::MODE_USED),

@@ -10,7 +10,9 @@ use rjvm_heap::{ObjectRef, ShapeKind};
 use rjvm_jit::{Leaf, LeafResult, ThreadContext};
 
 use crate::base::machine;
+use crate::model::backtrace::Location;
 use crate::model::class::{Class, Loader};
+use crate::model::guard::NoCollection;
 use crate::model::handle::identity_hash;
 use crate::model::known;
 use crate::model::memory::{self, copy};
@@ -21,16 +23,12 @@ use limbs::Product;
 macro_rules! site {
     ($class:literal, $name:literal) => {{
         static SITE: std::sync::LazyLock<u32> = std::sync::LazyLock::new(|| {
-            let mut methods = Loader::boot().loaded($class).expect("a running method's class").methods.iter();
+            let mut methods = Loader::boot().loaded($class).expect("a running method's class").methods.into_iter();
             let method = methods.find(|method| method.name == $name).expect("a running method");
-            memory::sites::at(crate::model::backtrace::Location { method, bci: 0 })
+            memory::sites::at(Location { method, bci: 0 })
         });
         *SITE
     }};
-}
-
-fn mirror(class: &'static Class) -> u32 {
-    class.dispatch.shape.mirror.slot().get().map_or(0, ObjectRef::bits)
 }
 
 fn clone(arguments: &Arguments) -> Option<u32> {
@@ -129,7 +127,9 @@ macro_rules! leaves {
                     extern "C" fn leaf(context: &'static ThreadContext, slots: *const u64, a: u64, b: u64, c: u64, d: u64) -> LeafResult {
                         #[inline(always)]
                         fn run($arguments: &Arguments) -> Option<u64> { Some(u64::from($body)) }
-                        run(&Arguments { context, registers: [a, b, c, d], slots }).into()
+                        // SAFETY: a leaf runs with no frame, so it can reach no safepoint.
+                        let guard = unsafe { NoCollection::assumed() };
+                        run(&Arguments { guard, context, registers: [a, b, c, d], slots }).into()
                     }
                     Some(leaf as Leaf)
                 })*
@@ -158,11 +158,11 @@ pub fn find(class: &str, name: &str, descriptor: &str) -> Option<Leaf> {
             "isInterface" => |a| a.class(0)?.is_interface(),
             "isArray" => |a| a.class(0)?.is_array(),
             "isPrimitive" => |a| a.class(0)?.is_primitive(),
-            "getSuperclass" => |a| a.class(0).map(|class| class.superclass.filter(|_| !class.is_interface()).map_or(0, mirror))?,
+            "getSuperclass" => |a| a.class(0).map(|class| class.superclass.filter(|_| !class.is_interface()).and_then(|superclass| superclass.raw_mirror(a.guard)).map_or(0, ObjectRef::bits))?,
         }
         "java/lang/Thread" => {
-            "currentCarrierThread" => |a| a.context.thread_object().get()?.bits(),
-            "scopedValueCache" => |a| a.context.scoped_values().get().map_or(0, ObjectRef::bits),
+            "currentCarrierThread" => |a| a.context.thread_object().object(a.guard)?.bits(),
+            "scopedValueCache" => |a| a.context.scoped_values().object(a.guard).map_or(0, ObjectRef::bits),
             "setScopedValueCache" => |a| {
                 a.context.scoped_values().set(a.object(0));
                 0u32
@@ -200,7 +200,7 @@ pub fn find(class: &str, name: &str, descriptor: &str) -> Option<Leaf> {
         }
         "java/lang/ref/Reference" | "java/lang/ref/PhantomReference" => {
             // SAFETY: the receiver is a reference.
-            "refersTo0" => |a| unsafe { a.object(0)?.slot(reference::REFERENT) }.get() == a.object(1),
+            "refersTo0" => |a| unsafe { a.object(0)?.reference(reference::REFERENT) } == a.object(1),
         }
         "java/lang/Math" => {
             "sin" => |a| a.double(0).sin().to_bits(),
