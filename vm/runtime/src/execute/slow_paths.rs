@@ -55,12 +55,12 @@ impl Runtime for SlowPaths {
         let (loader, element) = (Class::of(referrer).loader, descriptor.trim_start_matches('['));
         let class = match element.strip_prefix('L').and_then(|rest| rest.strip_suffix(';')) {
             // No other loader may define a class in these packages.
-            Some(name) if name.starts_with("java/") => Loader::boot().loaded(name)?,
-            Some(name) => loader.loaded(name)?,
+            Some(name) if name.starts_with("java/") => Loader::boot().lasting_class(name)?,
+            Some(name) => loader.lasting_class(name)?,
             None => Class::primitive(Kind::of(element)),
         };
         // The verifier lets any object pass for an interface.
-        if class.is_interface() || !class.lives_by(&loader) {
+        if class.is_interface() {
             return None;
         }
         (element.len()..descriptor.len()).try_fold(class, |class, _| class.existing_array()).map(|class| class.dispatch)

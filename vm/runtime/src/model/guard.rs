@@ -7,8 +7,8 @@ use crate::model::thread::Thread;
 /// Runs `work`, which may read raw references under the guard. None of them can outlive the call.
 ///
 /// The thread holds up every safepoint meanwhile. So `work` must not allocate an object, throw, call Java or block.
-/// Each of those checks that, every time and not only when a collection happens to be due.
-#[inline]
+/// Each of those panics under a guard, whether or not a collection happens to be due.
+#[inline(always)]
 pub fn no_collection<T>(work: impl FnOnce(&NoCollection) -> T) -> T {
     let thread = Thread::current();
     assert!(thread.is_running(), "a blocked thread touches the heap");

@@ -68,6 +68,7 @@ pub struct LocalHandles {
 }
 
 impl LocalHandles {
+    #[inline]
     fn slot(&self, index: usize) -> Slot {
         // SAFETY: only the owner, or a thread that has stopped it, gets here. Cells hold references.
         unsafe { Slot::at((&*self.chunks.get())[index / CHUNK][index % CHUNK].as_ptr() as usize) }

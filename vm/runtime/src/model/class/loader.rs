@@ -112,7 +112,8 @@ impl Loader {
                 let loader = &*Box::leak(Box::new(Loader::new(role, Some(Global::weak(object)), description)));
                 object.set(&known::LOADER_RECORD, std::ptr::from_ref(loader) as i64);
                 others.push(loader);
-                Live::from(loader)
+                // SAFETY: the record lasts as long as the object, which has a handle.
+                unsafe { Live::new(loader) }
             })
         })
     }
@@ -163,12 +164,27 @@ impl Loader {
         Ok(self.object().filter(|object| object.get(&known::LOADER_LOCK_MAP).is_none()).map(Locked::new))
     }
 
+    /// The class that it has defined or been asked for under this name.
     pub fn loaded(&self, name: &str) -> Option<Live<Class>> {
-        self.classes.read().get(name).copied()
+        let class = self.classes.read().get(name).copied()?;
+        Some(self.hold(class))
+    }
+
+    /// The same, for a thread that holds up no collection: only a class that lives as long as the loader.
+    pub fn lasting_class(&self, name: &str) -> Option<Live<Class>> {
+        self.classes.read().get(name).copied().filter(|class| class.lives_by(self))
+    }
+
+    /// Keeps a class of its table alive for the current scope. Nothing else need be keeping one that it delegated for.
+    fn hold(&self, class: Live<Class>) -> Live<Class> {
+        if !class.lives_by(self) {
+            class.mirror();
+        }
+        class
     }
 
     pub fn loaded_classes(&self) -> Vec<Live<Class>> {
-        self.classes.read().values().copied().collect()
+        self.classes.read().values().map(|&class| self.hold(class)).collect()
     }
 }
 
@@ -176,7 +192,8 @@ impl Live<Loader> {
     /// Makes another loader's class this one's class of that name, unless it has one. Returns the one it has.
     pub fn record(self, class: Live<Class>) -> Result<Live<Class>> {
         let _permit = constraints::permit(self, &class)?;
-        Ok(*self.classes.write().entry(class.name).or_insert(class))
+        let first = *self.classes.write().entry(class.name).or_insert(class);
+        Ok(self.hold(first))
     }
 
     /// Finishes a class and makes it this loader's class of that name, in one step, unless it has one.
@@ -202,13 +219,7 @@ impl Live<Loader> {
             return component.map(Live::array).transpose();
         }
         match (self.loaded(name), self.object()) {
-            (Some(class), _) => {
-                // Nothing else need be keeping a class that this loader only delegated for.
-                if !class.lives_by(&self) {
-                    class.mirror();
-                }
-                Ok(Some(class))
-            }
+            (Some(class), _) => Ok(Some(class)),
             (None, None) => load_for_boot(name),
             (None, Some(object)) if self.defines_accessors() => {
                 Loader::of(object.get(&known::LOADER_PARENT)).find(name)

@@ -113,7 +113,8 @@ impl Class {
         self.dispatch.shape.metadata
     }
 
-    /// Every class that is alive, primitive types included.
+    /// Every class that is alive, primitive types included. Nothing holds them, so they are good only until the
+    /// next collection.
     pub fn all() -> impl Iterator<Item = Live<Class>> {
         let complete = vm().heap.shapes().into_iter().filter(|shape| !shape.mirror.slot().is_empty());
         complete.map(|shape| Class::of(Dispatch::of_shape(shape)))

@@ -1,6 +1,6 @@
 //! The choice of collector, and the names that HotSpot gives its parts.
 
-use crate::base::flags::{Flags, Origin};
+use crate::base::flags::{Flag, Flags, Origin};
 use crate::base::machine;
 use crate::base::vm::vm;
 
@@ -85,7 +85,7 @@ pub fn choose(flags: &Flags) -> Result<(), String> {
     if let [first, second, ..] = chosen[..] {
         return Err(format!("Multiple garbage collectors selected: -XX:+{} and -XX:+{}", first.name, second.name));
     }
-    let is_open = |flag: &crate::base::flags::Flag| *flag.origin.lock() == Origin::Default;
+    let is_open = |flag: &Flag| *flag.origin.lock() == Origin::Default;
     let processors = machine::processors_under(flags);
     if chosen.is_empty() {
         let is_parallel = is_open(parallel) && (processors > 1 || !is_open(serial));

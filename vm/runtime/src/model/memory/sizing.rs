@@ -5,7 +5,7 @@ use std::time::Instant;
 use rjvm_heap::Config;
 
 use super::collector::{self, Collector, Family};
-use crate::base::flags::{Flags, Origin};
+use crate::base::flags::{Flag, Flags, Origin};
 use crate::base::machine;
 use crate::base::stage::fail;
 
@@ -15,7 +15,7 @@ const MAX_DEFAULT_HEAP: usize = 29 << 30;
 
 pub fn heap_config(flags: &Flags, started: Instant) -> Config {
     collector::choose(flags).unwrap_or_else(|why| fail(&why));
-    let given = |flag: &crate::base::flags::Flag| Some(flag.get()).filter(|&size| size > 0);
+    let given = |flag: &Flag| Some(flag.get()).filter(|&size| size > 0);
     let memory = std::cell::LazyCell::new(machine::available_memory);
     let share = flags.max_ram_percentage.text().parse().unwrap_or(25.0) / 100.0;
     let young_size = given(&flags.new_size);

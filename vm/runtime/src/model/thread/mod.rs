@@ -98,12 +98,12 @@ static BY_ID: LazyLock<Mutex<HashMap<i64, usize>>> = LazyLock::new(Mutex::defaul
 
 impl Thread {
     /// The reference is good for as long as the thread is attached.
-    #[inline]
+    #[inline(always)]
     pub fn current() -> &'static Thread {
         Thread::try_current().expect("this thread is attached to the VM")
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn try_current() -> Option<&'static Thread> {
         CURRENT.get()
     }

@@ -44,6 +44,7 @@ impl World {
 }
 
 impl Thread {
+    #[inline]
     pub fn is_running(&self) -> bool {
         self.is_running.load(Relaxed)
     }
