@@ -117,3 +117,8 @@ fn array_classes_count_against_the_limit() {
 fn classes_that_fail_to_load_take_no_room() {
     assert_eq!(generate("-XX:MaxMetaspaceSize=16m Generated failures"), "2000 failures\n");
 }
+
+#[test]
+fn classes_that_are_refused_take_no_room() {
+    assert_eq!(generate("-XX:MaxMetaspaceSize=32m Generated refusals").matches("Error=4000").count(), 4);
+}

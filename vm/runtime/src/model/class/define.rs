@@ -12,7 +12,7 @@ use rjvm_heap::{Lifespan, Shape, ShapeKind, Strength};
 use rjvm_jit::{Body, Dispatch, Link, MethodCode, MethodSource, Supertype};
 
 use super::loader::{JDK_SOURCE, Recorded};
-use super::{access_control, field, package_of, unloading};
+use super::{access_control, constraints, field, package_of, unloading};
 use crate::base::vm::vm;
 use crate::model::class::{Class, Field, Loader, Method, Nascent};
 use crate::model::exception::Result;
@@ -27,6 +27,9 @@ pub static CLASSES_LOADED: AtomicU64 = AtomicU64::new(0);
 
 /// Makes hidden classes' names unique. It looks like the address that HotSpot puts there.
 static HIDDEN_NUMBER: AtomicU64 = AtomicU64::new(0x8_0000_0000);
+
+/// The access flags that a class file may give its class.
+const CLASS_FLAGS: u16 = 0x7631;
 
 pub struct Definition<'a> {
     pub loader: Live<Loader>,
@@ -56,18 +59,43 @@ impl Definition<'_> {
         let _lock = self.loader.lock_unless_parallel()?;
         // SAFETY: a vector's bytes don't move with it. `file` is dropped before `bytes`, or both go into `metadata`.
         let file = self.parse(unsafe { std::slice::from_raw_parts(bytes.as_ptr(), bytes.len()) })?;
-        // A program may try again and again to load what is malformed or lacks a supertype. That takes no metadata.
+        // A program may try again and again to define a class that is refused. That takes no metadata.
         let supertypes = self.load_supertypes(&file)?;
+        let vtable = Vtable::new(&file, supertypes.superclass, &self.loader, self.name.unwrap_or(file.name()))?;
         if !(self.loader.is_boot() && self.source.starts_with(JDK_SOURCE)) {
+            self.refuse_early(&file, &supertypes)?;
             metaspace::make_room(self.demand(&file, bytes.len(), supertypes.superclass.as_deref()))?;
         }
         let metadata = if self.is_strong() { self.loader.metadata } else { Metadata::create() };
         metadata.adopt(bytes);
-        let outcome = self.derive(metadata.keep(file), supertypes, metadata).and_then(|class| self.publish(class));
+        let outcome =
+            self.derive(metadata.keep(file), supertypes, &vtable, metadata).and_then(|class| self.publish(class));
         if !self.is_strong() {
             unloading::watch(metadata, outcome.ok());
         }
         outcome
+    }
+
+    /// Throws what deriving or publishing a named class would, while it has taken none of its loader's metadata.
+    /// Those still check, since another thread may define the name meanwhile.
+    fn refuse_early(&self, file: &ClassFile, supertypes: &Supertypes) -> Result<()> {
+        let Some(superclass) = supertypes.superclass.filter(|_| self.hidden.is_none()) else { return Ok(()) };
+        // SAFETY: the outline goes before the file does, and no check keeps its name.
+        let name = unsafe { &*std::ptr::from_ref(file.name()) };
+        // The checks look at no tables, so the superclass's stand in.
+        let outline = Class {
+            access: file.access & CLASS_FLAGS,
+            module: self.loader.module_of(package_of(name)),
+            superclass: Some(superclass),
+            interfaces: supertypes.interfaces.clone(),
+            ..Class::bare(superclass.dispatch, name, Kind::Reference, self.loader)
+        };
+        access_control::check_supertypes(&outline)?;
+        drop(constraints::permit(self.loader, &outline)?);
+        if !self.loader.is_boot() && self.loader.loaded(name).is_some() {
+            return refuse_duplicate(&outline);
+        }
+        Ok(())
     }
 
     /// Whether the class lives as long as its loader.
@@ -101,14 +129,7 @@ impl Definition<'_> {
                 Recorded::New(class) => class,
                 // Threads may race to load a class of the boot loader.
                 Recorded::Duplicate { first, .. } if self.loader.is_boot() => return Ok(first),
-                Recorded::Duplicate { refused, .. } => throw!(
-                    "LinkageError",
-                    "loader {} attempted duplicate {} definition for {}. ({})",
-                    self.loader,
-                    access_control::kind_of(&refused),
-                    *refused,
-                    access_control::locate(&refused)
-                ),
+                Recorded::Duplicate { refused, .. } => return refuse_duplicate(&refused),
             },
             Some(hidden) => {
                 let class = finish(nascent);
@@ -174,6 +195,7 @@ impl Definition<'_> {
         &self,
         file: &'static ClassFile<'static>,
         Supertypes { superclass, interfaces }: Supertypes,
+        vtable: &Vtable,
         metadata: &'static Metadata,
     ) -> Result<Nascent> {
         let is_boot = self.loader.is_boot();
@@ -182,7 +204,6 @@ impl Definition<'_> {
         let text = |index| file.constants.utf8(index).unwrap_or_default();
 
         let (fields, layout) = field::lay_out(file, superclass.as_ref().map(|superclass| &superclass.layout), is_boot);
-        let vtable = Vtable::new(file, superclass, &self.loader, given_name)?;
         let kind = shape_kind(superclass.as_deref(), is_boot.then_some(given_name));
         let mut references = layout.references.clone();
         if matches!(kind, ShapeKind::Reference(_)) {
@@ -244,7 +265,7 @@ impl Definition<'_> {
                 }
                 None => file.name(),
             },
-            access: file.access & 0x7631,
+            access: file.access & CLASS_FLAGS,
             is_hidden: self.hidden.is_some(),
             module: self.loader.module_of(package_of(given_name)),
             superclass,
@@ -260,6 +281,16 @@ impl Definition<'_> {
         access_control::check_supertypes(&class)?;
         Nascent::new(class)
     }
+}
+
+fn refuse_duplicate<T>(class: &Class) -> Result<T> {
+    throw!(
+        "LinkageError",
+        "loader {} attempted duplicate {} definition for {class}. ({})",
+        class.loader,
+        access_control::kind_of(class),
+        access_control::locate(class)
+    )
 }
 
 impl Class {
@@ -318,7 +349,7 @@ struct Vtable {
 }
 
 impl Vtable {
-    fn new(file: &'static ClassFile, superclass: Option<Live<Class>>, loader: &Loader, name: &str) -> Result<Vtable> {
+    fn new(file: &ClassFile, superclass: Option<Live<Class>>, loader: &Loader, name: &str) -> Result<Vtable> {
         let inherited: Vec<_> = superclass.into_iter().flat_map(|superclass| superclass.virtual_methods()).collect();
         let mut vtable = Vtable { length: inherited.len(), slots: vec![Default::default(); file.methods.len()] };
         let text = |index| file.constants.utf8(index).unwrap_or_default();
