@@ -6,13 +6,14 @@
 use super::{Generator, LOCALS, PARAMETERS, RESULT};
 
 const RELATIONS: [&str; 6] = ["<", "<=", ">", ">=", "==", "!="];
+const OPERATORS: [&str; 9] = ["+", "-", "*", "&", "|", "^", "<<", ">>", ">>>"];
 /// Numbers at which a rule about ranges, widths or signs changes its answer.
 const EDGES: [i64; 20] =
     [0, 1, -1, 2, 3, 7, 8, 15, 16, 31, 32, 33, 63, 127, 128, 255, 65535, 65536, i32::MAX as i64, i32::MIN as i64];
 
 impl Generator {
     pub fn hazard_method(&mut self, name: &str) -> String {
-        let body = match self.random.u8(..9) {
+        let body = match self.random.u8(..11) {
             0 => self.state_machine(),
             1 => self.guarded_invariant(),
             2 => self.repeat(3..8, Generator::memory_access),
@@ -21,6 +22,8 @@ impl Generator {
             5 => self.repeat(6..12, Generator::identity),
             6 => self.repeat(2..5, Generator::choice),
             7 => self.repeat(3..6, Generator::type_test),
+            8 => self.repeat(12..24, Generator::constant_operation),
+            9 => self.repeat(4..8, Generator::floating_comparison),
             _ => self.range_at_its_edge(),
         };
         format!(
@@ -158,8 +161,7 @@ impl Generator {
         let is_long = self.random.u8(..3) == 0;
         let variable = if is_long { "(x * 0x123456789L)" } else { "(x * 0x9e3779b9)" };
         let [first, second, third] = [(); 3].map(|()| self.edge(is_long));
-        let operators = ["+", "-", "*", "&", "|", "^", "<<", ">>", ">>>"];
-        let (operator, other) = (self.pick(&operators), self.pick(&operators));
+        let (operator, other) = (self.pick(&OPERATORS), self.pick(&OPERATORS));
         let narrow = [(); 2].map(|()| self.pick(&["(byte)", "(char)", "(short)", "(int)", "(long)"]));
         let value = match self.random.u8(..7) {
             0 => format!("{first} {operator} {second}"),
@@ -175,6 +177,20 @@ impl Generator {
             }
         };
         format!("r = r * 33 + ({value});")
+    }
+
+    /// An operator between constants of either sign.
+    fn constant_operation(&mut self) -> String {
+        let is_long = self.random.u8(..3) == 0;
+        let [left, right] = [(); 2].map(|()| format!("({}{})", self.pick(&["", "~"]), self.edge(is_long)));
+        format!("r = r * 33 + ({left} {} {right});", self.pick(&OPERATORS))
+    }
+
+    /// A comparison of numbers that may be equal, NaN, or zeros of either sign.
+    fn floating_comparison(&mut self) -> String {
+        let kind = self.pick(&["float", "double"]);
+        let (left, right) = (format!("({kind}) (x % 3) / (n % 4 - 1)"), format!("({kind}) (n % 5 - 2) / (s & 3)"));
+        format!("r = r * 3 + ({}({left} {} {right}) ? 1 : 2);", self.pick(&["", "!"]), self.pick(&RELATIONS))
     }
 
     /// A branch that is hard to predict, and only chooses numbers.
