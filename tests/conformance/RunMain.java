@@ -43,7 +43,8 @@ public final class RunMain {
             Class<?> type = Class.forName("org.testng.TestNG");
             Object suite = type.getConstructor(boolean.class).newInstance(false);
             type.getMethod("setTestClasses", Class[].class).invoke(suite, (Object) new Class<?>[] {Class.forName(args[0])});
-            type.getMethod("setVerbose", int.class).invoke(suite, 2);
+            Object reporter = Class.forName("org.testng.reporters.TextReporter").getConstructor(String.class, int.class).newInstance(args[0], 2);
+            type.getMethod("addListener", Object.class).invoke(suite, reporter);
             type.getMethod("run").invoke(suite);
             // Its bits stand for a failure, a skipped test, a tolerated failure, and no test at all.
             int status = (Integer) type.getMethod("getStatus").invoke(suite);

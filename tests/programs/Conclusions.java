@@ -145,6 +145,9 @@ public final class Conclusions {
             sum = sum * 31 + oddStates(values) + loads.loadsBehindCasts(new boolean[10]) + loopInNew(round % 9).value();
         }
         System.out.println(sum);
+        System.out.println(Math.pow(1.0 / 2947, 2) + " " + Math.pow(1.0 / 723, 0.5) + " " + Math.pow(-0.0, 0.5));
+        double angle = 0x1.81ae0dffa3b33p959;
+        System.out.println(Math.abs(Math.sin(angle) - StrictMath.sin(angle)) <= 2 * Math.ulp(StrictMath.sin(angle)));
         initializers();
     }
 }

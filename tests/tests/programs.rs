@@ -1,5 +1,7 @@
 //! Java programs give the same output on rjava as on HotSpot: in each tier, and under GC stress.
 
+use std::path::PathBuf;
+
 use rjvm_tests::{compile, files, same_as_hotspot, source};
 
 const MODES: [&[&str]; 6] = [
@@ -44,11 +46,39 @@ fn hot_code_is_not_slow_in_an_initializer_and_lets_a_collection_in() {
     assert_eq!(output.stdout.matches("true").count(), 4, "{}", output.stdout);
 }
 
+/// The classes of a fixture's old version, and those that are to replace some of them.
+fn versions(fixture: &str) -> [PathBuf; 2] {
+    ["old", "new"].map(|version| {
+        let sources = files(&source("tests/fixtures").join(fixture).join(version), "java");
+        compile(&format!("{fixture}-{version}"), &sources, &[])
+    })
+}
+
+#[test]
+fn a_method_is_overridden_past_one_that_is_package_private() {
+    let [old, new] = versions("overriding");
+    let path = std::env::join_paths([new, old]).unwrap();
+    let output = same_as_hotspot(&["-cp".as_ref(), &*path, "far.Bottom".as_ref()], &MODES);
+    assert_eq!(output.stdout, "MiddleBottomMiddle\n");
+}
+
+#[test]
+fn only_a_constructor_stores_to_a_final_field() {
+    let [old, _] = versions("linking");
+    let output = same_as_hotspot(&["-cp".as_ref(), old.as_os_str(), "FinalStore".as_ref()], &MODES);
+    assert_eq!(output.stdout, "1000\n");
+}
+
+#[test]
+fn intrinsics_of_the_vector_api_run_as_java() {
+    let program = source("tests/fixtures/vectors/VectorApi.java");
+    let output = same_as_hotspot(&["--add-modules=jdk.incubator.vector".as_ref(), program.as_os_str()], &[&[]]);
+    assert_eq!(output.stdout, "85344\n");
+}
+
 #[test]
 fn linkage_errors() {
-    let [old, new] = ["old", "new"].map(|version| {
-        compile(&format!("linking-{version}"), &files(&source("tests/fixtures/linking").join(version), "java"), &[])
-    });
+    let [old, new] = versions("linking");
     _ = std::fs::remove_file(old.join("Library$Removed.class"));
     let path = std::env::join_paths([new, old]).unwrap();
     let output = same_as_hotspot(&["-cp".as_ref(), &*path, "Client".as_ref()], &MODES).expect_success();

@@ -127,6 +127,7 @@ pub fn parse(arguments: Vec<OsString>) -> Result<Request, String> {
         }
     }
     if options.main.is_none() && !only_version {
+        vm_options::apply(&for_vm, &mut options)?;
         return if is_jar {
             Err("Error: -jar requires jar file specification".into())
         } else {

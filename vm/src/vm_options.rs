@@ -20,6 +20,7 @@ const ALREADY_SO: &[&str] = &[
     "-Xshare:off",
     "-Xshare:auto",
     "-Xverify:remote",
+    "-verifyremote",
     "-XX:+UnlockExperimentalVMOptions",
     "-XX:+UseCompressedOops",
     "-XX:+UseCountedLoopSafepoints",
@@ -117,7 +118,8 @@ fn apply_one(option: &OsStr, text: &str, options: &mut Options) -> Result<bool, 
     let flags = &options.flags;
     let set = |flag: &Flag, number: u64| flag.set(number, Origin::CommandLine);
     let size = |what: &str| parse_size(&text[4..]).ok_or(format!("Invalid {what} size: {text}"));
-    if let Some((_, why)) = REFUSED.iter().find(|(prefix, _)| text.starts_with(prefix) && !text.ends_with('=')) {
+    let is_empty = text.trim_end_matches('"').ends_with('=');
+    if let Some((_, why)) = REFUSED.iter().find(|(prefix, _)| text.starts_with(prefix) && !is_empty) {
         return Err(format!("{text} is not supported: {why}."));
     }
     if let Some(&(_, property)) = MODULE_OPTIONS.iter().find(|(known, _)| *known == name) {
@@ -168,7 +170,7 @@ fn apply_one(option: &OsStr, text: &str, options: &mut Options) -> Result<bool, 
         ("-Xnoclassgc", None) => set(&flags.class_unloading, 0),
         ("-Xbatch", None) => set(&flags.background_compilation, 0),
         ("-Xrs", None) => set(&flags.reduce_signal_usage, 1),
-        ("-Xverify", None | Some("all")) => set(&flags.verify_local, 1),
+        ("-Xverify", None | Some("all")) | ("-verify", None) => set(&flags.verify_local, 1),
         ("-Xverify", Some("none")) | ("-noverify", None) => set(&flags.verify_remote, 0),
         _ if text.starts_with("-Xms") => set(&flags.initial_heap_size, size("initial heap")?),
         _ if text.starts_with("-Xmx") => set(&flags.max_heap_size, size("maximum heap")?.max(1)),

@@ -36,7 +36,8 @@ impl<'a> Method<'a, '_, '_> {
                 frame.stack.pop();
             } else {
                 let object = self.pop(frame, holder)?;
-                self.check_protected(field, object)?;
+                let access = if opcode == op::GETFIELD { "data in getfield" } else { "data in putfield" };
+                self.check_protected(field, object, access)?;
             }
         }
         if matches!(opcode, op::GETSTATIC | op::GETFIELD) { self.push(frame, value) } else { Ok(()) }
@@ -63,7 +64,7 @@ impl<'a> Method<'a, '_, '_> {
                 // Arrays make `Object.clone` public.
                 let clones_array = holder == Types::OBJECT && method.name == "clone" && receiver.dimensions() > 0;
                 if opcode == op::INVOKEVIRTUAL && !clones_array {
-                    self.check_protected(method, receiver)?;
+                    self.check_protected(method, receiver, "data in invokevirtual")?;
                 }
             }
         }
@@ -94,7 +95,7 @@ impl<'a> Method<'a, '_, '_> {
         self.spend(frame.size())?;
         if let Type::Uninitialized(bci) = object {
             require!(self.class_at(self.instruction(bci.into()).constant()) == holder, "Call to wrong <init> method");
-            self.check_protected(constructor, holder)?;
+            self.check_protected(constructor, holder, "<init> method")?;
             frame.replace(object, holder);
         } else {
             require!(
@@ -107,13 +108,14 @@ impl<'a> Method<'a, '_, '_> {
         Ok(())
     }
 
-    fn check_protected(&mut self, member: MemberRef, object: Type) -> Verified {
+    fn check_protected(&mut self, member: MemberRef, object: Type, access: &str) -> Verified {
         let holder = self.class.constants.class_name(member.class).unwrap_or_default();
         if object == Types::THIS || !self.types.is_guarded(holder, member.name, member.descriptor) {
             return Ok(());
         }
         // Even where the verified class is an interface, a plain object doesn't pass for it here.
-        require!(object != Types::OBJECT, "Bad access to protected data");
-        self.expect("Bad access to protected data", object, Types::THIS)
+        let problem = format!("Bad access to protected {access}");
+        require!(object != Types::OBJECT, "{problem}");
+        self.expect(&problem, object, Types::THIS)
     }
 }

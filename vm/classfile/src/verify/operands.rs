@@ -101,6 +101,9 @@ impl Method<'_, '_, '_> {
             || pool.class_name(index).map_or(0, |name| name.bytes().take_while(|&byte| byte == b'[').count());
         match opcode {
             op::NEW => require!(dimensions() == 0, "Illegal new instruction"),
+            op::ANEWARRAY if self.mode == Mode::Inference => {
+                require!(dimensions() < 255, "Array with too many dimensions")
+            }
             op::ANEWARRAY => {
                 require!(dimensions() < 255, "Illegal anewarray instruction, array has more than 255 dimensions")
             }

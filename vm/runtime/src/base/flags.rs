@@ -136,7 +136,7 @@ flags! {
     print_compilation "PrintCompilation" switch(false), "Print each method as it is compiled.";
     dump_perf_map "DumpPerfMapAtExit" switch(false), "Name compiled code for perf, in /tmp/perf-PID.map.";
     verify_remote "BytecodeVerificationRemote" switch(true), "Verify the classes of loaders other than the boot loader.";
-    verify_local "BytecodeVerificationLocal" switch(false), "Verify the classes of the boot loader.";
+    verify_local "BytecodeVerificationLocal" switch(false), "Verify the classes of the boot loader, and all others.";
     reduce_signal_usage "ReduceSignalUsage" switch(false), "Leave SIGHUP, SIGINT, SIGQUIT and SIGTERM alone (-Xrs).";
     ignore_unrecognized "IgnoreUnrecognizedVMOptions" switch(false), "Skip options that are not known.";
     verify_heap "VerifyAfterGC" switch(false), "Check the whole heap before and after each collection.";

@@ -5,7 +5,7 @@ mod dynamic;
 pub mod members;
 pub mod named_member;
 
-use rjvm_classfile::bytecode::{Instruction, instructions};
+use rjvm_classfile::bytecode::Instruction;
 use rjvm_classfile::{Constant, access, op};
 use rjvm_jit::{CallKind, Constancy, Link};
 
@@ -19,8 +19,7 @@ use crate::model::live::Live;
 /// Fills in an instruction's link, and marks it ready: for this thread alone, while it is initializing the class.
 pub fn link_instruction(method: Live<Method>, instruction: Instruction, link: &'static Link) -> Result<()> {
     let (class, opcode, index) = (method.class(), instruction.opcode(), instruction.constant());
-    // Methods share a link, and not all of them may do that.
-    let mut stores_to_final = false;
+    let mut is_for_all_methods = true;
     let to_initialize = match opcode {
         op::LDC..=op::LDC2_W => link_constant(class, index, link).map(|()| None)?,
         op::GETSTATIC..=op::PUTFIELD => {
@@ -29,7 +28,7 @@ pub fn link_instruction(method: Live<Method>, instruction: Instruction, link: &'
             if matches!(opcode, op::GETSTATIC | op::GETFIELD) {
                 link.set_constancy(constancy(&field));
             }
-            stores_to_final = opcode == op::PUTSTATIC && field.access & access::FINAL != 0;
+            is_for_all_methods = !(matches!(opcode, op::PUTSTATIC | op::PUTFIELD) && has_illegal_store(&field));
             field.is_static().then(|| field.class())
         }
         op::INVOKEVIRTUAL..=op::INVOKEDYNAMIC => link_call(class, opcode, index, link)?,
@@ -44,12 +43,25 @@ pub fn link_instruction(method: Live<Method>, instruction: Instruction, link: &'
         _ => resolution::class(class, index).map(|_| None)?,
     };
     to_initialize.into_iter().try_for_each(Live::initialize)?;
+    // Methods share a link. If one of them may not use it, each must ask every time.
+    if !is_for_all_methods {
+        return Ok(());
+    }
     if to_initialize.is_none_or(|class| class.is_initialized()) {
         link.publish(opcode);
-    } else if !stores_to_final {
+    } else {
         link.publish_to_initializer(opcode);
     }
     Ok(())
+}
+
+/// Since Java 9, only an initializer may store to a final field.
+fn has_illegal_store(field: &Field) -> bool {
+    let holder = field.class();
+    field.access & access::FINAL != 0
+        && holder.loader.needs_verification()
+        && holder.file.is_some_and(|file| file.major_version >= 53)
+        && holder.stores_late_to(field)
 }
 
 /// Compiled code trusts the final fields that HotSpot's does. `System.setOut` and its kin change some.
@@ -57,9 +69,7 @@ fn constancy(field: &Field) -> Constancy {
     let holder = field.class();
     let is_trusted = || match holder.file.filter(|_| field.is_static()) {
         // Before Java 9, any method of the class could store to one.
-        Some(file) => {
-            !known::SYSTEM.is(&holder) && (file.major_version >= 53 || !stores_after_initializer(&holder, field))
-        }
+        Some(file) => !known::SYSTEM.is(&holder) && (file.major_version >= 53 || !holder.stores_late_to(field)),
         None => {
             field.is_trusted_final() || (holder.loader.is_boot() && known::TRUSTED_PACKAGES.contains(&holder.package()))
         }
@@ -109,16 +119,4 @@ fn link_call(class: Live<Class>, opcode: u8, index: u16, link: &'static Link) ->
         members::Lookup { caller: Some(class), named, name, descriptor }.method_for(opcode, reference.is_interface)?;
     link.set_call(opcode, descriptor, kind, target.engine_code());
     Ok((opcode == op::INVOKESTATIC).then(|| target.class()))
-}
-
-fn stores_after_initializer(class: &Class, field: &Field) -> bool {
-    let sources =
-        class.methods.iter().filter(|method| method.name != "<clinit>").filter_map(|method| method.code.source);
-    let mut stores = sources
-        .filter(|source| source.code.bytes.contains(&op::PUTSTATIC))
-        .flat_map(|source| instructions(source.code.bytes));
-    stores.any(|store| {
-        store.opcode() == op::PUTSTATIC
-            && class.constants().name_and_type(store.constant()) == Some((field.name, field.descriptor))
-    })
 }

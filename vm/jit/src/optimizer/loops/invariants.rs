@@ -60,7 +60,10 @@ impl Mover<'_, '_> {
 
     fn move_out(&mut self, id: Id, blame: Option<Blame>) {
         match self.graph[id].op {
-            Op::Guard { expected, .. } => {
+            Op::Guard { expected, blame: own } => {
+                // That one fails once the class is initialized, which is no fault of the loop's.
+                let is_temporary = matches!(self.graph[self.graph[id].arguments[0]].op, Op::IsInitializer(_));
+                let blame = if is_temporary { own } else { blame };
                 self.graph[id].op = Op::Guard { expected, blame };
                 self.graph[id].frame = self.checkpoint;
             }

@@ -7,7 +7,7 @@ use rjvm_classfile::descriptor::Kind;
 use rjvm_heap::{Lifespan, Shape, ShapeKind};
 use rjvm_jit::{Dispatch, Supertype};
 
-use super::define;
+use super::vtable;
 use crate::base::vm::vm;
 use crate::model::class::{Class, Loader, Nascent};
 use crate::model::exception::Result;
@@ -70,7 +70,7 @@ impl Live<Class> {
             object.dispatch.vtable_length(),
             |dispatch| dispatch.set_component(self.dispatch, self.kind),
         );
-        define::inherit_vtable(dispatch, &object);
+        vtable::inherit(dispatch, &object);
         let class = Class {
             access: self.access & access::PUBLIC | access::FINAL | access::ABSTRACT,
             module: self.module,

@@ -12,6 +12,7 @@ use rjvm_heap::{Lifespan, Shape, ShapeKind, Strength};
 use rjvm_jit::{Body, Dispatch, Link, MethodCode, MethodSource, Supertype};
 
 use super::loader::{JDK_SOURCE, Recorded};
+use super::vtable::{self, Vtable};
 use super::{access_control, constraints, field, package_of, unloading};
 use crate::base::vm::vm;
 use crate::model::class::{Class, Field, Loader, Method, Nascent};
@@ -247,7 +248,9 @@ impl Definition<'_> {
             )
         });
         let methods = metadata.keep_all(methods);
-        superclass.into_iter().for_each(|superclass| inherit_vtable(dispatch, &superclass));
+        if let Some(superclass) = superclass {
+            vtable::inherit(dispatch, &superclass);
+        }
         for (method, slots) in methods.iter().zip(&vtable.slots) {
             slots.iter().for_each(|&slot| dispatch.set_virtual_method(slot, &method.code));
         }
@@ -318,6 +321,7 @@ impl Class {
             is_held_by_loader: false.into(),
             array: OnceLock::new(),
             nest_host: OnceLock::new(),
+            late_stores: OnceLock::new(),
         }
     }
 }
@@ -330,58 +334,5 @@ fn shape_kind(superclass: Option<&Class>, boot_name: Option<&str>) -> ShapeKind 
         Some("java/lang/ref/FinalReference") => ShapeKind::Reference(Strength::Final),
         Some("java/lang/ref/PhantomReference") => ShapeKind::Reference(Strength::Phantom),
         _ => superclass.map_or(ShapeKind::Instance, |superclass| superclass.dispatch.shape.kind),
-    }
-}
-
-pub(super) fn inherit_vtable(dispatch: &Dispatch, superclass: &Class) {
-    for (slot, method) in superclass.virtual_methods().enumerate() {
-        dispatch.set_virtual_method(slot, method.engine_code());
-    }
-}
-
-/// The plan of a virtual method table. Default methods aren't in it: they are selected as
-/// interface calls are.
-struct Vtable {
-    length: usize,
-    /// For each declared method, the entries that it takes. Package-private methods of other
-    /// packages can make that more than one.
-    slots: Vec<smallvec::SmallVec<[usize; 2]>>,
-}
-
-impl Vtable {
-    fn new(file: &ClassFile, superclass: Option<Live<Class>>, loader: &Loader, name: &str) -> Result<Vtable> {
-        let inherited: Vec<_> = superclass.into_iter().flat_map(|superclass| superclass.virtual_methods()).collect();
-        let mut vtable = Vtable { length: inherited.len(), slots: vec![Default::default(); file.methods.len()] };
-        let text = |index| file.constants.utf8(index).unwrap_or_default();
-        for (member, slots) in file.methods.iter().zip(&mut vtable.slots) {
-            let (method, descriptor) = (text(member.name), text(member.descriptor));
-            if member.access & (access::STATIC | access::PRIVATE) != 0 || method.starts_with('<') {
-                continue;
-            }
-            for (slot, old) in
-                inherited.iter().enumerate().filter(|(_, old)| old.name == method && old.code.descriptor == descriptor)
-            {
-                let shares_package = || *old.class().loader == *loader && old.class().package() == package_of(name);
-                if !old.has(access::PUBLIC | access::PROTECTED) && !shares_package() {
-                    continue;
-                }
-                if old.has(access::FINAL) {
-                    let name = name.replace('/', ".");
-                    throw!(
-                        "IncompatibleClassChangeError",
-                        "class {name} overrides final method {}.{method}{descriptor}",
-                        old.class()
-                    );
-                }
-                slots.push(slot);
-            }
-            if file.access & access::INTERFACE != 0 {
-                slots.clear();
-            } else if slots.is_empty() {
-                slots.push(vtable.length);
-                vtable.length += 1;
-            }
-        }
-        Ok(vtable)
     }
 }

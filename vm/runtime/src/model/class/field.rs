@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
+use rjvm_classfile::bytecode::instructions;
 use rjvm_classfile::descriptor::Kind;
-use rjvm_classfile::{ClassFile, Member, access};
+use rjvm_classfile::{ClassFile, Member, access, op};
 use rjvm_heap::object::FIELDS_OFFSET;
 use rjvm_jit::Dispatch;
 
@@ -140,5 +141,38 @@ impl Field {
     pub unsafe fn set(&self, object: Option<Handle>, value: Value) {
         // SAFETY: the caller's promise.
         unsafe { self.base(object).write(self.offset, self.kind, value) }
+    }
+}
+
+impl Class {
+    /// Whether a method other than an initializer has a store to this final field of the class. javac emits none.
+    pub fn stores_late_to(&self, field: &Field) -> bool {
+        let stores = self.late_stores.get_or_init(|| self.find_late_stores());
+        stores.iter().any(|&index| self.constants().name_and_type(index) == Some((field.name, field.descriptor)))
+    }
+
+    /// The constants of stores outside the initializers that may be to the class's final fields.
+    fn find_late_stores(&self) -> Box<[u16]> {
+        let mut stores = Vec::new();
+        for method in self.methods.iter() {
+            let Some(source) = method.code.source else { continue };
+            let is_late = |opcode: u8| match opcode {
+                op::PUTSTATIC => method.name != "<clinit>",
+                op::PUTFIELD => method.name != "<init>",
+                _ => false,
+            };
+            if source.code.bytes.iter().copied().any(is_late) {
+                let late = instructions(source.code.bytes).filter(|instruction| is_late(instruction.opcode()));
+                stores.extend(late.map(|store| store.constant()));
+            }
+        }
+        stores.sort_unstable();
+        stores.dedup();
+        stores.retain(|&index| {
+            let is_named =
+                |field: &Field| self.constants().name_and_type(index) == Some((field.name, field.descriptor));
+            self.all_fields.iter().any(|field| field.access & access::FINAL != 0 && is_named(field))
+        });
+        stores.into()
     }
 }

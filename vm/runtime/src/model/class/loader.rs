@@ -148,7 +148,7 @@ impl Loader {
         match self.role {
             Role::Boot => flags.verify_local.is_on(),
             Role::Accessor => false,
-            _ => flags.verify_remote.is_on(),
+            _ => flags.verify_remote.is_on() || flags.verify_local.is_on(),
         }
     }
 

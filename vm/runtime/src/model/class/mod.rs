@@ -17,6 +17,7 @@ mod search_path;
 pub mod selection;
 pub mod unloading;
 mod verification;
+mod vtable;
 
 use std::fmt;
 use std::sync::OnceLock;
@@ -71,6 +72,7 @@ pub struct Class {
     is_held_by_loader: AtomicBool,
     array: OnceLock<Live<Class>>,
     nest_host: OnceLock<Live<Class>>,
+    late_stores: OnceLock<Box<[u16]>>,
 }
 
 // SAFETY: what a class learns of others while it lives, it learns under a lock or once, and keeps alive by its roots.

@@ -82,6 +82,11 @@ pub fn function(class: &str, name: &str) -> Option<usize> {
             "pin" => pin,
             "unpin" => unpin,
         }
+        "jdk/internal/vm/vector/VectorSupport" => {
+            "registerNatives" => nothing_to_register,
+            "getMaxLaneCount" => no_lanes,
+            "getCPUFeatures" => no_vector_features,
+        }
         "jdk/internal/perf/Perf" => {
             "registerNatives" => nothing_to_register,
             "createLong" => create_counter,
@@ -111,7 +116,6 @@ pub fn unsupported_feature(class: &Class) -> Option<&'static str> {
         ("jdk/jfr/", "JFR"),
         ("jdk/internal/foreign/", "the foreign function API on this JDK"),
         ("jdk/internal/invoke/", "the foreign function API on this JDK"),
-        ("jdk/internal/vm/vector/", "the vector API"),
         ("jdk/internal/perf/", "performance counters of other processes"),
         ("sun/instrument/", "Java agents"),
     ];
@@ -125,6 +129,15 @@ natives!(
     /// For natives that are bound by name here, and for hooks of HotSpot's that have no counterpart.
     fn nothing_to_register() -> Result<i32> {
         Ok(0)
+    }
+
+    /// The vector API then runs its own Java code, as on a HotSpot with no optimizing compiler.
+    fn no_lanes() -> Result<i32> {
+        Ok(-1)
+    }
+
+    fn no_vector_features() -> Result<Handle> {
+        crate::model::string::new("")
     }
 
     /// The class library's counters live in memory of their own, which nothing else reads.

@@ -203,12 +203,12 @@ pub fn find(class: &str, name: &str, descriptor: &str) -> Option<Leaf> {
             "refersTo0" => |a| unsafe { a.object(0)?.reference(reference::REFERENT) } == a.object(1),
         }
         "java/lang/Math" => {
-            "sin" => |a| a.double(0).sin().to_bits(),
-            "cos" => |a| a.double(0).cos().to_bits(),
+            "sin" => |a| moderate_angle(a.double(0))?.sin().to_bits(),
+            "cos" => |a| moderate_angle(a.double(0))?.cos().to_bits(),
             "exp" => |a| a.double(0).exp().to_bits(),
             "log" => |a| a.double(0).ln().to_bits(),
             // Java and C disagree on 1 to a power that is not finite.
-            "pow" => |a| a.double(2).is_finite().then(|| a.double(0).powf(a.double(2)))?.to_bits(),
+            "pow" => |a| a.double(2).is_finite().then(|| power(a.double(0), a.double(2)))?.to_bits(),
             "floor" => |a| a.double(0).floor().to_bits(),
             "ceil" => |a| a.double(0).ceil().to_bits(),
             "fma" if "(DDD)D" => |a| a.double(0).mul_add(a.double(2), a.double(4)).to_bits(),
@@ -276,4 +276,19 @@ pub fn find(class: &str, name: &str, descriptor: &str) -> Option<Leaf> {
             "vectorizedMismatch" => |a| mismatch(a),
         }
     }
+}
+
+/// Squares and square roots are exact, as on HotSpot. The C library's may be off in the last bit.
+fn power(base: f64, exponent: f64) -> f64 {
+    match exponent {
+        2.0 => base * base,
+        0.5 if base > 0.0 => base.sqrt(),
+        _ => base.powf(exponent),
+    }
+}
+
+/// The C library reduces larger angles with too few digits to stay within the one ulp that Java allows.
+fn moderate_angle(angle: f64) -> Option<f64> {
+    const LIMIT: f64 = 1e8;
+    (angle.abs() < LIMIT).then_some(angle)
 }
