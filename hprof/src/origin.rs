@@ -12,6 +12,11 @@
 //! frame as the others from its site. An object made while no Java code ran has only the made-up frame. One string
 //! record, which nothing refers to, holds the [`Run`].
 //!
+//! The births of the objects in a dump tell how much of a line's data was alive at any earlier time, but for what
+//! has died since. That is the *history*: one more trace for each line, which no object names. It has the
+//! allocating frame, the innermost frame outside the JDK, and a made-up frame whose method's name is a [`Departed`].
+//! A trace with only such a frame, and no bytes, says that the dump has a history.
+//!
 //! [`CLASS`], and each unloaded class that a frame names, has a name record but no class record in the heap.
 
 use std::fmt;
@@ -44,6 +49,36 @@ impl Origin {
 impl fmt::Display for Origin {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         write!(out, "<{}born {}..{} ms>", if self.is_sampled { "sampled, " } else { "" }, self.from_ms, self.to_ms)
+    }
+}
+
+/// What one line had allocated that was alive earlier in the run, and is dead now.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Departed {
+    pub epoch_ms: u64,
+    /// For each epoch from the start of the run: the bytes that lived all through it, estimated from samples. An
+    /// object counts until a collection finds it dead, so these err upwards. Zeros at the end are left out.
+    pub bytes: Vec<u64>,
+}
+
+impl Departed {
+    /// From a method's name.
+    pub fn parse(name: &str) -> Option<Departed> {
+        let (epoch_ms, bytes) = name.strip_prefix("<departed, every ")?.strip_suffix('>')?.split_once(" ms:")?;
+        let bytes = bytes.split_whitespace().map(|number| number.parse().ok()).collect::<Option<_>>()?;
+        Some(Departed { epoch_ms: epoch_ms.parse().ok().filter(|&length| length > 0)?, bytes })
+    }
+
+    pub fn bytes_at(&self, uptime_ms: u64) -> u64 {
+        self.bytes.get((uptime_ms / self.epoch_ms) as usize).copied().unwrap_or(0)
+    }
+}
+
+impl fmt::Display for Departed {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "<departed, every {} ms:", self.epoch_ms)?;
+        self.bytes.iter().try_for_each(|bytes| write!(out, " {bytes}"))?;
+        write!(out, ">")
     }
 }
 
@@ -91,6 +126,10 @@ mod tests {
         assert_eq!(["<init>", "<born 2..1 ms>", "<born ..1 ms>"].map(Origin::parse), [None; 3]);
         let (text, run) = ("<rjava up 9 ms, sampling every 1024 bytes>", Run { uptime_ms: 9, sampling_bytes: 1024 });
         assert_eq!((Run::parse(text.as_bytes()), run.to_string().as_str()), (Some(run), text));
+        let (text, departed) = ("<departed, every 64 ms: 0 900>", Departed { epoch_ms: 64, bytes: vec![0, 900] });
+        assert_eq!([63, 64, 128].map(|uptime| departed.bytes_at(uptime)), [0, 900, 0]);
+        assert_eq!((departed.to_string().as_str(), Departed::parse(text)), (text, Some(departed)));
+        assert_eq!(Departed::parse("<departed, every 0 ms:>"), None);
     }
 
     #[test]

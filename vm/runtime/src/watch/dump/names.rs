@@ -23,6 +23,8 @@ pub struct Tables<'a> {
     classes: Vec<LoadClass>,
     /// A class's serial by its address, or if it has no class record, by its name.
     serials: HashMap<Result<usize, &'a str>, u32>,
+    /// The address of a loaded class of each name.
+    addresses: HashMap<&'a str, usize>,
     frames: Vec<Frame>,
     /// A frame's id by its class's serial.
     frame_ids: HashMap<(u32, Names<&'a str>), u64>,
@@ -41,7 +43,9 @@ impl<'a> Tables<'a> {
     }
 
     pub fn add_class(&mut self, class: Live<Class>, id: u64) {
-        self.class(Ok(class.address()), class.name, Some(id));
+        let address = class.address();
+        self.addresses.insert(class.name, address);
+        self.class(Ok(address), class.name, Some(id));
     }
 
     /// With no `id`, a new class gets one that is aligned, and lower than any object's.
@@ -62,11 +66,20 @@ impl<'a> Tables<'a> {
 
     pub fn frame(&mut self, place: &'a Place) -> u64 {
         let names = place.names();
-        let key = match place {
-            Place::Loaded(location) => Ok(location.method.class().address()),
-            Place::Unloaded(_) => Err(names.class),
-        };
-        let serial = self.class(key, names.class, None);
+        match place {
+            Place::Loaded(location) => self.frame_in(Ok(location.method.class().address()), names),
+            Place::Unloaded(_) => self.named_frame(names),
+        }
+    }
+
+    /// A frame whose class is known only by its name.
+    pub fn named_frame(&mut self, names: Names<&'a str>) -> u64 {
+        let loaded = self.addresses.get(names.class).copied();
+        self.frame_in(loaded.ok_or(names.class), names)
+    }
+
+    fn frame_in(&mut self, class: Result<usize, &'a str>, names: Names<&'a str>) -> u64 {
+        let serial = self.class(class, names.class, None);
         self.frame_ids.get(&(serial, names)).copied().unwrap_or_else(|| {
             let strings = [names.method, names.descriptor, names.file.unwrap_or("Unknown Source")];
             let strings = strings.map(|text| self.string(text));
@@ -77,11 +90,15 @@ impl<'a> Tables<'a> {
 
     pub fn origin_frame(&mut self, origin: Origin) -> u64 {
         self.origin_ids.get(&origin).copied().unwrap_or_else(|| {
-            let serial = self.class(Err(origin::CLASS), origin::CLASS, None);
-            let strings = [self.string(origin.to_string()), self.string("()V"), self.string("Unknown Source")];
-            let id = self.add_frame(serial, strings, Frame::UNKNOWN_LINE);
+            let id = self.made_up_frame(origin.to_string());
             *self.origin_ids.entry(origin).or_insert(id)
         })
+    }
+
+    pub fn made_up_frame(&mut self, method: String) -> u64 {
+        let serial = self.class(Err(origin::CLASS), origin::CLASS, None);
+        let strings = [self.string(method), self.string("()V"), self.string("Unknown Source")];
+        self.add_frame(serial, strings, Frame::UNKNOWN_LINE)
     }
 
     pub fn write(&self, out: &mut Writer<impl Write>) -> io::Result<()> {

@@ -180,6 +180,12 @@ impl Snapshot {
             tables.frame(place);
         }
         allocating().flat_map(|(_, origins)| origins).for_each(|(_, origin)| _ = tables.origin_frame(origin));
+        let mut history = Vec::new();
+        for (line, departed) in traces.into_iter().flat_map(|_| self.sites.history.traces()) {
+            let mut frames: Vec<_> = line.iter().map(|names| tables.named_frame(names.map(|text| text))).collect();
+            frames.push(tables.made_up_frame(departed.to_string()));
+            history.push(frames);
+        }
         tables.write(out)?;
 
         for (stack, thread) in self.stacks.iter().zip(1..) {
@@ -192,6 +198,9 @@ impl Snapshot {
                 out.trace(serial, 0, &frames)?;
                 frames.pop();
             }
+        }
+        for (frames, serial) in history.iter().zip(traces.map_or(0, Traces::next_serial)..) {
+            out.trace(serial, 0, frames)?;
         }
         Ok(tables)
     }

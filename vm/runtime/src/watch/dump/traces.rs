@@ -73,6 +73,11 @@ impl Traces {
         first + (bits & (self.epochs.bit_of(object) - 1)).count_ones()
     }
 
+    /// The first serial that no object names.
+    pub fn next_serial(&self) -> u32 {
+        self.by_site.last().map_or(0, |(bits, first)| first + bits.count_ones())
+    }
+
     /// Each site that objects have, with the serial and the origin of each of its traces.
     pub fn all<'a>(&'a self, sites: &'a Sites) -> impl Iterator<Item = (usize, impl Iterator<Item = (u32, Origin)>)> {
         let Epochs { uptime_ms, shift } = self.epochs;

@@ -4,15 +4,18 @@
 //! A sample's number is free again when its object dies. An instruction's outlives its class, as an
 //! *orphan* that owns its names, until a walk of the heap finds no object with it.
 
+mod history;
+
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use parking_lot::{Mutex, MutexGuard};
 use rjvm_classfile::access;
 use rjvm_heap::object::mark;
 use rjvm_heap::{ObjectRef, Slot};
 use rjvm_hprof::Frame;
+use rjvm_hprof::origin::Run;
 
 use crate::base::log::Level;
 use crate::base::vm::vm;
@@ -22,11 +25,13 @@ use crate::model::guard::no_collection;
 use crate::model::known;
 use crate::model::thread::Thread;
 use crate::model::thread::safepoint::World;
+use history::History;
 
 /// The site of an object that no Java code made, and of all once the numbers have run out.
 pub const UNKNOWN: u32 = 0;
-/// The outermost frames of a deeper stack are left out of a sample.
-const MAX_DEPTH: usize = 256;
+/// A sample has this many frames as they are. Further out it has each method once, so that it stays small under
+/// deep recursion and still reaches the code that began it.
+const WHOLE_DEPTH: usize = 256;
 /// Fewer orphans are not worth a walk of the heap.
 const MIN_ORPHANS: usize = 4096;
 
@@ -94,12 +99,21 @@ impl Site {
     }
 }
 
+struct Sample {
+    /// A weak root.
+    object: AtomicU32,
+    site: u32,
+    born_ms: u64,
+    /// What it stands for.
+    bytes: u64,
+}
+
 pub struct Sites {
     /// By number.
     pub all: Vec<Site>,
     free: Vec<u32>,
-    /// A weak root for each sampled object, with its site.
-    samples: Vec<(AtomicU32, u32)>,
+    samples: Vec<Sample>,
+    pub history: History,
     orphans: usize,
     orphans_in_use: usize,
 }
@@ -107,8 +121,14 @@ pub struct Sites {
 // SAFETY: `keep_names_of_unloaded` replaces each place in a class that has died, before its memory goes.
 unsafe impl Send for Sites {}
 
-static SITES: Mutex<Sites> =
-    Mutex::new(Sites { all: Vec::new(), free: Vec::new(), samples: Vec::new(), orphans: 0, orphans_in_use: 0 });
+static SITES: Mutex<Sites> = Mutex::new(Sites {
+    all: Vec::new(),
+    free: Vec::new(),
+    samples: Vec::new(),
+    history: History::new(),
+    orphans: 0,
+    orphans_in_use: 0,
+});
 
 /// No safepoint may be reached while it is held.
 pub fn lock() -> MutexGuard<'static, Sites> {
@@ -169,7 +189,8 @@ pub fn next_distance() -> usize {
 
 /// Gives a new object of this thread its whole stack for a site.
 pub fn sample(thread: &Thread, object: ObjectRef) {
-    sample_with(object, thread.frames().map(Location::of));
+    let run = Run { uptime_ms: 0, sampling_bytes: sampling_bytes() as u64 };
+    sample_with(object, run.weight(object.size() as u64) as u64, thread.frames().map(Location::of));
 }
 
 /// Whether all of a new class's objects are sampled. These are small, but each stands for something
@@ -192,32 +213,41 @@ pub fn is_always_sampled(name: &str, superclass: Option<&Class>) -> bool {
 pub fn sample_in_constructor(thread: &Thread, object: ObjectRef) {
     let class = Class::of(rjvm_jit::Dispatch::of(object));
     let is_own = |frame: &Location| frame.method.is_constructor() && class.is_subtype_of(frame.method.class());
-    sample_with(object, thread.frames().map(Location::of).skip_while(is_own));
+    sample_with(object, object.size() as u64, thread.frames().map(Location::of).skip_while(is_own));
 }
 
-fn sample_with(object: ObjectRef, frames: impl Iterator<Item = Location>) {
+fn uptime_ms() -> u64 {
+    vm().uptime().as_millis() as u64
+}
+
+fn sample_with(object: ObjectRef, bytes: u64, frames: impl Iterator<Item = Location>) {
     let mut sites = lock();
     let Some(Site { stack, sample_of: None, .. }) = sites.all.get(object.site() as usize) else { return };
     let [Place::Loaded(top)] = **stack else { return };
     let mut callers = frames.peekable();
     callers.next_if(|frame| frame.method == top.method);
-    let stack = [top].into_iter().chain(callers.filter(Location::is_shown)).take(MAX_DEPTH);
+    let mut outer_methods = HashSet::default();
+    let stack = [top].into_iter().chain(callers.filter(Location::is_shown)).enumerate().filter_map(|(depth, frame)| {
+        (depth < WHOLE_DEPTH || outer_methods.insert(frame.method.address())).then_some(frame)
+    });
     let site = sites.add(stack, Some(object.site()));
     if site != UNKNOWN {
         object.set_site(site);
-        sites.samples.push((object.bits().into(), site));
+        sites.samples.push(Sample { object: object.bits().into(), site, born_ms: uptime_ms(), bytes });
     }
 }
 
-/// Shows the samples to a collector, and forgets those that it clears.
+/// Shows the samples to a collector, and moves those that it clears into the history.
 pub fn for_each_weak_root(visit: &mut dyn FnMut(Slot)) {
-    let Sites { all, free, samples, .. } = &mut *lock();
-    samples.retain(|(object, site)| {
-        visit(slot(object));
-        let is_live = !slot(object).is_empty();
+    let Sites { all, free, samples, history, .. } = &mut *lock();
+    let now_ms = uptime_ms();
+    samples.retain(|sample| {
+        visit(slot(&sample.object));
+        let is_live = !slot(&sample.object).is_empty();
         if !is_live {
-            all[*site as usize] = Site::default();
-            free.push(*site);
+            let site = std::mem::take(&mut all[sample.site as usize]);
+            history.add(&site.stack, sample.bytes, sample.born_ms, now_ms);
+            free.push(sample.site);
         }
         is_live
     });
