@@ -8,7 +8,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
-use clap::ValueEnum;
 use maud::{Markup, html};
 use tiny_http::{Header, Request, Response, Server};
 
@@ -175,8 +174,8 @@ impl Explorer {
             }
             ("histogram", _, filter) => {
                 let options = histogram::Options {
-                    by: get("by").and_then(|by| ValueEnum::from_str(by, true).ok()).unwrap_or_default(),
-                    sort: get("sort").and_then(|sort| ValueEnum::from_str(sort, true).ok()).unwrap_or_default(),
+                    by: get("by").and_then(|by| serde_json::from_value(by.into()).ok()).unwrap_or_default(),
+                    sort: get("sort").and_then(|sort| serde_json::from_value(sort.into()).ok()).unwrap_or_default(),
                     filter: filter.map(Into::into),
                     ..Default::default()
                 };

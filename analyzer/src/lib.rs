@@ -1,13 +1,22 @@
 //! Turns heap dumps and GC logs into a diagnosis.
 //!
+//! The modules stand in floors, and each uses only those below it. `tests/floors.rs` holds them to that.
+//!
 //! ```text
-//! dump -> graph -> store -> heap -> analysis, leaks, sql -> report -> cli, explorer
-//!                                                  gclog -> report
+//! cli, explorer, redact       arguments and requests
+//! report                      all wording and all pictures
+//! diagnosis                   typed evidence in, one verdict out
+//! analysis, leaks, sql        holders, histograms and queries, as data
+//! heap, gclog                 one reader for each kind of file
+//! dump, store, graph          the file, its database, and the build of one from the other
+//! evidence, settings, ...     what all floors share
 //! ```
 
 pub mod analysis;
 pub mod cli;
+pub mod diagnosis;
 pub mod dump;
+pub mod evidence;
 mod explorer;
 mod failure;
 pub mod gclog;
@@ -19,9 +28,12 @@ mod platform;
 mod progress;
 mod redact;
 pub mod report;
+mod settings;
 pub mod sql;
 pub mod store;
+mod units;
 
 pub use failure::catch;
 pub use graph::model::{ObjectId, Reachability};
-pub use heap::{Heap, Settings};
+pub use heap::Heap;
+pub use settings::Settings;

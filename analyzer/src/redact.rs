@@ -13,10 +13,12 @@ use rustc_hash::FxHashSet;
 use crate::analysis::overview;
 use crate::dump::classes::{Class, ClassId};
 use crate::dump::items::Items;
-use crate::heap::{Heap, Settings, Unpacked};
+use crate::heap::{Heap, Unpacked};
+use crate::leaks::libraries;
+use crate::settings::Settings;
 
 /// The fields that a diagnosis reads, by the start of the declaring class's name. Only the JDK's classes count.
-const STRUCTURAL: [(&str, &[&str]); 14] = [
+const STRUCTURAL: [(&str, &[&str]); 15] = [
     ("java.util.", &["size", "count", "elementCount", "baseCount", "accessOrder", "maximumPoolSize"]),
     ("java.util.concurrent.ConcurrentHashMap$CounterCell", &["value"]),
     ("java.util.concurrent.FutureTask", &["state"]),
@@ -29,6 +31,7 @@ const STRUCTURAL: [(&str, &[&str]); 14] = [
     ("java.net.", &["closed"]),
     ("java.nio.", &["capacity", "closed", "MAX_MEMORY", "maxMemory"]),
     ("sun.nio.", &["closed"]),
+    ("jdk.internal.", &["closed", "directMemory"]),
     ("sun.misc.Unsafe", &["ARRAY_OBJECT_INDEX_SCALE", "ARRAY_BYTE_BASE_OFFSET"]),
     ("jdk.internal.misc.Unsafe", &["ARRAY_OBJECT_INDEX_SCALE", "ARRAY_BYTE_BASE_OFFSET"]),
 ];
@@ -36,6 +39,7 @@ const STRUCTURAL: [(&str, &[&str]); 14] = [
 fn is_structural(class: &Class, field: &str) -> bool {
     // A library's copy of the JDK's thread pool has the same field.
     field == "maximumPoolSize"
+        || libraries::reads_number(&class.name, field)
         || (class.platform
             && STRUCTURAL.iter().any(|(prefix, fields)| class.name.starts_with(prefix) && fields.contains(&field)))
 }
@@ -95,7 +99,8 @@ fn kept_objects(heap: &Heap) -> FxHashSet<u64> {
         heap.get(text, "value")
             .filter(|&array| heap.integer(text, "count").is_none_or(|count| heap.size(array) == Some(count as u64)))
     };
-    let texts = names.chain(overview::version_string(heap)).chain(overview::thrown_error(heap).map(|thrown| thrown.1));
+    let texts =
+        names.chain(overview::version_string(heap)).chain(overview::thrown_error(heap).map(|thrown| thrown.message));
     let arrays = texts.filter_map(|text| if heap.class(text).is_array() { Some(text) } else { whole(text) });
     let queues = heap.instances(&heap.classes().extending(&["java.util.concurrent.LinkedBlockingQueue"]));
     let counts = queues.into_iter().filter_map(|queue| heap.get(queue, "LinkedBlockingQueue.count"));

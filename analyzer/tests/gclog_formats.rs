@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use rjvm_analyze::gclog::{self, Collector, Error, MaxHeapSource, Options, RunReport, Verdict};
 use rjvm_analyze::report::document::Document;
+use rjvm_analyze::report::{Extent, Report, View};
 use tempfile::TempDir;
 
 const LEGACY: &str = "\
@@ -46,6 +47,14 @@ fn analyze(bytes: impl AsRef<[u8]>) -> Vec<RunReport> {
     analyze_with(bytes, &Options::default()).unwrap()
 }
 
+fn report(runs: Vec<RunReport>) -> Report {
+    Report::new(&[], runs, &[], None, Extent { top: 10, show_values: false, appendix: false })
+}
+
+fn worded(runs: Vec<RunReport>) -> serde_json::Value {
+    serde_json::to_value(report(runs)).unwrap()
+}
+
 /// Each run's pauses, full collections, microseconds paused and unread lines.
 fn counts(runs: &[RunReport]) -> Vec<(u64, u64, u64, u64)> {
     runs.iter()
@@ -55,7 +64,7 @@ fn counts(runs: &[RunReport]) -> Vec<(u64, u64, u64, u64)> {
 
 fn page(runs: &[RunReport]) -> Document {
     let mut page = Document::default();
-    gclog::show(runs, &mut page, |_| Default::default());
+    report(runs.to_vec()).show(&mut page);
     page
 }
 
@@ -268,8 +277,9 @@ fn a_steady_log_that_just_ends_points_outside_the_heap() {
         (ended.verdict, ended.old_gen.steady_bytes, ended.suggested_max_heap_bytes),
         (Verdict::Steady, Some(10 << 20), Some(32 << 20))
     );
-    assert!(ended.advice.contains("native memory") && ended.advice.contains("container"));
-    assert!(!analyze(unified(0, 100) + "[101.0s][info][gc,heap,exit] Heap\n")[0].advice.contains("native memory"));
+    let advice = |log: String| worded(analyze(log))["gc"][0]["advice"].as_str().unwrap().to_owned();
+    assert!(advice(unified(0, 100)).contains("native memory") && advice(unified(0, 100)).contains("container"));
+    assert!(!advice(unified(0, 100) + "[101.0s][info][gc,heap,exit] Heap\n").contains("native memory"));
 }
 
 #[test]
@@ -309,7 +319,7 @@ fn metaspace_is_judged_too() {
     };
     let run = &analyze((10..50).map(record).collect::<String>())[0];
     assert_eq!((run.verdict, run.old_gen.verdict), (Verdict::Leak, Verdict::Steady));
-    assert!(run.evidence.starts_with("Metaspace grew"), "{}", run.evidence);
+    assert!(worded(vec![run.clone()])["gc"][0]["evidence"].as_str().unwrap().starts_with("Metaspace grew"));
 }
 
 #[test]

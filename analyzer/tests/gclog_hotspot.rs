@@ -53,8 +53,8 @@ fn verdicts_match_what_the_programs_do() {
             assert_eq!(
                 (run.verdict, run.old_gen.exhaustion_s),
                 (Verdict::Leak, Some([0.0; 2])),
-                "{flag}: {}",
-                run.evidence
+                "{flag}: {:?}",
+                run.old_gen
             );
             assert!(run.old_gen.growth_bytes_per_s.unwrap() > 1e5);
         }
@@ -66,6 +66,6 @@ fn verdicts_match_what_the_programs_do() {
     ];
     for (kind, turnover, verdict) in cases {
         let run = run(folder, "Serial", &format!("Workload {kind} 1 64 {turnover} 0.7"));
-        assert_eq!(run.verdict, verdict, "{kind}: {}", run.evidence);
+        assert_eq!(run.verdict, verdict, "{kind}: {:?}", run.old_gen);
     }
 }

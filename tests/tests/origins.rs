@@ -135,6 +135,18 @@ fn a_large_cache_filled_once_ranks_below_a_smaller_leak() {
 }
 
 #[test]
+fn one_dump_tells_growth_from_churn() {
+    let file = "tests/fixtures/origins/Churn.java";
+    let folder = dump(&fixtures(), &[], &["Churn"]).1;
+    let report = ask(&folder, &["--app", "Churn"]);
+    let [kept, window] = [0, 1].map(|rank| &report["suspects"][rank]);
+    assert!(kept["holder"] == "Churn.KEPT" && kept["standing"] == "growing", "{}", report["conclusion"]);
+    assert!(window["holder"] == "Churn.WINDOW" && window["standing"] == "level", "{}", window["summary"]);
+    assert_eq!(kept["allocated_at"][0]["frames"][0]["line"], line_of(file, "Framework.make("));
+    assert_eq!(kept["added_at"][0]["frames"][0]["line"], line_of(file, "KEPT.put("));
+}
+
+#[test]
 fn a_site_outlives_its_class_only_while_it_has_objects() {
     let (log, folder) = dump(&fixtures(), &["-Xlog:sites=debug"], &["Orphans"]);
     // The plugin's ten sites have been made 4,000 times.

@@ -47,40 +47,87 @@ pub struct Held {
     pub bytes: u64,
 }
 
-/// For each node of the new heap's owner tree, what the old heap had on the same path.
-pub fn earlier(old: &Heap, new: &Heap) -> Vec<Held> {
-    let mut paths = FxHashMap::default();
-    let [old_paths, new_paths] = [old, new].map(|heap| {
-        let (tree, mut numbers) = (heap.owners(), vec![0]);
-        for (at, node) in tree.nodes.iter().enumerate().skip(1) {
-            let key = (
-                numbers[tree.parent(at)],
-                tree.label(heap, at).name,
-                heap.classes()[node.class].stable_name(),
-                node.statics,
-            );
-            let next = paths.len() + 1;
-            numbers.push(*paths.entry(key).or_insert(next));
+/// Which places of two owner trees are the same. A place is a number, and is shared by the nodes on one path.
+pub struct Counterparts<'a> {
+    pub old: &'a Heap,
+    old_places: Vec<usize>,
+    new_places: Vec<usize>,
+    /// For each node of the new tree, what the old heap had in its place.
+    pub earlier: Vec<Held>,
+}
+
+/// How a node's objects are held: the field's name, their class, and whether they are class objects.
+type Step<'a> = (&'a str, &'a str, bool);
+
+fn step(heap: &Heap, node: NodeId) -> Step<'_> {
+    let tree = heap.owners();
+    (tree.label(heap, node).name, heap.classes()[tree[node].class].stable_name(), tree[node].statics)
+}
+
+/// The class that declares a node's field, and its step, unless that is the JDK's and so could be anywhere.
+fn landmark(heap: &Heap, node: NodeId) -> Option<(&str, Step<'_>)> {
+    let class = heap.owners().label(heap, node).declared_in.filter(|class| !class.platform)?;
+    Some((class.stable_name(), step(heap, node)))
+}
+
+impl<'a> Counterparts<'a> {
+    pub fn new(old: &'a Heap, new: &'a Heap) -> Self {
+        let (old_tree, new_tree) = (old.owners(), new.owners());
+        let (mut places, mut old_places) = (FxHashMap::default(), vec![0]);
+        for node in 1..old_tree.nodes.len() {
+            let next = places.len() + 1;
+            old_places.push(*places.entry((old_places[old_tree.parent(node)], step(old, node))).or_insert(next));
         }
-        numbers
-    });
-    let mut held = vec![Held::default(); paths.len() + 1];
-    for (node, &path) in old.owners().nodes.iter().zip(&old_paths) {
-        held[path] = Held { objects: held[path].objects + node.own.objects, bytes: held[path].bytes + node.total };
+        let mut held = vec![Held::default(); places.len() + 2];
+        for (node, &place) in old_tree.nodes.iter().zip(&old_places) {
+            held[place] =
+                Held { objects: held[place].objects + node.own.objects, bytes: held[place].bytes + node.total };
+        }
+        let nowhere = places.len() + 1;
+        let follow = |moved: &FxHashMap<_, usize>| {
+            let mut found = vec![0];
+            for node in 1..new_tree.nodes.len() {
+                let same_path = places.get(&(found[new_tree.parent(node)], step(new, node)));
+                found.push(*same_path.or_else(|| moved.get(&landmark(new, node)?)).unwrap_or(&nowhere));
+            }
+            found
+        };
+        // The shortest path to a server's data changes with its load. So a field whose path is gone from the one dump
+        // is the same as that field on a path that is new in the other.
+        let (mut is_taken, mut moved) = (vec![false; held.len()], FxHashMap::default());
+        follow(&moved).into_iter().for_each(|place| is_taken[place] = true);
+        for (node, &place) in old_places.iter().enumerate().filter(|&(_, &place)| !is_taken[place]) {
+            if let Some(landmark) = landmark(old, node) {
+                let largest = moved.entry(landmark).or_insert(place);
+                if held[place].bytes > held[*largest].bytes {
+                    *largest = place;
+                }
+            }
+        }
+        let new_places = follow(&moved);
+
+        // Where several new nodes have one place, as two lambdas of a class do, each takes its share.
+        let mut totals = vec![0; held.len()];
+        new_tree.nodes.iter().zip(&new_places).for_each(|(node, &place)| totals[place] += node.total);
+        let share = |(node, &place): (&OwnerNode, &usize)| {
+            let part =
+                |whole: u64| (u128::from(whole) * u128::from(node.total) / u128::from(totals[place].max(1))) as u64;
+            Held { objects: part(held[place].objects), bytes: part(held[place].bytes) }
+        };
+        let earlier = new_tree.nodes.iter().zip(&new_places).map(share).collect();
+        Self { old, old_places, new_places, earlier }
     }
-    // Where several new nodes have one path, as two lambdas of a class do, each takes its share.
-    let mut totals = vec![0; held.len()];
-    new.owners().nodes.iter().zip(&new_paths).for_each(|(node, &path)| totals[path] += node.total);
-    let share = |(node, &path): (&OwnerNode, &usize)| {
-        let part = |whole: u64| (u128::from(whole) * u128::from(node.total) / u128::from(totals[path].max(1))) as u64;
-        Held { objects: part(held[path].objects), bytes: part(held[path].bytes) }
-    };
-    new.owners().nodes.iter().zip(&new_paths).map(share).collect()
+
+    /// For each node of the old tree, whether it is in or under the place of a node of the new one.
+    pub fn under(&self, node: NodeId) -> Vec<bool> {
+        let same = (1..self.old_places.len()).filter(|&old| self.old_places[old] == self.new_places[node]);
+        self.old.owners().under(&same.collect::<Vec<_>>())
+    }
 }
 
 impl Comparison {
     pub fn of(old: &Heap, new: &Heap, top: usize) -> Self {
-        let (tree, earlier) = (new.owners(), earlier(old, new));
+        let (tree, earlier) = (new.owners(), Counterparts::new(old, new).earlier);
         let mut grown = Vec::new();
         attribute(new, &earlier, 0, (tree[0].total / 1000).max(4096) as i64, &mut grown);
         grown.sort_by_key(|&(node, growth)| (std::cmp::Reverse(growth), node));

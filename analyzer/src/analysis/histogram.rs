@@ -13,9 +13,10 @@ use crate::dump::census::{Census, Gather};
 use crate::dump::classes::{ClassId, Classes};
 use crate::dump::items::Record;
 use crate::graph::model::{Amount, Reachability};
-use crate::heap::{Heap, Settings, Unpacked};
+use crate::heap::{Heap, Unpacked};
+use crate::settings::Settings;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Grouping {
     #[default]
@@ -24,7 +25,8 @@ pub enum Grouping {
     Loader,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Order {
     #[default]
     Shallow,
@@ -33,22 +35,17 @@ pub enum Order {
     Name,
 }
 
-#[derive(Clone, Debug, Default, clap::Args)]
+#[derive(Clone, Debug, Default)]
 pub struct Options {
     /// What a row stands for
-    #[arg(long, value_enum, default_value_t)]
     pub by: Grouping,
     /// The column to sort by
-    #[arg(long, value_enum, default_value_t)]
     pub sort: Order,
-    /// Only rows whose name contains TEXT
-    #[arg(long, value_name = "TEXT")]
+    /// Only rows whose name contains this
     pub filter: Option<String>,
     /// Only objects of this reachability
-    #[arg(long, value_enum, conflicts_with = "shallow")]
     pub reachability: Option<Reachability>,
     /// Skip the graph and the retained sizes, and write no database
-    #[arg(long)]
     pub shallow: bool,
 }
 

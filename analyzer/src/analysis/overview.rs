@@ -8,6 +8,7 @@ use super::finalizers::Finalizers;
 use super::{ClassAmount, by_class, threads};
 use crate::dump::census::Records;
 use crate::dump::layout::Layout;
+use crate::evidence::{Exhaustion, MemoryKind};
 use crate::graph::model::{Amount, Frame, ObjectId, Reachability};
 use crate::heap::Heap;
 
@@ -30,6 +31,8 @@ pub struct Overview {
     pub reachability: BTreeMap<Reachability, Amount>,
     /// Of the strongly reachable objects.
     pub classes: Vec<ClassAmount>,
+    /// Where the class library has noted it.
+    pub max_heap_bytes: Option<u64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -41,24 +44,12 @@ pub struct FinalizerCounts {
 #[derive(Serialize, Deserialize)]
 pub struct OutOfMemory {
     pub kind: String,
+    pub memory: MemoryKind,
     /// The JVM dumps before it makes the error, so the kind is mostly told from the stack.
     pub kind_inferred: bool,
     pub thread: String,
     pub stack: Vec<Frame>,
 }
-
-/// How the JDK's own messages start. Any other is the application's text, and stays out of reports.
-const MESSAGES: [(&str, &str); 9] = [
-    ("Java heap space", "Java heap space"),
-    ("GC overhead limit exceeded", "GC overhead limit exceeded"),
-    ("Metaspace", "Metaspace"),
-    ("Compressed class space", "Compressed class space"),
-    ("PermGen space", "PermGen space"),
-    ("Requested array size exceeds VM limit", "Requested array size exceeds VM limit"),
-    ("Direct buffer memory", "Direct buffer memory"),
-    ("Cannot reserve ", "Direct buffer memory"),
-    ("unable to create ", "unable to create native thread"),
-];
 
 impl Overview {
     pub fn of(heap: &Heap, top: usize) -> Self {
@@ -84,6 +75,7 @@ impl Overview {
             finalizers: FinalizerCounts { registered: finalizers.registered, queued: finalizers.queued },
             reachability: Reachability::ALL.map(|level| (level, heap.total(level))).into(),
             classes: by_class(strong.map(|tally| (heap.classes()[tally.class].name.as_str(), tally.amount)), top),
+            max_heap_bytes: max_heap(heap),
         }
     }
 }
@@ -95,34 +87,57 @@ pub fn version_string(heap: &Heap) -> Option<ObjectId> {
         ("java.lang.VersionProps", "VERSION"),
         ("sun.misc.Version", "java_runtime_version"),
     ];
-    constants.into_iter().find_map(|(class, name)| constant(class, name)).or_else(|| {
-        let properties = heap.entries(constant("java.lang.System", "props")?, 1000)?;
-        properties
-            .into_iter()
-            .find(|entry| entry.key.and_then(|key| heap.string(key, 20)).as_deref() == Some("java.version"))?
-            .value
-    })
+    let property = || property(heap, constant("java.lang.System", "props")?, "java.version");
+    constants.into_iter().find_map(|(class, name)| constant(class, name)).or_else(property)
 }
 
-/// An error that a thread has in hand: that thread, its message, and the kind which that names.
-pub fn thrown_error(heap: &Heap) -> Option<(usize, ObjectId, &'static str)> {
-    let error = heap.classes().named("java.lang.OutOfMemoryError")?;
-    heap.roots().iter().filter(|root| root.is_local() && heap.class_id(root.object) == error).find_map(|root| {
-        let message = heap.get(root.object, "detailMessage")?;
-        let text = heap.string(message, 60)?;
-        Some((root.thread? as usize, message, MESSAGES.iter().find(|known| text.starts_with(known.0))?.1))
+fn property(heap: &Heap, properties: ObjectId, name: &str) -> Option<ObjectId> {
+    let is_named = |key| heap.string(key, name.len() + 1).as_deref() == Some(name);
+    heap.entries(properties, 1000)?.into_iter().find(|entry| entry.key.is_some_and(is_named))?.value
+}
+
+/// The limit of direct memory is the maximum heap, unless it was set.
+fn max_heap(heap: &Heap) -> Option<u64> {
+    let vm = heap.statics_of("jdk.internal.misc.VM").or_else(|| heap.statics_of("sun.misc.VM"))?;
+    let properties = heap.get(vm, "savedProps")?;
+    // A redacted dump can't show that a property is absent.
+    property(heap, properties, "java.home")?;
+    let setting = property(heap, properties, "sun.nio.MaxDirectMemorySize").and_then(|value| heap.string(value, 3));
+    let limit = heap.integer(vm, "directMemory").filter(|_| setting.is_none_or(|value| value == "-1"))?;
+    u64::try_from(limit).ok().filter(|&limit| limit > 0)
+}
+
+/// An `OutOfMemoryError` that a thread has in hand, itself or as the cause of another exception.
+pub struct Thrown {
+    thread: usize,
+    pub message: ObjectId,
+    error: Exhaustion,
+}
+
+pub fn thrown_error(heap: &Heap) -> Option<Thrown> {
+    const MOST_CAUSES: usize = 8;
+    let is_throwable = heap.classes().extending(&["java.lang.Throwable"]);
+    let locals = heap.roots().iter().filter(|root| root.is_local());
+    locals.filter(|root| is_throwable[heap.class_id(root.object).0 as usize]).find_map(|root| {
+        let causes = std::iter::successors(Some(root.object), |&thrown| heap.get(thrown, "Throwable.cause"));
+        let error = causes.take(MOST_CAUSES).find(|&cause| heap.is_a(cause, "java.lang.OutOfMemoryError"))?;
+        let message = heap.get(error, "detailMessage")?;
+        let error = Exhaustion::from_message(heap.string(message, 60)?.as_bytes())?;
+        Some(Thrown { thread: root.thread? as usize, message, error })
     })
 }
 
 pub fn out_of_memory(heap: &Heap) -> Option<OutOfMemory> {
     let thrown = thrown_error(heap);
-    let thread = threads::failing(heap).or_else(|| Some(&heap.facts.threads[thrown?.0]))?;
+    let thread = threads::failing(heap).or_else(|| Some(&heap.facts.threads[thrown.as_ref()?.thread]))?;
     let stack: Vec<Frame> =
         heap.stacks().trace(thread.trace).skip(threads::is_failing(heap, thread).into()).cloned().collect();
     let defining = stack.first().is_some_and(|top| top.native && top.method.starts_with("define"));
-    let kind = thrown.map_or(if defining { "Metaspace" } else { "Java heap space" }, |thrown| thrown.2);
+    let guess = Exhaustion::of(if defining { MemoryKind::Metaspace } else { MemoryKind::Heap });
+    let error = thrown.as_ref().map_or(guess, |thrown| thrown.error);
     Some(OutOfMemory {
-        kind: kind.into(),
+        kind: error.name.into(),
+        memory: error.memory,
         kind_inferred: thrown.is_none(),
         thread: heap.thread_name(thread.object),
         stack,

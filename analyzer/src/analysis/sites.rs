@@ -1,7 +1,7 @@
 //! Where and when objects were allocated, in a dump that says so.
 //!
 //! rjava gives every object its allocating frame, and a sample of them the whole stack. A frame such as
-//! `HashMap.newNode` tells nothing, so its exact total is shared among the application's lines that its sampled
+//! `HashMap.newNode` tells nothing, so its exact total is shared among the user's lines that its sampled
 //! stacks pass. Only samples among the objects in question count: any others would name someone else's line.
 
 use std::collections::BTreeMap;
@@ -26,9 +26,10 @@ pub struct Sites {
 pub struct Site {
     pub bytes: u64,
     pub objects: u64,
-    /// The application's innermost line where a stack reaches one, and then the callers that most bytes came through.
+    /// The user's innermost line where a stack reaches one, or else a library's, and then the callers that most bytes
+    /// came through.
     pub frames: Vec<Frame>,
-    /// The JDK's frame that allocated most of it on that line's behalf.
+    /// The frame of the JDK or of a library that allocated most of it on that line's behalf.
     pub inside: Option<Frame>,
     /// Some of it is a share worked out from samples.
     pub estimated: bool,
@@ -45,19 +46,20 @@ pub struct Birth {
 
 impl Sites {
     pub fn of(heap: &Heap, top: usize) -> Self {
-        let mut sites: Vec<Site> = heap.store.remembered("sites", || Allocations::of(heap).sites(|_| true));
+        let mut sites: Vec<Site> =
+            heap.store.remembered(&format!("sites of {:?}", heap.app), || Allocations::of(heap).sites(|_| true));
         let count = sites.len();
         sites.truncate(top);
         Self { count, sites }
     }
 }
 
-/// The reachable objects that have one trace, one place in the owner tree and one reachability.
+/// The objects that have one trace, one place in the owner tree and one reachability.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Group {
     pub node: NodeId,
     pub reachability: Reachability,
-    trace: u32,
+    pub trace: u32,
 }
 
 /// What a group's objects take, and the bytes that they would stand for as samples.
@@ -78,6 +80,8 @@ impl std::ops::AddAssign for Mass {
 pub struct Allocations<'a> {
     heap: &'a Heap,
     groups: Vec<(Group, Mass)>,
+    /// The same for unreachable objects.
+    garbage: Vec<(Group, Mass)>,
 }
 
 /// The objects of one line of the result.
@@ -102,7 +106,18 @@ impl<'a> Allocations<'a> {
         });
         let mut groups: Vec<_> = sums.into_iter().collect();
         groups.sort_unstable_by_key(|&(group, _)| group);
-        Self { heap, groups }
+        let garbage = groups.extract_if(.., |(group, _)| group.reachability == Reachability::Unreachable).collect();
+        Self { heap, groups, garbage }
+    }
+
+    /// Each group of reachable objects, with what they take.
+    pub fn groups(&self) -> impl Iterator<Item = (Group, Amount)> {
+        self.groups.iter().map(|(group, mass)| (*group, mass.amount))
+    }
+
+    /// The traces of the samples that are dead but not yet collected, with the bytes that they stand for.
+    pub fn dead_samples(&self) -> impl Iterator<Item = (u32, u64)> {
+        self.garbage.iter().map(|(group, mass)| (group.trace, mass.weight.bytes)).filter(|&(_, bytes)| bytes > 0)
     }
 
     /// The bytes of the chosen groups by epoch, oldest first.
@@ -122,7 +137,7 @@ impl<'a> Allocations<'a> {
         if self.groups.is_empty() {
             return Vec::new();
         }
-        let stacks = self.heap.stacks();
+        let (stacks, application) = (self.heap.stacks(), self.heap.application());
         // By allocating frame: its total, and its whole stacks with their weights.
         let mut by_frame = BTreeMap::<u32, (Amount, BTreeMap<u32, Amount>)>::new();
         for (group, mass) in self.groups.iter().filter(|(group, _)| chosen(*group)) {
@@ -143,7 +158,9 @@ impl<'a> Allocations<'a> {
             let weights: Amount = whole.values().copied().sum();
             for (&stack, weight) in &whole {
                 let stack = &stacks.stacks[stack as usize];
-                let own = stack.iter().position(|&frame| is_own_line(&stacks.frames[frame as usize])).unwrap_or(0);
+                let frames = || stack.iter().map(|&frame| &stacks.frames[frame as usize]);
+                let own = frames().position(|frame| application.owns_line(frame));
+                let own = own.or_else(|| frames().position(Frame::is_written)).unwrap_or(0);
                 let line = lines.entry(stack[own]).or_default();
                 let bytes = total.bytes as f64 * weight.bytes as f64 / weights.bytes as f64;
                 line.bytes += bytes;
@@ -169,27 +186,20 @@ fn add_chunk(heap: &Heap, chunk: usize, mut sums: FxHashMap<Group, Mass>) -> FxH
         [&columns.trace, &columns.owner, &columns.level, &columns.shallow].map(|column| column.chunk(chunk));
     traces.for_each(|at, trace| {
         let (reachability, size) = (Reachability::ALL[levels.get(at) as usize], sizes.get(at));
-        if reachability != Reachability::Unreachable {
-            let group = Group { node: nodes.get(at) as NodeId, reachability, trace: trace as u32 };
-            let mass = sums.entry(group).or_default();
-            mass.amount += Amount::one(size);
-            match run {
-                // Other JVMs that record sites give every object its whole stack.
-                None => mass.weight += Amount::one(size),
-                Some(run) if stacks.get(group.trace).is_sampled => {
-                    let bytes = (run.weight(size) as u64).min(1 << 36).max(size);
-                    mass.weight += Amount { objects: (bytes / size.max(1)).max(1), bytes };
-                }
-                Some(_) => {}
+        let group = Group { node: nodes.get(at) as NodeId, reachability, trace: trace as u32 };
+        let mass = sums.entry(group).or_default();
+        mass.amount += Amount::one(size);
+        match run {
+            // Other JVMs that record sites give every object its whole stack.
+            None => mass.weight += Amount::one(size),
+            Some(run) if stacks.get(group.trace).is_sampled => {
+                let bytes = (run.weight(size) as u64).min(1 << 36).max(size);
+                mass.weight += Amount { objects: (bytes / size.max(1)).max(1), bytes };
             }
+            Some(_) => {}
         }
     });
     sums
-}
-
-/// A lambda's generated class has no source to look at.
-pub fn is_own_line(frame: &Frame) -> bool {
-    frame.is_application() && !frame.class.contains("$$Lambda")
 }
 
 fn heaviest(weights: BTreeMap<u32, f64>) -> Option<(u32, f64)> {
@@ -212,7 +222,7 @@ impl Line<'_> {
             objects: (self.objects.round() as u64).max(1),
             inside: heaviest(self.inside).filter(|&(_, bytes)| 2.0 * bytes > self.bytes).map(|inside| named(inside.0)),
             estimated: self.estimated,
-            caller_unknown: !self.caller_known && !is_own_line(&named(frame)),
+            caller_unknown: !self.caller_known && !named(frame).is_written(),
             frames: frames.into_iter().map(named).collect(),
         }
     }

@@ -4,9 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use crate::analysis::histogram;
-use crate::gclog;
-use crate::heap::Settings;
+use super::options::{HistogramOptions, LogOptions, Reading};
 
 /// Finds memory leaks in the heap dumps and GC logs of any JVM.
 ///
@@ -26,12 +24,15 @@ pub struct Arguments {
     /// Exit with status 1 if a leak is found
     #[arg(long)]
     pub fail_on_leak: bool,
+    /// A holder that you know of, which is no leak, as Class.field; may be repeated
+    #[arg(long, global = true, value_name = "HOLDER")]
+    pub accept: Vec<String>,
     #[command(flatten)]
     pub output: Output,
     #[command(flatten)]
-    pub settings: Settings,
+    pub reading: Reading,
     #[command(flatten)]
-    pub logs: gclog::Options,
+    pub logs: LogOptions,
 }
 
 #[derive(Args)]
@@ -72,7 +73,7 @@ pub enum Command {
         /// A heap dump
         dump: PathBuf,
         #[command(flatten)]
-        options: histogram::Options,
+        options: HistogramOptions,
     },
     /// The dominator tree, from the top or from an object
     #[command(after_help = "Example:\n  rjvm-analyze dominators app.hprof 0x7ff000a8 --depth 5")]

@@ -1,6 +1,7 @@
 //! Runs the command that the arguments name.
 
 mod arguments;
+mod options;
 mod output;
 
 use std::io::Write;
@@ -74,17 +75,19 @@ impl Arguments {
                 ),
             }
         }
-        let gc = if logs.is_empty() { Vec::new() } else { gclog::analyze(&logs, &self.logs)? };
-        let mut heaps = dumps.into_iter().map(|dump| Heap::open(dump, &self.settings)).collect::<Result<Vec<_>>>()?;
+        let gc = if logs.is_empty() { Vec::new() } else { gclog::analyze(&logs, &self.logs.options())? };
+        let mut heaps =
+            dumps.into_iter().map(|dump| Heap::open(dump, &self.reading.settings())).collect::<Result<Vec<_>>>()?;
         heaps.sort_by_key(|heap| heap.facts.time_ms);
         let extent = Extent { top: self.output.top(10), show_values: self.output.show_values, appendix };
-        let report = Report::new(&heaps.iter().collect::<Vec<_>>(), gc, self.settings.work_dir.as_deref(), extent);
+        let report =
+            Report::new(&heaps.iter().collect::<Vec<_>>(), gc, &self.accept, self.reading.work_dir.as_deref(), extent);
         Ok((heaps.pop(), report))
     }
 
     fn open(&self, dump: &Path) -> Result<Arc<Heap>> {
         self.output.check([dump].into_iter())?;
-        let heap = Heap::open(dump, &self.settings)?;
+        let heap = Heap::open(dump, &self.reading.settings())?;
         self.output.check([heap.store.path()].into_iter())?;
         heap.facts.damage.iter().for_each(|damage| complain(&format!("warning: {damage}")));
         Ok(Arc::new(heap))
@@ -96,12 +99,12 @@ impl Arguments {
             Command::Histogram { dump, options } if options.shallow => {
                 out.check([&**dump].into_iter())?;
                 require_dump(dump)?;
-                let histogram = Histogram::shallow(dump, &self.settings, options, top)
+                let histogram = Histogram::shallow(dump, &self.reading.settings(), &options.options(), top)
                     .with_context(|| dump.display().to_string())?;
                 out.show("Histogram", &histogram)
             }
             Command::Histogram { dump, options } => {
-                out.show("Histogram", &Histogram::of(&*self.open(dump)?, options, top))
+                out.show("Histogram", &Histogram::of(&*self.open(dump)?, &options.options(), top))
             }
             Command::Dominators { dump, id, depth } => {
                 let heap = self.open(dump)?;
@@ -141,9 +144,9 @@ impl Arguments {
                 out.to_file(|file| match command {
                     Command::Export { .. } => sql::export(&heap, file.path()),
                     _ if path.extension().is_some_and(|extension| extension == "gz") => {
-                        redact::redact(&heap, &self.settings, dump::gzip::Members(file))
+                        redact::redact(&heap, &self.reading.settings(), dump::gzip::Members(file))
                     }
-                    _ => redact::redact(&heap, &self.settings, file),
+                    _ => redact::redact(&heap, &self.reading.settings(), file),
                 })
             }
             Command::Serve { files, port } => {

@@ -71,6 +71,11 @@ impl Class {
         self.name.contains("$$Lambda")
     }
 
+    /// The JDK's map of one thread's thread-local values, or Netty's.
+    pub fn is_thread_local_map(&self) -> bool {
+        self.name == "java.lang.ThreadLocal$ThreadLocalMap" || self.name.ends_with(".InternalThreadLocalMap")
+    }
+
     pub fn stable_name(&self) -> &str {
         stable_name(&self.name)
     }

@@ -1,7 +1,7 @@
 //! GC logs: is it a leak, a steady state, or too small a heap?
 //!
 //! ```text
-//! read -> parse (all cores) -> runs + assemble -> figures -> verdict -> report -> render
+//! read -> parse (all cores) -> runs + assemble -> figures -> verdict -> report
 //! ```
 //!
 //! Events stream through and are never stored. Each run keeps sums, histograms and series that thin out as
@@ -14,7 +14,6 @@ mod figures;
 mod options;
 mod parse;
 mod read;
-mod render;
 mod report;
 mod runs;
 mod verdict;
@@ -23,7 +22,6 @@ use std::path::Path;
 
 pub use event::Collector;
 pub use options::{Moment, Options};
-pub use render::{conclusion, show};
 pub use report::*;
 
 #[derive(Debug, thiserror::Error)]

@@ -1,35 +1,19 @@
-//! The command line's options for GC logs.
+//! How GC logs are read.
 
 use std::path::PathBuf;
 
 use super::event::{Date, Stamp};
 
-/// How GC logs are read.
-#[derive(Clone, Debug, Default, clap::Args)]
-#[group(id = "gc_log")]
-#[command(next_help_heading = "GC logs")]
+#[derive(Clone, Debug, Default)]
 pub struct Options {
     /// The JVM's -Xmx, such as 4g, for a log that has lost its header
-    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     pub max_heap: Option<u64>,
-
     /// Ignore what came before this uptime (90s, 15m, 2h) or date (2025-03-01T14:00)
-    #[arg(long, value_name = "TIME")]
     pub since: Option<Moment>,
-
     /// Ignore what came after this uptime or date
-    #[arg(long, value_name = "TIME")]
     pub until: Option<Moment>,
-
     /// Write every pause, concurrent cycle and stall to this CSV file
-    #[arg(long, value_name = "FILE", visible_alias = "csv")]
     pub events: Option<PathBuf>,
-}
-
-/// Sizes as `-Xmx` takes them, also with `B` or `iB` after the unit.
-fn parse_size(text: &str) -> Result<u64, String> {
-    let bytes = parse_size::Config::new().with_binary().parse_size(text).ok().filter(|&bytes| bytes >= 1 << 20);
-    bytes.ok_or_else(|| "expected a size of at least 1m, such as 512m or 4g".to_owned())
 }
 
 /// One end of the stretch of a log to analyze.

@@ -4,6 +4,7 @@
 use serde::Serialize;
 
 use super::event::Collector;
+use crate::evidence::MemoryKind;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct RunReport {
@@ -21,12 +22,16 @@ pub struct RunReport {
     #[serde(skip)]
     pub cut_short: bool,
     pub verdict: Verdict,
-    /// Why, in a sentence.
-    pub evidence: String,
-    /// What to do next.
-    pub advice: String,
+    /// The area that the verdict is about.
+    #[serde(skip)]
+    pub memory: MemoryKind,
+    /// The one that the log says ran out.
+    pub out_of_memory: Option<MemoryKind>,
+    /// If the run ends in thrashing: the share of the time that it takes.
+    pub thrashing: Option<f64>,
     pub max_heap_bytes: Option<u64>,
     pub max_heap_source: Option<MaxHeapSource>,
+    pub max_metaspace_bytes: Option<u64>,
     /// An `-Xmx` that fits the steady state.
     pub suggested_max_heap_bytes: Option<u64>,
     /// The live set: what the heap holds just after old garbage was reclaimed.
@@ -38,7 +43,7 @@ pub struct RunReport {
     pub full_gcs: u64,
     pub total_pause_s: f64,
     pub max_pause_s: f64,
-    /// The share of the time in which the program was not paused, from 0 to 1.
+    /// The share of the time in which the program was not paused or stalled, from 0 to 1.
     pub throughput: Option<f64>,
     pub allocation_bytes_per_s: Option<f64>,
     pub promotion_bytes_per_s: Option<f64>,
@@ -48,6 +53,15 @@ pub struct RunReport {
     pub unread: Unread,
     /// The heap over time, thinned to at most 512 samples.
     pub series: Vec<Sample>,
+    /// The collections that came with a heap dump.
+    #[serde(skip)]
+    pub dumps: Vec<FloorPoint>,
+}
+
+impl RunReport {
+    pub fn deciding_trend(&self) -> &Trend {
+        self.metaspace.as_ref().filter(|_| self.memory == MemoryKind::Metaspace).unwrap_or(&self.old_gen)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -97,6 +111,37 @@ pub struct Trend {
     pub collections: u64,
     /// The estimates that the verdict rests on.
     pub floor: Vec<FloorPoint>,
+    #[serde(skip)]
+    pub basis: Basis,
+    /// The live set at the start and the end of the stretch that decided.
+    #[serde(skip)]
+    pub from_bytes: f64,
+    #[serde(skip)]
+    pub to_bytes: f64,
+}
+
+/// What a trend's verdict rests on.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Basis {
+    #[default]
+    TooFew,
+    /// Old garbage was reclaimed only near the start or the end.
+    Bunched,
+    Shape,
+    /// The area filled up.
+    RanOut,
+    /// Young collections alone, which left nothing behind.
+    Ceiling,
+    /// Classes are still being loaded.
+    StartingUp,
+    /// Live data rose no faster than the load.
+    Load,
+    /// Live data was high for a while, and has long been low.
+    BurstPassed,
+    /// The collector takes most of the time, with live data as it always was.
+    Thrashing,
+    /// The same, after a sudden rise.
+    Collapse,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize)]

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::assemble::{self, Assembler};
 use super::csv::EventFile;
-use super::event::{Event, Kind, Signs, Stamp, Usage};
+use super::event::{Collector, Event, Kind, Signs, Stamp, Usage};
 use super::figures::{Figures, Jvm};
 use super::parse::{Fact, Item, Writer};
 use super::report::{GrowingSite, RunReport, Unread};
@@ -54,6 +54,8 @@ struct Run {
     last: Stamp,
     uptime_before_last: Option<f64>,
     last_id: Option<u32>,
+    /// The heap after the last event that had sizes.
+    last_after: Option<u64>,
     events: u64,
     first_clock: Option<f64>,
     /// A full collection that may turn out to lie inside the next event.
@@ -181,14 +183,18 @@ impl<'a> Runs<'a> {
             Fact::MaxMetaspace(bytes) => self.header().max_metaspace = Some(bytes),
             Fact::RegionSize(bytes) => self.header().region_size = Some(bytes),
             Fact::Metaspace(usage) => self.header().metaspace = Some(usage),
-            Fact::OutOfMemory | Fact::Exited => {
+            Fact::OutOfMemory(_) | Fact::Exited => {
                 if self.stream.1.header.as_ref().is_some_and(|header| header.started.is_some()) {
                     self.end_header()?;
                 }
                 if let Some(index) = self.stream.1.run {
                     let jvm = &mut self.runs[index].jvm;
                     jvm.exited |= matches!(fact, Fact::Exited);
-                    jvm.out_of_memory_errors += u64::from(matches!(fact, Fact::OutOfMemory));
+                    if let Fact::OutOfMemory(memory) = fact {
+                        jvm.out_of_memory_errors += 1;
+                        // One error often sets off others.
+                        jvm.out_of_memory.get_or_insert(memory);
+                    }
                 }
             }
         }
@@ -333,6 +339,7 @@ impl Run {
         self.jvm.signs |= event.signs;
         self.jvm.exited = false;
         self.events += 1;
+        self.last_after = event.heap.map(|heap| heap.after).or(self.last_after);
         self.last_id = event.id.max(self.last_id);
         self.first_clock = self.first_clock.or(event.stamp.clock());
         if event.stamp.uptime.is_some() {
@@ -351,26 +358,61 @@ impl Run {
         }
     }
 
+    /// Whether this JVM, by its collector and its heap, could have written `event`. `is_adjacent` says that no
+    /// collection lies between.
+    fn could_log(&self, event: &Event, is_adjacent: bool) -> bool {
+        // These share their generations, so one record may name either.
+        let family = |collector| match collector {
+            Collector::ParNew | Collector::Cms => Collector::Serial,
+            other => other,
+        };
+        let (own, its) = (self.jvm.signs.collector().map(family), event.signs.collector().map(family));
+        let is_regional = |collector| matches!(collector, Some(Collector::G1 | Collector::Zgc | Collector::Shenandoah));
+        let is_other_collector = match its {
+            Some(its) => own.is_some_and(|own| own != its),
+            // Only a collector with an Eden of one piece fails to allocate in it.
+            None => is_regional(own) && event.kind == Kind::Young && event.cause.as_str() == "Allocation Failure",
+        };
+        let heap_fits = event.heap.is_none_or(|heap| {
+            let has_shrunk = is_adjacent
+                && event.kind.is_pause()
+                && !is_regional(own)
+                && own != Some(Collector::Serial)
+                && self.last_after.is_some_and(|after| heap.before < after / 2);
+            self.jvm.max_heap.is_none_or(|most| heap.capacity <= most + most / 16) && !has_shrunk
+        });
+        !self.jvm.exited && !is_other_collector && heap_fits
+    }
+
     /// How badly another file that starts with `event` fits the end of this run, or `None` if it can't follow it.
     fn distance_to(&self, event: &Event, file: &str) -> Option<(bool, f64)> {
-        let collectors = self.jvm.signs.collector().zip((self.jvm.signs | event.signs).collector());
         let ids = event.id.zip(self.last_id).map(|(next, last)| i64::from(next) - i64::from(last));
         let gap = event.stamp.clock().zip(self.last.clock()).map(|(next, last)| next - last);
-        if collectors.is_some_and(|(a, b)| a != b)
+        if !self.could_log(event, ids == Some(1))
             || ids.is_some_and(|step| step < -8)
             || gap.is_some_and(|gap| gap < -0.05)
         {
             return None;
         }
         let same_set = self.jvm.files.last().is_some_and(|last| set_name(last) == set_name(file));
-        let follows = match (event.stamp.jvm_start(), self.last.jvm_start(), ids) {
+        // Files of other names must go on at the run's own pace, with no collection missing.
+        let pace = || Some((self.last.clock()? - self.first_clock?) / self.events as f64);
+        let is_next = ids.is_none_or(|step| step <= 2);
+        let follows = match (event.stamp.jvm_start(), self.last.jvm_start()) {
             // The two clocks drift apart as the wall clock is corrected.
-            (Some(a), Some(b), _) => {
-                (a - b).abs() < 2.0 + gap.unwrap_or(0.0) * 1e-3 || ids.is_some_and(|step| same_set && step <= 2)
+            (Some(a), Some(b)) if same_set => {
+                (a - b).abs() < 2.0 + gap.unwrap_or(0.0) * 1e-3 || (ids.is_some() && is_next)
+            }
+            (Some(a), Some(b)) => {
+                (a - b).abs() < 0.05 + gap.unwrap_or(0.0) * 1e-3 || ((a - b).abs() < 2.0 && ids == Some(1))
             }
             _ if same_set => true,
-            (.., Some(step)) => step <= 2,
-            _ => gap? <= 20.0 * (self.last.clock()? - self.first_clock?) / self.events as f64,
+            _ => {
+                is_next
+                    && gap
+                        .zip(pace())
+                        .map_or(ids.is_some(), |(gap, pace)| gap <= 20.0 * pace || ids == Some(1) && self.events < 20)
+            }
         };
         follows.then_some((!same_set, ids.map_or(gap.unwrap_or(0.0), |step| (step - 1).abs() as f64)))
     }

@@ -10,6 +10,7 @@ pub mod edges;
 mod hub;
 pub mod model;
 pub mod owners;
+pub mod plain;
 mod referrers;
 mod retained;
 mod roots;
@@ -25,13 +26,14 @@ use crate::dump::census::Census;
 use crate::dump::classes::Classes;
 use crate::dump::outline::Outline;
 use crate::dump::source::Source;
-use crate::heap::Settings;
 use crate::memory::Memory;
 use crate::progress::Progress;
+use crate::settings::Settings;
 use crate::store::writer::Writer;
 use crate::store::{ColumnId, location};
-use crate::{memory, platform, sql};
+use crate::{memory, platform};
 use addresses::{AddressMap, Addresses};
+use bits::Bits;
 use edges::{Linked, Linker};
 use model::{Facts, ObjectId, Root, RootKind};
 use referrers::Referrers;
@@ -80,8 +82,9 @@ pub fn build(input: Input, path: &Path, writer: &Writer, settings: &Settings, pr
         assume_class_and_thread_roots(&classes, &class, &mut roots);
     }
     let missing = search::Missing { roots: roots_assumed, orphans: &orphans, classes: classes.dumped };
+    let thread_locals = thread_local_maps(&classes, &class, objects);
     let (tree, mut wide) = rayon::join(
-        || search::search(&memory, &edges, &mut roots, missing),
+        || search::search(&memory, &edges, &mut roots, &thread_locals, missing),
         || {
             (0..objects)
                 .filter(|&object| edges.of(object).0.len() > retained::WIDE)
@@ -151,7 +154,7 @@ pub fn build(input: Input, path: &Path, writer: &Writer, settings: &Settings, pr
     writer.summary("owners", &owners);
     writer.summary("roots", &roots);
     writer.summary("stacks", &stacks);
-    writer.run(sql::plain::tables(&classes, &loaders, &roots, &threads, &stacks));
+    writer.run(plain::tables(&classes, &loaders, &roots, &threads, &stacks));
     let facts = Facts {
         time_ms: outline.header.time_ms,
         heaps: outline.heaps,
@@ -193,6 +196,13 @@ fn plan_memory(objects: u64, most_references: u64, path: &Path, settings: &Setti
     let scratch = location::scratch(path, settings.work_dir.as_deref())?;
     location::require_space(&scratch, in_memory + 5 * references + if scratch == folder { on_disk } else { 0 })?;
     Ok(Memory::spilling(scratch, limit))
+}
+
+fn thread_local_maps(classes: &Classes, class: &edges::Kept, objects: usize) -> Bits {
+    let is_map: Vec<bool> = classes.iter().map(|(_, class)| class.is_thread_local_map()).collect();
+    Bits::by_chunk(objects, |chunk, words| {
+        class.chunk(chunk).for_each(|at, class| words[at / 64] |= u64::from(is_map[class as usize]) << (at % 64));
+    })
 }
 
 fn assume_class_and_thread_roots(classes: &Classes, class: &edges::Kept, roots: &mut Vec<Root>) {

@@ -63,7 +63,7 @@ impl Slot {
 }
 
 /// The weakest reference on an object's strongest path from a root.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reachability {
     Strong,
@@ -132,6 +132,11 @@ impl Frame {
     /// Whether it is the application's or a library's, and not the JDK's.
     pub fn is_application(&self) -> bool {
         !is_platform_name(&self.class)
+    }
+
+    /// Whether it is also in a source file, as a lambda's generated class is not.
+    pub fn is_written(&self) -> bool {
+        self.is_application() && !self.class.contains("$$Lambda")
     }
 }
 

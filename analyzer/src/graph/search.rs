@@ -1,8 +1,8 @@
 //! A breadth-first search from the roots, which gives each object its reachability and a shortest root path.
 //!
-//! It runs in *stages*: from durable roots, then from stacks, then through each kind of `Reference` from the
-//! strongest to the weakest. So an object that a static field holds has its path through that field, even
-//! while a method has it in a local. The paths form the *search tree*.
+//! It runs in *stages*, from what lasts longest: static fields and the JVM's own roots, threads' fields, thread-local
+//! values, stacks, and then each kind of `Reference` from the strongest to the weakest. So an object has the path that
+//! would remain if every request ended, even while a request has it closer at hand. The paths form the *search tree*.
 
 use super::bits::Bits;
 use super::edges::Edges;
@@ -72,6 +72,9 @@ struct Search<'a> {
     next: Frontier,
     /// References left for a later stage, by their slot from [`Slot::LOCAL`] on.
     deferred: [Vec<(u32, u32)>; 5],
+    /// The maps of thread-local values, until their stage comes, and those that have been reached meanwhile.
+    thread_locals: Option<&'a Bits>,
+    waiting: Vec<u32>,
 }
 
 impl Search<'_> {
@@ -99,22 +102,23 @@ impl Search<'_> {
         }
     }
 
-    /// Of two paths that are as short, the one from a static field wins over the one from a thread: it names the owner.
+    /// The first three stages.
     fn expand_durable(&mut self, current: &mut Frontier, roots: &[Root]) {
-        let mut other = Frontier::new(self.edges.objects());
-        for from_threads in [false, true] {
-            let durable = roots.iter().filter(|root| root.kind.is_durable() || root.kind == RootKind::Assumed);
-            durable
-                .filter(|root| (root.kind == RootKind::Thread) == from_threads)
-                .for_each(|root| self.root(root.object.0));
-            std::mem::swap(&mut self.next, &mut other);
+        // A thread is a root of its own, whatever static field leads to it.
+        let threads = roots.iter().filter(|root| root.kind == RootKind::Thread).map(|root| root.object.0);
+        let threads: Vec<u32> = threads.filter(|&thread| self.seen.insert(thread as usize)).collect();
+        for root in roots.iter().filter(|root| root.kind.is_durable() || root.kind == RootKind::Assumed) {
+            self.root(root.object.0);
         }
-        while !self.next.few.is_empty() && !other.few.is_empty() {
-            self.step(current, Slot::DEFINED);
-            std::mem::swap(&mut self.next, &mut other);
+        self.expand(current, Slot::DEFINED);
+        for thread in threads {
+            self.tree.slot[thread as usize] = Slot::ROOT.0;
+            self.next.push(thread);
         }
-        if self.next.few.is_empty() {
-            self.next = other;
+        self.expand(current, Slot::DEFINED);
+        self.thread_locals = None;
+        for map in std::mem::take(&mut self.waiting) {
+            self.next.push(map);
         }
         self.expand(current, Slot::DEFINED);
     }
@@ -128,6 +132,9 @@ impl Search<'_> {
             std::mem::swap(&mut current.few, &mut self.next.few);
         }
         current.drain(|source| {
+            if self.thread_locals.is_some_and(|maps| maps.has(source)) {
+                return self.waiting.push(source as u32);
+            }
             if level != 0 {
                 self.tree.level[source] = level;
             }
@@ -142,25 +149,33 @@ impl Search<'_> {
         });
     }
 
-    /// Makes a root of each of `orphans` that nothing reaches, unless that would revive a dead class. The
-    /// objects up to `classes` are classes.
-    fn adopt(&mut self, orphans: &[u32], classes: u32, current: &mut Frontier, roots: &mut Vec<Root>) {
+    /// Makes a root of each of `orphans` that nothing reaches, unless that would revive a class. Returns those that
+    /// would, each with its classes.
+    fn adopt(&mut self, missing: Missing, current: &mut Frontier, roots: &mut Vec<Root>) -> Vec<Refused> {
         const PATIENCE: usize = 1000;
-        for &orphan in orphans {
+        let mut refused = Vec::new();
+        for &orphan in missing.orphans {
+            if self.seen.has(orphan as usize) {
+                continue;
+            }
             // A value that pins its own class does so within a few steps.
             let (mut near, mut done) = (vec![orphan], 0);
             while done < near.len() && near.len() < PATIENCE {
                 let (targets, slots) = self.edges.of(near[done] as usize);
-                let strong = targets.iter().zip(slots).take(PATIENCE).filter(|edge| *edge.1 < Slot::SOFT.0);
+                let strong = targets.iter().zip(slots).take(PATIENCE / 16).filter(|edge| *edge.1 < Slot::SOFT.0);
                 near.extend(strong.map(|edge| *edge.0).filter(|&target| !self.seen.has(target as usize)));
                 done += 1;
             }
-            if !self.seen.has(orphan as usize) && near.iter().all(|&object| object > classes) {
+            near.retain(|&object| object <= missing.classes);
+            if near.is_empty() {
                 roots.push(Root::plain(orphan, RootKind::Jvm));
                 self.root(orphan);
+            } else {
+                refused.push(Refused { orphan, classes: near });
             }
         }
         self.expand(current, Slot::DEFINED);
+        refused
     }
 
     /// For a dump that lost its roots: makes roots of what nothing refers to, and then of the cycles left.
@@ -190,7 +205,14 @@ impl Search<'_> {
     }
 }
 
+/// An orphan that would keep classes alive.
+struct Refused {
+    orphan: u32,
+    classes: Vec<u32>,
+}
+
 /// What a dump leaves out.
+#[derive(Clone, Copy)]
 pub struct Missing<'a> {
     pub roots: bool,
     /// Objects that a class object holds, with no record of that.
@@ -200,16 +222,63 @@ pub struct Missing<'a> {
 }
 
 /// `roots` gains those that make up for what is `missing`.
-pub fn search(memory: &Memory, edges: &Edges, roots: &mut Vec<Root>, missing: Missing) -> SearchTree {
+pub fn search(
+    memory: &Memory,
+    edges: &Edges,
+    roots: &mut Vec<Root>,
+    thread_locals: &Bits,
+    missing: Missing,
+) -> SearchTree {
+    let (tree, refused) = search_once(memory, edges, roots, thread_locals, missing);
+    let pinning = alive_after_all(edges, &tree, refused);
+    if pinning.is_empty() {
+        return tree;
+    }
+    drop(tree);
+    roots.extend(pinning.into_iter().map(|orphan| Root::plain(orphan, RootKind::Jvm)));
+    search_once(memory, edges, roots, thread_locals, missing).0
+}
+
+/// A dump of live objects has no dead classes. So where all that looks dead hangs from orphans, they are alive.
+fn alive_after_all(edges: &Edges, tree: &SearchTree, refused: Vec<Refused>) -> Vec<u32> {
+    /// The JVM's unrecorded roots leave about this share of even a live dump unreachable.
+    const ONE_IN: usize = 50;
+    let looks_dead = |object: u32| tree.level[object as usize] > Reachability::Soft as u8;
+    let pinning = refused.into_iter().filter(|refused| refused.classes.iter().any(|&class| looks_dead(class)));
+    let mut pinning: Vec<u32> = pinning.map(|refused| refused.orphan).collect();
+    if pinning.is_empty() {
+        return pinning;
+    }
+    let (mut explained, mut pending) = (Bits::new(edges.objects()), pinning.clone());
+    while let Some(object) = pending.pop() {
+        if looks_dead(object) && explained.insert(object as usize) {
+            pending.extend(edges.of(object as usize).0);
+        }
+    }
+    let garbage = explained.others(edges.objects()).filter(|&at| tree.level[at] == Reachability::Unreachable as u8);
+    if garbage.count() > edges.objects() / ONE_IN {
+        pinning.clear();
+    }
+    pinning
+}
+
+fn search_once(
+    memory: &Memory,
+    edges: &Edges,
+    roots: &mut Vec<Root>,
+    thread_locals: &Bits,
+    missing: Missing,
+) -> (SearchTree, Vec<Refused>) {
     let objects = edges.objects();
     let (parent, slot, level) = (memory.zeroed(objects), memory.zeroed(objects), memory.zeroed(objects));
     let tree = SearchTree { parent, slot, level, shared: Bits::new(objects) };
     let (seen, next, mut current) = (Bits::new(objects), Frontier::new(objects), Frontier::new(objects));
-    let mut search = Search { edges, tree, seen, next, deferred: Default::default() };
+    let (deferred, waiting) = Default::default();
+    let mut search = Search { edges, tree, seen, next, deferred, thread_locals: Some(thread_locals), waiting };
     search.seen.set(0);
 
     search.expand_durable(&mut current, roots);
-    search.adopt(missing.orphans, missing.classes, &mut current, roots);
+    let refused = search.adopt(missing, &mut current, roots);
     for (stage, slot) in [Slot::LOCAL, Slot::SOFT, Slot::WEAK, Slot::FINAL, Slot::PHANTOM].into_iter().enumerate() {
         for (source, target) in std::mem::take(&mut search.deferred[stage]) {
             search.reach(source, target, slot.0);
@@ -229,7 +298,7 @@ pub fn search(memory: &Memory, edges: &Edges, roots: &mut Vec<Root>, missing: Mi
         tree.level[garbage] = Reachability::Unreachable as u8;
         edges.of(garbage).0.iter().for_each(|&target| tree.shared.set(target as usize));
     }
-    tree
+    (tree, refused)
 }
 
 /// The objects, each after its parent and otherwise in their own order, so that a pass over them is nearly

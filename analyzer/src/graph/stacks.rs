@@ -1,6 +1,6 @@
 //! The dump's traces: the stacks of threads, and where and when objects were allocated.
 
-use rjvm_hprof::origin::{self, Origin};
+use rjvm_hprof::origin::{self, Departed, Origin};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -16,6 +16,25 @@ pub struct Stacks {
     pub stacks: Vec<Vec<u32>>,
     /// By serial.
     traces: FxHashMap<u32, Trace>,
+    /// Only rjava writes one.
+    pub history: Option<Vec<Losses>>,
+}
+
+/// What one line had alive earlier in the run, and has lost since. See [`Departed`].
+#[derive(Serialize, Deserialize)]
+pub struct Losses {
+    /// The allocating frame, and the innermost one outside the JDK.
+    pub allocating: u32,
+    pub line: u32,
+    #[serde(with = "StoredDeparted")]
+    pub departed: Departed,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Departed")]
+struct StoredDeparted {
+    epoch_ms: u64,
+    bytes: Vec<u64>,
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -31,32 +50,49 @@ impl Stacks {
     pub fn new(outline: &Outline) -> Self {
         let class_names: FxHashMap<u32, u64> = outline.loaded.iter().map(|class| (class.serial, class.name)).collect();
         let class_name = |frame: &rjvm_hprof::Frame| outline.string(*class_names.get(&frame.class_serial)?);
-        let origins: FxHashMap<u64, Origin> = (outline.frames.values())
-            .filter_map(|frame| Some((frame, Origin::parse(str::from_utf8(outline.bytes(frame.method)?).ok()?)?)))
-            .filter(|(frame, _)| class_name(frame).is_some_and(|name| name == origin::CLASS))
-            .map(|(frame, origin)| (frame.id, origin))
-            .collect();
+        let method = |frame: &rjvm_hprof::Frame| str::from_utf8(outline.bytes(frame.method)?).ok();
+        let made_up = (outline.frames.values())
+            .filter_map(|frame| Some((frame, method(frame).filter(|name| name.starts_with('<'))?)))
+            .filter(|(frame, _)| class_name(frame).is_some_and(|name| name == origin::CLASS));
+        let (mut origins, mut departures) = (FxHashMap::default(), FxHashMap::default());
+        for (frame, name) in made_up {
+            origins.extend(Origin::parse(name).map(|origin| (frame.id, origin)));
+            departures.extend(Departed::parse(name).map(|departed| (frame.id, departed)));
+        }
         let mut all = Self { stacks: vec![Vec::new()], ..Self::default() };
         // HotSpot gives every frame of every thread an id of its own.
         let (mut by_id, mut by_value) = (FxHashMap::default(), FxHashMap::default());
         let mut stack_numbers = FxHashMap::from_iter([(Vec::new(), 0)]);
         for trace in &outline.traces {
             let origin = trace.frames.last().and_then(|last| origins.get(last));
-            let frames = trace.frames[..trace.frames.len() - usize::from(origin.is_some())].iter().map(|&id| {
-                *by_id.entry(id).or_insert_with(|| {
-                    let dumped = outline.frames.get(&id).copied().unwrap_or_default();
-                    let frame = Frame {
-                        class: class_name(&dumped).map_or_else(|| "?".into(), |name| source_name(&name)),
-                        method: outline.string(dumped.method).unwrap_or_else(|| "?".into()),
-                        file: outline.string(dumped.file).filter(|file| file != "Unknown Source").unwrap_or_default(),
-                        line: dumped.line.max(0) as u32,
-                        native: dumped.line == rjvm_hprof::Frame::NATIVE_LINE,
-                    };
-                    *by_value.entry(frame).or_insert_with_key(|frame| numbered(&mut all.frames, frame))
-                })
-            });
-            let stack =
-                *stack_numbers.entry(frames.collect()).or_insert_with_key(|stack| numbered(&mut all.stacks, stack));
+            let departed = trace.frames.last().and_then(|last| departures.remove(last));
+            let frames = trace.frames[..trace.frames.len() - usize::from(origin.is_some() || departed.is_some())]
+                .iter()
+                .map(|&id| {
+                    *by_id.entry(id).or_insert_with(|| {
+                        let dumped = outline.frames.get(&id).copied().unwrap_or_default();
+                        let frame = Frame {
+                            class: class_name(&dumped).map_or_else(|| "?".into(), |name| source_name(&name)),
+                            method: outline.string(dumped.method).unwrap_or_else(|| "?".into()),
+                            file: outline
+                                .string(dumped.file)
+                                .filter(|file| file != "Unknown Source")
+                                .unwrap_or_default(),
+                            line: dumped.line.max(0) as u32,
+                            native: dumped.line == rjvm_hprof::Frame::NATIVE_LINE,
+                        };
+                        *by_value.entry(frame).or_insert_with_key(|frame| numbered(&mut all.frames, frame))
+                    })
+                });
+            let frames: Vec<u32> = frames.collect();
+            if let Some(departed) = departed {
+                let history = all.history.get_or_insert_default();
+                if let [allocating, line] = frames[..] {
+                    history.push(Losses { allocating, line, departed });
+                }
+                continue;
+            }
+            let stack = *stack_numbers.entry(frames).or_insert_with_key(|stack| numbered(&mut all.stacks, stack));
             let born = origin.map(|origin| (origin.from_ms, origin.to_ms));
             all.traces.insert(trace.serial, Trace { stack, born, is_sampled: origin.is_some_and(|o| o.is_sampled) });
         }

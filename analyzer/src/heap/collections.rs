@@ -43,7 +43,7 @@ const COLLECTIONS: [&str; 7] = [
     "java.util.concurrent.ConcurrentHashMap$CollectionView",
 ];
 const KEYS: [&str; 3] = ["key", "referent", "k0"];
-const VALUES: [&str; 7] = ["value", "val", "item", "element", "v0", "e0", "e1"];
+pub const VALUES: [&str; 7] = ["value", "val", "item", "element", "v0", "e0", "e1"];
 /// Fields that lead backwards, or to something other than the contents.
 const SIDEWAYS: [&str; 19] = [
     "prev",
@@ -123,7 +123,12 @@ impl Heap {
     }
 
     /// The number of entries of one of the JDK's collections, or the length of an array or a string.
-    pub fn size(&self, mut object: ObjectId) -> Option<u64> {
+    pub fn size(&self, object: ObjectId) -> Option<u64> {
+        self.stored_size(object).or_else(|| self.entries(object, usize::MAX).map(|entries| entries.len() as u64))
+    }
+
+    /// [`Self::size`] where that takes no walk of the entries.
+    pub fn stored_size(&self, mut object: ObjectId) -> Option<u64> {
         if self.class(object).is_array() {
             return self.array(object).map(|array| array.1.into());
         }
@@ -144,7 +149,7 @@ impl Heap {
                 (None, None) => break,
             }
         }
-        self.entries(object, usize::MAX).map(|entries| entries.len() as u64)
+        None
     }
 
     /// The first entries of one of the JDK's collections. A list's nulls are left out.

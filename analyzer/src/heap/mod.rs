@@ -1,5 +1,6 @@
 //! An indexed dump, ready for questions. Every analysis reads through [`Heap`], and only through it.
 
+pub mod application;
 pub mod collections;
 pub mod owner_tree;
 pub mod paths;
@@ -20,31 +21,12 @@ use crate::graph::model::{Amount, Facts, Largest, ObjectId, Reachability, Root, 
 use crate::graph::stacks::{Stacks, Trace};
 use crate::graph::{self, Input};
 use crate::progress::Progress;
+use crate::settings::Settings;
 use crate::store::writer::Writer;
 use crate::store::{CHUNK, Column, ColumnId, Store, location};
+use application::Application;
 use collections::Role;
 use owner_tree::OwnerTree;
-
-/// How to read a dump.
-#[derive(Clone, Debug, clap::Args)]
-#[command(next_help_heading = "Reading dumps")]
-pub struct Settings {
-    /// Put the database and temporary files in DIR, not beside the dump
-    #[arg(long, global = true, value_name = "DIR")]
-    pub work_dir: Option<PathBuf>,
-    /// Spill to disk to stay within SIZE, such as 512m [default: the free memory]
-    #[arg(long, global = true, value_name = "SIZE", value_parser = |text: &str| parse_size::Config::new().with_binary().parse_size(text))]
-    pub max_memory: Option<u64>,
-    /// Read dump number N of a file that holds several
-    #[arg(long, global = true, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
-    pub dump_number: u16,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self { work_dir: None, max_memory: None, dump_number: 1 }
-    }
-}
 
 /// A dump's bytes, before there is a database.
 pub struct Unpacked {
@@ -85,6 +67,9 @@ pub struct Heap {
     pub store: Arc<Store>,
     pub source: Source,
     pub columns: Columns,
+    /// The packages that the user named as their own.
+    pub app: Vec<String>,
+    application: OnceLock<Application>,
     roots: OnceLock<Vec<Root>>,
     stacks: OnceLock<Stacks>,
     owners: OnceLock<OwnerTree>,
@@ -196,8 +181,9 @@ impl Heap {
                 .collect(),
             far: sized(ColumnId::Far, facts.far),
         };
-        let (roots, stacks, owners, roles, big_endian) = Default::default();
-        Ok(Self { path: path.into(), facts, store, source, columns, roots, stacks, owners, roles, big_endian })
+        let (path, app) = (path.into(), settings.app.clone());
+        let (application, roots, stacks, owners, roles, big_endian) = Default::default();
+        Ok(Self { path, facts, store, source, columns, app, application, roots, stacks, owners, roles, big_endian })
     }
 
     #[inline]
@@ -402,6 +388,10 @@ impl Heap {
             return Trace::default();
         }
         self.stacks().get(self.columns.trace.get(object.index()) as u32)
+    }
+
+    pub fn application(&self) -> &Application {
+        self.application.get_or_init(|| Application::of(self))
     }
 
     pub fn owners(&self) -> &OwnerTree {

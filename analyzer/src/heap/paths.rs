@@ -1,6 +1,7 @@
 //! Paths from GC roots, folded so that they read like source code.
 
 use std::collections::VecDeque;
+use std::fmt;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
@@ -9,6 +10,7 @@ use super::Heap;
 use super::collections::Role;
 use crate::dump::classes::stable_name;
 use crate::graph::model::{Frame, ObjectId, Reachability, Root, RootKind, Slot};
+use crate::units::number;
 
 /// A longer path loses its middle.
 const MAX_STEPS: usize = 240;
@@ -50,6 +52,22 @@ impl Step {
     pub fn qualified_field(&self) -> Option<String> {
         self.declared_in.as_ref().map(|class| format!("{class}.{}", self.field))
     }
+
+    /// How the step before holds it, as in source code: `.lines`, or `[key] (weak)`.
+    pub fn reference(&self) -> String {
+        let dot = if self.field.is_empty() || self.field.starts_with(['[', '<']) { "" } else { "." };
+        let skipped = if self.skipped > 0 { format!("({} more links) ", number(self.skipped)) } else { String::new() };
+        let strength =
+            if self.strength == Reachability::Strong { String::new() } else { format!(" ({})", self.strength.name()) };
+        format!("{skipped}{dot}{}{strength}", self.field)
+    }
+}
+
+impl fmt::Display for Path {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let step = |step: &Step| format!("{} {}", step.reference(), step.class).trim_start().to_owned();
+        f.write_str(&self.steps.iter().map(step).collect::<Vec<_>>().join(" -> "))
+    }
 }
 
 impl Path {
@@ -84,7 +102,7 @@ impl Heap {
         chain
     }
 
-    /// The shortest of the strongest paths, from a durable root if there is one.
+    /// The shortest of the strongest paths, from the most lasting kind of root that has one.
     pub fn path(&self, object: ObjectId) -> Option<Path> {
         self.fold(&self.chain(object))
     }

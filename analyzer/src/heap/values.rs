@@ -156,6 +156,13 @@ impl Heap {
         self.class_object(self.classes().named(class)?)
     }
 
+    /// The name of an enum constant, by the static field that holds it. A redacted dump still has that.
+    pub fn constant_name(&self, constant: ObjectId) -> Option<&str> {
+        let classes = self.classes();
+        let mut fields = classes.lineage(self.class_id(constant)).flat_map(|class| classes[class].references());
+        fields.find(|field| field.value == self.address(constant)).map(|field| field.name.as_str())
+    }
+
     /// The element type and the length.
     pub fn array(&self, object: ObjectId) -> Option<(BasicType, u32, Record)> {
         let record = self.record(object)?;

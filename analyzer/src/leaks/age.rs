@@ -3,12 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use crate::analysis::sites::Birth;
-use crate::report::units::{rate, seconds};
+use crate::evidence::LONGEST_REQUEST_S;
 
 /// A pile that has stood still for less than this may only be between two steps.
 const LEAST_QUIET_S: f64 = 1.0;
-/// No request takes longer.
-const LONGEST_REQUEST_S: f64 = 300.0;
 
 /// The likeliest leak first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -34,10 +32,10 @@ pub struct Age {
 /// The run, as the births of the whole live heap show it.
 pub struct Timeline {
     /// The last birth. A JVM that is out of memory may go on collecting long after it.
-    now_s: f64,
+    pub now_s: f64,
     epoch_s: f64,
     /// The bytes born in the last quarter, if memory ran out.
-    last_straw: Option<f64>,
+    born_last: Option<f64>,
 }
 
 fn total(births: &[Birth]) -> f64 {
@@ -64,16 +62,15 @@ impl Timeline {
     pub fn new(heap: &[Birth], uptime_s: f64, out_of_memory: bool) -> Option<Self> {
         let last = heap.last()?;
         let now_s = if out_of_memory { last.until_s } else { uptime_s.max(last.until_s) };
-        let last_straw = out_of_memory.then(|| born_after(heap, 0.75 * now_s));
-        Some(Self { now_s, epoch_s: heap[0].until_s - heap[0].uptime_s, last_straw })
+        let born_last = out_of_memory.then(|| born_after(heap, 0.75 * now_s));
+        Some(Self { now_s, epoch_s: heap[0].until_s - heap[0].uptime_s, born_last })
     }
 
     /// `was_adding` says that memory ran out in a method that allocates the pile.
     pub fn age(&self, births: &[Birth], was_adding: bool) -> Option<Age> {
         let (now, from_s, to_s) = (self.now_s, time_of(births, 0.02)?, time_of(births, 0.98)?);
         // In a full heap a leak slows to a trickle or stalls, but it is still what takes the room.
-        let takes_the_rest =
-            was_adding || self.last_straw.is_some_and(|all| born_after(births, 0.75 * now) > all / 4.0);
+        let takes_the_rest = was_adding || self.born_last.is_some_and(|all| born_after(births, 0.75 * now) > all / 4.0);
         let pattern = if now - to_s >= (to_s - from_s).max(now / 4.0).max(LEAST_QUIET_S) && !takes_the_rest {
             Pattern::FilledOnce
         } else if from_s >= now * 2.0 / 3.0 && to_s - from_s <= LONGEST_REQUEST_S.max(2.0 * self.epoch_s) {
@@ -85,25 +82,8 @@ impl Timeline {
         Some(Age { pattern, from_s, to_s, bytes_per_s, recent_share: born_after(births, now / 2.0) / total(births) })
     }
 
-    /// Whether each of the last three quarters of the run left a tenth of the bytes. What merely turns over, such as
-    /// live sessions, has no old entries, and what was filled once has no new ones.
-    pub fn grows_evenly(&self, births: &[Birth]) -> bool {
-        let after = [0.25, 0.5, 0.75, 1.0].map(|part| born_after(births, part * self.now_s));
-        self.now_s >= LEAST_QUIET_S && after.windows(2).all(|pair| pair[0] - pair[1] > total(births) / 10.0)
-    }
-}
-
-impl Age {
-    pub fn outlasts_a_request(&self) -> bool {
-        self.pattern == Pattern::Growing && self.to_s - self.from_s > LONGEST_REQUEST_S
-    }
-
-    pub fn in_words(&self) -> String {
-        let (from, to) = (seconds(self.from_s), seconds(self.to_s));
-        match self.pattern {
-            Pattern::Growing => format!("It was born all along from {from} to {to}, at {}.", rate(self.bytes_per_s)),
-            Pattern::Burst => format!("It was born in one late burst, from {from} to {to} into the run."),
-            Pattern::FilledOnce => format!("It was filled from {from} to {to} into the run, and has not grown since."),
-        }
+    /// Whether an uptime is in the later half of the run.
+    pub fn is_recent(&self, uptime_ms: u64) -> bool {
+        uptime_ms as f64 / 1e3 > self.now_s / 2.0
     }
 }

@@ -25,12 +25,12 @@ macro_rules! kinds {
 impl Kind {
     /// Whether nothing but its size is wrong with it, so that a cache may look the same.
     pub fn is_plain(self) -> bool {
-        matches!(self, Self::Collection | Self::LinkedChain)
+        matches!(self, Self::Collection | Self::LinkedChain | Self::LargeObject)
     }
 }
 
 kinds! {
-    Collection: "a collection that only grows",
+    Collection: "a large collection",
         "Find the code that adds to it, and remove each entry when its work is over, also on error paths. If it \
          is a cache, give it a size limit or an expiry.";
     ThreadLocal: "thread-local values that pile up",
@@ -69,9 +69,20 @@ kinds! {
     UnclosedResources: "resources that are never closed",
         "They also hold file descriptors or native memory. Open each in a try-with-resources statement, and don't \
          keep it afterwards.";
-    LinkedChain: "a chain of objects that only grows",
+    LinkedChain: "a long chain of objects",
         "Each object keeps the next alive. Cut the link when an object is no longer needed, or limit the chain's \
          length.";
+    UndrainedReferences: "references whose queue is never drained",
+        "Their referents are gone, but the references and all that they hold stay. Poll the ReferenceQueue and remove \
+         each from its set, or keep alive the thread that does. Close resources in place of waiting for that.";
+    GeneratedClasses: "classes that are generated without end",
+        "A class is unloaded only with its loader. Make what generates them (a JAXBContext, a mapper, a proxy \
+         factory, a script engine) once, and reuse it.";
+    NativeMemory: "native memory that waits for a collection",
+        "Call end() on each Deflater and Inflater in a finally block. A stream that was given one doesn't end it \
+         when it is closed.";
+    LargeObject: "one large structure",
+        "No collection in it stands out. Look at what it dominates, and load less of it at a time.";
     Spike: "one method's working data",
         "This may be one huge request and no leak. Process the data in pages or as a stream, or limit the size of \
          a request. If it is legitimate, raise -Xmx.";

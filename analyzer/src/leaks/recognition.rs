@@ -5,15 +5,19 @@ use std::hash::{Hash, Hasher};
 use rjvm_hprof::BasicType;
 use rustc_hash::{FxHashMap, FxHashSet, FxHasher};
 
-use super::piles::{Form, Pile, Survey, THREAD_LOCAL_MAP};
-use super::{Finding, Kind};
+use super::finding::{Activity, Finding, Sign};
+use super::holders::Holder;
+use super::kind::Kind;
+use super::outside::{self, resources};
+use super::piles::{Form, MANY, Pile};
+use super::survey::Survey;
 use crate::analysis::threads;
+use crate::evidence::Fault;
 use crate::graph::model::{ObjectId, Reachability, Slot};
 use crate::heap::Heap;
 use crate::heap::collections::Role;
 use crate::heap::owner_tree::{NodeId, spread};
 use crate::heap::values::BOXES;
-use crate::report::units::count;
 
 const SAMPLE: usize = 100;
 const KEY_SAMPLE: usize = 10_000;
@@ -23,34 +27,37 @@ struct Scene<'a> {
     survey: &'a Survey<'a>,
     heap: &'a Heap,
     pile: &'a Pile,
+    holder: &'a Holder,
     /// From the root down. The pile's own node is at `at`.
     spine: Vec<NodeId>,
     at: usize,
 }
 
-pub fn recognise(survey: &Survey, pile: &Pile) -> Finding {
+pub fn recognise(survey: &Survey, pile: Pile, holder: Holder) -> Finding {
     let mut spine: Vec<_> = survey.tree.ancestors(pile.node).collect();
     spine.reverse();
     let at = spine.len() - 1;
-    spine.extend(survey.descent(pile));
-    let scene = Scene { survey, heap: survey.heap, pile, spine, at };
+    spine.extend(survey.descent(&pile));
+    let scene = Scene { survey, heap: survey.heap, pile: &pile, holder: &holder, spine, at };
     let tests = [
         Scene::exit_hooks,
         Scene::virtual_threads,
         Scene::cancelled_timers,
         Scene::executor_backlog,
+        Scene::lost_buffers,
         Scene::thread_local,
+        Scene::undrained_references,
         Scene::weak_map,
         Scene::listeners,
         Scene::unclosed_resources,
         Scene::broken_keys,
         Scene::linked_chain,
-        Scene::spike,
     ];
-    tests
-        .into_iter()
-        .find_map(|test| test(&scene))
-        .unwrap_or_else(|| Finding::new(Kind::Collection, pile, String::new()))
+    let is_structure =
+        pile.form == Form::Single && survey.is_application(pile.node) && survey.library(pile.node).is_none();
+    let plain = if is_structure { Kind::LargeObject } else { Kind::Collection };
+    let recognised = tests.into_iter().find_map(|test| test(&scene));
+    recognised.unwrap_or_else(|| Finding::new(plain, pile, holder, None))
 }
 
 fn most_common<T: Hash + Ord>(items: impl IntoIterator<Item = T>) -> Option<(T, usize)> {
@@ -60,12 +67,20 @@ fn most_common<T: Hash + Ord>(items: impl IntoIterator<Item = T>) -> Option<(T, 
 }
 
 impl Scene<'_> {
-    fn finding(&self, kind: Kind, detail: String) -> Option<Finding> {
-        Some(Finding::new(kind, self.pile, detail))
+    fn finding(&self, kind: Kind, sign: Option<Sign>, fault: Option<Fault>) -> Option<Finding> {
+        Some(Finding { fault, ..Finding::new(kind, self.pile.clone(), self.holder.clone(), sign) })
     }
 
+    /// Above the holder, the spine is only the way by which the search came.
     fn on_spine(&self, class: &str) -> Option<NodeId> {
-        self.spine.iter().copied().rfind(|&node| self.survey.is_a(node, class))
+        self.near().iter().copied().rfind(|&node| self.survey.is_a(node, class))
+    }
+
+    fn near(&self) -> &[NodeId] {
+        let top = self.spine.iter().position(|&node| node == self.holder.top).unwrap_or(self.at);
+        // A pile that is one of many, in the entries of some collection, has that collection's fault.
+        let is_one_of_many = self.survey.tree[self.pile.node].own.objects >= MANY;
+        &self.spine[if is_one_of_many { 0 } else { top.min(self.at).saturating_sub(1) }..]
     }
 
     fn below(&self) -> &[NodeId] {
@@ -79,18 +94,38 @@ impl Scene<'_> {
 
     fn exit_hooks(&self) -> Option<Finding> {
         let root = self.survey.class_name(self.spine[0]);
-        super::symptoms::EXIT_HOOKS
-            .iter()
-            .find(|hooks| hooks.0 == root)
-            .and_then(|_| self.finding(Kind::ExitHooks, String::new()))
+        resources::EXIT_HOOKS.iter().find(|hooks| hooks.0 == root)?;
+        self.finding(Kind::ExitHooks, None, None)
     }
 
     /// What holds them is only the JDK's register of those that have not ended.
     fn virtual_threads(&self) -> Option<Finding> {
         let threads = self.below().iter().find(|&&node| self.survey.is_a(node, "java.lang.VirtualThread"))?;
         let threads = Some(self.survey.tree[*threads].own.objects).filter(|&threads| threads >= self.pile.fan / 2)?;
-        let threads = count(threads, "virtual thread");
-        self.finding(Kind::Threads, format!("{threads} have not ended, and each holds its local variables. Find what they wait for, and bound how many start."))
+        self.finding(Kind::Threads, Some(Sign::VirtualThreads { threads }), None)
+    }
+
+    fn lost_buffers(&self) -> Option<Finding> {
+        self.survey.library(self.pile.node).filter(|library| library.name == "Netty pool")?;
+        self.finding(
+            Kind::UnclosedResources,
+            Some(outside::lost_heap_buffers(self.heap)?),
+            Some(Fault::UnreleasedBuffers),
+        )
+    }
+
+    /// A weak map drops its dead entries when it is next used, but only a thread that polls drops phantom ones.
+    fn undrained_references(&self) -> Option<Finding> {
+        let heap = self.heap;
+        let is_phantom = |&&node: &&NodeId| self.survey.is_a(node, "java.lang.ref.PhantomReference");
+        let references = *self.spine[self.at..].iter().take(3).find(is_phantom)?;
+        let enqueued = heap.get(heap.statics_of("java.lang.ref.ReferenceQueue")?, "ENQUEUED")?;
+        let sample = heap.sample(references, SAMPLE);
+        let queued =
+            sample.iter().filter(|&&reference| heap.get(reference, "Reference.queue") == Some(enqueued)).count();
+        let percent = (100 * queued / sample.len().max(1)) as u64;
+        let sign = Sign::Undrained { class: self.survey.class_name(references).into(), percent };
+        self.finding(Kind::UndrainedReferences, Some(sign), Some(Fault::UndrainedReferences)).filter(|_| percent >= 50)
     }
 
     fn cancelled_timers(&self) -> Option<Finding> {
@@ -101,27 +136,22 @@ impl Scene<'_> {
             self.heap.integer(task, "java.util.TimerTask.state") == Some(3)
                 || self.heap.integer(task, "java.util.concurrent.FutureTask.state") >= Some(4)
         };
-        let percent = 100 * tasks.iter().filter(is_cancelled).count() / tasks.len().max(1);
-        (percent >= 50).then(|| {
-            Finding::new(
-                Kind::CancelledTimers,
-                self.pile,
-                format!("{percent}% of a sample of the tasks are cancelled."),
-            )
-        })
+        let percent = (100 * tasks.iter().filter(is_cancelled).count() / tasks.len().max(1)) as u64;
+        let sign = Sign::CancelledTasks { percent };
+        self.finding(Kind::CancelledTimers, Some(sign), Some(Fault::CancelledTimers)).filter(|_| percent >= 50)
     }
 
     fn executor_backlog(&self) -> Option<Finding> {
         let (heap, tree) = (self.heap, self.survey.tree);
         let is_queue = |node: NodeId| self.survey.is_a(node, "java.util.AbstractQueue");
-        let executor = self.spine.iter().filter(|&&node| is_queue(node)).find_map(|&node| {
+        let executor = self.near().iter().filter(|&&node| is_queue(node)).find_map(|&node| {
             let queue = tree[node].sample;
             heap.referrers(queue).take(SAMPLE).find(|&holder| heap.get(holder, "workQueue") == Some(queue))
         });
         let Some(executor) = executor else {
             return self
                 .on_spine("java.util.concurrent.ForkJoinPool$WorkQueue")
-                .and_then(|_| self.finding(Kind::ExecutorBacklog, String::new()));
+                .and_then(|_| self.finding(Kind::ExecutorBacklog, None, None));
         };
         let workers =
             heap.get(executor, "workers").and_then(|workers| heap.entries(workers, 10_000)).unwrap_or_default();
@@ -132,55 +162,38 @@ impl Scene<'_> {
             let frame = stack().find(|frame| frame.is_application()).or_else(|| stack().next())?;
             Some((threads::state(heap, thread.object).unwrap_or("running"), frame))
         });
-        let detail = match most_common(doing) {
-            Some(((state, frame), same)) => format!(
-                "The executor has {}, {same} of them {state} in {frame}.",
-                count(workers.len() as u64, "worker")
-            ),
-            None if heap.facts.roots_assumed => String::new(),
-            None => "The executor has no running worker.".into(),
-        };
-        self.finding(Kind::ExecutorBacklog, detail)
+        let doing = most_common(doing).map(|((state, frame), same)| Activity {
+            threads: same as u64,
+            state: state.into(),
+            frame: Some(frame.clone()),
+        });
+        let is_known = doing.is_some() || !heap.facts.roots_assumed;
+        self.finding(
+            Kind::ExecutorBacklog,
+            is_known.then_some(Sign::Workers { workers: workers.len() as u64, doing }),
+            None,
+        )
     }
 
     fn thread_local(&self) -> Option<Finding> {
         let (heap, tree) = (self.heap, self.survey.tree);
-        let map = self.on_spine(THREAD_LOCAL_MAP)?;
-        let value = *self.spine.iter().skip_while(|&&node| node != map).skip(1).find(|&&node| !tree.is_inside(node))?;
-        let values = heap.sample(value, SAMPLE);
-        let keys: Vec<_> = values.iter().map(|&value| heap.get(heap.parent(value)?, "referent")).collect();
-        let live = |key: &ObjectId| heap.reachability(*key) == Reachability::Strong;
-        let stale = keys.iter().filter(|key| key.filter(live).is_none()).count();
-        // Small values of the same class under other thread-locals must not outvote the large ones.
-        let largest = heap.parent(tree[value].sample).and_then(|entry| heap.get(entry, "referent")).filter(live);
-        let key_path = largest.filter(|_| 2 * stale < keys.len()).and_then(|key| heap.path(key));
-        let holder = key_path.as_ref().and_then(|path| path.holder()?.qualified_field());
-        let threads = count(tree[map].own.objects, "thread");
-        let detail = match &holder {
-            Some(field) => format!("They are values of the ThreadLocal in {field}, summed over {threads}."),
-            None if stale > 0 => {
-                format!("They are values of stale entries in {threads}: each ThreadLocal was dropped without remove().")
-            }
-            None => format!("They are thread-local values, summed over {threads}."),
+        let at = self.spine.iter().position(|&node| self.survey.is_thread_local_map(node))?;
+        let map = Some(self.spine[at]).filter(|_| self.holder.is_thread_local)?;
+        let value = *self.spine[at + 1..].iter().find(|&&node| !tree.is_inside(node))?;
+        let entries: Vec<_> = heap.sample(value, SAMPLE).into_iter().filter_map(|value| heap.parent(value)).collect();
+        let has_lost_key = |&&entry: &&ObjectId| {
+            let key = heap.get(entry, "referent").filter(|&key| heap.reachability(key) <= Reachability::Soft);
+            heap.is_a(entry, "java.lang.ref.Reference") && key.is_none()
         };
-        let pile = if tree.ancestors(self.pile.node).any(|above| above == map) {
-            self.pile.clone()
-        } else {
-            self.survey.measure(map)
-        };
-        let shown = if pile.node == map { value } else { pile.node };
-        Some(Finding {
-            shown: tree[shown].sample,
-            holder,
-            more_paths: key_path.into_iter().collect(),
-            ..Finding::new(Kind::ThreadLocal, &pile, detail)
-        })
+        let is_stale = 2 * entries.iter().filter(has_lost_key).count() > entries.len();
+        let sign = Sign::ThreadLocal { threads: tree[map].own.objects, is_stale };
+        self.finding(Kind::ThreadLocal, Some(sign), is_stale.then_some(Fault::StaleThreadLocals))
     }
 
     fn weak_map(&self) -> Option<Finding> {
         let (heap, tree) = (self.heap, self.survey.tree);
         let is_entry = |part| self.survey.is_a(part, "java.util.WeakHashMap$Entry");
-        let entries = self.spine.iter().find_map(|&node| self.part(node, is_entry))?;
+        let entries = self.near().iter().find_map(|&node| self.part(node, is_entry))?;
         let (sample, under) = (heap.sample(entries, SAMPLE), tree.under(&[entries]));
         let pinned: Vec<_> = sample
             .iter()
@@ -188,14 +201,10 @@ impl Scene<'_> {
             .filter(|&key| under[heap.owner(key)])
             .collect();
         let key = *pinned.first().filter(|_| 2 * pinned.len() >= sample.len())?;
-        let way_back = heap
-            .path(key)
-            .and_then(|path| path.holder()?.qualified_field())
-            .unwrap_or_else(|| "a chain of references".into());
-        Some(Finding {
-            shown: key,
-            ..Finding::new(Kind::WeakMap, self.pile, format!("Each value reaches its own key through {way_back}."))
-        })
+        let through = heap.path(key).and_then(|path| path.holder()?.qualified_field());
+        let finding =
+            self.finding(Kind::WeakMap, Some(Sign::ValueReachesKey { through }), Some(Fault::ValuesHoldKeys))?;
+        Some(Finding { shown: Some(key), ..finding })
     }
 
     fn listeners(&self) -> Option<Finding> {
@@ -212,12 +221,8 @@ impl Scene<'_> {
             (4 * tree[owner].own.objects >= tree[listener].own.objects && tree[owner].own.objects > 1)
                 .then_some((listener, owner))
         })?;
-        let detail = format!(
-            "Each {} keeps alive a {} that nothing else holds.",
-            self.survey.class_name(listener),
-            self.survey.class_name(owner)
-        );
-        self.finding(Kind::Listeners, detail)
+        let [listener, owner] = [listener, owner].map(|node| self.survey.class_name(node).into());
+        self.finding(Kind::Listeners, Some(Sign::Captures { listener, owner }), None)
     }
 
     fn unclosed_resources(&self) -> Option<Finding> {
@@ -249,15 +254,10 @@ impl Scene<'_> {
             .heap
             .sample(resource, SAMPLE)
             .into_iter()
-            .filter(|&object| super::symptoms::is_open(self.heap, object))
+            .filter(|&object| resources::is_open(self.heap, object))
             .count();
-        (2 * open as u64 > objects.min(SAMPLE as u64)).then(|| {
-            Finding::new(
-                Kind::UnclosedResources,
-                self.pile,
-                format!("Among them are {} of {class}, still open.", count(objects, "instance")),
-            )
-        })
+        let sign = Sign::StillOpen { class: class.into(), objects };
+        self.finding(Kind::UnclosedResources, Some(sign), None).filter(|_| 2 * open as u64 > objects.min(SAMPLE as u64))
     }
 
     fn broken_keys(&self) -> Option<Finding> {
@@ -284,60 +284,32 @@ impl Scene<'_> {
         let repeats = keys.len() - distinct.len();
         // Equal keys in different maps are no fault.
         let maps = self.survey.tree[self.pile.node].own.objects as usize;
-        let detail = format!(
-            "Of {} keys examined, all {}, only {} differ in their contents.",
-            keys.len(),
-            key_class.stable_name(),
-            distinct.len()
-        );
-        (repeats >= 5 && 50 * repeats >= entries.len() && (maps == 1 || keys.len() > maps * distinct.len()))
-            .then(|| Finding::new(Kind::BrokenKeys, self.pile, detail))
+        let class = key_class.stable_name().into();
+        let sign = Sign::EqualKeys { class, examined: keys.len() as u64, distinct: distinct.len() as u64 };
+        // A library may mean its keys to be told apart by identity, and a few equal ones may be chance.
+        let is_certain =
+            2 * repeats >= entries.len() && (key_class.is_array() || heap.application().owns(&key_class.name));
+        self.finding(Kind::BrokenKeys, Some(sign), is_certain.then_some(Fault::EqualKeys)).filter(|_| {
+            repeats >= 5 && 50 * repeats >= entries.len() && (maps == 1 || keys.len() > maps * distinct.len())
+        })
     }
 
     fn linked_chain(&self) -> Option<Finding> {
         let is_chain = self.pile.form == Form::Chain && self.survey.tree.role(self.heap, self.pile.node) == Role::Other;
-        let link = is_chain.then(|| {
-            let (heap, node) = (self.heap, self.pile.node);
-            let first = self.survey.tree[node].sample;
-            let next = heap
-                .edges(first)
-                .filter(|edge| edge.1 < Slot::LATE_FIELD && heap.owner(edge.0) == node)
-                .max_by_key(|edge| heap.parent(edge.0) == Some(first));
-            next.map(|(next, slot)| {
-                format!(
-                    "They are linked through {}.{}.",
-                    self.survey.class_name(node),
-                    heap.label(first, next, slot).name
-                )
-            })
-        })?;
-        self.finding(Kind::LinkedChain, link.unwrap_or_default())
-    }
-
-    fn spike(&self) -> Option<Finding> {
-        let heap = self.heap;
-        let thread = threads::failing(heap)?;
-        let chain = heap.chain(self.survey.tree[self.pile.node].sample);
-        if chain.first() != Some(&thread.object) || !self.survey.is_on_stack(self.pile.node) {
-            return None;
-        }
-        // A field of an object that `main` or `run` keeps in a local lives as long as the thread does.
-        let path = heap.fold(&chain)?;
-        let outermost = heap.stacks().trace(thread.trace).filter(|frame| frame.is_application()).last();
-        let lasts = path.frame.as_ref() == outermost || path.frame.as_ref().is_some_and(|frame| frame.method == "run");
-        let long_lived = lasts && path.holder().is_some_and(|step| step.application);
-        (!long_lived).then(|| {
-            Finding::new(
-                Kind::Spike,
-                self.pile,
-                "Only the failing thread holds it, so it may be one huge request.".into(),
-            )
-        })
+        let (heap, node) = (self.heap, Some(self.pile.node).filter(|_| is_chain)?);
+        let first = self.survey.tree[node].sample;
+        let next = heap
+            .edges(first)
+            .filter(|edge| edge.1 < Slot::LATE_FIELD && heap.owner(edge.0) == node)
+            .max_by_key(|edge| heap.parent(edge.0) == Some(first));
+        let field =
+            next.map(|(next, slot)| format!("{}.{}", self.survey.class_name(node), heap.label(first, next, slot).name));
+        self.finding(Kind::LinkedChain, field.map(|field| Sign::Linked { field }), None)
     }
 }
 
 /// Equal for objects whose values are equal, down to `depth` references.
-fn content_hash(heap: &Heap, object: ObjectId, depth: usize) -> u64 {
+pub fn content_hash(heap: &Heap, object: ObjectId, depth: usize) -> u64 {
     let mut hasher = FxHasher::default();
     if depth == 0 || heap.as_class(object).is_some() || heap.retained(object) > 1024 {
         return object.0.into();

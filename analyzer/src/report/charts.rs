@@ -3,10 +3,11 @@
 use maud::{Markup, html};
 
 use super::document::{Block, Cell, visible};
-use super::units::{bytes, count, seconds};
+use super::gc::Run;
 use crate::analysis::dominators::{Dominators, Node};
 use crate::analysis::sites::Birth;
 use crate::gclog::{RunReport, Sample};
+use crate::units::{bytes, count, seconds};
 
 const COLOURS: [&str; 8] = ["#3b7dd8", "#e07b39", "#3fa66b", "#c8559b", "#8a6fd1", "#c9a227", "#2aa3b3", "#d0564c"];
 const WIDTH: f64 = 1000.0;
@@ -165,7 +166,7 @@ fn per_second(run: &RunReport, total: fn(&Sample) -> Option<f64>) -> Vec<(f64, f
 }
 
 /// One run in full, or the latest of several with a line each.
-pub fn gc(runs: &[RunReport]) -> Markup {
+pub fn gc(runs: &[Run]) -> Markup {
     let line = |name: &str, colour, dashes, points| Line { name: name.into(), colour, dashes, points };
     let in_bytes = |title, lines: &[Line]| chart(title, lines, &SIZES, |value| bytes(value as u64));
     let [run] = runs else {

@@ -1,233 +1,320 @@
-//! One verdict from a dump and the log of its run.
+//! The diagnosis in words: the first paragraph, and the verdict as the JSON has it. Nothing is decided here.
 
 use serde::Serialize;
 
-use super::units::{bytes, percent, rate, seconds};
+use super::gc::Run;
+use super::suspect::{Judged, change_in_words, in_common, listed};
 use crate::analysis::overview::Overview;
-use crate::gclog::{self, RunReport, Verdict};
-use crate::graph::model::Reachability;
-use crate::leaks::{Kind, Pattern, Suspect};
+use crate::analysis::sites::Site;
+use crate::diagnosis::runs::{Match, MatchedBy};
+use crate::diagnosis::{Diagnosis, Outcome, Reason, Standing};
+use crate::evidence::{Change, MemoryKind, Pressure, Source};
+use crate::gclog::{self, Basis};
+use crate::units::{bytes, percent};
 
-/// How far the clocks of a dump and of its log may differ.
-const SLACK_S: f64 = 5.0;
-
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Outcome {
-    Leak,
-    Spike,
-    HeapTooSmall,
-    NoLeak,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Match {
-    Time,
-    /// The log has no dates, so the run is the one that held most nearly as much as the dump.
-    Size,
-}
-
-/// The conclusion as data.
 #[derive(Serialize)]
-pub struct Judgement {
+pub struct Verdict {
     pub kind: Outcome,
-    pub holder: Option<String>,
-    pub growth_bytes_per_s: Option<f64>,
+    memory: Option<MemoryKind>,
+    holder: Option<String>,
+    growth_bytes_per_s: Option<f64>,
     /// The number of the run that the dump was taken in.
-    pub run: Option<usize>,
-    pub matched_by: Option<Match>,
+    run: Option<usize>,
+    matched_by: Option<MatchedBy>,
     /// Of the growth in the log, from 0 to 1: what the suspects hold.
-    pub explained: Option<f64>,
+    explained: Option<f64>,
+    evidence: Vec<Fact>,
 }
 
-pub struct Evidence<'a> {
-    heap: &'a Overview,
-    suspects: &'a [Suspect],
-    runs: &'a [RunReport],
-    /// The dump's run, and its uptime at the dump if that is known.
-    pub run: Option<&'a RunReport>,
-    uptime_s: Option<f64>,
+#[derive(Serialize)]
+struct Fact {
+    kind: &'static str,
+    source: Source,
+    file: String,
+    holder: Option<String>,
+    text: String,
 }
 
-fn epoch_seconds(date: &Option<String>) -> Option<f64> {
-    Some(date.as_ref()?.parse::<jiff::Timestamp>().ok()?.as_millisecond() as f64 / 1e3)
+pub struct Conclusion<'a> {
+    pub diagnosis: &'a Diagnosis,
+    /// In the order of the evidence, not of the ranking.
+    pub suspects: &'a [Judged<'a>],
+    pub dump: Option<&'a Overview>,
+    pub runs: &'a [Run],
+    /// The run that was evidence, and how it was matched to the dump.
+    pub run: Option<&'a Run>,
+    pub matched: Option<Match>,
+    /// The command that compares the dump with a later one.
+    pub deciding_command: String,
 }
 
-impl<'a> Evidence<'a> {
-    pub fn new(heap: &'a Overview, suspects: &'a [Suspect], runs: &'a [RunReport]) -> Self {
-        let by_date = |run: &RunReport| Some(epoch_seconds(&heap.time)? - epoch_seconds(&run.started)?);
-        let uptime = |run: &RunReport| by_date(run).or(heap.uptime_s);
-        // How long before the dump the log ends.
-        let gap = |run: &RunReport| uptime(run).zip(run.to_s).map_or(0.0, |(uptime, end)| (uptime - end).max(0.0));
-        let may_be = |run: &&RunReport| {
-            let started_alike = by_date(run).zip(heap.uptime_s).is_none_or(|(logged, dumped)| {
-                // A log with no uptimes starts at its first record, and wall clocks drift.
-                logged - dumped < SLACK_S + dumped / 1000.0
-            });
-            let had_ended = run.exited && !run.cut_short && gap(run) > 60.0;
-            started_alike && !had_ended && by_date(run).is_none_or(|uptime| uptime > 0.0)
+pub fn name(memory: MemoryKind) -> &'static str {
+    match memory {
+        MemoryKind::Heap => "the heap",
+        MemoryKind::Metaspace => "Metaspace",
+        MemoryKind::Direct => "direct memory",
+        MemoryKind::Native => "native memory",
+        MemoryKind::Threads => "threads",
+    }
+}
+
+impl Conclusion<'_> {
+    fn subject(&self) -> Option<&Judged<'_>> {
+        self.diagnosis.subject.map(|at| &self.suspects[at])
+    }
+
+    pub fn verdict(&self) -> Verdict {
+        let diagnosis = self.diagnosis;
+        Verdict {
+            kind: diagnosis.outcome,
+            memory: diagnosis.memory,
+            holder: self.subject().and_then(|subject| subject.suspect.holder.clone()),
+            growth_bytes_per_s: diagnosis.growth.and_then(|growth| growth.bytes_per_s),
+            run: self.run.filter(|_| self.matched.is_some()).map(|run| run.run),
+            matched_by: self.matched.map(|matched| matched.by),
+            explained: diagnosis.explanation.filter(|_| self.dump.is_some()).map(|explanation| explanation.share),
+            evidence: diagnosis.reasons.iter().map(|&reason| self.fact(reason)).collect(),
+        }
+    }
+
+    fn fact(&self, reason: Reason) -> Fact {
+        let about = |at: usize| &self.suspects[at];
+        let condition = |at: usize| {
+            about(at)
+                .condition()
+                .or_else(|| about(at).sign())
+                .unwrap_or_else(|| format!("It is {}.", about(at).title()))
         };
-        let live = heap.reachability[&Reachability::Strong].bytes;
-        let misfit = |run: &&RunReport| {
-            let uptime = uptime(run);
-            let start = by_date(run).zip(heap.uptime_s).map_or(0.0, |(logged, dumped)| (logged - dumped).abs());
-            let until = |time: Option<f64>| uptime.is_none() || time <= uptime;
-            let last = run.series.iter().rfind(|sample| until(sample.uptime_s));
-            let held = last.map_or(0, |sample| sample.heap_after_bytes);
-            // Of JVMs that ran side by side, only their sizes may tell which it was.
-            (
-                by_date(run).is_none(),
-                (start * 2.0) as u64,
-                (gap(run) / SLACK_S) as u64,
-                16 * held.abs_diff(live) / live.max(1),
-            )
-        };
-        let run = runs.iter().rev().filter(may_be).min_by_key(misfit);
-        Self { heap, suspects, runs, run, uptime_s: run.and_then(uptime) }
-    }
-
-    fn verdict(&self) -> Option<Verdict> {
-        self.run.map(|run| run.verdict)
-    }
-
-    /// Whether a suspect was seen not to grow. A level log clears only what could be a cache.
-    fn is_level(&self, suspect: &Suspect) -> bool {
-        let level_log = matches!(self.verdict(), Some(Verdict::Steady | Verdict::HeapTooSmall));
-        suspect.is_settled() || (level_log && suspect.kind.is_plain())
-    }
-
-    fn outcome(&self) -> Outcome {
-        let (verdict, failed) = (self.verdict(), self.heap.out_of_memory.is_some());
-        let is_burst = |suspect: &Suspect| suspect.age.is_some_and(|age| age.pattern == Pattern::Burst);
-        match self.suspects.first() {
-            Some(first) if first.kind == Kind::Spike => Outcome::Spike,
-            Some(first) if first.kind.is_plain() && is_burst(first) && first.growth_bytes.is_none() => {
-                if verdict == Some(Verdict::Leak) { Outcome::Leak } else { Outcome::Spike }
+        let (kind, source, suspect, text) = match reason {
+            Reason::Pressure { source, memory, pressure: Pressure::Crowded } => {
+                ("crowded", source, None, format!("Collections free too little of {}.", name(memory)))
             }
-            Some(first) if !self.is_level(first) => Outcome::Leak,
-            _ => match verdict {
-                Some(Verdict::Leak) => Outcome::Leak,
-                Some(Verdict::HeapTooSmall) => Outcome::HeapTooSmall,
-                // Live data was level, with room to spare, until memory ran out.
-                Some(Verdict::Steady) if failed => Outcome::Spike,
-                _ if failed => Outcome::HeapTooSmall,
-                _ => Outcome::NoLeak,
-            },
-        }
-    }
-
-    /// What the log's live data gained up to the dump, and what of that the suspects can account for.
-    fn growth(&self) -> Option<(u64, u64)> {
-        let trend = &self.run.filter(|run| run.old_gen.verdict == Verdict::Leak)?.old_gen;
-        let before_dump = |time: Option<f64>| self.uptime_s.is_none_or(|dumped| time <= Some(dumped + SLACK_S));
-        let mut floor = trend.floor.iter().filter(|point| before_dump(point.uptime_s)).map(|point| point.live_bytes);
-        let first = floor.next()?;
-        let grown = floor.next_back()?.checked_sub(first).filter(|&grown| grown > 0)?;
-        let growing = self.suspects.iter().filter(|suspect| !suspect.is_settled());
-        Some((grown, growing.map(|suspect| suspect.retained_bytes).sum::<u64>().min(grown)))
-    }
-
-    pub fn judgement(&self) -> Judgement {
-        let (kind, first) = (self.outcome(), self.suspects.first());
-        let first = first.filter(|first| kind != Outcome::Leak || !self.is_level(first));
-        let logged = self.run.and_then(|run| {
-            let leaking = [Some(&run.old_gen), run.metaspace.as_ref()].into_iter().flatten();
-            leaking.into_iter().find(|trend| trend.verdict == Verdict::Leak)?.growth_bytes_per_s
-        });
-        let born = first.and_then(|first| first.age).filter(|age| age.pattern == Pattern::Growing);
-        let is_dated = |run: &RunReport| run.started.is_some() && self.heap.time.is_some();
-        Judgement {
-            kind,
-            holder: first.and_then(|first| first.holder.clone()),
-            growth_bytes_per_s: logged.or(born.map(|age| age.bytes_per_s)).filter(|_| kind == Outcome::Leak),
-            run: self.run.map(|run| run.run),
-            matched_by: self.run.map(|run| if is_dated(run) { Match::Time } else { Match::Size }),
-            explained: self.growth().map(|(grown, held)| held as f64 / grown as f64),
-        }
+            Reason::Pressure { source, memory, .. } => {
+                ("ran_out", source, None, format!("The JVM ran out of {}.", name(memory).trim_start_matches("the ")))
+            }
+            Reason::Change { source, memory, suspect, change } => {
+                let kind = match change {
+                    Change::Grew(_) => "grew",
+                    Change::Rose(_) => "rose",
+                    Change::Level => "level",
+                };
+                let whole = if memory == MemoryKind::Heap { "Live data" } else { name(memory) };
+                (
+                    kind,
+                    source,
+                    suspect,
+                    change_in_words(if suspect.is_some() { "It" } else { whole }, memory, source, change),
+                )
+            }
+            Reason::Share { suspect, share } => {
+                let memory = self.diagnosis.memory.map_or("", name);
+                ("share", Source::Dump, Some(suspect), format!("It has {:.0}% of {memory}.", 100.0 * share))
+            }
+            Reason::Fault { suspect } => ("faulty", Source::Dump, Some(suspect), condition(suspect)),
+            Reason::Bound { suspect } => ("bounded", Source::Dump, Some(suspect), condition(suspect)),
+            Reason::Request { suspect } => ("request", Source::Dump, Some(suspect), condition(suspect)),
+            Reason::Accepted { suspect } => ("accepted", Source::Dump, Some(suspect), condition(suspect)),
+            Reason::Size { suspect } => {
+                ("large", Source::Dump, Some(suspect), format!("It has {}.", about(suspect).size()))
+            }
+        };
+        let file = match source {
+            Source::Log => self.run.and_then(|run| run.files.last().cloned()),
+            _ => self.dump.map(|dump| dump.file.clone()),
+        };
+        let holder = suspect.and_then(|at| about(at).suspect.holder.clone());
+        Fact { kind, source, file: file.unwrap_or_default(), holder, text }
     }
 
     pub fn in_words(&self) -> String {
-        let caveat = (!self.heap.damage.is_empty())
+        let Some(dump) = self.dump else { return self.of_logs() };
+        let caveat = (!dump.damage.is_empty())
             .then(|| "The dump is damaged, so this rests on the part that could be read.".to_owned());
-        let line = self.suspects.first().filter(|first| !self.is_level(first)).and_then(Suspect::allocating_line);
-        let line = line.map(|line| format!("The line that allocated most of it is {line}."));
-        let sentences = [caveat, Some(self.of_dump()), line, self.of_log(), self.of_growth()];
+        let mut sentences = vec![caveat, Some(self.headline(dump))];
+        if let Some(subject) = self.subject() {
+            let is_leak = subject.standing.is_leak();
+            let shows_fault = subject.standing == Standing::Faulty || subject.suspect.library.is_some();
+            sentences.push(subject.sign().filter(|_| shows_fault && is_leak));
+            sentences.extend(subject.suspect.common.iter().filter(|_| is_leak).map(|common| Some(in_common(common))));
+            sentences.extend([
+                subject.condition(),
+                subject.change(),
+                lines(subject).filter(|_| subject.standing < Standing::Bounded),
+            ]);
+        }
+        sentences.extend([self.of_error(), self.of_log(), self.of_explanation(), self.next_step()]);
         sentences.into_iter().flatten().collect::<Vec<_>>().join(" ")
     }
 
-    fn of_dump(&self) -> String {
-        let (outcome, live) = (self.outcome(), self.heap.reachability[&Reachability::Strong].bytes);
-        let Some(first) = self.suspects.first() else {
-            let nothing = format!("nothing piles up in the live heap of {}", bytes(live));
-            return match (outcome, self.verdict()) {
-                (Outcome::Leak, _) => format!("A leak whose holder this dump doesn't show: {nothing}."),
-                (Outcome::Spike, _) => format!("Probably a spike, not a leak: {nothing}."),
-                (Outcome::HeapTooSmall, Some(Verdict::HeapTooSmall)) => format!("The heap is too small: {nothing}."),
-                (Outcome::HeapTooSmall, _) => {
-                    format!("The heap is too small, or the failing allocation was huge: {nothing}.")
+    fn headline(&self, dump: &Overview) -> String {
+        let memory = self.diagnosis.memory.unwrap_or_default();
+        let too_small = match memory {
+            MemoryKind::Heap => "The heap is too small".to_owned(),
+            _ => format!("The limit on {} is too low", name(memory)),
+        };
+        let Some(subject) = self.subject() else {
+            let live = bytes(dump.reachability[&crate::graph::model::Reachability::Strong].bytes);
+            let nothing = match memory {
+                MemoryKind::Heap if self.suspects.is_empty() => format!("nothing piles up in the live heap of {live}"),
+                MemoryKind::Heap => "no suspect accounts for it".into(),
+                _ => format!("nothing in the dump holds much of {}", name(memory)),
+            };
+            return match self.diagnosis.outcome {
+                Outcome::Leak if self.has_rival() => "A leak whose holder one dump can't single out.".into(),
+                Outcome::Leak => format!("A leak whose holder this dump doesn't show: {nothing}."),
+                Outcome::Spike => {
+                    format!("A spike, not a leak: one allocation was too large for a heap that held only {live}.")
                 }
-                (Outcome::NoLeak, _) => format!("No leak suspects: {nothing}."),
+                Outcome::HeapTooSmall => format!("{too_small}: {nothing}."),
+                Outcome::Undecided => format!("Undecided: {nothing}."),
+                Outcome::NoLeak => format!("No leak suspects: {nothing}."),
             };
         };
-        let place = first.holder.as_ref().map_or(String::new(), |holder| format!(" in {holder}"));
-        let mut size = match first.native_bytes {
-            Some(native) => format!("{} of native memory", bytes(native)),
-            None => {
-                format!("{}, {} of the live heap", bytes(first.retained_bytes), percent(first.retained_bytes, live))
+        let (place, title, size) = (subject.place(), subject.title(), subject.size());
+        match self.diagnosis.outcome {
+            Outcome::Leak => format!("A leak{place}: {title} ({size})."),
+            Outcome::Spike => format!("A spike, not a leak: {title}{place} ({size})."),
+            Outcome::HeapTooSmall => format!("{too_small} for what is held{place} ({size})."),
+            Outcome::Undecided => {
+                format!("Undecided: much is held{place} ({size}), and nothing shows whether it keeps growing.")
             }
-        };
-        let born = first.age.filter(|age| age.pattern == Pattern::Growing && outcome == Outcome::Leak);
-        if let Some(age) = born.filter(|_| self.verdict() != Some(Verdict::Leak) && first.native_bytes.is_none()) {
-            size += &format!(", gaining {} since {} into the run", rate(age.bytes_per_s), seconds(age.from_s));
+            Outcome::NoLeak => format!("No leak: most is held{place} ({size})."),
         }
-        let is_sure = self.verdict() == Some(Verdict::Leak) || first.growth_bytes.is_some() || born.is_some();
-        let is_level = self.is_level(first) && first.age.is_none_or(|age| age.pattern != Pattern::Burst);
-        let lead = match outcome {
-            Outcome::Leak if is_level => "A leak whose holder this dump doesn't show",
-            Outcome::Leak if is_sure => "A leak",
-            Outcome::Leak => "Probably a leak",
-            Outcome::Spike => "Probably a spike, not a leak",
-            Outcome::HeapTooSmall => "The heap is too small",
-            Outcome::NoLeak => "No growth was seen",
+    }
+
+    fn has_rival(&self) -> bool {
+        self.diagnosis.explanation.is_some_and(|explanation| explanation.has_rival)
+    }
+
+    fn of_error(&self) -> Option<String> {
+        let memory = self.diagnosis.exhausted?;
+        let unbounded = self.subject().is_some_and(|subject| subject.standing == Standing::Unbounded);
+        let bounded = self.subject().is_some_and(|subject| subject.suspect.holding.bound.is_some());
+        let rest = match self.diagnosis.outcome {
+            Outcome::Leak if unbounded => ", and nothing is known to bound this holder",
+            Outcome::HeapTooSmall if bounded => ", so that bound is too high",
+            _ => "",
         };
-        match (is_level, outcome) {
-            (true, Outcome::Spike) => format!("{lead}: most is held{place} ({size})."),
-            (true, _) => format!("{lead}: most is held{place} ({size}), but that is not growing."),
-            (false, Outcome::Spike) => format!("{lead}: {}{place} ({size}).", first.title()),
-            (false, _) => format!("{lead}{place}: {} ({size}).", first.title()),
-        }
+        Some(format!("The JVM ran out of {}{rest}.", name(memory).trim_start_matches("the ")))
     }
 
     fn of_log(&self) -> Option<String> {
         let Some(run) = self.run else {
-            let other = "The dump was not taken in any run that the GC log covers, so the log is judged apart.";
-            return (!self.runs.is_empty()).then(|| format!("{other} {}", gclog::conclusion(self.runs)));
+            let apart = "The GC log doesn't fit this dump: it was not taken in any run with that time, heap and live data. So the \
+                         log decides nothing here, and is judged apart below.";
+            return (!self.runs.is_empty()).then(|| apart.into());
         };
-        let log = match self.judgement().matched_by {
+        let log = match self.matched.map(|matched| matched.by) {
             _ if self.runs.len() == 1 => "the GC log".into(),
-            Some(Match::Time) => format!("run {} of the GC log, when the dump was taken", run.run),
+            Some(MatchedBy::Time) => format!("run {} of the GC log, when the dump was taken", run.run),
             _ => format!("run {} of the GC log, which has no dates but is nearest to the dump in size", run.run),
         };
-        let fits = matches!(self.outcome(), Outcome::HeapTooSmall | Outcome::NoLeak);
-        let advice = if fits && run.suggested_max_heap_bytes.is_some() { &*run.advice } else { "" };
+        let fits = self.diagnosis.outcome == Outcome::HeapTooSmall && run.verdict == gclog::Verdict::HeapTooSmall
+            || self.diagnosis.outcome == Outcome::NoLeak && run.verdict == gclog::Verdict::Steady;
+        let advice = if fits { &*run.advice } else { "" };
         Some(match run.verdict {
-            Verdict::Inconclusive => format!("There is too little in {log} to confirm it: {}", run.evidence),
+            gclog::Verdict::Inconclusive if run.deciding_trend().verdict != gclog::Verdict::Leak => {
+                format!("There is too little in {log} to go by: {}", run.evidence)
+            }
             _ => format!("In {log}, {} {advice}", run.evidence).trim_end().into(),
         })
     }
 
-    fn of_growth(&self) -> Option<String> {
-        let (grown, held) = self.growth().filter(|_| !self.suspects.is_empty())?;
-        Some(match held >= grown / 3 * 2 {
-            true => "The suspects are large enough to explain that growth.".into(),
-            false => format!("The suspects explain only {} of that growth.", percent(held, grown)),
+    fn of_explanation(&self) -> Option<String> {
+        let explanation =
+            self.diagnosis.explanation.filter(|explanation| !explanation.is_harmless && !self.suspects.is_empty())?;
+        Some(match explanation.suspect {
+            _ if explanation.has_rival => "More than one suspect is large enough for that.".into(),
+            Some(at) if Some(at) == self.diagnosis.subject => {
+                "This holder is large enough to explain that growth.".into()
+            }
+            Some(at) => format!("What is held{} is large enough to explain that growth.", self.suspects[at].place()),
+            None => format!(
+                "No one suspect explains that growth, and together they explain {:.0}% of it.",
+                100.0 * explanation.share
+            ),
         })
     }
 
-    /// A spike is no leak, and neither is a pile that was seen not to grow.
-    pub fn shows_leak(&self) -> bool {
-        let leaks = |suspect: &Suspect| suspect.kind != Kind::Spike && !self.is_level(suspect);
-        self.outcome() == Outcome::Leak || self.suspects.iter().skip(1).any(leaks)
+    fn next_step(&self) -> Option<String> {
+        let is_open = match self.diagnosis.outcome {
+            Outcome::Undecided => true,
+            Outcome::Leak => self.subject().is_none(),
+            _ => false,
+        };
+        if !is_open {
+            return None;
+        }
+        let others = self
+            .diagnosis
+            .ranking
+            .iter()
+            .filter(|&&at| Some(at) != self.diagnosis.subject)
+            .map(|&at| &self.suspects[at]);
+        let others = others.filter(|other| other.standing < Standing::Bounded && other.standing != Standing::Filling);
+        let others: Vec<String> = others
+            .filter_map(|other| Some(format!("{} ({})", other.suspect.holder.as_ref()?, other.size())))
+            .take(3)
+            .collect();
+        let others = if others.is_empty() {
+            String::new()
+        } else {
+            format!("Much is {}held in {}. ", if self.subject().is_some() { "also " } else { "" }, listed(&others))
+        };
+        let when =
+            if self.diagnosis.exhausted.is_some() { "of a new run once it has warmed up" } else { "after more load" };
+        Some(format!(
+            "{others}To decide, take a second dump {when} (`jcmd PID GC.heap_dump second.hprof`), and run `{}`.",
+            self.deciding_command
+        ))
     }
+
+    fn of_logs(&self) -> String {
+        let Some(run) = self.run else { return String::new() };
+        let lead = match self.diagnosis.outcome {
+            Outcome::Leak => "a leak".into(),
+            Outcome::HeapTooSmall if self.diagnosis.memory == Some(MemoryKind::Heap) => "too small a heap".into(),
+            Outcome::HeapTooSmall => format!("too low a limit on {}", self.diagnosis.memory.map_or("", name)),
+            Outcome::Spike => "a spike".into(),
+            Outcome::NoLeak => "a steady state".into(),
+            Outcome::Undecided => match self.diagnosis.exhausted {
+                Some(memory) => {
+                    format!("that the JVM ran out of {}, but not why", name(memory).trim_start_matches("the "))
+                }
+                None if run.verdict == gclog::Verdict::WarmingUp => "a program that is still warming up".into(),
+                None => "too little for a verdict".to_owned(),
+            },
+        };
+        let subject = match self.runs.len() {
+            1 => "The GC log".to_owned(),
+            runs => format!("Of {runs} JVM runs, run {}", run.run),
+        };
+        let site = run.growing_sites.first().filter(|_| run.old_gen.verdict == gclog::Verdict::Leak);
+        let site = site.map_or(String::new(), |site| format!(" What grows fastest is allocated at {}.", site.frame));
+        let needs_advice = self.diagnosis.outcome == Outcome::Undecided || run.old_gen.basis == Basis::Collapse;
+        format!("{subject} shows {lead}: {}{site} {}", run.evidence, if needs_advice { &run.advice } else { "" })
+            .trim_end()
+            .into()
+    }
+}
+
+/// The lines that made it and added it, with no claim beyond their share.
+fn lines(subject: &Judged) -> Option<String> {
+    let line = |site: &Site| site.frames.first().filter(|frame| frame.is_written()).cloned();
+    let all: u64 = subject.suspect.births.iter().map(|birth| birth.bytes).sum();
+    let is_counted = subject.suspect.holding.memory == MemoryKind::Heap;
+    let whole = if is_counted { all } else { subject.suspect.allocated_at.iter().map(|site| site.bytes).sum() };
+    let made = subject.suspect.allocated_at.first().and_then(|site| Some((line(site)?, site.bytes)));
+    let added = subject
+        .suspect
+        .added_at
+        .first()
+        .and_then(line)
+        .filter(|added| made.as_ref().is_none_or(|(made, _)| made != added));
+    let made = made.map(|(line, made)| match 2 * made > whole {
+        true => format!("The line that allocated most of it is {line}."),
+        false => format!("No one line allocated most of it: the first, with {}, is {line}.", percent(made, whole)),
+    });
+    let added = added.map(|line| format!("Entries are added at {line}."));
+    Some([added, made].into_iter().flatten().collect::<Vec<_>>().join(" ")).filter(|text| !text.is_empty())
 }

@@ -16,7 +16,7 @@ pub fn paths(paths: &Paths) -> String {
             let label =
                 format!("{}\n{}", visible(&super::views::class_in_words(&step.class, step.is_class)), step.address);
             let node = *nodes.entry(step.address.clone()).or_insert_with(|| graph.add_node(label));
-            graph.update_edge(above, node, visible(&super::views::field_in_words(step)));
+            graph.update_edge(above, node, visible(&step.reference()));
             above = node;
         }
     }

@@ -2,12 +2,13 @@
 
 mod charts;
 mod conclusion;
-mod diagnosis;
 pub mod document;
 pub mod dot;
+mod gc;
 pub mod html;
-pub mod units;
+mod memory_report;
+mod suspect;
 mod views;
 
-pub use diagnosis::{Extent, Report};
-pub use views::{View, path_in_one_line};
+pub use memory_report::{Extent, Report};
+pub use views::View;

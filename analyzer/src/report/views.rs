@@ -1,7 +1,6 @@
 //! Each analysis as a document.
 
 use super::document::{Block, Cell, Document, Hop, Link};
-use super::units::{bytes, count, number, percent, seconds, signed};
 use crate::analysis::compare::Comparison;
 use crate::analysis::dominators::{self, Dominators};
 use crate::analysis::finalizers::Finalizers;
@@ -15,9 +14,10 @@ use crate::analysis::strings::Matches;
 use crate::analysis::threads::{RootFacts, ThreadFacts, Threads};
 use crate::analysis::waste::{self, Waste};
 use crate::analysis::{Brief, ClassAmount};
-use crate::graph::model::{Reachability, RootKind};
+use crate::graph::model::RootKind;
 use crate::heap::paths::{Path, Step};
 use crate::sql::Rows;
+use crate::units::{bytes, count, number, percent, seconds, signed};
 
 /// A result that can be shown. Its JSON is its serialization.
 pub trait View: serde::Serialize {
@@ -65,24 +65,10 @@ pub fn root_in_words(path: &Path) -> String {
     )
 }
 
-pub fn field_in_words(step: &Step) -> String {
-    let dot = if step.field.is_empty() || step.field.starts_with(['[', '<']) { "" } else { "." };
-    let skipped = if step.skipped > 0 { format!("({} more links) ", number(step.skipped)) } else { String::new() };
-    let strength =
-        if step.strength == Reachability::Strong { String::new() } else { format!(" ({})", step.strength.name()) };
-    format!("{skipped}{dot}{}{strength}", step.field)
-}
-
-pub fn path_in_one_line(path: &Path) -> String {
-    let steps =
-        path.steps.iter().map(|step| format!("{} {}", field_in_words(step), step.class).trim_start().to_owned());
-    steps.collect::<Vec<_>>().join(" -> ")
-}
-
 /// `holder` is the field to point at.
 pub fn path(path: &Path, holder: Option<&str>) -> Block {
     let hop = |step: &Step| Hop {
-        through: field_in_words(step),
+        through: step.reference(),
         object: Cell::linked(
             format!("{} {}", class_in_words(&step.class, step.is_class), step.address),
             Link::Object(step.address.clone()),
@@ -100,7 +86,7 @@ pub fn classes(page: &mut Document, [bytes_title, class_title]: [&str; 2], rows:
 }
 
 /// Each site's line, under which come `callers` of its callers.
-pub fn sites(page: &mut Document, sites: &[Site], callers: usize) {
+pub fn sites(page: &mut Document, title: &str, sites: &[Site], callers: usize) {
     let rows = sites.iter().flat_map(|site| {
         let about = if site.estimated { "~" } else { "" };
         let place = match (&site.inside, site.frames.first().map(ToString::to_string).unwrap_or_default()) {
@@ -112,7 +98,7 @@ pub fn sites(page: &mut Document, sites: &[Site], callers: usize) {
         let caller = |frame| [String::new(), String::new(), format!("  from {frame}")];
         std::iter::once(first).chain(site.frames.iter().skip(1).take(callers).map(caller))
     });
-    page.table([">Objects", ">Bytes", "Allocated at"], rows.map(|row| row.map(Cell::from)));
+    page.table([">Objects", ">Bytes", title], rows.map(|row| row.map(Cell::from)));
 }
 
 fn more(page: &mut Document, all: u64, shown: usize) {
@@ -390,9 +376,9 @@ impl View for Sites {
         if self.sites.is_empty() {
             page.paragraph("This dump doesn't say where its objects were allocated. One from rjava does.");
         }
-        sites(page, &self.sites, 3);
+        sites(page, "Allocated at", &self.sites, 3);
         if self.sites.iter().any(|site| site.estimated) {
-            page.paragraph("~ marks a share of what the JDK allocated, estimated from sampled stacks.");
+            page.paragraph("~ marks a share of what the JDK or a library allocated, estimated from sampled stacks.");
         }
         more(page, self.count as u64, self.sites.len());
     }

@@ -31,7 +31,7 @@ const FUNCTIONS: [(&str, i32, Function); 9] = [
     ("instance_of", 2, |heap, object, call| Some(heap.is_a(object, call.get_raw(1).as_str().ok()?).into())),
     ("thread_name", 1, |heap, object, _| Some(heap.thread_name(object).into())),
     ("holder", 1, |heap, object, _| Some(heap.owners().holding_field(heap, heap.owner(object)).into())),
-    ("path", 1, |heap, object, _| heap.path(object).map(|path| crate::report::path_in_one_line(&path).into())),
+    ("path", 1, |heap, object, _| heap.path(object).map(|path| path.to_string().into())),
 ];
 
 fn to_sql(value: Value) -> Sql {

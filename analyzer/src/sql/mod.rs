@@ -2,7 +2,6 @@
 
 mod export;
 mod functions;
-pub(crate) mod plain;
 mod tables;
 
 use std::sync::Arc;

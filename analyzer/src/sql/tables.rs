@@ -10,9 +10,8 @@ use rusqlite::vtab::{Context, Filters, IndexConstraintOp, IndexInfo, Module, VTa
 use rusqlite::{Connection, Result, ffi};
 
 use super::guarded;
-use super::plain::{class_key, class_of_key};
-use crate::analysis::sites::is_own_line;
 use crate::graph::model::{ObjectId, Slot};
+use crate::graph::plain::{class_key, class_of_key};
 use crate::heap::Heap;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -258,7 +257,7 @@ fn site_column(heap: &Heap, site: u32, column: c_int) -> Value {
     match column {
         0 => site.into(),
         1 => frames.next().map(ToString::to_string).into(),
-        2 => frames.find(|frame| is_own_line(frame)).map(ToString::to_string).into(),
+        2 => frames.find(|frame| frame.is_written()).map(ToString::to_string).into(),
         _ => frames.map(ToString::to_string).collect::<Vec<_>>().join("\n").into(),
     }
 }

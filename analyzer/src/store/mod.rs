@@ -28,7 +28,7 @@ pub const CHUNK: usize = 1 << 16;
 /// "rjvm", in the header of every database of ours.
 const APPLICATION_ID: u32 = 0x726a_766d;
 /// Raise it when anything stored changes its form or its meaning.
-const FORMAT: u32 = 3;
+const FORMAT: u32 = 4;
 
 #[derive(Clone, Copy, Debug, Serialize, serde::Deserialize)]
 pub enum ColumnId {
@@ -143,6 +143,11 @@ impl Store {
             Ok(db.execute(insert, (name, checksum(&data), &data, stamp))?)
         });
         value
+    }
+
+    /// Equal only for databases of the same dump.
+    pub fn stamp(&self) -> &str {
+        &self.stamp
     }
 
     fn chunk(&self, column: ColumnId, chunk: u64) -> Vec<u8> {

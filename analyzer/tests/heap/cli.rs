@@ -68,8 +68,8 @@ fn progress_shows_on_a_terminal_and_nowhere_else() {
         "{shown:?}"
     );
     let piped = run(folder.path(), &["a.hprof", "--work-dir", "again"]);
-    assert!(piped.stderr.is_empty() && piped.stdout.starts_with(b"Probably a leak"));
-    assert!(fs::read_to_string(folder.path().join("report.txt")).unwrap().starts_with("Probably a leak"));
+    assert!(piped.stderr.is_empty() && piped.stdout.starts_with(b"Undecided"));
+    assert!(fs::read_to_string(folder.path().join("report.txt")).unwrap().starts_with("Undecided"));
 }
 
 #[test]

@@ -49,3 +49,39 @@ fn public_dumps_give_their_counts_and_no_suspects() {
         assert_eq!(json(folder, &["redacted.gz"])["heap"]["reachability"], report["heap"]["reachability"], "{name}");
     }
 }
+
+/// Every key of `old` that has a value, at any depth, is in `new`.
+fn assert_has_keys(old: &serde_json::Value, new: &serde_json::Value, path: &str) {
+    for (key, value) in old.as_object().into_iter().flatten() {
+        assert_has_keys(
+            value,
+            new.get(key).unwrap_or_else(|| panic!("{path}.{key} is gone")),
+            &format!("{path}.{key}"),
+        );
+    }
+    if let Some(first) = old.get(0) {
+        assert_has_keys(first, new.get(0).unwrap_or_else(|| panic!("{path} is empty")), path);
+    }
+    assert!(old.is_null() || !new.is_null(), "{path} is null");
+}
+
+/// They lie beside the corpus, a folder for each release.
+#[test]
+fn released_files_open_with_all_their_keys() {
+    let Some(corpus) = std::env::var_os("RJVM_CORPUS") else { return eprintln!("skipped: RJVM_CORPUS is not set") };
+    for release in Path::new(&corpus).with_file_name("released").read_dir().unwrap() {
+        let (release, folder) = (release.unwrap().path(), tempfile::tempdir().unwrap());
+        for name in ["shop.hprof", "gc.log", "legacy.log", "report.json"] {
+            let unpacked = Command::new("xz").arg("-dc").arg(release.join(format!("{name}.xz"))).output().unwrap();
+            std::fs::write(folder.path().join(name), unpacked.stdout).unwrap();
+        }
+        let old: serde_json::Value =
+            serde_json::from_slice(&std::fs::read(folder.path().join("report.json")).unwrap()).unwrap();
+        let new = json(folder.path(), &["shop.hprof", "gc.log"]);
+        assert_has_keys(&old, &new, "");
+        for key in ["kind", "holder", "run"] {
+            assert_eq!(old["verdict"][key], new["verdict"][key]);
+        }
+        assert_eq!(json(folder.path(), &["legacy.log"])["gc"][0]["unread"]["lines"], 0);
+    }
+}

@@ -60,7 +60,7 @@ fn segments(file: &[u8]) -> Vec<usize> {
 fn survives(file: &Path) -> bool {
     let read = rjvm_analyze::catch(|| {
         let heap = Arc::new(Heap::open(file, &Settings::default())?);
-        Report::new(&[&heap], Vec::new(), None, Extent { top: 5, show_values: true, appendix: true });
+        Report::new(&[&heap], Vec::new(), &[], None, Extent { top: 5, show_values: true, appendix: true });
         let _ = (Histogram::of(&heap, &Default::default(), 5), Threads::of(&heap, 5), Waste::of(&heap, 5, true));
         heap.objects().take(30).for_each(|object| drop((Inspection::of(&heap, object, 0..5), heap.paths(object, 2))));
         Ok(())

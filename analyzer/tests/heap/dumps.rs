@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
-use rjvm_hprof::origin::{self, Origin, Run};
+use rjvm_hprof::origin::{self, Departed, Origin, Run};
 use rjvm_hprof::{BasicType, ClassDump, Field, Frame, LoadClass, RootKind, StaticField, Writer};
 
 pub enum Body {
@@ -78,7 +78,8 @@ impl Dump {
     /// Frames are written `a/Class::method:line`. Returns the serial.
     pub fn stack(&mut self, frames: &[&str]) -> u32 {
         let frames = frames.iter().map(|frame| {
-            let (class, (method, line)) = frame.split_once("::").map(|(a, b)| (a, b.split_once(':').unwrap())).unwrap();
+            let (class, (method, line)) =
+                frame.split_once("::").map(|(a, b)| (a, b.rsplit_once(':').unwrap())).unwrap();
             (self.string(class), self.string(method), line.parse().unwrap())
         });
         let frames: Vec<_> = frames.collect();
@@ -91,6 +92,13 @@ impl Dump {
     /// Makes it a dump of rjava's, taken after 64 seconds.
     pub fn sampling_every(&mut self, sampling_bytes: u64) {
         self.string(&Run { uptime_ms: 64_000, sampling_bytes }.to_string());
+        self.lost(&[], Vec::new());
+    }
+
+    /// The history of one line: its allocating frame and its own, and the bytes alive in each second that have died.
+    pub fn lost(&mut self, frames: &[&str], bytes: Vec<u64>) {
+        let last = format!("{}::{}:0", origin::CLASS, Departed { epoch_ms: 1000, bytes });
+        self.stack(&[frames, &[&last]].concat());
     }
 
     /// The next objects are born in this second. Unless they are sampled, they keep only the first frame.

@@ -146,7 +146,8 @@ fn one_dump_tells_the_three_apart() {
         (1..6, false, "filled_once", "no_leak"),
         (30..33, false, "filled_once", "no_leak"),
         (1..6, true, "filled_once", "heap_too_small"),
-        (61..64, true, "burst", "spike"),
+        (61..64, true, "burst", "leak"),
+        (61..64, false, "burst", "undecided"),
     ] {
         let mut dump = Dump::new();
         held(&mut dump, "Shop", 5000, seconds.clone());
@@ -163,6 +164,32 @@ fn one_dump_tells_the_three_apart() {
         );
         assert_eq!(run(folder.path(), &["a.hprof", "--fail-on-leak"]).status.code(), Some((verdict == "leak").into()));
     }
+}
+
+#[test]
+fn the_history_tells_a_cache_that_replaces_its_entries_from_a_leak() {
+    // Each holds 5 MB that were born in the last 40 seconds.
+    let replaced = |line| (line, (0..64).map(|second: u64| (5 << 20) / 40 * (64 - second).min(40)).collect::<Vec<_>>());
+    for ((line, bytes), verdict) in [(replaced("Shop::add:7"), "no_leak"), (replaced("Other::add:7"), "leak")] {
+        let mut dump = Dump::new();
+        held(&mut dump, "Shop", 5120, 24..64);
+        held(&mut dump, "Other", 64, 60..64);
+        dump.lost(&[COPY, line], bytes);
+        assert_eq!(json(saved(&dump).path(), &["a.hprof"])["verdict"]["kind"], verdict, "{line}");
+    }
+}
+
+#[test]
+fn most_of_it_is_claimed_only_where_it_is() {
+    let mut dump = Dump::new();
+    let parts: Vec<u64> = (1..=4).map(|line| born(&mut dump, &format!("Shop::add:{line}"), 1600, 0..64)).collect();
+    let items = dump.objects.extract_if(.., |object| parts.contains(&object.0));
+    let items = items.flat_map(|(_, part)| if let Body::Array(items) = part { items } else { Vec::new() }).collect();
+    let array = dump.add(Body::Array(items));
+    dump.class("Shop", dump.object, &[]);
+    dump.hold("all", array);
+    let report = json(saved(&dump).path(), &["a.hprof"]);
+    assert!(report["conclusion"].as_str().unwrap().contains("No one line allocated most of it: the first, with 25%"));
 }
 
 #[test]

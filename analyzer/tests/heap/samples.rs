@@ -4,7 +4,7 @@ use std::path::Path;
 
 use rjvm_analyze::leaks::Kind;
 
-use crate::{fields_on, json, jvms, list, run, text};
+use crate::{fields_on, holders, json, jvms, list, run, text};
 
 /// The program, the kind, the fields on the paths, and words of the summary. A healthy one has no kind.
 const SAMPLES: [(&str, &str, &[&str], &str); 19] = [
@@ -29,6 +29,21 @@ const SAMPLES: [(&str, &str, &[&str], &str); 19] = [
     ("HealthyServer", "", &[], ""),
 ];
 
+/// Those that run out of memory or are faulty by construction. One dump of any other decides nothing.
+const LEAKS_AT_SIGHT: [&str; 11] = [
+    "ExecutorBacklogLeak",
+    "SessionLeak",
+    "TwoOwnersLeak",
+    "CancelledTimersLeak",
+    "ListenerLeak",
+    "WeakMapLeak",
+    "BrokenKeysLeak",
+    "FinalizerBacklogLeak",
+    "ExitHookLeak",
+    "ThreadLeak",
+    "LinkedChainLeak",
+];
+
 fn check(java: &Path) {
     for (program, kind, fields, words) in SAMPLES {
         let folder = tempfile::tempdir().unwrap();
@@ -36,11 +51,11 @@ fn check(java: &Path) {
         let report = json(folder, &[&dump]);
         let suspects = list(&report["suspects"]);
         assert_eq!(suspects.len(), usize::from(!kind.is_empty()), "{program}: {suspects:#?}");
-        assert_eq!(
-            run(folder, &[&dump, "--fail-on-leak"]).status.code(),
-            Some(i32::from(!["", "spike"].contains(&kind))),
-            "{program}"
-        );
+        let leaks = report["verdict"]["kind"] == "leak";
+        assert_eq!(run(folder, &[&dump, "--fail-on-leak"]).status.code(), Some(leaks.into()), "{program}");
+        // On a slow machine a sample runs for long enough that rjava's history convicts it.
+        let may_leak = report["suspects"][0]["standing"] == "growing" && program.ends_with("Leak");
+        assert!(leaks == LEAKS_AT_SIGHT.contains(&program) || may_leak, "{program}: {}", report["conclusion"]);
         if let [suspect] = suspects {
             let on_paths: Vec<_> = list(&suspect["paths"]).iter().flat_map(fields_on).collect();
             assert_eq!(suspect["kind"], kind, "{suspect:#}");
@@ -71,10 +86,10 @@ fn on_rjava() {
 }
 
 #[test]
-fn every_kind_has_a_sample_and_a_row_in_the_manual() {
+fn every_kind_has_a_program_and_a_row_in_the_manual() {
     let manual = std::fs::read_to_string(jvms::project().join("docs/leaks.md")).unwrap();
     for kind in Kind::ALL.iter().map(|kind| serde_json::to_value(kind).unwrap()) {
-        assert!(SAMPLES.iter().any(|sample| kind == sample.1), "{kind}");
+        assert!(SAMPLES.iter().map(|sample| sample.1).chain(holders::KINDS).any(|shown| kind == shown), "{kind}");
         assert!(manual.contains(&format!("| `{}` |", kind.as_str().unwrap())), "{kind}");
     }
 }

@@ -4,9 +4,9 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::dumps::Dump;
+use crate::dumps::{Body, Dump};
 use crate::origins::{born, failing, held, saved};
-use crate::{json, list, text};
+use crate::{json, list, run, text};
 
 /// When every made-up dump is taken.
 const DUMPED: i64 = 1_700_000_000;
@@ -62,7 +62,8 @@ fn the_dump_is_matched_to_its_run_by_time() {
 
     let found = report(&pile(6000), &[&*runs[0], &runs[2]].concat());
     assert_eq!(found["verdict"]["run"], Value::Null);
-    assert_says(&found, "Probably a leak", "not taken in any run");
+    assert_says(&found, "Undecided", "not taken in any run");
+    assert_says(&found, "Undecided", "`rjvm-analyze a.hprof second.hprof`");
 }
 
 #[test]
@@ -85,17 +86,47 @@ fn each_pair_has_one_conclusion() {
     let mut request = Dump::new();
     let rows = born(&mut request, "Export::rows:9", 6000, 62..64);
     failing(&mut request, rows);
+    let mut diffuse = pile(6000);
+    for number in 0..24 {
+        let table = diffuse.add(Body::Bytes(vec![0; 1 << 20]));
+        diffuse.hold(&format!("table{number}"), table);
+    }
     for (dump, log, kind, start, words) in [
-        (pile(6000), log(None, |second| 1000 + 500 * second), "leak", "A leak in Shop.orders", "explain only 2"),
-        (pile(6000), log(None, |_| 6000), "no_leak", "No growth was seen", "-Xmx"),
-        (pile(6000), log(None, |_| 63_000), "heap_too_small", "The heap is too small", "Raise the maximum heap"),
-        (pile(1), log(None, leaking), "leak", "A leak whose holder this dump doesn't show", "grew from"),
-        (request, log(None, |_| 6000), "spike", "Probably a spike, not a leak", "level"),
+        (pile(30_000), log(None, |second| 1000 + 500 * second), "leak", "A leak in Shop.orders", "large enough"),
+        (pile(6000), log(None, |_| 6000), "no_leak", "No leak", "-Xmx"),
+        (pile(60_000), log(None, |_| 63_000), "heap_too_small", "The heap is too small", "Raise the maximum heap"),
+        (
+            diffuse,
+            log(None, |second| 1000 + 500 * second),
+            "leak",
+            "A leak whose holder this dump doesn't show",
+            "grew from",
+        ),
+        (request, log(None, |_| 6000), "spike", "A spike, not a leak", "level"),
     ] {
         let found = report(&dump, &log);
-        assert_eq!(found["verdict"]["kind"], kind);
+        assert_eq!(found["verdict"]["kind"], kind, "{}", found["conclusion"]);
         assert_says(&found, start, words);
     }
+}
+
+#[test]
+fn another_jvms_log_decides_nothing() {
+    let mut dump = pile(50_000);
+    let local = dump.add(Body::Bytes(Vec::new()));
+    failing(&mut dump, local);
+    let found = report(&dump, &log(None, |_| 5000));
+    assert_eq!(json!([found["verdict"]["kind"], found["verdict"]["run"]]), json!(["leak", null]));
+    assert_says(&found, "A leak in Shop.orders", "doesn't fit");
+}
+
+#[test]
+fn an_accepted_holder_explains_the_logs_growth_too() {
+    let folder = saved(&pile(6000));
+    fs::write(folder.path().join("gc.log"), log(None, leaking)).unwrap();
+    let status =
+        |more: &[&str]| run(folder.path(), &[&["a.hprof", "gc.log", "--fail-on-leak"], more].concat()).status.code();
+    assert_eq!([status(&[]), status(&["--accept", "Shop.orders"])], [Some(1), Some(0)]);
 }
 
 #[test]

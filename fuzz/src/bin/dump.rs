@@ -22,7 +22,13 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         let _ = rjvm_analyze::catch(|| {
             render(&Histogram::shallow(file, &settings, &Default::default(), 5)?);
             let heap = Arc::new(Heap::open(file, &settings)?);
-            render(&Report::new(&[&heap], Vec::new(), None, Extent { top: 5, show_values: true, appendix: true }));
+            render(&Report::new(
+                &[&heap, &heap],
+                Vec::new(),
+                &[],
+                None,
+                Extent { top: 5, show_values: true, appendix: true },
+            ));
             render(&Histogram::of(&heap, &Default::default(), 5));
             render(&Comparison::of(&heap, &heap, 5));
             render(&Loaders::of(&heap, 5));

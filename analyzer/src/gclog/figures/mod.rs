@@ -1,14 +1,17 @@
 //! Everything that is counted for one JVM run as its events stream by.
 
+mod ending;
 mod failures;
 mod floor;
 mod pauses;
 mod thinned;
 
 use super::Options;
-use super::event::{Date, Event, Kind, Signs, Stamp, Trouble};
+use super::event::{Collector, Date, Event, Kind, Signs, Stamp, Trouble};
 use super::report::{GrowingSite, MaxHeapSource, RunReport, Sample, Unread};
 use super::verdict::{self, Observations};
+use crate::evidence::MemoryKind;
+use ending::Ending;
 use failures::Failures;
 pub use floor::Floor;
 use floor::Floors;
@@ -29,6 +32,8 @@ pub struct Jvm {
     pub max_heap: Option<u64>,
     pub max_metaspace: Option<u64>,
     pub out_of_memory_errors: u64,
+    /// The memory of the first.
+    pub out_of_memory: Option<MemoryKind>,
     pub exited: bool,
     /// `--until` left out the end.
     pub cut_short: bool,
@@ -90,6 +95,7 @@ pub struct Figures {
     pauses: Pauses,
     failures: Failures,
     floors: Floors,
+    ending: Ending,
     series: Thinned<Sample, 512>,
     strain: Thinned<Strain, 256>,
     /// The longest pause since the last sample.
@@ -133,6 +139,7 @@ impl Figures {
         let emergency = event.trouble != Trouble::empty()
             || matches!(event.kind, Kind::Stall | Kind::Degenerated)
             || (event.kind == Kind::Full && !event.is_requested() && !event.cause.starts_with("Metadata"));
+        self.ending.add(event, span, emergency);
         let freed = event.heap.map_or(0, |heap| heap.before.saturating_sub(heap.after)) as f64;
         if emergency || (freed > 0.0 && event.kind != Kind::Remark) {
             let collections = u64::from(event.kind != Kind::Stall);
@@ -190,6 +197,9 @@ impl Figures {
             .or(Some((self.largest_capacity, MaxHeapSource::LargestCapacity)))
             .filter(|&(bytes, _)| bytes > 0);
         let out_of_memory_errors = if jvm.cut_short { 0 } else { jvm.out_of_memory_errors };
+        let out_of_memory = jvm.out_of_memory.filter(|_| !jvm.cut_short);
+        let out_of_memory = out_of_memory.or(self.ending.has_exhausted_metaspace().then_some(MemoryKind::Metaspace));
+        let (max_metaspace, thrashing) = (jvm.max_metaspace.or(self.ending.full_metaspace()), self.ending.thrashing());
         let collector = jvm.signs.collector();
         let judgement = verdict::judge(&Observations {
             heap: &self.floors.heap,
@@ -201,15 +211,20 @@ impl Figures {
             end_s: span.map(|(_, last)| last),
             collector,
             max_heap,
-            max_metaspace: jvm.max_metaspace,
-            out_of_memory: out_of_memory_errors > 0,
-            just_ends: !jvm.exited && !jvm.cut_short,
+            max_metaspace,
+            out_of_memory: out_of_memory == Some(MemoryKind::Heap),
+            out_of_metaspace: out_of_memory == Some(MemoryKind::Metaspace),
+            thrashing,
+            collections_for_classes: self.ending.for_classes,
         });
         let highest_live = judgement.heap.floor.iter().map(|point| point.live_bytes).max();
         let promoted_died =
             self.promoted.zip(highest_live).is_some_and(|(promoted, live)| promoted > 2.0 * live as f64);
         let pause_groups = self.pauses.summaries();
         let all = pause_groups[0].clone();
+        // Without `gc*`, ZGC logs no pauses.
+        let stopped_s = all.total_s + self.ending.stalled_s;
+        let is_told = stopped_s > 0.0 || collector != Some(Collector::Zgc);
         RunReport {
             run: jvm.number,
             files: jvm.files.clone(),
@@ -221,8 +236,11 @@ impl Figures {
             cut_short: jvm.cut_short,
             growing_sites: jvm.growing_sites.clone(),
             verdict: judgement.verdict,
-            evidence: judgement.evidence,
-            advice: judgement.advice,
+            memory: judgement.memory,
+            out_of_memory,
+            thrashing: thrashing.map(|(_, share)| share),
+            max_metaspace_bytes: max_metaspace,
+            dumps: self.ending.dumps.clone(),
             max_heap_bytes: max_heap.map(|(bytes, _)| bytes),
             max_heap_source: max_heap.map(|(_, source)| source),
             suggested_max_heap_bytes: judgement.suggested_max_heap,
@@ -232,7 +250,7 @@ impl Figures {
             full_gcs: pause_groups.iter().find(|group| group.kind == Kind::Full.name()).map_or(0, |group| group.count),
             total_pause_s: all.total_s,
             max_pause_s: all.max_s,
-            throughput: elapsed.map(|seconds| (1.0 - all.total_s / seconds).max(0.0)),
+            throughput: elapsed.filter(|_| is_told).map(|seconds| (1.0 - stopped_s / seconds).max(0.0)),
             allocation_bytes_per_s: elapsed.filter(|_| allocated > 0.0).map(|seconds| allocated / seconds),
             promotion_bytes_per_s: self.promoted.zip(elapsed).map(|(bytes, seconds)| bytes / seconds),
             pause_groups,

@@ -47,7 +47,7 @@ fn starts_record(label: &[u8]) -> bool {
             !scan::starts_with_any(rest, &["concurrent-", "ref-proc", "Worker", "Termination", "locker"])
         }
         [b'G', b'C'] | [b'G', b'C', b'[' | b'-' | b'0'..=b'9', ..] => true,
-        _ => scan::starts_with_any(label, &["Full GC", "Pause ", "Concurrent cleanup"]),
+        _ => scan::starts_with_any(label, &["Full GC", "GCAdaptiveSizePolicy", "Pause ", "Concurrent cleanup"]),
     }
 }
 

@@ -9,6 +9,7 @@ mod unified;
 
 use super::event::{Event, Signs, Stamp, Trouble, Usage};
 use super::report::GrowingSite;
+use crate::evidence::{Exhaustion, MemoryKind};
 use scan::Needle;
 
 /// Tells apart the JVMs that write to one stream, by container name and process id. 0 where unknown.
@@ -60,7 +61,7 @@ pub enum Fact {
     MaxMetaspace(u64),
     RegionSize(u64),
     Metaspace(Usage),
-    OutOfMemory,
+    OutOfMemory(MemoryKind),
     Exited,
 }
 
@@ -105,11 +106,8 @@ pub fn parse(text: &[u8], items: &mut Vec<(Writer, Item)>) {
             || openj9.line(line.text, &mut out)
             || legacy.line(&line, &mut out)
             || unified::unnumbered(&line, &mut out);
-        if !understood && let Some(area) = OUT_OF_MEMORY.after(line.text) {
-            let areas = ["Java heap", "GC overhead", "Metaspace", "PermGen", "Compressed class"];
-            if areas.iter().any(|name| area.starts_with(name.as_bytes())) {
-                out.fact(Fact::OutOfMemory);
-            }
+        if !understood && let Some(error) = OUT_OF_MEMORY.after(line.text).and_then(Exhaustion::from_message) {
+            out.fact(Fact::OutOfMemory(error.memory));
         }
     }
     legacy.abandon(&mut out);

@@ -3,6 +3,7 @@
 
 use super::scan;
 use super::{Fact, Item, Output};
+use crate::evidence::MemoryKind;
 use crate::gclog::event::{Date, Event, Kind, Signs, Stamp, Trouble, Usage, cause};
 
 #[derive(Default)]
@@ -61,7 +62,7 @@ impl Parser {
                 }
             }
             b"/verbosegc" => out.fact(Fact::Exited),
-            b"out-of-memory" => out.fact(Fact::OutOfMemory),
+            b"out-of-memory" => out.fact(Fact::OutOfMemory(MemoryKind::Heap)),
             // The records of IBM Java 6 and earlier, and of the Metronome collector.
             b"af" | b"sys" | b"con" => out.unread(line),
             b"gc-op" if attribute(element, "type") == Some(b"heartbeat") => out.unread(line),

@@ -6,6 +6,7 @@
 use super::container::Line;
 use super::scan::{self, eat};
 use super::{Detail, Fact, Item, Output, Writer};
+use crate::evidence::MemoryKind;
 use crate::gclog::event::{Date, Event, Kind, Signs, Stamp, Trouble, Usage, cause};
 use crate::gclog::report::GrowingSite;
 
@@ -341,7 +342,7 @@ fn notice(mut message: &[u8]) -> Option<Item> {
     } else if eat(text, "Metaspace: ") {
         Fact::Metaspace(scan::usage(text)?)
     } else if eat(text, "Out Of Memory (") {
-        Fact::OutOfMemory
+        Fact::OutOfMemory(MemoryKind::Heap)
     } else if eat(text, "Allocation Stall (") {
         let (_, seconds) = duration(text)?;
         return Some(Item::Event(Event { kind: Kind::Stall, seconds, stamped_at_end: true, ..Event::default() }));

@@ -1,5 +1,6 @@
 //! From paths to parsed items: finds the logs, puts them in time order, and parses each on all cores.
 
+mod order;
 mod sources;
 
 use std::collections::VecDeque;
@@ -73,7 +74,7 @@ fn first_record(source: &mut Source, limit: u64) -> Result<Option<(Stamp, Option
 pub fn items(source: &mut Source, mut take: impl FnMut(Writer, &mut Item) -> Result<(), Error>) -> Result<bool, Error> {
     let name = source.name.clone();
     let failed = |error| Error::io(&name, error);
-    let mut chunks = Chunks::new(source.open().map_err(failed)?, CHUNK);
+    let mut chunks = Chunks::new(source.open().and_then(order::oldest_first).map_err(failed)?, CHUNK);
     // Reading and folding are serial, and take about as long as four parsers.
     let in_flight = thread::available_parallelism().map_or(1, usize::from).min(6) + 1;
     thread::scope(|scope| {

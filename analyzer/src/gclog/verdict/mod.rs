@@ -1,16 +1,22 @@
 //! Leak, steady state or too small a heap: from the live set's shape and the collector's strain.
 
+mod phases;
 mod shape;
 mod slope;
-mod wording;
 
 use super::event::Collector;
 use super::figures::{Floor, Merge, Strain};
-use super::report::{FloorPoint, MaxHeapSource, Trend, Verdict};
+use super::report::{Basis, FloorPoint, MaxHeapSource, Trend, Verdict};
+use crate::evidence::MemoryKind;
 use shape::{Garbage, Shape, Step};
 use slope::median;
 
 const MB: f64 = 1048576.0;
+/// Smaller rises are ignored: a JVM's own caches gain this much in the heap, and in Metaspace, as it warms up.
+const LEAST_RISE: f64 = 1.5 * MB;
+const LEAST_METASPACE_RISE: f64 = 8.0 * MB;
+/// A rise that is seen in fewer stretches of the run than this, while classes load, is a start-up.
+const START_UP_STEPS: usize = 10;
 
 pub struct Observations<'a> {
     pub heap: &'a Floor,
@@ -24,78 +30,64 @@ pub struct Observations<'a> {
     pub collector: Option<Collector>,
     pub max_heap: Option<(u64, MaxHeapSource)>,
     pub max_metaspace: Option<u64>,
+    /// The log says that the heap ran out, or that Metaspace did.
     pub out_of_memory: bool,
-    /// The log stops with no sign that the JVM exited.
-    pub just_ends: bool,
+    pub out_of_metaspace: bool,
+    /// If the run ends in it: when it began, and the share of the time that it takes.
+    pub thrashing: Option<(f64, f64)>,
+    pub collections_for_classes: u64,
 }
 
 pub struct Judgement {
     pub verdict: Verdict,
-    pub evidence: String,
-    pub advice: String,
+    pub memory: MemoryKind,
     pub suggested_max_heap: Option<u64>,
     pub heap: Trend,
     pub metaspace: Option<Trend>,
 }
 
-/// One area's trend, with what the wording needs beyond it.
+/// One area's trend, with what else the judgement needs.
 #[derive(Default)]
 struct Finding {
     trend: Trend,
-    basis: Basis,
-    /// The live set at the start and the end of the stretch that decided.
-    from: f64,
-    to: f64,
     /// The level that the heap must have room for.
     peak: f64,
     /// How many separate stretches of the run have an estimate.
     steps: usize,
 }
 
-#[derive(Clone, Copy, Default, PartialEq)]
-enum Basis {
-    #[default]
-    TooFew,
-    /// Old garbage was reclaimed only near the start or the end.
-    Bunched,
-    Shape,
-    /// The area filled up.
-    RanOut,
-    /// Young collections alone, which left nothing behind.
-    Ceiling,
-    /// Classes are still being loaded.
-    StartingUp,
-}
-
 pub fn judge(seen: &Observations) -> Judgement {
     let mut heap = judge_heap(seen);
     let mut metaspace = judge_metaspace(seen);
-    let loading = metaspace
-        .trend
-        .floor
-        .first()
-        .zip(metaspace.trend.floor.last())
-        .is_some_and(|(first, last)| last.live_bytes > first.live_bytes * 3 / 2 + (8 << 20));
     // A starting program grows in both areas, and the growth of Metaspace itself triggers its first collections.
-    if loading && heap.trend.verdict == Verdict::Leak && heap.basis != Basis::RanOut && heap.steps < 10 {
-        heap.demote();
-    }
-    if metaspace.trend.verdict == Verdict::Leak && metaspace.basis != Basis::RanOut && metaspace.steps < 10 {
-        metaspace.demote();
+    let is_loading = match &metaspace.trend.floor[..] {
+        [first, .., last] => last.live_bytes > first.live_bytes * 3 / 2 + LEAST_METASPACE_RISE as u64,
+        _ => seen.collections_for_classes >= 2.max(seen.heap.collections / 2),
+    };
+    for (finding, may_be_start_up) in [(&mut heap, is_loading), (&mut metaspace, true)] {
+        let is_open = finding.trend.verdict == Verdict::Leak && finding.trend.basis != Basis::RanOut;
+        if may_be_start_up && is_open && finding.steps < START_UP_STEPS {
+            finding.demote(Basis::StartingUp);
+        }
     }
     let suggested_max_heap = match heap.trend.verdict {
         Verdict::Steady => Some(fitting_heap(heap.peak)),
         Verdict::HeapTooSmall => Some(fitting_heap(heap.peak.max(seen.limit() / 2.0))),
         _ => None,
     };
-    let (verdict, (evidence, advice)) =
-        if metaspace.trend.verdict == Verdict::Leak && heap.trend.verdict != Verdict::Leak {
-            (Verdict::Leak, wording::metaspace_leak(&metaspace, seen))
-        } else {
-            (heap.trend.verdict, wording::heap(&heap, seen, suggested_max_heap))
-        };
+    let time_left = |finding: &Finding| {
+        let soonest = finding.trend.exhaustion_s.map_or(f64::MAX, |[soonest, _]| soonest);
+        if finding.trend.verdict == Verdict::Leak { soonest } else { f64::INFINITY }
+    };
+    let is_metaspace =
+        metaspace.trend.collections > 0 && (seen.out_of_metaspace || time_left(&metaspace) < time_left(&heap));
+    let (memory, verdict) = if is_metaspace {
+        (MemoryKind::Metaspace, metaspace.trend.verdict)
+    } else {
+        (MemoryKind::Heap, heap.trend.verdict)
+    };
     let metaspace = (metaspace.trend.collections > 0).then_some(metaspace.trend);
-    Judgement { verdict, evidence, advice, suggested_max_heap, heap: heap.trend, metaspace }
+    Judgement { verdict, memory, suggested_max_heap, heap: heap.trend, metaspace }
 }
 
 /// Three times the live set, the usual rule, rounded up to a figure that someone would type.
@@ -144,14 +136,16 @@ fn judge_heap(seen: &Observations) -> Finding {
     let in_vain = matches!(points[..], [.., a, b] if b.allocated_bytes - a.allocated_bytes < 0.01 * seen.limit())
         || (last > 0.85 * seen.limit() && seen.strain_after(0.99).emergencies >= 5);
     let in_vain = in_vain && seen.strain_after(0.95).emergencies >= 2;
-    let ran_out = (seen.out_of_memory || in_vain) && last > 0.4 * seen.limit();
-    let least = 1.5 * MB;
+    let ran_out = (seen.out_of_memory || (in_vain && !seen.out_of_metaspace)) && last > 0.4 * seen.limit();
+    let least = LEAST_RISE;
 
     if !ran_out {
         keep_one_kind(&mut points, seen);
     }
     let starts_late = points.first().is_some_and(|first| first.allocated_bytes > 0.4 * seen.allocated);
-    if (starts_late && points.len() >= 3) || (ran_out && shape::steps(&points).len() < 4) {
+    // Young collections alone can't convict: a program that loads its data and then idles leaves the same trace.
+    let has_risen = points.first().is_some_and(|first| last > first.live_bytes as f64 + least / 3.0);
+    if (starts_late && has_risen && points.len() >= 3) || (ran_out && shape::steps(&points).len() < 4) {
         points.splice(0..0, seen.early.iter().copied());
     }
     let mut finding = Finding::new(points, seen.heap.collections, seen, Some(seen.limit()), least, ran_out);
@@ -159,14 +153,19 @@ fn judge_heap(seen: &Observations) -> Finding {
         // The garbage in the other estimates can hide a rise that a few exact ones show.
         let exact = seen.heap.points().into_iter().filter(|point| point.exact).collect();
         let second = Finding::new(exact, seen.heap.collections, seen, Some(seen.limit()), least, ran_out);
-        let rises = second.trend.floor.is_sorted_by_key(|point| point.live_bytes) && second.to > 1.08 * second.from;
+        let rises = second.trend.floor.is_sorted_by_key(|point| point.live_bytes)
+            && second.trend.to_bytes > 1.08 * second.trend.from_bytes;
         if second.trend.verdict == Verdict::Leak || (second.trend.verdict == Verdict::Inconclusive && rises) {
             finding = second;
         }
     }
     // A rise that is tiny beside the heap is no reason for an alarm, nor for an all-clear.
     let tiny = (0.005 * seen.limit()).min(64.0 * MB);
-    if finding.trend.verdict == Verdict::Leak && !ran_out && tiny > least && finding.to - finding.from < tiny {
+    if finding.trend.verdict == Verdict::Leak
+        && !ran_out
+        && tiny > least
+        && finding.trend.to_bytes - finding.trend.from_bytes < tiny
+    {
         finding.trend =
             Trend { verdict: Verdict::Inconclusive, exhaustion_s: None, growth_began_s: None, ..finding.trend };
     }
@@ -178,15 +177,17 @@ fn judge_heap(seen: &Observations) -> Finding {
             finding.leak(&shape::steps(&floor[..=top]), seen, Some(seen.limit()), true);
         }
         Verdict::Steady | Verdict::WarmingUp | Verdict::Inconclusive
-            if (finding.basis == Basis::Shape && seen.crowded(finding.lately())) || (ran_out && seen.out_of_memory) =>
+            if (finding.trend.basis == Basis::Shape && seen.crowded(finding.lately()))
+                || (ran_out && seen.out_of_memory) =>
         {
             finding.trend.verdict = Verdict::HeapTooSmall;
-            finding.to = finding.lately();
-            finding.trend.steady_bytes = Some(finding.to as u64);
+            finding.trend.to_bytes = finding.lately();
+            finding.trend.steady_bytes = Some(finding.trend.to_bytes as u64);
         }
-        Verdict::Inconclusive if finding.basis != Basis::Shape => finding.try_ceiling(seen),
+        Verdict::Inconclusive if finding.trend.basis != Basis::Shape => finding.try_ceiling(seen),
         _ => {}
     }
+    phases::review(&mut finding, seen, ran_out);
     finding
 }
 
@@ -228,7 +229,20 @@ fn climbed(floor: &[FloorPoint], seen: &Observations, ran_out: bool) -> bool {
 fn judge_metaspace(seen: &Observations) -> Finding {
     let (points, limit) = (seen.metaspace.points(), seen.max_metaspace.map(|bytes| bytes as f64));
     let full = points.last().zip(limit).is_some_and(|(last, limit)| last.live_bytes as f64 > 0.9 * limit);
-    Finding::new(points, seen.metaspace.collections, seen, limit, 8.0 * MB, full)
+    let full = full || seen.out_of_metaspace;
+    let mut finding = Finding::new(points, seen.metaspace.collections, seen, limit, LEAST_METASPACE_RISE, full);
+    if seen.out_of_metaspace && finding.trend.verdict != Verdict::Leak && !finding.trend.floor.is_empty() {
+        // It ends level, at its limit. Only the way up tells a leak from too low a limit.
+        let steps = shape::steps(&finding.trend.floor);
+        let way_up = &steps[..=steps.iter().position(|step| step.live >= 0.97 * finding.trend.to_bytes).unwrap_or(0)];
+        let (first, top) = (way_up[0], way_up[way_up.len() - 1]);
+        if top.live > 1.2 * first.live && top.position > 0.5 {
+            finding.leak(way_up, seen, limit, true);
+        } else {
+            finding.trend.verdict = Verdict::HeapTooSmall;
+        }
+    }
+    finding
 }
 
 impl Finding {
@@ -253,13 +267,13 @@ impl Finding {
         let (earlier, latest) = points.split_at(points.len() - points.len().div_ceil(6));
         let lows_rise = lowest(latest) > 1.1 * lowest(earlier);
         let to = floor.last().map_or(0.0, |point| point.live_bytes as f64);
-        let trend = Trend { collections, floor, ..Trend::default() };
-        let mut finding = Finding { trend, from: to, to, peak: to, ..Finding::default() };
+        let trend = Trend { collections, floor, from_bytes: to, to_bytes: to, ..Trend::default() };
+        let mut finding = Finding { trend, peak: to, steps: 0 };
         if steps.len() < 3 || !covers {
-            finding.basis = if collections >= 3 { Basis::Bunched } else { Basis::TooFew };
+            finding.trend.basis = if collections >= 3 { Basis::Bunched } else { Basis::TooFew };
             return finding;
         }
-        finding.basis = Basis::Shape;
+        finding.trend.basis = Basis::Shape;
         finding.steps = steps.len();
         let strain = seen.strain_after(0.5);
         let garbage = match finding.trend.floor.iter().all(|point| point.exact) {
@@ -283,7 +297,7 @@ impl Finding {
                     Verdict::Inconclusive
                 };
                 finding.trend.growth_bytes_per_s = over_time(&steps[steps.len() / 2..]).map(|line| line.slope);
-                (finding.from, finding.to) = (steps[0].live, steps[steps.len() - 1].live);
+                (finding.trend.from_bytes, finding.trend.to_bytes) = (steps[0].live, steps[steps.len() - 1].live);
             }
         }
         finding
@@ -297,21 +311,23 @@ impl Finding {
 
     fn flat(&mut self, steps: &[Step]) {
         let level = median(steps.iter().map(|step| step.live));
-        (self.from, self.to, self.peak) = (level, level, steps.iter().map(|step| step.live).fold(0.0, f64::max));
+        (self.trend.from_bytes, self.trend.to_bytes, self.peak) =
+            (level, level, steps.iter().map(|step| step.live).fold(0.0, f64::max));
         self.trend.verdict = Verdict::Steady;
         self.trend.steady_bytes = Some(level as u64);
+        (self.trend.exhaustion_s, self.trend.growth_began_s) = (None, None);
         self.trend.growth_bytes_per_s = over_time(steps).map(|line| line.slope);
     }
 
     fn leak(&mut self, steps: &[Step], seen: &Observations, limit: Option<f64>, ran_out: bool) {
         let line = over_time(steps).filter(|line| line.slope > 0.0);
-        self.from = steps[0].live;
-        self.to = if ran_out {
+        self.trend.from_bytes = steps[0].live;
+        self.trend.to_bytes = if ran_out {
             self.trend.floor.last().map_or(0.0, |point| point.live_bytes as f64)
         } else {
             steps[steps.len() - 1].live
         };
-        self.basis = if ran_out { Basis::RanOut } else { Basis::Shape };
+        self.trend.basis = if ran_out { Basis::RanOut } else { Basis::Shape };
         self.trend.verdict = Verdict::Leak;
         self.trend.steady_bytes = None;
         self.trend.growth_bytes_per_s = line.map(|line| line.slope);
@@ -319,7 +335,8 @@ impl Finding {
         let time_left = || {
             let (line, limit) = (line?, limit?);
             let ceiling = seen.ceiling.points().last().map_or(f64::INFINITY, |point| point.live_bytes as f64);
-            let now = line.at(seen.end_s?).min(ceiling.max(self.to));
+            let ceiling = if limit == seen.limit() { ceiling } else { f64::INFINITY };
+            let now = line.at(seen.end_s?).min(ceiling.max(self.trend.to_bytes));
             // Collectors give up before the heap is wholly full.
             Some(
                 [(0.9 * limit - now) / line.high, (limit - now) / line.low.max(line.slope / 4.0)]
@@ -340,12 +357,12 @@ impl Finding {
         });
         if later.len() >= 20 && steps.len() >= 12 && level {
             self.flat(&steps);
-            self.basis = Basis::Ceiling;
+            self.trend.basis = Basis::Ceiling;
         }
     }
 
-    fn demote(&mut self) {
-        self.basis = Basis::StartingUp;
+    fn demote(&mut self, basis: Basis) {
+        self.trend.basis = basis;
         self.trend.verdict = Verdict::WarmingUp;
         (self.trend.exhaustion_s, self.trend.growth_began_s) = (None, None);
     }

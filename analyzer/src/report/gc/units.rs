@@ -1,7 +1,7 @@
 //! The units of the report, for figures that are estimates and so not whole numbers.
 
-pub use crate::report::units::{rate, seconds};
+pub use crate::units::{rate, seconds};
 
 pub fn bytes(count: f64) -> String {
-    crate::report::units::bytes(count as u64)
+    crate::units::bytes(count as u64)
 }

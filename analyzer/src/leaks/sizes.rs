@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 
-use super::piles::{Form, MANY, Pile, Survey};
+use super::piles::{Form, MANY, Pile};
+use super::survey::Survey;
 use crate::graph::bits::Bits;
 use crate::graph::model::{ObjectId, Reachability, Slot};
 use crate::heap::Heap;
@@ -18,10 +19,11 @@ fn holds(heap: &Heap, source: ObjectId, target: ObjectId) -> bool {
     heap.reachability(source) == Reachability::Strong && heap.slot_between(source, target) < Slot::LOCAL
 }
 
-/// Other piles that hold much of the same contents. Emptying one alone would free little.
-pub fn co_owners(survey: &Survey, pile: &Pile) -> Vec<Pile> {
+/// Other piles that hold much of the same contents. Emptying one alone would free little. `tops` are the nodes
+/// that count as the pile's own.
+pub fn co_owners(survey: &Survey, pile: &Pile, tops: &[NodeId]) -> Vec<Pile> {
     let (heap, tree) = (survey.heap, survey.tree);
-    let (under, on_stack) = (tree.under(&[pile.node]), survey.on_stack());
+    let under = tree.under(tops);
     let mut owners: Vec<Pile> = Vec::new();
     let itself = (pile.form == Form::Chain).then_some(pile.node);
     for node in itself
@@ -37,7 +39,7 @@ pub fn co_owners(survey: &Survey, pile: &Pile) -> Vec<Pile> {
                 .filter(|&source| holds(heap, source, object))
                 .map(|source| heap.owner(source));
             others
-                .filter(|&other| !under[other] && (!on_stack[other] || on_stack[pile.node]))
+                .filter(|&other| !under[other] && !survey.is_transient(other, pile.node))
                 .for_each(|other| *votes.entry(other).or_default() += 1);
         }
         for (other, _) in votes.into_iter().filter(|&(_, votes)| votes > 1 && 3 * votes >= sample.len()) {
@@ -52,29 +54,48 @@ pub fn co_owners(survey: &Survey, pile: &Pile) -> Vec<Pile> {
     owners
 }
 
-/// The bytes that go when the objects of `tops` do, given that methods return. `members` marks their nodes.
-pub fn retained(survey: &Survey, tops: &[NodeId], members: &[bool]) -> u64 {
+/// For each node, whether it is a part or an entry of one of the piles, or lies on the way to one.
+fn dropped(survey: &Survey, piles: &[&Pile]) -> Vec<bool> {
+    let (tree, mut dropped) = (survey.tree, vec![false; survey.tree.nodes.len()]);
+    for pile in piles {
+        let containers = std::iter::once(pile.node).chain(pile.alike.iter().copied());
+        for container in containers {
+            let whole = Pile { node: container, ..(*pile).clone() };
+            let entries = if pile.form == Form::Container { survey.entries(&whole) } else { Vec::new() };
+            let entries = entries.into_iter().filter(|&held| tree[held].own.objects >= MANY.min(pile.count));
+            for node in tree.parts(container).into_iter().chain(entries).flat_map(|node| tree.ancestors(node)) {
+                dropped[node] = true;
+            }
+        }
+    }
+    dropped
+}
+
+/// The bytes that go when the piles under `tops` are emptied, given that requests end. `members` marks their nodes.
+///
+/// A container often has second links to its entries, such as a queue or a parent's list of children, and the search
+/// may have come by them from elsewhere. So the entries count as gone, and only what they share with others stays.
+pub fn retained(survey: &Survey, tops: &[NodeId], piles: &[&Pile], members: &[bool]) -> u64 {
     let (heap, tree) = (survey.heap, survey.tree);
     let owned: u64 =
         tree.nodes.iter().zip(members).filter(|(_, member)| **member).map(|(node, _)| node.own.bytes).sum();
     // Mostly the dominator tree agrees with the owner tree, and then that settles it.
-    if let [top] = *tops {
-        let node = &tree[top];
-        let holders = match node.entries {
-            1 => vec![node.sample],
-            few if few == node.own.objects && few <= 10_000 => heap.members(top, usize::MAX),
-            _ => Vec::new(),
-        };
-        let dominated: u64 = holders.into_iter().map(|holder| heap.retained(holder)).sum();
-        if owned == node.total && dominated >= owned - owned / 1000 {
-            return dominated.min(owned);
-        }
+    let holders = tops.iter().flat_map(|&top| match tree[top].entries {
+        1 => vec![tree[top].sample],
+        few if few == tree[top].own.objects && few <= 10_000 => heap.members(top, usize::MAX),
+        _ => Vec::new(),
+    });
+    let dominated: u64 = holders.map(|holder| heap.retained(holder)).sum();
+    let total: u64 = tops.iter().map(|&top| tree[top].total).sum();
+    if total.saturating_sub(dominated) <= owned / 1000 {
+        return owned - total.saturating_sub(dominated);
     }
     // Otherwise take away whatever something outside also holds.
     let nodes = |test: &dyn Fn(NodeId) -> bool| heap.objects_of(&(0..members.len()).map(test).collect::<Vec<_>>());
-    let on_stack = survey.on_stack();
-    let mut inside = nodes(&|node| members[node] && !tops.contains(&node));
-    let outside = nodes(&|node| node != 0 && !members[node] && !on_stack[node]);
+    let (dropped, under) = (dropped(survey, piles), tree.under(tops));
+    let mut inside = nodes(&|node| members[node] && !dropped[node]);
+    let outside =
+        nodes(&|node| node != 0 && !under[node] && !survey.on_stack[node] && !survey.is_transient(node, tops[0]));
     let chunks = (0..heap.columns.referrers.len()).into_par_iter().filter(|&chunk| inside.has_any_in(chunk));
     let mut reached: Vec<_> = chunks.flat_map_iter(|chunk| held_from(heap, &outside, &inside, chunk)).collect();
     let mut lost = 0;

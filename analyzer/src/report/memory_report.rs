@@ -5,37 +5,52 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::charts;
-use super::conclusion::{Evidence, Judgement};
+use super::conclusion::{Conclusion, Verdict};
 use super::document::{Block, Document};
-use super::units::{bytes, count, number, seconds};
+use super::gc::{self, Run};
+use super::suspect::{Judged, Worded};
 use super::views::{self, View};
 use crate::analysis::dominators::Dominators;
 use crate::analysis::finalizers::Finalizers;
 use crate::analysis::overview::Overview;
 use crate::analysis::threads::Threads;
 use crate::analysis::waste::Waste;
+use crate::diagnosis::case::Case;
+use crate::diagnosis::{Outcome, Standing};
 use crate::dump::classes::is_platform_name;
-use crate::gclog::{self, RunReport, Verdict};
+use crate::evidence::{Exhaustion, MemoryKind, Usage};
+use crate::gclog::{self, RunReport};
 use crate::graph::model::{Frame, Reachability};
 use crate::heap::Heap;
-use crate::leaks::{self, Kind, Suspect};
+use crate::leaks::{self, Kind};
+use crate::units::{bytes, count, number, seconds};
 
 #[derive(Serialize)]
 pub struct Report {
-    pub schema: u32,
-    pub conclusion: String,
+    schema: u32,
+    conclusion: String,
+    verdict: Verdict,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub verdict: Option<Judgement>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub heap: Option<Overview>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub suspects: Option<Vec<Suspect>>,
+    heap: Option<Overview>,
+    memory: Vec<Part>,
+    suspects: Vec<Worded>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub gc: Vec<RunReport>,
+    gc: Vec<Run>,
     /// Commands that go deeper.
-    pub next: Vec<String>,
+    next: Vec<String>,
     #[serde(skip)]
     appendix: Option<Appendix>,
+    #[serde(skip)]
+    found_leak: bool,
+}
+
+/// One memory of the process, as far as the evidence says.
+#[derive(Serialize)]
+struct Part {
+    name: MemoryKind,
+    bytes: u64,
+    limit_bytes: Option<u64>,
+    growth_bytes_per_s: Option<f64>,
 }
 
 /// What a page has room for and a terminal has not.
@@ -54,56 +69,95 @@ pub struct Extent {
 }
 
 impl Report {
-    /// `heaps` are dumps of one program, oldest first. The newest is reported on.
-    pub fn new(heaps: &[&Heap], gc: Vec<RunReport>, work_dir: Option<&Path>, extent: Extent) -> Self {
+    /// `heaps` are dumps of one program, oldest first. The newest is reported on. `accepted` are holders that the user
+    /// knows of.
+    pub fn new(
+        heaps: &[&Heap],
+        runs: Vec<RunReport>,
+        accepted: &[String],
+        work_dir: Option<&Path>,
+        extent: Extent,
+    ) -> Self {
         let Extent { top, show_values, appendix } = extent;
         let (newest, older) = (heaps.last().copied(), heaps.first().copied().filter(|_| heaps.len() > 1));
-        let (heap, mut suspects) = newest
-            .map(|heap| rayon::join(|| Overview::of(heap, top), || leaks::suspects(heap, older, show_values)))
-            .unzip();
-        suspects.iter_mut().for_each(|suspects| suspects.truncate(top));
+        let suspects_if = |ran_out| newest.map(|heap| leaks::suspects(heap, older, ran_out, show_values));
+        // A log may say that the heap ran out, once the overview has shown whether it is this dump's.
+        let (mut heap, suspects) =
+            rayon::join(|| newest.map(|heap| Overview::of(heap, top)), || runs.is_empty().then(|| suspects_if(false)));
+        let mut case = Case::new(heap.as_ref(), &runs);
+        let suspects = suspects.unwrap_or_else(|| suspects_if(case.has_full_heap())).unwrap_or_default();
+        case.add(&suspects, accepted);
+        let (diagnosis, ruling) = case.decide(&runs);
+
+        let live = heap.as_ref().map_or(0, |heap| heap.reachability[&Reachability::Strong].bytes);
+        let judged = suspects.all.iter().zip(&diagnosis.standings);
+        let judged: Vec<_> = judged
+            .map(|(suspect, &standing)| Judged {
+                suspect,
+                standing,
+                live,
+                exhausted: diagnosis.exhausted,
+                is_short: diagnosis.outcome == Outcome::HeapTooSmall,
+            })
+            .collect();
+        // The log may state what the dump's stack only suggests.
+        if let Some((error, memory)) =
+            heap.as_mut().and_then(|heap| heap.out_of_memory.as_mut()).zip(diagnosis.exhausted)
+        {
+            if error.memory != memory {
+                (error.memory, error.kind) = (memory, Exhaustion::of(memory).name.into());
+            }
+            error.kind_inferred &= case.run.is_none_or(|run| runs[run].out_of_memory != Some(memory));
+        }
+        let mut gc: Vec<Run> = runs.into_iter().map(Run::new).collect();
+        if let Some(run) = case.run.filter(|_| heap.is_some()) {
+            let explaining = diagnosis.explanation.and_then(|explanation| explanation.suspect).map(|at| &judged[at]);
+            reword(&mut gc[run], ruling.run_verdict, explaining, diagnosis.subject.is_some());
+        }
+        let conclusion = Conclusion {
+            diagnosis: &diagnosis,
+            suspects: &judged,
+            dump: heap.as_ref(),
+            runs: &gc,
+            run: case.run.map(|run| &gc[run]),
+            matched: case.matched,
+            deciding_command: newest.map_or(String::new(), |heap| {
+                format!("rjvm-analyze {} second.hprof", quoted(&heap.path.display().to_string()))
+            }),
+        };
         let appendix = newest.filter(|_| appendix).map(|heap| Appendix {
             dominators: Dominators::of(heap, None, 30, 6),
             finalizers: Finalizers::of(heap, top),
             threads: Threads::of(heap, top.min(5)),
             waste: Waste::of(heap, top, show_values),
         });
-        let (conclusion, verdict, next) = Default::default();
-        let mut report = Self { schema: 1, conclusion, verdict, heap, suspects, gc, next, appendix };
-        report.verdict = report.evidence().map(|evidence| evidence.judgement());
-        report.conclusion = report.evidence().map_or_else(|| gclog::conclusion(&report.gc), |all| all.in_words());
-        let dumped_run =
-            report.verdict.as_ref().and_then(|verdict| verdict.run).filter(|_| !report.suspects().is_empty());
-        // The log's own advice is to take a dump.
-        for run in
-            report.gc.iter_mut().filter(|run| run.old_gen.verdict == Verdict::Leak && Some(run.run) == dumped_run)
-        {
-            run.advice =
-                "A larger heap only delays the failure. The dump's suspects show what holds the memory.".into();
+        let mut report = Self {
+            schema: 1,
+            conclusion: conclusion.in_words(),
+            verdict: conclusion.verdict(),
+            memory: parts(&case.evidence.usage),
+            suspects: diagnosis.ranking.iter().take(top).map(|&at| judged[at].worded()).collect(),
+            heap,
+            gc,
+            next: Vec::new(),
+            appendix,
+            found_leak: ruling.found_leak,
+        };
+        if let Some(heap) = newest {
+            report.next = report.commands(&heap.path, older.map(|older| &*older.path), work_dir);
         }
-        report.next = newest
-            .map(|heap| report.commands(&heap.path, older.map(|older| &*older.path), work_dir))
-            .unwrap_or_default();
         report
-    }
-
-    fn suspects(&self) -> &[Suspect] {
-        self.suspects.as_deref().unwrap_or_default()
-    }
-
-    fn evidence(&self) -> Option<Evidence<'_>> {
-        Some(Evidence::new(self.heap.as_ref()?, self.suspects(), &self.gc))
     }
 
     /// For `--fail-on-leak`.
     pub fn found_leak(&self) -> bool {
-        self.gc.iter().any(|run| run.verdict == Verdict::Leak) || self.evidence().is_some_and(|all| all.shows_leak())
+        self.found_leak
     }
 
     fn commands(&self, dump: &Path, older: Option<&Path>, work_dir: Option<&Path>) -> Vec<String> {
         let file = |path: &Path| quoted(&path.display().to_string());
         let dump = file(dump);
-        let mut commands = match self.suspects().first() {
+        let mut commands = match self.suspects.first() {
             Some(first) => {
                 let mut commands = ["object", "dominators", "paths"]
                     .map(|command| format!("{command} {dump} {}", first.address))
@@ -116,7 +170,7 @@ impl Report {
                         .map(|held| format!("paths {dump} {}", quoted(&held.class))),
                 );
                 commands.push(match first.kind {
-                    Kind::ClassLoader => format!("loaders {dump}"),
+                    Kind::ClassLoader | Kind::GeneratedClasses => format!("loaders {dump}"),
                     Kind::FinalizerBacklog => format!("finalizers {dump}"),
                     _ => format!("threads {dump}"),
                 });
@@ -128,6 +182,40 @@ impl Report {
         let work_dir = work_dir.map_or(String::new(), |folder| format!(" --work-dir {}", file(folder)));
         commands.into_iter().map(|command| format!("rjvm-analyze {command}{work_dir}")).collect()
     }
+}
+
+/// What a dump adds to its run's verdict. `explaining` is the suspect that the run's growth was put down to.
+fn reword(run: &mut Run, revised: Option<gclog::Verdict>, explaining: Option<&Judged>, has_subject: bool) {
+    if let Some(verdict) = revised {
+        let whose = match explaining.map(|suspect| suspect.standing) {
+            Some(Standing::Request) => "one running request's",
+            Some(Standing::Accepted) => "an accepted holder's",
+            _ => "that of data within its bound",
+        };
+        run.figures.verdict = verdict;
+        run.evidence += &format!(" The dump shows that this growth is {whose}.");
+        run.advice = "The dump's suspects say what to do.".into();
+    } else if run.verdict == gclog::Verdict::Leak && has_subject {
+        // The log's own advice is to take a dump.
+        run.advice = "A higher limit only delays the failure. The dump's suspects show what holds the memory.".into();
+    }
+}
+
+/// The first source that knows a figure gives it.
+fn parts(usage: &[Usage]) -> Vec<Part> {
+    let part = |name: MemoryKind| {
+        let sources = || usage.iter().filter(|usage| usage.memory == name && !usage.is_estimate);
+        Some(Part {
+            name,
+            bytes: sources().find_map(|usage| usage.bytes)?,
+            limit_bytes: sources().find_map(|usage| usage.limit_bytes),
+            growth_bytes_per_s: sources().find_map(|usage| usage.change?.growth()?.bytes_per_s),
+        })
+    };
+    [MemoryKind::Heap, MemoryKind::Metaspace, MemoryKind::Direct, MemoryKind::Native, MemoryKind::Threads]
+        .into_iter()
+        .filter_map(part)
+        .collect()
 }
 
 /// As one word of a shell.
@@ -174,14 +262,16 @@ fn overview(page: &mut Document, heap: &Overview) {
     heap.out_of_memory.iter().for_each(|error| stack(page, &error.stack));
 }
 
-fn suspect(page: &mut Document, rank: usize, suspect: &Suspect, uptime_s: Option<f64>) {
-    page.heading(format!("Suspect {rank}: {}", suspect.title()));
+fn suspect(page: &mut Document, rank: usize, suspect: &Worded, uptime_s: Option<f64>) {
+    page.heading(format!("Suspect {rank}: {}", suspect.title));
     page.paragraph(&suspect.summary);
     page.blocks.extend(suspect.paths.iter().map(|path| views::path(path, suspect.holder.as_deref())));
     stack(page, &suspect.stack);
-    views::sites(page, &suspect.allocated_at[..suspect.allocated_at.len().min(3)], 2);
+    views::sites(page, "Allocated at", &suspect.allocated_at[..suspect.allocated_at.len().min(3)], 2);
+    views::sites(page, "Added at", &suspect.added_at[..suspect.added_at.len().min(2)], 1);
     page.blocks.extend(uptime_s.and_then(|uptime| charts::births(&suspect.births, uptime)));
-    page.paragraph(format!("Fix: {}", suspect.advice));
+    let is_open = matches!(suspect.standing, Standing::Rising | Standing::Unknown);
+    page.paragraph(format!("{}: {}", if is_open { "If it grows" } else { "Fix" }, suspect.advice));
     views::classes(page, [">Bytes", "Contents"], &suspect.contents[..suspect.contents.len().min(5)]);
     page.lines(&suspect.values);
 }
@@ -200,7 +290,7 @@ impl View for Report {
         page.add(Block::Callout(self.conclusion.clone()));
         if let Some(heap) = &self.heap {
             overview(page, heap);
-            (1..).zip(self.suspects()).for_each(|(rank, found)| suspect(page, rank, found, heap.uptime_s));
+            (1..).zip(&self.suspects).for_each(|(rank, found)| suspect(page, rank, found, heap.uptime_s));
             page.heading("The heap");
             page.blocks.extend(
                 self.appendix.as_ref().map(|appendix| Block::Figure(charts::treemap(&appendix.dominators), Vec::new())),
@@ -218,7 +308,7 @@ impl View for Report {
                 ));
             }
         }
-        gclog::show(&self.gc, page, charts::gc);
+        gc::show(&self.gc, page);
         if let Some(appendix) = &self.appendix {
             page.heading("Finalizers");
             appendix.finalizers.show(page);

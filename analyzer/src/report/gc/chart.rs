@@ -3,15 +3,15 @@
 use std::fmt::Write;
 
 use super::units;
-use crate::gclog::report::{RunReport, Trend, Verdict};
+use crate::evidence::MemoryKind;
+use crate::gclog::RunReport;
 
 const WIDTH: usize = 64;
 const HEIGHT: usize = 9;
 
 /// The heap after each collection and the live set, or Metaspace where that is what leaks.
 pub fn chart(run: &RunReport) -> Option<String> {
-    let leaks = |trend: &&Trend| trend.verdict == Verdict::Leak && run.old_gen.verdict != Verdict::Leak;
-    let metaspace = run.metaspace.as_ref().filter(leaks);
+    let metaspace = run.metaspace.as_ref().filter(|_| run.memory == MemoryKind::Metaspace);
     let timed = run.to_s.is_some();
     let samples = run.series.iter().enumerate().filter_map(|(index, sample)| {
         let bytes = if metaspace.is_some() { sample.metaspace_bytes? } else { sample.heap_after_bytes };

@@ -1,48 +1,57 @@
 //! What the report says of GC logs.
 
 mod chart;
-pub(super) mod units;
+mod units;
+mod wording;
+
+use std::ops::Deref;
 
 use maud::Markup;
+use serde::Serialize;
 
-use super::event::Collector;
-use super::report::{MaxHeapSource, RunReport, Sample, Verdict};
-use crate::report::document::{Block, Cell, Document};
-use crate::report::units::{bytes as size, count, number};
+use super::charts;
+use super::document::{Block, Cell, Document};
+use crate::gclog::{Collector, MaxHeapSource, RunReport, Sample, Verdict};
+use crate::units::{bytes as size, count, number};
 
-/// The answer in one sentence: the verdict of the run that is worst off, the latest among equals.
-pub fn conclusion(runs: &[RunReport]) -> String {
-    let Some(worst) = runs.iter().rev().min_by_key(|run| run.verdict as u8) else { return String::new() };
-    let lead = match worst.verdict {
-        Verdict::Leak => "a leak",
-        Verdict::HeapTooSmall => "too small a heap",
-        Verdict::WarmingUp => "a program that is still warming up",
-        Verdict::Steady => "a steady state",
-        Verdict::Inconclusive => "too little for a verdict",
-    };
-    let subject = if runs.len() == 1 {
-        "The GC log".to_owned()
-    } else {
-        format!("Of {} JVM runs, run {}", runs.len(), worst.run)
-    };
-    let site = worst.growing_sites.first().filter(|_| worst.old_gen.verdict == Verdict::Leak);
-    let site = site.map_or(String::new(), |site| format!(" What grows fastest is allocated at {}.", site.frame));
-    format!("{subject} shows {lead}: {}{site}", worst.evidence)
+/// A run's figures, with its verdict in words.
+#[derive(Serialize)]
+pub struct Run {
+    #[serde(flatten)]
+    pub figures: RunReport,
+    /// Why, in a sentence.
+    pub evidence: String,
+    /// What to do next.
+    pub advice: String,
 }
 
-/// `charts` draws some runs for a page, where the chart for a terminal is left out.
-pub fn show(runs: &[RunReport], page: &mut Document, charts: fn(&[RunReport]) -> Markup) {
+impl Deref for Run {
+    type Target = RunReport;
+
+    fn deref(&self) -> &RunReport {
+        &self.figures
+    }
+}
+
+impl Run {
+    pub fn new(figures: RunReport) -> Self {
+        let (evidence, advice) = wording::of(&figures);
+        Self { figures, evidence, advice }
+    }
+}
+
+pub fn show(runs: &[Run], page: &mut Document) {
     if runs.len() > 1 {
         page.heading(format!("GC logs of {} JVM runs", runs.len()));
         side_by_side(runs, page);
-        page.add(Block::Figure(charts(runs), Vec::new()));
+        page.add(Block::Figure(charts::gc(runs), Vec::new()));
     }
     for (later, run) in (0..runs.len()).rev().zip(runs) {
         let number = if runs.len() > 1 { format!(", run {}", run.run) } else { String::new() };
         page.heading(format!("GC log{number}: {}", files(run)));
         page.paragraph(format!("Verdict: {}, because {}", run.verdict.title(), run.evidence));
         // A page stays small however many runs there are.
-        let drawn = if later < 3 { charts(std::slice::from_ref(run)) } else { Markup::default() };
+        let drawn = if later < 3 { charts::gc(std::slice::from_ref(run)) } else { Markup::default() };
         page.add(Block::Figure(drawn, chart::chart(run).unwrap_or_default().lines().map(Cell::from).collect()));
         page.paragraph(&run.advice);
         growing_sites(run, page);
@@ -99,8 +108,8 @@ fn files(run: &RunReport) -> String {
     }
 }
 
-fn side_by_side(runs: &[RunReport], page: &mut Document) {
-    let row = |run: &RunReport| {
+fn side_by_side(runs: &[Run], page: &mut Document) {
+    let row = |run: &Run| {
         [
             run.run.to_string(),
             run.files.first().and_then(|file| file.rsplit('/').next()).unwrap_or_default().to_owned(),

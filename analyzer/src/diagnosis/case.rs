@@ -1,0 +1,86 @@
+//! The evidence on one process, gathered from what the readers and the analyses return.
+
+use super::runs::{self, Match};
+use super::{Diagnosis, Evidence, Outcome, Standing, diagnose};
+use crate::analysis::overview::Overview;
+use crate::evidence::{Holding, MemoryKind, Pressure, Source, Usage};
+use crate::gclog::{RunReport, Verdict};
+use crate::graph::model::Reachability;
+use crate::leaks::{Suspect, Suspects};
+
+pub struct Case {
+    pub evidence: Evidence,
+    /// The run that is evidence: the dump's own, or with no dump the worst.
+    pub run: Option<usize>,
+    pub matched: Option<Match>,
+}
+
+/// What follows from a diagnosis for the logs and for the exit status.
+pub struct Ruling {
+    /// The verdict of the dump's run, where the dump shows that its growth is no leak.
+    pub run_verdict: Option<Verdict>,
+    /// The verdict is a leak, or some run's is.
+    pub found_leak: bool,
+}
+
+impl Case {
+    pub fn new(dump: Option<&Overview>, runs: &[RunReport]) -> Self {
+        let matched = dump.and_then(|dump| runs::matching(dump, runs));
+        let run = if dump.is_some() { matched.map(|matched| matched.index) } else { runs::worst(runs) };
+        let mut usage = dump.map(usage).unwrap_or_default();
+        if let Some(run) = run {
+            let has_failed = dump.is_some_and(|dump| dump.out_of_memory.is_some());
+            usage.extend(runs::usage(&runs[run], matched.and_then(|matched| matched.uptime_s), has_failed));
+        }
+        Self { evidence: Evidence { holdings: Vec::new(), usage }, run, matched }
+    }
+
+    /// Whether a log says so. Such a heap must have something to show.
+    pub fn has_full_heap(&self) -> bool {
+        self.evidence.of(MemoryKind::Heap).any(|usage| usage.source == Source::Log && usage.pressure.is_some())
+    }
+
+    /// `accepted` are fields, as `Class.field` with or without the package.
+    pub fn add(&mut self, suspects: &Suspects, accepted: &[String]) {
+        let is_accepted = |suspect: &Suspect| {
+            let fields =
+                suspect.holder.iter().chain(&suspect.held_in).chain(&suspect.also_held_by).chain(&suspect.alike);
+            let names = |field: &String, given: &String| {
+                field.strip_suffix(given.as_str()).is_some_and(|rest| rest.is_empty() || rest.ends_with(['.', '$']))
+            };
+            fields.into_iter().any(|field| accepted.iter().any(|given| names(field, given)))
+        };
+        let holding = |suspect: &Suspect| Holding { is_accepted: is_accepted(suspect), ..suspect.holding.clone() };
+        self.evidence.holdings.extend(suspects.all.iter().map(holding));
+        // Shares are of what the dump counts, so that comes before what a log says.
+        self.evidence.usage.extend(suspects.usage.iter().cloned());
+        self.evidence.usage.sort_by_key(|usage| usage.source != Source::Dump);
+    }
+
+    pub fn decide(&self, runs: &[RunReport]) -> (Diagnosis, Ruling) {
+        let diagnosis = diagnose(&self.evidence);
+        let harmless =
+            diagnosis.explanation.filter(|explanation| explanation.is_harmless && diagnosis.outcome != Outcome::Leak);
+        let run_verdict = harmless.map(|explanation| match explanation.suspect.map(|at| diagnosis.standings[at]) {
+            Some(Standing::Request) => Verdict::Inconclusive,
+            _ if diagnosis.outcome == Outcome::HeapTooSmall => Verdict::HeapTooSmall,
+            _ => Verdict::WarmingUp,
+        });
+        let leaks = |(at, run): (usize, &RunReport)| {
+            run.verdict == Verdict::Leak && (Some(at) != self.run || run_verdict.is_none())
+        };
+        let found_leak = diagnosis.outcome == Outcome::Leak || runs.iter().enumerate().any(leaks);
+        (diagnosis, Ruling { run_verdict, found_leak })
+    }
+}
+
+fn usage(dump: &Overview) -> Vec<Usage> {
+    // What waits for finalization takes its room too.
+    let held = [Reachability::Strong, Reachability::Finalizer].map(|level| dump.reachability[&level].bytes);
+    let heap = Usage { bytes: Some(held.iter().sum()), limit_bytes: dump.max_heap_bytes, ..Usage::default() };
+    let error = dump.out_of_memory.iter().map(|error| {
+        let pressure = if error.kind_inferred { Pressure::ProbablyExhausted } else { Pressure::Exhausted };
+        Usage { memory: error.memory, pressure: Some(pressure), ..Usage::default() }
+    });
+    std::iter::once(heap).chain(error).collect()
+}
