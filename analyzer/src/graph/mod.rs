@@ -23,7 +23,7 @@ use anyhow::{Result, ensure};
 use rayon::prelude::*;
 
 use crate::dump::census::Census;
-use crate::dump::classes::Classes;
+use crate::dump::classes::{ClassId, Classes};
 use crate::dump::outline::Outline;
 use crate::dump::source::Source;
 use crate::memory::Memory;
@@ -33,10 +33,10 @@ use crate::store::writer::Writer;
 use crate::store::{ColumnId, location};
 use crate::{memory, platform};
 use addresses::{AddressMap, Addresses};
-use bits::Bits;
 use edges::{Linked, Linker};
-use model::{Facts, ObjectId, Root, RootKind};
+use model::{Facts, ObjectId, Root, RootKind, Slot, Thread};
 use referrers::Referrers;
+use search::Reference;
 
 pub const MAX_OBJECTS: u64 = u32::MAX as u64 - 1;
 
@@ -82,7 +82,7 @@ pub fn build(input: Input, path: &Path, writer: &Writer, settings: &Settings, pr
         assume_class_and_thread_roots(&classes, &class, &mut roots);
     }
     let missing = search::Missing { roots: roots_assumed, orphans: &orphans, classes: classes.dumped };
-    let thread_locals = thread_local_maps(&classes, &class, objects);
+    let thread_locals = thread_local_maps(&classes, &class, &edges, &threads);
     let (tree, mut wide) = rayon::join(
         || search::search(&memory, &edges, &mut roots, &thread_locals, missing),
         || {
@@ -198,11 +198,18 @@ fn plan_memory(objects: u64, most_references: u64, path: &Path, settings: &Setti
     Ok(Memory::spilling(scratch, limit))
 }
 
-fn thread_local_maps(classes: &Classes, class: &edges::Kept, objects: usize) -> Bits {
-    let is_map: Vec<bool> = classes.iter().map(|(_, class)| class.is_thread_local_map()).collect();
-    Bits::by_chunk(objects, |chunk, words| {
-        class.chunk(chunk).for_each(|at, class| words[at / 64] |= u64::from(is_map[class as usize]) << (at % 64));
-    })
+fn thread_local_maps(
+    classes: &Classes,
+    class: &edges::Kept,
+    edges: &edges::Edges,
+    threads: &[Thread],
+) -> Vec<Reference> {
+    let references = threads.iter().flat_map(|thread| {
+        let (targets, slots) = edges.of(thread.object.index());
+        targets.iter().zip(slots).map(|(&target, &slot)| Reference { source: thread.object.0, target, slot })
+    });
+    let is_map = |object: u32| classes[ClassId(class.get(object as usize) as u32)].is_thread_local_map();
+    references.filter(|reference| reference.slot <= Slot::LATE_FIELD.0 && is_map(reference.target)).collect()
 }
 
 fn assume_class_and_thread_roots(classes: &Classes, class: &edges::Kept, roots: &mut Vec<Root>) {

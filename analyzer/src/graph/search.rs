@@ -72,9 +72,6 @@ struct Search<'a> {
     next: Frontier,
     /// References left for a later stage, by their slot from [`Slot::LOCAL`] on.
     deferred: [Vec<(u32, u32)>; 5],
-    /// The maps of thread-local values, until their stage comes, and those that have been reached meanwhile.
-    thread_locals: Option<&'a Bits>,
-    waiting: Vec<u32>,
 }
 
 impl Search<'_> {
@@ -103,10 +100,12 @@ impl Search<'_> {
     }
 
     /// The first three stages.
-    fn expand_durable(&mut self, current: &mut Frontier, roots: &[Root]) {
+    fn expand_durable(&mut self, current: &mut Frontier, roots: &[Root], thread_locals: &[Reference]) {
         // A thread is a root of its own, whatever static field leads to it.
         let threads = roots.iter().filter(|root| root.kind == RootKind::Thread).map(|root| root.object.0);
         let threads: Vec<u32> = threads.filter(|&thread| self.seen.insert(thread as usize)).collect();
+        let is_first = |reference: &&Reference| self.seen.insert(reference.target as usize);
+        let thread_locals: Vec<&Reference> = thread_locals.iter().filter(is_first).collect();
         for root in roots.iter().filter(|root| root.kind.is_durable() || root.kind == RootKind::Assumed) {
             self.root(root.object.0);
         }
@@ -116,9 +115,9 @@ impl Search<'_> {
             self.next.push(thread);
         }
         self.expand(current, Slot::DEFINED);
-        self.thread_locals = None;
-        for map in std::mem::take(&mut self.waiting) {
-            self.next.push(map);
+        for &Reference { source, target, slot } in thread_locals {
+            (self.tree.parent[target as usize], self.tree.slot[target as usize]) = (source, slot);
+            self.next.push(target);
         }
         self.expand(current, Slot::DEFINED);
     }
@@ -132,9 +131,6 @@ impl Search<'_> {
             std::mem::swap(&mut current.few, &mut self.next.few);
         }
         current.drain(|source| {
-            if self.thread_locals.is_some_and(|maps| maps.has(source)) {
-                return self.waiting.push(source as u32);
-            }
             if level != 0 {
                 self.tree.level[source] = level;
             }
@@ -205,6 +201,13 @@ impl Search<'_> {
     }
 }
 
+/// From a thread to its map of thread-local values.
+pub struct Reference {
+    pub source: u32,
+    pub target: u32,
+    pub slot: u8,
+}
+
 /// An orphan that would keep classes alive.
 struct Refused {
     orphan: u32,
@@ -226,7 +229,7 @@ pub fn search(
     memory: &Memory,
     edges: &Edges,
     roots: &mut Vec<Root>,
-    thread_locals: &Bits,
+    thread_locals: &[Reference],
     missing: Missing,
 ) -> SearchTree {
     let (tree, refused) = search_once(memory, edges, roots, thread_locals, missing);
@@ -266,18 +269,17 @@ fn search_once(
     memory: &Memory,
     edges: &Edges,
     roots: &mut Vec<Root>,
-    thread_locals: &Bits,
+    thread_locals: &[Reference],
     missing: Missing,
 ) -> (SearchTree, Vec<Refused>) {
     let objects = edges.objects();
     let (parent, slot, level) = (memory.zeroed(objects), memory.zeroed(objects), memory.zeroed(objects));
     let tree = SearchTree { parent, slot, level, shared: Bits::new(objects) };
     let (seen, next, mut current) = (Bits::new(objects), Frontier::new(objects), Frontier::new(objects));
-    let (deferred, waiting) = Default::default();
-    let mut search = Search { edges, tree, seen, next, deferred, thread_locals: Some(thread_locals), waiting };
+    let mut search = Search { edges, tree, seen, next, deferred: Default::default() };
     search.seen.set(0);
 
-    search.expand_durable(&mut current, roots);
+    search.expand_durable(&mut current, roots, thread_locals);
     let refused = search.adopt(missing, &mut current, roots);
     for (stage, slot) in [Slot::LOCAL, Slot::SOFT, Slot::WEAK, Slot::FINAL, Slot::PHANTOM].into_iter().enumerate() {
         for (source, target) in std::mem::take(&mut search.deferred[stage]) {

@@ -143,7 +143,7 @@ pub fn describe(
         changes,
         is_accepted: false,
     };
-    let object = finding.shown.filter(|_| !is_pile).unwrap_or(tree[pile.node].sample);
+    let object = finding.shown.filter(|_| !is_pile).or(own_collection(survey, pile)).unwrap_or(tree[pile.node].sample);
     let suspect = Suspect {
         kind: finding.kind,
         holder: holder.field.clone().filter(|_| local.is_none()),
@@ -233,12 +233,21 @@ fn local(survey: &Survey, holder: &Holder) -> Option<Local> {
     Some(Local { thread: survey.heap.thread_name(*holder.chain.first()?), frame, caller })
 }
 
+/// The JDK's collection in which a library's container keeps its entries.
+fn own_collection(survey: &Survey, pile: &Pile) -> Option<ObjectId> {
+    let (heap, library) = (survey.heap, survey.library(pile.node)?);
+    let collection = heap.get(survey.tree[pile.node].sample, library.field.or(library.size)?)?;
+    heap.role(heap.class_id(collection)).is_collection().then_some(collection)
+}
+
 /// One through each holder.
 fn paths(survey: &Survey, finding: &Finding, holders: &[&Holder]) -> Vec<Path> {
     let heap = survey.heap;
     let path = |holder: &&Holder| {
         let is_main = std::ptr::eq(*holder, &finding.holder);
         let mut chain = holder.chain.clone();
+        let collection = own_collection(survey, &finding.pile).filter(|_| is_main && finding.shown.is_none());
+        chain.extend(collection.filter(|_| chain.last() == Some(&survey.tree[finding.pile.node].sample)));
         if let Some(shown) = finding.shown.filter(|_| is_main) {
             let to_shown = heap.chain(shown);
             match to_shown.iter().position(|object| Some(object) == chain.last()) {

@@ -34,7 +34,7 @@ const RUNS: [(&str, &str, bool, u32, &str, &str); 22] = [
     ("Lucene writer", "LuceneReaders", FIXED, 1500, "LuceneReaders.writer", "setRAMBufferSizeMB, at 40.0 MB"),
     ("Groovy class cache", "GroovyScripts", LEAKING, 300, "GroovyScripts.rules", "classes of its own name"),
     // A stopped application's loader is known by its state, and is no container.
-    ("", "TomcatRedeploys", LEAKING, 6, "", "\"price-poller\" pin"),
+    ("", "TomcatRedeploys", LEAKING, 16, "", "\"price-poller\" pin"),
 ];
 
 #[test]
