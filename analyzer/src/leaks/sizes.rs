@@ -58,6 +58,10 @@ pub fn co_owners(survey: &Survey, pile: &Pile, tops: &[NodeId]) -> Vec<Pile> {
 fn dropped(survey: &Survey, piles: &[&Pile]) -> Vec<bool> {
     let (tree, mut dropped) = (survey.tree, vec![false; survey.tree.nodes.len()]);
     for pile in piles {
+        // A loader's classes go with it, though what pins it also has an instance of one.
+        for &class in tree.children(pile.node).iter().filter(|&&child| tree[child].slot == Slot::DEFINED) {
+            dropped[class] = true;
+        }
         let containers = std::iter::once(pile.node).chain(pile.alike.iter().copied());
         for container in containers {
             let whole = Pile { node: container, ..(*pile).clone() };
