@@ -78,6 +78,11 @@ pub struct Growth {
     pub is_gradual: bool,
 }
 
+impl Growth {
+    /// The `bytes` of a rise that came after the dump. Nothing in the dump is large enough to explain it.
+    pub const AFTER_THE_DUMP: u64 = u64::MAX >> 8;
+}
+
 /// What a size did over time.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Change {
@@ -206,5 +211,8 @@ pub struct Usage {
     pub is_estimate: bool,
     pub limit_bytes: Option<u64>,
     pub change: Option<Change>,
+    /// What was in use a third of the way through a rise, when what is loaded at the start had been.
+    #[serde(skip)]
+    pub settled_bytes: Option<u64>,
     pub pressure: Option<Pressure>,
 }

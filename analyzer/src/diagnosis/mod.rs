@@ -144,6 +144,7 @@ pub struct Explanation {
     pub has_rival: bool,
     /// The growth is that of a bounded or accepted holder, or of one request.
     pub is_harmless: bool,
+    pub is_after_the_dump: bool,
 }
 
 pub fn diagnose(evidence: &Evidence) -> Diagnosis {
@@ -291,7 +292,10 @@ impl Evidence {
             .min_by(|&a, &b| is_seen_to_move(b).cmp(&is_seen_to_move(a)).then(misfit(a).total_cmp(&misfit(b))));
         // A rise from the start of a run includes what was loaded then, so a table may fit it by chance.
         let is_rival = |&at: &usize| Some(at) != best && size(at) >= RIVAL * grown;
-        let has_rival = !is_exhausted && best.is_some_and(|best| !is_seen_to_move(best)) && moving.iter().any(is_rival);
+        // What is larger than the whole memory was by then is no such table.
+        let has_outgrown = |at: usize| usage.settled_bytes.is_some_and(|settled| size(at) > settled as f64);
+        let is_in_doubt = |at: usize| !is_seen_to_move(at) && !has_outgrown(at);
+        let has_rival = !is_exhausted && best.is_some_and(is_in_doubt) && moving.iter().any(is_rival);
         let is_harmless = |standing: Standing, at: usize| {
             standing.is_cleared() || (standing == Standing::Request && !outlasts_requests(&self.holdings[at], growth))
         };
@@ -305,7 +309,13 @@ impl Evidence {
         if let Some(best) = best.filter(|_| !is_harmless && !has_rival) {
             standings[best] = standings[best].min(Standing::Growing);
         }
-        Explanation { share, suspect: best, has_rival, is_harmless }
+        Explanation {
+            share,
+            suspect: best,
+            has_rival,
+            is_harmless,
+            is_after_the_dump: growth.bytes == Growth::AFTER_THE_DUMP,
+        }
     }
 
     /// A heap that one huge allocation failed in is far from full, so its holders are measured against its limit too.

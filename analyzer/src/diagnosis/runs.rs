@@ -174,7 +174,11 @@ pub fn usage(run: &RunReport, uptime_s: Option<f64>, has_failed: bool) -> Vec<Us
             _ => None,
         };
         let bytes = trend.steady_bytes.or(trend.floor.last().map(|point| point.live_bytes));
-        Usage { source: Source::Log, memory, bytes, is_estimate: false, limit_bytes, change, pressure }
+        let settled_bytes = change.and_then(Change::growth).and_then(|growth| {
+            let third = trend.growth_began_s? + growth.seconds? / 3.0;
+            trend.floor.iter().find(|point| point.uptime_s >= Some(third)).map(|point| point.live_bytes)
+        });
+        Usage { source: Source::Log, memory, bytes, is_estimate: false, limit_bytes, change, settled_bytes, pressure }
     };
     let limit = run.max_heap_bytes.filter(|_| run.max_heap_source != Some(MaxHeapSource::LargestCapacity));
     let mut all = vec![area(MemoryKind::Heap, &run.old_gen, limit)];
@@ -196,8 +200,7 @@ fn growth(trend: &Trend, uptime_s: Option<f64>) -> Growth {
     let mut rising = trend.floor.iter().filter(is_within);
     let (first, last) = (rising.next(), rising.next_back());
     let Some((first, last)) = first.zip(last) else {
-        // The dump is from before the rise, so nothing in it can explain that.
-        return Growth { bytes: u64::MAX >> 8, bytes_per_s: trend.growth_bytes_per_s, ..Growth::default() };
+        return Growth { bytes: Growth::AFTER_THE_DUMP, bytes_per_s: trend.growth_bytes_per_s, ..Growth::default() };
     };
     let (bytes, allocated) =
         (last.live_bytes.saturating_sub(first.live_bytes), last.allocated_bytes - first.allocated_bytes);

@@ -100,6 +100,9 @@ fn a_logs_growth_convicts_only_a_holder_that_is_large_enough() {
     let rise = || [calm(), log(Change::Grew(growth(40, 9000.0)))];
     check(&[pile(8), pile(42)], &rise(), Leak, Some(1));
     assert_eq!(check(&[pile(30), pile(42)], &rise(), Leak, None).ranking, [1, 0]);
+    let from = |settled: u64| [calm(), Usage { settled_bytes: Some(settled << 20), ..rise()[1].clone() }];
+    check(&[pile(12), pile(42)], &from(30), Leak, Some(1));
+    check(&[pile(12), pile(42)], &from(50), Leak, None);
     check(&[pile(12)], &rise(), Leak, None);
     check(&[level(pile(42))], &rise(), Leak, None);
     assert!(check(&[bounded(pile(42))], &rise(), NoLeak, Some(0)).explanation.unwrap().is_harmless);

@@ -288,7 +288,7 @@ fn changes(
         // A pile with a new path, in a heap that is no larger, has more likely moved than grown.
         let has_moved = older.earlier[finding.holder.top].objects == 0 && 2 * survey.total_gain(0) < gain;
         match survey.change_between_dumps(size, gain, least) {
-            Change::Grew(growth) if has_moved => Change::Rose(growth),
+            Change::Grew(growth) if has_moved || survey.was_starting => Change::Rose(growth),
             change => change,
         }
     });

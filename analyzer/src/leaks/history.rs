@@ -6,6 +6,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::age::{Age, Pattern};
+use super::lookups::Lookups;
 use super::survey::Survey;
 use crate::analysis::sites::Allocations;
 use crate::evidence::{Change, Growth, LONGEST_REQUEST_S};
@@ -15,8 +16,6 @@ use crate::heap::Heap;
 const STEPS: usize = 24;
 /// Growth for less time than this may be a table that is being loaded.
 const LEAST_GROWING_S: f64 = 2.0;
-/// A program that looked up this many classes in the later half of its run is still starting.
-const STARTING_CLASSES: u64 = 200;
 
 type Curve = [f64; STEPS + 1];
 
@@ -48,7 +47,7 @@ fn share_before((from_ms, to_ms): (u64, u64), time_s: f64) -> f64 {
 
 impl History {
     pub fn of(heap: &Heap, allocations: &Allocations, now_s: f64) -> Option<Self> {
-        let (stacks, tree) = (heap.stacks(), heap.owners());
+        let stacks = heap.stacks();
         let time_s = |step: usize| now_s * step as f64 / STEPS as f64;
         let (recorded, mut losses) = (stacks.history.as_ref()?, FxHashMap::<u32, Vec<Loss>>::default());
         let in_use: FxHashSet<u32> = stacks.stacks.iter().flatten().copied().collect();
@@ -70,18 +69,13 @@ impl History {
             });
         }
 
-        // A class loader makes a lock for each name that it is asked for.
-        let lock_tables = (1..tree.nodes.len()).filter(|&node| tree.label(heap, node).name == "parallelLockMap");
-        let in_tables = tree.under(&lock_tables.collect::<Vec<_>>());
-        let is_lock = |node: usize| in_tables[node] && heap.classes()[tree[node].class].name == "java.lang.Object";
-        let (mut locks, mut late_locks) = (0, 0);
-        for (group, amount) in allocations.groups().filter(|(group, _)| is_lock(group.node)) {
-            locks += amount.objects;
+        let (lookups, mut late) = (Lookups::of(heap), 0);
+        for (group, amount) in allocations.groups().filter(|(group, _)| lookups.is_lock[group.node]) {
             if stacks.get(group.trace).born.is_some_and(|born| share_before(born, now_s / 2.0) == 0.0) {
-                late_locks += amount.objects;
+                late += amount.objects;
             }
         }
-        Some(Self { now_s, losses, is_starting: late_locks >= STARTING_CLASSES.max(locks / 5) })
+        Some(Self { now_s, losses, is_starting: lookups.show_start_up(late) })
     }
 
     /// `members` marks the pile's nodes, and `least` is the growth that matters.

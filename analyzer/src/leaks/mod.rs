@@ -14,6 +14,7 @@ mod history;
 mod holders;
 mod kind;
 pub mod libraries;
+mod lookups;
 mod outside;
 mod piles;
 mod recognition;
@@ -44,6 +45,8 @@ use survey::Survey;
 
 /// When memory ran out, this many of the largest holders are shown however small they are.
 const ALWAYS_SHOWN: usize = 3;
+/// Raise this when the search changes, so that what a database remembers of an earlier one is not used.
+const RULES: u32 = 1;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Suspects {
@@ -57,7 +60,8 @@ pub struct Suspects {
 pub fn suspects(heap: &Heap, older: Option<&Heap>, ran_out: bool, show_values: bool) -> Suspects {
     let out_of_memory = ran_out || threads::failing(heap).is_some();
     let since = older.map(|older| older.store.stamp());
-    let question = format!("suspects of {:?} since {since:?}, out of memory: {out_of_memory}", heap.app);
+    let question =
+        format!("suspects by rules {RULES} of {:?} since {since:?}, out of memory: {out_of_memory}", heap.app);
     let mut found: Suspects = heap.store.remembered(&question, || {
         let allocations = Allocations::of(heap);
         search(&Survey::new(heap, older, &allocations, out_of_memory))
@@ -156,6 +160,18 @@ fn by_holder(survey: &Survey, mut piles: Vec<Pile>) -> Vec<Group> {
         let holder = Holder::of(survey, &pile);
         groups.entry(holder.top).or_insert(Group { holder, piles: Vec::new() }).piles.push(pile);
     }
+    // A structure that holds others of its own class is one thing with the tables between them.
+    let chains = groups.values().filter(|group| group.piles[0].form == Form::Chain && group.holder.is_users);
+    let chains: Vec<_> = chains.map(|group| (group.holder.top, group.piles[0].inner.clone())).collect();
+    for (top, inner) in chains {
+        let Some(field) = groups.get(&top).map(|chain| chain.holder.field.clone()) else { continue };
+        for node in inner.into_iter().filter(|&node| node != top) {
+            if groups.get(&node).is_some_and(|table| table.holder.field == field) {
+                let tables = groups.remove(&node).into_iter().flat_map(|table| table.piles);
+                groups.entry(top).and_modify(|chain| chain.piles.extend(tables));
+            }
+        }
+    }
     let mut groups: Vec<Group> = groups.into_values().collect();
     groups.sort_by_cached_key(|group| Reverse(group.bytes(survey)));
     groups
@@ -171,7 +187,10 @@ fn explains(survey: &Survey, finding: &Finding, group: &Group) -> bool {
     };
     match finding.kind {
         Kind::ClassLoader => {
+            let loaders = survey.tree[finding.holder.top].total;
+            let pins_them = survey.tree.ancestors(finding.holder.top).any(|above| above == group.piles[0].node);
             group.holder.top == finding.holder.top
+                || (pins_them && 2 * loaders >= group.bytes(survey))
                 || on_the_way(group.piles[0].node)
                 || survey.descent(&group.piles[0]).into_iter().any(on_the_way)
         }

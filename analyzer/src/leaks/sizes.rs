@@ -1,6 +1,6 @@
 //! Who else holds a pile's contents, and how much would be freed with it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rayon::prelude::*;
 
@@ -13,6 +13,8 @@ use crate::heap::owner_tree::NodeId;
 use crate::store::CHUNK;
 
 const SAMPLE: usize = 24;
+/// How many objects of one entry are looked at for other holders.
+const MOST_PARTS: usize = 256;
 
 /// Whether `source` would keep `target` alive by itself.
 fn holds(heap: &Heap, source: ObjectId, target: ObjectId) -> bool {
@@ -42,16 +44,57 @@ pub fn co_owners(survey: &Survey, pile: &Pile, tops: &[NodeId]) -> Vec<Pile> {
                 .filter(|&other| !under[other] && !survey.is_transient(other, pile.node))
                 .for_each(|other| *votes.entry(other).or_default() += 1);
         }
-        for (other, _) in votes.into_iter().filter(|&(_, votes)| votes > 1 && 3 * votes >= sample.len()) {
-            let owner = survey.enclosing(other, tree[node].own.objects).filter(|owner| owner.count >= MANY);
-            let is_new = |owner: &Pile| {
-                !tree.ancestors(pile.node).chain(owners.iter().map(|known| known.node)).any(|known| known == owner.node)
-            };
-            let owner = owner.filter(is_new);
-            owners.extend(owner);
+        elect(survey, pile, node, sample.len(), votes, &mut owners);
+    }
+    // Entries that keep little by themselves are held somewhere further in, as a statement is by its connection.
+    let entries = survey.descent(pile).first().copied().filter(|_| owners.is_empty() && pile.form == Form::Container);
+    if let Some(node) = entries.filter(|&node| tree[node].own.objects >= MANY && tree[node].total >= pile.bytes / 2) {
+        let (sample, mut votes) = (heap.sample(node, SAMPLE), BTreeMap::<NodeId, usize>::new());
+        let kept = sample.iter().map(|&entry| heap.retained(entry)).sum::<u64>() / sample.len().max(1) as u64;
+        if 4 * kept < tree[node].total / tree[node].own.objects {
+            for other in sample.iter().flat_map(|&entry| holders_of_parts(survey, entry, &under)) {
+                *votes.entry(other).or_default() += usize::from(!survey.is_transient(other, pile.node));
+            }
+            elect(survey, pile, node, sample.len(), votes, &mut owners);
         }
     }
     owners
+}
+
+/// Adds the piles around the nodes that hold a third of a sample from `node`.
+fn elect(
+    survey: &Survey,
+    pile: &Pile,
+    node: NodeId,
+    sampled: usize,
+    votes: BTreeMap<NodeId, usize>,
+    owners: &mut Vec<Pile>,
+) {
+    let tree = survey.tree;
+    for (other, _) in votes.into_iter().filter(|&(_, votes)| votes > 1 && 3 * votes >= sampled) {
+        let owner = survey.enclosing(other, tree[node].own.objects).filter(|owner| owner.count >= MANY);
+        let is_new = |owner: &Pile| {
+            !tree.ancestors(pile.node).chain(owners.iter().map(|known| known.node)).any(|known| known == owner.node)
+        };
+        let owner = owner.filter(is_new);
+        owners.extend(owner);
+    }
+}
+
+/// The nodes that are not `under` the pile and hold one of an entry's nearest parts. A shared string or box is no part.
+fn holders_of_parts(survey: &Survey, entry: ObjectId, under: &[bool]) -> BTreeSet<NodeId> {
+    let (heap, mut parts, mut holders) = (survey.heap, vec![entry], BTreeSet::new());
+    let mut at = 0;
+    while let Some(&part) = parts.get(at).filter(|_| at < MOST_PARTS) {
+        let held = heap.edges(part).take(MOST_PARTS).map(|(held, _)| held);
+        parts.extend(held.filter(|&held| heap.parent(held) == Some(part) && heap.as_class(held).is_none()));
+        if survey.is_application(heap.owner(part)) {
+            let sources = heap.referrers(part).take(16).filter(|&source| holds(heap, source, part));
+            holders.extend(sources.map(|source| heap.owner(source)).filter(|&other| !under[other]));
+        }
+        at += 1;
+    }
+    holders
 }
 
 /// For each node, whether it is a part or an entry of one of the piles, or lies on the way to one.

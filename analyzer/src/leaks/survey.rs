@@ -3,9 +3,10 @@
 use super::age::Timeline;
 use super::history::History;
 use super::libraries::Library;
+use super::lookups::Lookups;
 use crate::analysis::compare::Counterparts;
 use crate::analysis::sites::Allocations;
-use crate::evidence::{Change, Growth};
+use crate::evidence::{Change, Growth, LONGEST_REQUEST_S};
 use crate::graph::model::Slot;
 use crate::heap::Heap;
 use crate::heap::owner_tree::{NodeId, OwnerTree};
@@ -26,6 +27,8 @@ pub struct Survey<'a> {
     pub history: Option<History>,
     /// Where there is an earlier dump.
     pub older: Option<Counterparts<'a>>,
+    /// The program was still starting after that, and this dump came too soon for its growth to mean more.
+    pub was_starting: bool,
     /// For each node, whether only stacks hold its objects, and whether its path is through a thread-local.
     pub on_stack: Vec<bool>,
     pub in_thread_local: Vec<bool>,
@@ -44,6 +47,11 @@ impl<'a> Survey<'a> {
             Timeline::new(&allocations.births(|group| group.node != 0), uptime as f64 / 1e3, out_of_memory)
         });
         let history = timeline.as_ref().and_then(|timeline| History::of(heap, allocations, timeline.now_s));
+        let was_starting = older.is_some_and(|older| {
+            let is_soon = heap.facts.time_ms.saturating_sub(older.facts.time_ms) as f64 / 1e3 <= LONGEST_REQUEST_S;
+            let lookups = Lookups::of(heap);
+            is_soon && !out_of_memory && lookups.show_start_up(lookups.count.saturating_sub(Lookups::of(older).count))
+        });
         let older = older.map(|older| Counterparts::new(older, heap));
         let under = |test: &dyn Fn(NodeId) -> bool| {
             tree.under(&(1..tree.nodes.len()).filter(|&node| test(node)).collect::<Vec<_>>())
@@ -82,6 +90,7 @@ impl<'a> Survey<'a> {
             timeline,
             history,
             older,
+            was_starting,
             on_stack,
             in_thread_local,
             gains,

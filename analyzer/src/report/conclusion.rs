@@ -142,7 +142,13 @@ impl Conclusion<'_> {
                 lines(subject).filter(|_| subject.standing < Standing::Bounded),
             ]);
         }
-        sentences.extend([self.of_error(), self.of_log(), self.of_explanation(), self.next_step()]);
+        sentences.extend([
+            self.of_error(),
+            self.of_log(),
+            self.of_explanation(),
+            self.next_step(),
+            self.of_other_runs(),
+        ]);
         sentences.into_iter().flatten().collect::<Vec<_>>().join(" ")
     }
 
@@ -175,6 +181,11 @@ impl Conclusion<'_> {
             Outcome::Leak => format!("A leak{place}: {title} ({size})."),
             Outcome::Spike => format!("A spike, not a leak: {title}{place} ({size})."),
             Outcome::HeapTooSmall => format!("{too_small} for what is held{place} ({size})."),
+            Outcome::Undecided
+                if subject.suspect.holding.changes.first().is_some_and(|(_, change)| change.growth().is_some()) =>
+            {
+                format!("Undecided: more and more is held{place} ({size}), but that may yet end.")
+            }
             Outcome::Undecided => {
                 format!("Undecided: much is held{place} ({size}), and nothing shows whether it keeps growing.")
             }
@@ -220,6 +231,14 @@ impl Conclusion<'_> {
         })
     }
 
+    /// A run that is not the dump's fails `--fail-on-leak` by itself, so the first paragraph must say so.
+    fn of_other_runs(&self) -> Option<String> {
+        let is_other = |run: &&Run| self.run.is_none_or(|own| own.run != run.run);
+        let other = self.runs.iter().filter(is_other).find(|run| run.verdict == gclog::Verdict::Leak)?;
+        let which = if self.runs.len() == 1 { "the GC log".into() } else { format!("run {} of the GC log", other.run) };
+        Some(format!("Apart from this dump, {which} shows a leak."))
+    }
+
     fn of_explanation(&self) -> Option<String> {
         let explanation =
             self.diagnosis.explanation.filter(|explanation| !explanation.is_harmless && !self.suspects.is_empty())?;
@@ -229,6 +248,7 @@ impl Conclusion<'_> {
                 "This holder is large enough to explain that growth.".into()
             }
             Some(at) => format!("What is held{} is large enough to explain that growth.", self.suspects[at].place()),
+            None if explanation.is_after_the_dump => "The dump was taken too early to show what grew.".into(),
             None => format!(
                 "No one suspect explains that growth, and together they explain {:.0}% of it.",
                 100.0 * explanation.share
@@ -261,10 +281,15 @@ impl Conclusion<'_> {
         } else {
             format!("Much is {}held in {}. ", if self.subject().is_some() { "also " } else { "" }, listed(&others))
         };
-        let when =
-            if self.diagnosis.exhausted.is_some() { "of a new run once it has warmed up" } else { "after more load" };
+        // The report is on the newest dump, and a new run's first would have less than this one.
+        if self.diagnosis.exhausted.is_some() {
+            return Some(format!(
+                "{others}To decide, dump a new run once it has warmed up and again after more load (`jcmd PID \
+                 GC.heap_dump FILE`), and run `rjvm-analyze first.hprof second.hprof`."
+            ));
+        }
         Some(format!(
-            "{others}To decide, take a second dump {when} (`jcmd PID GC.heap_dump second.hprof`), and run `{}`.",
+            "{others}To decide, take a second dump after more load (`jcmd PID GC.heap_dump second.hprof`), and run `{}`.",
             self.deciding_command
         ))
     }

@@ -416,7 +416,10 @@ pub fn change_in_words(subject: &str, memory: MemoryKind, source: Source, change
             format!("{subject} grew{} {when}{pace}.", amount(growth.bytes))
         }
         Change::Rose(growth) => {
-            format!("{subject} rose{} {when}, which is too little or too brief to go by.", amount(growth.bytes))
+            format!(
+                "{subject} rose{} {when}, which is too little, too brief or too early to go by.",
+                amount(growth.bytes)
+            )
         }
     }
 }

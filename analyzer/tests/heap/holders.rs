@@ -78,6 +78,30 @@ fn like_piles_of_one_owner_are_one_suspect() {
 }
 
 #[test]
+fn a_second_holder_of_the_entries_parts_is_named_and_counted() {
+    let suspect = Scene::new("statements").first(&[], "undecided");
+    assert_holds(&suspect, "Holders.STATEMENTS", 8000.0 * (1016.0 + 16.0 + 16.0 + 24.0 + 8.0));
+    assert_eq!(suspect["also_held_by"], json!(["Holders$Connection.active"]));
+}
+
+#[test]
+fn one_pile_is_not_two_suspects() {
+    for (name, kind) in [("script", "linked_chain"), ("plugins", "class_loader")] {
+        let report = json(Scene::new(name).0.path(), &["old.hprof", "new.hprof", "--app", "Holders"]);
+        let kinds: Vec<_> = list(&report["suspects"]).iter().map(|suspect| &suspect["kind"]).collect();
+        assert_eq!(json!([report["verdict"]["kind"], kinds]), json!(["leak", [kind]]));
+    }
+}
+
+#[test]
+fn growth_while_classes_are_being_loaded_convicts_nothing() {
+    let scene = Scene::new("starting");
+    assert_eq!(scene.first(&["old.hprof"], "undecided")["standing"], "rising");
+    let report = json(scene.0.path(), &["old.hprof", "new.hprof"]);
+    assert!(report["conclusion"].as_str().unwrap().starts_with("Undecided: more and more is held in Holders.north"));
+}
+
+#[test]
 fn what_entries_have_in_common_is_told_without_values() {
     let suspect = Scene::new("keys").first(&[], "undecided");
     assert_eq!(suspect["in_common"][0]["keys"]["differing"], json!(["labels[1].value"]));

@@ -121,6 +121,29 @@ fn another_jvms_log_decides_nothing() {
 }
 
 #[test]
+fn a_dump_from_before_the_rise_is_said_to_be_too_early() {
+    let found = report(&pile(6000), &log(Some(-10), |second| 6000 + 1000 * (second - 30).max(0)));
+    assert_says(&found, "A leak whose holder this dump doesn't show", "too early to show what grew");
+}
+
+#[test]
+fn a_leak_in_another_run_is_in_the_first_paragraph() {
+    let found = report(&pile(6000), &[log(Some(-9000), leaking), log(Some(-62), |_| 6000)].concat());
+    assert_says(&found, "No leak", "Apart from this dump, run 1 of the GC log shows a leak.");
+}
+
+#[test]
+fn a_dump_at_the_error_is_not_to_be_compared_with_a_later_runs() {
+    let mut dump = Dump::new();
+    for class in ["Shop", "Stock", "Mail", "Search", "Prices", "Users", "Audit", "Taxes"] {
+        dump.pile(class, "rows", 3000);
+    }
+    let local = dump.add(Body::Bytes(Vec::new()));
+    failing(&mut dump, local);
+    assert_says(&json(saved(&dump).path(), &["a.hprof"]), "Undecided", "`rjvm-analyze first.hprof second.hprof`");
+}
+
+#[test]
 fn an_accepted_holder_explains_the_logs_growth_too() {
     let folder = saved(&pile(6000));
     fs::write(folder.path().join("gc.log"), log(None, leaking)).unwrap();

@@ -3,6 +3,8 @@ import java.lang.invoke.MethodHandles;
 import java.lang.management.ManagementFactory;
 import java.lang.ref.PhantomReference;
 import java.lang.ref.ReferenceQueue;
+import java.net.URL;
+import java.net.URLClassLoader;
 import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
 import java.util.*;
@@ -55,6 +57,30 @@ public class Holders {
     }
     static final Set<Cleanup> CLEANUPS = new HashSet<>();
 
+    /** The connection holds each statement's rows too, by a long path and through a small part of it. */
+    record Rows(byte[] buffer) {}
+    record Activation(Rows rows) {}
+    record Statement(Rows rows, Activation activation) {}
+    static final class Connection {
+        final List<Activation> active = new ArrayList<>();
+    }
+    static final List<Statement> STATEMENTS = new ArrayList<>();
+
+    static final lib.Scripted SCOPE = new lib.Scripted(new lib.Scripted());
+
+    static final List<ThreadLocal<Integer>> SETTINGS = new ArrayList<>();
+
+    /** Each copy of the class stays in a thread-local of its own. */
+    public static final class Plugin {
+        static final byte[] TEMPLATES = new byte[800_000];
+        static final ThreadLocal<Plugin> CURRENT = new ThreadLocal<>();
+        final Filter loader = new Filter(Plugin.class.getClassLoader());
+
+        public Plugin() {
+            CURRENT.set(this);
+        }
+    }
+
     static final class Stub0000 {}
     static final class Document {
         final long[] a = new long[400_000], b = new long[400_000], c = new long[400_000], d = new long[400_000];
@@ -64,8 +90,8 @@ public class Holders {
 
     public static void main(String[] args) throws Exception {
         String scene = args[0];
-        ExecutorService workers = Executors.newFixedThreadPool(4);
-        filters = new Server();
+        ExecutorService workers = Executors.newFixedThreadPool(scene.equals("plugins") ? 1 : 4);
+        filters = scene.equals("statements") ? new Connection() : new Server();
         for (int depth = 0; depth < 20; depth++) {
             filters = new Filter(filters);
         }
@@ -84,15 +110,47 @@ public class Holders {
         System.exit(0);
     }
 
+    static Object behindFilters() {
+        Object next = filters;
+        while (next instanceof Filter filter) {
+            next = filter.next();
+        }
+        return next;
+    }
+
     static Object build(String scene, int step) throws Exception {
         switch (scene) {
             case "busy" -> {
-                Object next = filters;
-                while (next instanceof Filter filter) {
-                    next = filter.next();
-                }
-                IN_HAND.set(new Request((Server) next));
+                IN_HAND.set(new Request((Server) behindFilters()));
                 IN_HAND.get().server().log.add(new byte[1000]);
+            }
+            case "statements" -> {
+                Activation activation = new Activation(new Rows(new byte[1000]));
+                ((Connection) behindFilters()).active.add(activation);
+                STATEMENTS.add(new Statement(activation.rows(), activation));
+            }
+            case "script" -> {
+                for (int key = 4 * step; key < 4 * step + 4; key++) {
+                    ((lib.Scripted) SCOPE.first()).put(key, new lib.Scripted(new byte[200]));
+                }
+            }
+            case "starting" -> {
+                north.add(new byte[1000]);
+                try {
+                    Class.forName("optional.Feature" + step / 8);
+                } catch (ClassNotFoundException absent) {
+                    return absent;
+                }
+            }
+            case "plugins" -> {
+                if (step <= 10) {
+                    SETTINGS.add(new ThreadLocal<>());
+                    SETTINGS.get(step - 1).set(step);
+                }
+                if (step % 1100 == 0) {
+                    URL[] classes = {Holders.class.getProtectionDomain().getCodeSource().getLocation()};
+                    new URLClassLoader(classes, null).loadClass("Holders$Plugin").getConstructor().newInstance();
+                }
             }
             case "striped" -> CACHE.put(step, new byte[1000]);
             case "alike" -> List.of(north, east, south, west).get(step % 4).add(new byte[1000]);
