@@ -1,7 +1,7 @@
 //! Whether a pile has a limit, and keeps to it.
 
 use super::libraries;
-use super::piles::{MANY, Pile};
+use super::piles::{Form, MANY, Pile};
 use super::survey::Survey;
 use crate::evidence::{Bound, Unit};
 use crate::graph::model::ObjectId;
@@ -11,6 +11,8 @@ use crate::heap::Heap;
 const OVERSHOOT: f64 = 2.0;
 /// How many objects above a pile may have its limit in a field.
 const NEAR: usize = 4;
+/// A limit of more than so many times a large pile's entries is likely of something else, or of no use.
+const FURTHEST: u64 = 10;
 
 pub enum Limited {
     Within(Bound),
@@ -99,14 +101,32 @@ fn is_corrupt(heap: &Heap, map: ObjectId, size: u64) -> bool {
     !in_table || linked < expected / 2
 }
 
+/// Whether the object that has the pile also has a plain limit on its size, which the pile is still under. Nothing shows
+/// that the limit is enforced, so it is no bound yet.
+pub fn may_be_filling(survey: &Survey, pile: &Pile, chain: &[ObjectId]) -> bool {
+    const PLAIN: [&str; 6] = ["maxsize", "maximumsize", "maxentries", "maxelements", "capacity", "cachesize"];
+    let [.., owner, _] = *chain else { return false };
+    // A class's static fields have little to do with each other.
+    let is_one_cache = survey.heap.as_class(owner).is_none() && survey.tree[pile.node].own.objects == 1;
+    let is_ahead = |(setting, limit): (String, u64)| {
+        let name = setting.rsplit('.').next().unwrap_or_default().replace('_', "").to_lowercase();
+        PLAIN.contains(&&*name) && is_round(limit) && (pile.fan..=FURTHEST * pile.fan).contains(&limit)
+    };
+    // Beside a bare array, such a field only says when the array will be enlarged.
+    let is_collection = pile.form == Form::Container && !survey.heap.class(survey.tree[pile.node].sample).is_array();
+    is_one_cache && is_collection && limits_in(survey.heap, owner).into_iter().any(is_ahead)
+}
+
+/// A hash table's threshold or a high-water mark is seldom round.
+fn is_round(limit: u64) -> bool {
+    limit.is_multiple_of(50) || limit.is_power_of_two()
+}
+
 /// For a library that the table lacks: the pile has just as many entries as a round number in a limit's field near it.
 fn reached_limit(survey: &Survey, pile: &Pile, chain: &[ObjectId]) -> Option<Bound> {
     let heap = survey.heap;
-    // Entries are added before others are evicted. A hash table's threshold or a high-water mark is seldom round.
-    let is_reached = |limit: u64| {
-        let is_round = limit.is_multiple_of(50) || limit.is_power_of_two();
-        is_round && limit.abs_diff(pile.fan) <= (limit / 500).max(MANY).min(limit / 8)
-    };
+    // Entries are added before others are evicted.
+    let is_reached = |limit: u64| is_round(limit) && limit.abs_diff(pile.fan) <= (limit / 500).max(MANY).min(limit / 8);
     let near = chain.iter().rev().filter(|&&object| !survey.tree.is_inside(heap.owner(object))).take(NEAR);
     let with_referrers = near.flat_map(|&object| {
         let class = heap.class_object(heap.class_id(object));

@@ -125,7 +125,14 @@ pub fn describe(
     let (allocated_at, births) = (allocating_lines(survey, finding, &chosen), survey.allocations.births(chosen));
     let age = age(survey, finding, &allocated_at, &births, heap_bytes);
     let limited = if is_pile { bounds::of(survey, pile, &finding.holder.chain) } else { None };
-    let (growth_bytes, changes) = changes(survey, finding, &members, heap_bytes, age);
+    let (growth_bytes, mut changes) = changes(survey, finding, &members, heap_bytes, age);
+    if is_pile
+        && limited.is_none()
+        && !survey.out_of_memory
+        && bounds::may_be_filling(survey, pile, &finding.holder.chain)
+    {
+        changes.iter_mut().for_each(|(_, change)| *change = change.growth().map_or(*change, Change::Rose));
+    }
     let outside = finding.outside;
     let holding = Holding {
         memory: outside

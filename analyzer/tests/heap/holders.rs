@@ -121,6 +121,13 @@ fn a_cache_within_its_bound_is_no_leak_and_one_past_it_is() {
 }
 
 #[test]
+fn growth_towards_its_owners_limit_is_undecided() {
+    assert_eq!(Scene::new("under_limit").first(&["old.hprof"], "undecided")["standing"], "rising");
+    assert_eq!(Scene::new("past_limit").first(&["old.hprof"], "leak")["holder"], "Holders$Pages.byNumber");
+    assert_eq!(Scene::new("under_threshold").first(&["old.hprof"], "leak")["holder"], "Holders$Pages.table");
+}
+
+#[test]
 fn faults_and_other_memories_have_their_own_kinds() {
     assert_eq!(Scene::new("phantoms").first(&[], "leak")["kind"], KINDS[0]);
     let classes = Scene::new("classes").first(&["old.hprof"], "leak");

@@ -47,6 +47,14 @@ public class Holders {
     }
     static final Recent RECENT = new Recent();
 
+    /** Its limit lies ahead in one scene, and has long been passed in another. */
+    static final class Pages {
+        final Map<Integer, byte[]> byNumber = new HashMap<>();
+        final byte[][] table = new byte[8192][];
+        int maxSize;
+    }
+    static final Pages PAGES = new Pages();
+
     static final class Cleanup extends PhantomReference<Object> {
         static final ReferenceQueue<Object> DEAD = new ReferenceQueue<>();
         final byte[] state = new byte[1000];
@@ -159,6 +167,14 @@ public class Holders {
                 if (step % 16 == 0) {
                     HEADERS.add(ByteBuffer.allocate(16_384).slice(0, 20));
                 }
+            }
+            case "under_limit", "past_limit" -> {
+                PAGES.maxSize = scene.equals("under_limit") ? 20_000 : 1000;
+                PAGES.byNumber.put(step, new byte[1000]);
+            }
+            case "under_threshold" -> {
+                PAGES.maxSize = 8192;
+                PAGES.table[step] = new byte[1000];
             }
             case "lru" -> RECENT.put(List.of(step), new byte[1500]);
             case "broken_lru" -> {
