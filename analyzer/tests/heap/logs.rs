@@ -68,6 +68,20 @@ fn a_start_up_and_then_nothing_is_no_leak() {
 }
 
 #[test]
+fn a_brief_job_that_still_loads_classes_is_no_leak() {
+    let log = |every: f64| -> String {
+        let collection = |n: f64| {
+            let classes = 18_000.0 + 1600.0 * n;
+            let metaspace = format!(", [Metaspace: {classes}K->{classes}K(1056768K)], 0.200 secs");
+            full(every * n, 100.0 + 60.0 * n, 200.0, 0.2).replace(", 0.200 secs", &metaspace)
+        };
+        (1..=7).map(f64::from).map(collection).collect()
+    };
+    check(&log(5.0), "undecided", "warming_up", "classes");
+    check(&log(3600.0), "leak", "leak", "grew from");
+}
+
+#[test]
 fn a_burst_that_passed_is_not_how_things_stand() {
     let burst = phase(0.0, 15.0, 40, |_| 930.0, 50.0);
     check(&(burst + &phase(600.0, 3000.0, 8, |_| 20.0, 50.0)), "no_leak", "steady", "has passed");

@@ -7,7 +7,7 @@ mod slope;
 use super::event::Collector;
 use super::figures::{Floor, Merge, Strain};
 use super::report::{Basis, FloorPoint, MaxHeapSource, Trend, Verdict};
-use crate::evidence::MemoryKind;
+use crate::evidence::{LONGEST_REQUEST_S, MemoryKind};
 use shape::{Garbage, Shape, Step};
 use slope::median;
 
@@ -61,7 +61,12 @@ pub fn judge(seen: &Observations) -> Judgement {
     let mut metaspace = judge_metaspace(seen);
     // A starting program grows in both areas, and the growth of Metaspace itself triggers its first collections.
     let is_loading = match &metaspace.trend.floor[..] {
-        [first, .., last] => last.live_bytes > first.live_bytes * 3 / 2 + LEAST_METASPACE_RISE as u64,
+        [first, .., last] => {
+            // In a run no longer than one job, the first estimate may already have most of the classes.
+            let is_brief = seen.end_s.is_some_and(|end| end < LONGEST_REQUEST_S);
+            let loaded_anyway = if is_brief { first.live_bytes } else { first.live_bytes * 3 / 2 };
+            last.live_bytes > loaded_anyway + LEAST_METASPACE_RISE as u64
+        }
         _ => seen.collections_for_classes >= 2.max(seen.heap.collections / 2),
     };
     for (finding, may_be_start_up) in [(&mut heap, is_loading), (&mut metaspace, true)] {
