@@ -55,11 +55,27 @@ fn versions(fixture: &str) -> [PathBuf; 2] {
 }
 
 #[test]
-fn a_method_is_overridden_past_one_that_is_package_private() {
+fn a_method_is_selected_past_one_that_is_package_private_or_static() {
     let [old, new] = versions("overriding");
     let path = std::env::join_paths([new, old]).unwrap();
     let output = same_as_hotspot(&["-cp".as_ref(), &*path, "far.Bottom".as_ref()], &MODES);
     assert_eq!(output.stdout, "MiddleBottomMiddle\n");
+    let output = same_as_hotspot(&["-cp".as_ref(), &*path, "far.Special".as_ref()], &[&[]]);
+    assert_eq!(output.stdout, "Root\n");
+}
+
+#[test]
+fn a_loader_is_refused_modules_that_it_cannot_have() {
+    let classes = compile("layers", &files(&source("tests/fixtures/layers"), "java"), &[]);
+    let output = same_as_hotspot(&["-cp".as_ref(), classes.as_os_str(), "shop.Layers".as_ref()], &[&[]]);
+    assert_eq!(output.stdout.matches("refused").count(), 5, "{}", output.stdout);
+}
+
+#[test]
+fn collectors_have_beans_in_an_image_without_the_jdks_extensions() {
+    let classes = compile("layers", &files(&source("tests/fixtures/layers"), "java"), &[]).display().to_string();
+    let arguments = ["-XX:+UseSerialGC", "--limit-modules=java.management", "-cp", &classes, "shop.Collectors"];
+    assert_eq!(same_as_hotspot(&arguments, &[&[]]).stdout, "Copy\nMarkSweepCompact\n");
 }
 
 #[test]

@@ -17,7 +17,7 @@ pub(super) fn programs(inputs: &Path) -> Vec<(&'static str, Vec<String>)> {
     let compiler = "org.eclipse.jdt.internal.compiler.batch.Main";
     let mut ecj =
         line(&["-cp", &jars(&["eclipse-jdt-core.jar"]), compiler, "-16", "-nowarn", "-proc:none", "-d", "out"]);
-    ecj.extend((0..400).map(|seed| {
+    ecj.extend((0..200).map(|seed| {
         let path = inputs.join(format!("Seed{seed}.java"));
         std::fs::write(&path, random_program::generate(&format!("Seed{seed}"), seed)).expect("a source file");
         path.display().to_string()

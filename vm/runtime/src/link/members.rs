@@ -123,7 +123,9 @@ impl Lookup<'_> {
         let found = if start == self.named {
             Some(resolved)
         } else {
-            selection::find_method(start, self.name, self.descriptor)
+            // A static method of the same name hides nothing.
+            let mut declared = start.superclasses().filter_map(|class| class.method(self.name, self.descriptor));
+            declared.find(|method| !method.is_static())
         };
         let selected = match found.unwrap_or(resolved) {
             inherited if inherited.class().is_interface() && inherited.class() != start => {
@@ -133,9 +135,6 @@ impl Lookup<'_> {
         };
         if selected.has(access::ABSTRACT) {
             throw!("AbstractMethodError", "{}", self.spelled());
-        }
-        if selected.is_static() && selected.failure.is_none() {
-            throw!(INCOMPATIBLE, "Expecting non-static method '{selected}'");
         }
         Ok(selected)
     }

@@ -421,6 +421,8 @@ known! {
     }
     "sun/management/ManagementFactoryHelper" {
         method NEW_MEMORY_MANAGER = "createMemoryManager" "(Ljava/lang/String;)Ljava/lang/management/MemoryManagerMXBean;";
+        method NEW_PLAIN_COLLECTOR = "createGarbageCollector"
+            "(Ljava/lang/String;Ljava/lang/String;)Ljava/lang/management/GarbageCollectorMXBean;";
         method NEW_MEMORY_POOL = "createMemoryPool" "(Ljava/lang/String;ZJJ)Ljava/lang/management/MemoryPoolMXBean;";
     }
     "sun/management/Sensor" {

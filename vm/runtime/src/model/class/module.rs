@@ -2,7 +2,7 @@
 
 use std::sync::{LazyLock, OnceLock};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 
 use crate::model::class::{Class, Loader};
@@ -108,7 +108,7 @@ pub fn boot_packages() -> HashMap<&'static str, String> {
 /// Frees the modules of dead loaders, once the others have forgotten them.
 pub(super) fn release(dead: &[&Loader], live: &[&Loader]) {
     let modules = dead.iter().flat_map(|loader| std::mem::take(&mut *loader.modules.lock()));
-    let gone: foldhash::HashSet<_> = modules.map(Live::address).collect();
+    let gone: HashSet<_> = modules.map(Live::address).collect();
     let forget = |audience: &Mutex<Audience>| audience.lock().named.retain(|&module| !gone.contains(&module.address()));
     for loader in live.iter().filter(|_| !gone.is_empty()) {
         loader.modules.lock().iter().for_each(|module| forget(&module.reads));
@@ -116,6 +116,40 @@ pub(super) fn release(dead: &[&Loader], live: &[&Loader]) {
     }
     // SAFETY: a module's object and its classes refer to its loader, so all are dead.
     gone.into_iter().for_each(|module| drop(unsafe { Box::from_raw(module as *mut Module) }));
+}
+
+/// Refuses a module whose name or packages its loader already has, or may not have.
+fn check_definition(loader: &Loader, name: &str, packages: &[String]) -> Result<()> {
+    if name == JAVA_BASE.name && !loader.is_boot() {
+        throw!("IllegalArgumentException", "Class loader must be the boot class loader");
+    }
+    if loader.modules.lock().iter().any(|module| module.name == name) {
+        throw!("IllegalStateException", "Module {name} is already defined");
+    }
+    // The boot loader's modules are all defined before it has a class outside them.
+    let classes = if loader.is_boot() { Vec::new() } else { loader.loaded_classes() };
+    let is_unnamed = |class: &&Live<Class>| class.module.is_none() && *class.loader == *loader;
+    let unnamed: HashSet<_> = classes.iter().filter(is_unnamed).map(|class| class.package()).collect();
+    for package in packages {
+        if (package == "java" || package.starts_with("java/")) && !loader.is_privileged() {
+            throw!(
+                "IllegalArgumentException",
+                "Class loader (instance of): {loader} tried to define prohibited package name: {}",
+                package.replace('/', ".")
+            );
+        }
+        let owner = loader.packages.read().get(package).map(|known| known.module);
+        let place = match owner {
+            Some(owner) => format!("another module, {},", owner.name),
+            None if unnamed.contains(package.as_str()) => "the unnamed module".into(),
+            None => continue,
+        };
+        throw!(
+            "IllegalStateException",
+            "Package {package} for module {name} is already in {place} defined to the class loader"
+        );
+    }
+    Ok(())
 }
 
 impl Module {
@@ -142,15 +176,7 @@ impl Module {
         };
         let loader = Loader::of(object.get(&known::MODULE_LOADER));
         let is_base = name == JAVA_BASE.name && loader.is_boot();
-        let taken = packages.iter().find_map(|package| Some((package, loader.packages.read().get(package)?.module)));
-        if let Some((package, owner)) = taken {
-            let package = package.replace('/', ".");
-            throw!(
-                "IllegalStateException",
-                "Package {package} for module {name} is already in another module, {}, defined to the class loader",
-                owner.name
-            );
-        }
+        check_definition(&loader, &name, &packages)?;
         let module = if is_base { java_base() } else { Live::from(&*Box::leak(Box::new(Module::new(name)))) };
         loader.modules.lock().push(module);
         object.set(&known::MODULE_RECORD, module.address() as i64);

@@ -10,6 +10,7 @@ use rjvm_heap::{Collection, SpaceUsage, Usage};
 
 use super::notifications::Sensor;
 use crate::base::vm::vm;
+use crate::model::class::{Loader, package_of};
 use crate::model::exception::Result;
 use crate::model::handle::{Global, Handle};
 use crate::model::memory::collector::Collector;
@@ -145,8 +146,11 @@ impl Pool {
 
 impl Manager {
     pub fn bean(&self) -> Result<Object> {
+        // An image made by jlink may lack the module jdk.management.
+        let has_extensions = Loader::boot().module_of(package_of(known::NEW_COLLECTOR.class_name())).is_some();
+        let new_collector = if has_extensions { &known::NEW_COLLECTOR } else { &known::NEW_PLAIN_COLLECTOR };
         bean(&self.bean, || match self.collection {
-            Some(_) => known::NEW_COLLECTOR.call(args![string::new((self.name)())?, None]),
+            Some(_) => new_collector.call(args![string::new((self.name)())?, None]),
             None => known::NEW_MEMORY_MANAGER.call(args![string::new((self.name)())?]),
         })
     }
