@@ -54,6 +54,8 @@ public final class Failures {
         Failures some = new Failures();
         Object text = "text";
         attempt(() -> none.count++);
+        int[][][][][][] deep = new int[1][1][1][1][1][];
+        attempt(() -> deep[0][0][0][0][0][0] = 1);
         attempt(() -> some.next.next = some);
         attempt(() -> some.next().next().toString());
         attempt(() -> some.table[0][args.length] = 1);

@@ -101,6 +101,34 @@ fn linkage_errors() {
     assert_eq!(output.stdout.matches("no error").count(), 2, "{}", output.stdout);
 }
 
+fn error_fixtures() -> String {
+    let internals = ["jdk.internal.misc", "jdk.internal.vm.annotation"];
+    let exports = internals.map(|package| format!("--add-exports=java.base/{package}=ALL-UNNAMED"));
+    let sources = files(&source("tests/fixtures/errors"), "java");
+    compile("errors", &sources, &exports.each_ref().map(String::as_str)).display().to_string()
+}
+
+#[test]
+fn classes_of_one_name_are_never_confused() {
+    let output = same_as_hotspot(&["-cp", &error_fixtures(), "Rivals"], &[&[]]).expect_success();
+    assert_eq!(output.stdout.matches("loader constraint violation").count(), 4, "{}", output.stdout);
+    assert!(!output.stdout.contains("no error"), "{}", output.stdout);
+}
+
+#[test]
+fn a_truncated_mapped_file_is_an_error_in_every_tier() {
+    let output = same_as_hotspot(&["-cp", &error_fixtures(), "Truncated"], &[&["-Xbatch"], &["-Xint"], &["-Xcomp"]]);
+    assert_eq!(output.stdout.matches("InternalError").count(), 5, "{}", output.stdout);
+}
+
+#[test]
+fn contended_fields_are_padded() {
+    let exports = "--add-exports=java.base/jdk.internal.misc=ALL-UNNAMED";
+    for flag in ["-XX:+RestrictContended", "-XX:-RestrictContended"] {
+        same_as_hotspot(&[exports, flag, "-cp", &error_fixtures(), "Padded"], &[&[]]).expect_success();
+    }
+}
+
 fn jni_arguments() -> (tempfile::TempDir, Vec<String>) {
     let (folder, include) = (tempfile::tempdir().unwrap(), rjvm_tests::jdk().join("include"));
     let mut cc = std::process::Command::new("cc");

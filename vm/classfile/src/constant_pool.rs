@@ -76,17 +76,20 @@ pub struct ConstantPool<'a> {
     starts: Vec<u32>,
     /// By index, the form as a name of each text whose modified UTF-8 is not also UTF-8.
     converted: Vec<(u16, String)>,
+    /// See [`ConstantPool::rename_class`].
+    renamed: Option<Box<(u16, String)>>,
 }
 
 const UNUSABLE: u32 = u32::MAX;
 
 impl<'a> ConstantPool<'a> {
-    pub const EMPTY: ConstantPool<'static> = ConstantPool { bytes: &[], starts: Vec::new(), converted: Vec::new() };
+    pub const EMPTY: ConstantPool<'static> =
+        ConstantPool { bytes: &[], starts: Vec::new(), converted: Vec::new(), renamed: None };
 
     /// Of the constants that start at these places. Index 0 is among them.
     pub fn new(bytes: &'a [u8], starts: impl Iterator<Item = Option<usize>>) -> ConstantPool<'a> {
         let starts = starts.take(1 << 16).map(|start| start.map_or(UNUSABLE, |start| start as u32)).collect();
-        let mut pool = ConstantPool { bytes, starts, converted: Vec::new() };
+        let mut pool = ConstantPool { bytes, starts, ..ConstantPool::EMPTY };
         let texts = pool.indexes().filter_map(|index| Some((index, pool.utf8_bytes(index)?)));
         let odd = texts.filter(|(_, text)| !text.is_ascii() && std::str::from_utf8(text).is_err());
         pool.converted = odd.map(|(index, text)| (index, mutf8::name_from_units(&mutf8::decode(text)))).collect();
@@ -127,9 +130,16 @@ impl<'a> ConstantPool<'a> {
         parse::text(self.entry(index)?).ok().map(|parsed| parsed.1)
     }
 
+    /// Gives a hidden class's own constant its unique name. Descriptors and other constants that spell the old name
+    /// then mean another class.
+    pub fn rename_class(&mut self, index: u16, name: String) {
+        self.renamed = Some(Box::new((index, name)));
+    }
+
     pub fn class_name(&self, index: u16) -> Option<&str> {
-        match self.get(index) {
-            Constant::Class(name) => self.utf8(name),
+        match (self.get(index), self.renamed.as_deref()) {
+            (_, Some((renamed, name))) if *renamed == index => Some(name),
+            (Constant::Class(name), _) => self.utf8(name),
             _ => None,
         }
     }

@@ -38,8 +38,9 @@ pub(crate) enum Misfit {
     Truncated,
     UnknownTag(u8),
     PoolSize(u16),
-    /// An attribute's contents are longer or shorter than it says.
-    Length(&'static str),
+    /// An attribute says that it is longer than its contents are, or shorter.
+    TooLong(&'static str),
+    TooShort(&'static str),
 }
 
 impl<I> nom::error::ParseError<I> for Misfit {
@@ -67,11 +68,19 @@ pub fn parse_dialect<'a>(
     trusted: bool,
     dialect: Dialect,
 ) -> Result<ClassFile<'a>, ParseError> {
-    let malformed = |problem: String| ParseError::ClassFormat(format!("{problem} in class file {name}"));
+    let malformed = |problem: String| {
+        let names_class = problem.contains(" in class file ");
+        ParseError::ClassFormat(if names_class { problem } else { format!("{problem} in class file {name}") })
+    };
+    let module = || ParseError::NoClassDefFound(format!("{name} is not a class because access_flag ACC_MODULE is set"));
     let misfit = |error| match error {
         nom::Err::Failure(Misfit::UnknownTag(tag)) => malformed(format!("Unknown constant tag {tag}")),
         nom::Err::Failure(Misfit::PoolSize(size)) => malformed(format!("Illegal constant pool size {size}")),
-        nom::Err::Failure(Misfit::Length(attribute)) => malformed(format!("Wrong {attribute} attribute length")),
+        nom::Err::Failure(Misfit::TooLong("BootstrapMethods")) => malformed("Bad length on BootstrapMethods".into()),
+        nom::Err::Failure(Misfit::TooShort("BootstrapMethods")) => malformed("Short length on BootstrapMethods".into()),
+        nom::Err::Failure(Misfit::TooLong(attribute) | Misfit::TooShort(attribute)) => {
+            malformed(format!("Wrong {attribute} attribute length"))
+        }
         _ => ParseError::ClassFormat("Truncated class file".into()),
     };
     let (input, (magic, minor, major)) = (be_u32, be_u16, be_u16).parse(bytes).map_err(misfit)?;
@@ -82,9 +91,7 @@ pub fn parse_dialect<'a>(
 
     let (input, (constants, module_tag)) = constant_pool(input, major).map_err(misfit)?;
     if major >= 53 && words(input).next().is_some_and(|flags| flags & access::MODULE != 0) {
-        return Err(ParseError::NoClassDefFound(format!(
-            "{name} is not a class because access_flag ACC_MODULE is set"
-        )));
+        return Err(module());
     }
     if let Some(tag) = module_tag {
         return Err(misfit(nom::Err::Failure(Misfit::UnknownTag(tag))));
@@ -92,6 +99,9 @@ pub fn parse_dialect<'a>(
     let (rest, class) = class_file(input, major, minor, constants).map_err(misfit)?;
     if !rest.is_empty() {
         return Err(ParseError::ClassFormat(format!("Extra bytes at the end of class file {name}")));
+    }
+    if major >= 53 && class.inner_classes.iter().any(|entry| entry.access & access::MODULE != 0) {
+        return Err(module());
     }
     let checked = if trusted { format::check_names_resolve(&class) } else { format::check(&class) };
     checked.map_err(malformed)?;
@@ -180,7 +190,8 @@ fn optional<'a, T>(
     match bytes.map(|bytes| parser.parse(bytes)) {
         None => Ok(None),
         Some(Ok(([], contents))) => Ok(Some(contents)),
-        Some(_) => Err(nom::Err::Failure(Misfit::Length(name))),
+        Some(Ok(_)) => Err(nom::Err::Failure(Misfit::TooLong(name))),
+        Some(Err(_)) => Err(nom::Err::Failure(Misfit::TooShort(name))),
     }
 }
 

@@ -1,8 +1,8 @@
 //! The part of a Java thread that machine code reads, through the thread register.
 
 use std::cell::Cell;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use rjvm_heap::{ObjectRef, Slot, Tlab};
 
@@ -30,6 +30,9 @@ pub struct ThreadContext {
     pub(crate) image_place: Cell<[usize; 2]>,
     /// Frames that were unpacked, or the slots of one that enters optimized code.
     pub(crate) image: Cell<Vec<u64>>,
+    /// The stack pointer at the start of [`Engine::access_mapped`](crate::Engine::access_mapped), or 0.
+    pub(crate) landing: Cell<usize>,
+    pub(crate) has_faulted: AtomicBool,
 }
 
 fn slot(cell: &Cell<u32>) -> Slot {

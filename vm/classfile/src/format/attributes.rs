@@ -52,6 +52,15 @@ fn rule(name: &str) -> Option<(u8, u16, bool, Size)> {
     })
 }
 
+fn owner_of(place: u8) -> &'static str {
+    match place & DECLARATIONS {
+        FIELD => " for field",
+        METHOD => " for method",
+        COMPONENT => " for Record component",
+        _ => "",
+    }
+}
+
 /// Checks the names, repeats and sizes in one attribute table, and the attributes that only list constants.
 pub fn table(class: &ClassFile, attributes: Attributes, place: u8) -> Checked {
     let pool = &class.constants;
@@ -63,7 +72,9 @@ pub fn table(class: &ClassFile, attributes: Attributes, place: u8) -> Checked {
             continue;
         }
         if !repeats {
-            require!(!seen.contains(&name), "Multiple '{name}' attributes");
+            // Those of Java 5 may stand in several places.
+            let owner = if since == 49 { owner_of(place) } else { "" };
+            require!(!seen.contains(&name), "Multiple {name} attributes{owner}");
             seen.push(name);
         }
         let fits = match size {
@@ -76,12 +87,19 @@ pub fn table(class: &ClassFile, attributes: Attributes, place: u8) -> Checked {
         require!(fits, "Wrong {name} attribute length {}", bytes.len());
         match name {
             "Signature" | "SourceFile" => words(bytes).try_for_each(|index| utf8(pool, index).map(drop))?,
-            "NestHost" => words(bytes).try_for_each(|index| class_name(pool, index).map(drop))?,
-            "Exceptions" | "NestMembers" | "PermittedSubclasses" => {
-                words(bytes).skip(1).try_for_each(|index| class_name(pool, index).map(drop))?;
-            }
+            "NestHost" => check_classes(pool, "Nest-host", bytes)?,
+            "NestMembers" => check_classes(pool, "Nest member", &bytes[2..])?,
+            "PermittedSubclasses" => check_classes(pool, "Permitted subclass", &bytes[2..])?,
+            "Exceptions" => words(bytes).skip(1).try_for_each(|index| class_name(pool, index).map(drop))?,
             _ => {}
         }
+    }
+    Ok(())
+}
+
+fn check_classes(pool: &ConstantPool, role: &str, indexes: &[u8]) -> Checked {
+    for index in words(indexes) {
+        require!(pool.class_name(index).is_some(), "{role} class_info_index {index} has bad constant type");
     }
     Ok(())
 }
@@ -132,13 +150,17 @@ pub fn code(class: &ClassFile, code: &Code, argument_slots: usize) -> Checked {
     for row in code.rows(pool, "LocalVariableTable") {
         let name = variable("LocalVariableTable", row)?;
         let new = variables.insert(identity(row));
-        require!(new || class.major_version < 49, "Duplicated LocalVariableTable attribute entry '{name}'");
+        require!(new || class.major_version < 49, "Duplicated LocalVariableTable attribute entry for '{name}'");
     }
     for row in code.rows(pool, "LocalVariableTypeTable").filter(|_| class.major_version >= 49) {
         let name = variable("LocalVariableTypeTable", row)?;
         if !variables.is_empty() {
-            require!(variables.contains(&identity(row)), "LVTT entry for '{name}' does not match any LVT entry");
-            require!(typed.insert(identity(row)), "Duplicated LocalVariableTypeTable attribute entry '{name}'");
+            require!(
+                variables.contains(&identity(row)),
+                "LVTT entry for '{name}' in class file {} does not match any LVT entry",
+                class.name()
+            );
+            require!(typed.insert(identity(row)), "Duplicated LocalVariableTypeTable attribute entry for '{name}'");
         }
     }
     Ok(())
@@ -176,8 +198,9 @@ pub fn of_class(class: &ClassFile) -> Checked {
             require!(pool.loadable(argument).is_some(), "argument_index {argument} has bad constant type");
         }
     }
-    let has_members = class.attributes.find(pool, "NestMembers").is_some();
-    require!(class.nest_host == 0 || !has_members, "Conflicting NestHost and NestMembers attributes");
+    let names = class.attributes.iter().filter_map(|(name, _)| pool.utf8(name));
+    let nest: Vec<_> = names.filter(|name| matches!(*name, "NestHost" | "NestMembers")).collect();
+    require!(nest.len() < 2 || class.major_version < 55, "Conflicting {} and {} attributes", nest[0], nest[1]);
     require!(
         class.permitted_subclasses.is_none() || class.access & access::FINAL == 0,
         "PermittedSubclasses attribute in final class"

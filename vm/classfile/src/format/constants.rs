@@ -76,6 +76,8 @@ pub fn check(class: &ClassFile) -> Checked {
                 } else {
                     since(51, 18).and(of_method(name_and_type))?;
                 }
+                let has_attribute = || class.attributes.find(pool, "BootstrapMethods").is_some();
+                require!(!class.bootstrap_methods.is_empty() || has_attribute(), "Missing BootstrapMethods attribute");
                 require!(
                     usize::from(bootstrap) < class.bootstrap_methods.len(),
                     "Missing bootstrap method {bootstrap}"

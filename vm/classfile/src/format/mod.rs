@@ -130,8 +130,8 @@ fn method_flags_are_legal(class: &ClassFile, flags: u16, name: &str) -> bool {
 
 fn method(class: &ClassFile, method: &Member, name: &str, descriptor: &str) -> Checked {
     let flags = method.access;
-    names::method(name, descriptor)?;
     require!(name != "<init>" || class.access & INTERFACE == 0, "Interface cannot have a method named <init>");
+    names::method(name, descriptor)?;
     require!(method_flags_are_legal(class, flags, name), "Method {name} has illegal modifiers 0x{flags:X}");
     let takes_nothing = name != "<clinit>" || class.major_version < 51 || descriptor == "()V";
     require!(takes_nothing, "Method \"{name}\" has illegal signature \"{descriptor}\"");

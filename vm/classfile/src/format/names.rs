@@ -10,18 +10,21 @@ fn is_binary_name(name: &str) -> bool {
     name.split('/').all(is_unqualified)
 }
 
-/// What follows the field descriptor at the start of `text`.
-fn after_field_type(text: &str) -> Option<&str> {
+/// What follows the field descriptor at the start of `text`, if one is there.
+fn after_field_type(text: &str) -> Checked<Option<&str>> {
     let element = text.trim_start_matches('[');
-    (text.len() - element.len() <= 255).then_some(())?;
-    match element.strip_prefix('L') {
-        Some(rest) => rest.split_once(';').filter(|(name, _)| is_binary_name(name)).map(|(_, rest)| rest),
-        None => element.strip_prefix(['B', 'C', 'D', 'F', 'I', 'J', 'S', 'Z']),
+    if text.len() - element.len() > 255 {
+        return Ok(None);
     }
+    let Some((name, rest)) = element.strip_prefix('L').and_then(|rest| rest.split_once(';')) else {
+        return Ok(element.strip_prefix(['B', 'C', 'D', 'F', 'I', 'J', 'S', 'Z']));
+    };
+    require!(is_binary_name(name), "Class name is empty or contains illegal character in descriptor");
+    Ok(Some(rest))
 }
 
 pub fn class(name: &str) -> Checked {
-    let legal = if name.starts_with('[') { after_field_type(name) == Some("") } else { is_binary_name(name) };
+    let legal = if name.starts_with('[') { after_field_type(name)? == Some("") } else { is_binary_name(name) };
     require!(legal, "Illegal class name \"{name}\"");
     Ok(())
 }
@@ -32,16 +35,19 @@ pub fn field_name(name: &str) -> Checked {
 }
 
 pub fn field(name: &str, descriptor: &str) -> Checked {
-    require!(after_field_type(descriptor) == Some(""), "Field \"{name}\" has illegal signature \"{descriptor}\"");
+    require!(after_field_type(descriptor)? == Some(""), "Field \"{name}\" has illegal signature \"{descriptor}\"");
     field_name(name)
 }
 
 pub fn method_descriptor(name: &str, descriptor: &str) -> Checked {
     let mut rest = descriptor.strip_prefix('(');
     while let Some(parameters) = rest.filter(|rest| !rest.starts_with(')')) {
-        rest = after_field_type(parameters);
+        rest = after_field_type(parameters)?;
     }
-    let legal = rest.is_some_and(|rest| rest == ")V" || after_field_type(&rest[1..]) == Some(""));
+    let legal = match rest {
+        Some(rest) => rest == ")V" || after_field_type(&rest[1..])? == Some(""),
+        None => false,
+    };
     require!(legal, "Method \"{name}\" has illegal signature \"{descriptor}\"");
     Ok(())
 }

@@ -27,6 +27,7 @@ mod baseline;
 mod calls;
 mod control;
 mod emitter;
+mod faults;
 mod interpreter;
 mod intrinsics;
 pub mod native;

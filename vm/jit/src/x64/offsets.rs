@@ -26,6 +26,7 @@ offsets! {
         RESUME = resume,
         SHIM_RESULT = shim_result,
         IMAGE = image_place,
+        LANDING = landing,
     }
     MethodCode {
         ENTRY = entry,

@@ -4,6 +4,7 @@ use rjvm_heap::object::mark;
 use rjvm_heap::{Life, Shape};
 
 use super::assembler::*;
+use super::faults::AbandonableCall;
 use super::offsets::*;
 use crate::engine::{ArrayClasses, Queries};
 use crate::frame::{Operands, SAVED_ANCHOR};
@@ -39,6 +40,7 @@ pub struct Stubs {
     /// Calls through the link in `rbx`, with all arguments in memory at `rsi`.
     pub call_linked: usize,
     pub leaf_entry: usize,
+    pub abandonable_call: AbandonableCall,
     pub queries: Option<Queries>,
     pub array_classes: &'static [std::sync::atomic::AtomicU32],
 }
@@ -55,6 +57,7 @@ impl Stubs {
         stubs.generate_call_java();
         stubs.generate_slow_paths(slow_path);
         stubs.generate_locking();
+        stubs.abandonable_call = AbandonableCall::generate();
         [stubs.preserving_is_subtype, stubs.preserving_select] =
             [queries.is_subtype as *const (), queries.select as *const ()].map(|query| {
                 stub(|a| {

@@ -121,6 +121,9 @@ flags! {
     use_perf_data "UsePerfData" switch(true), "Publish counters for jps and jstat, in /tmp/hsperfdata_USER.";
     disable_attach "DisableAttachMechanism" switch(false), "Refuse jcmd, jmap and jstack.";
     thread_stack_size "ThreadStackSize" number(1024, 0..=1 << 20), "A thread's stack in KiB (-Xss).";
+    enable_contended "EnableContended" switch(true), "Give @Contended fields cache lines of their own.";
+    restrict_contended "RestrictContended" switch(true), "Do that only in the JDK's classes.";
+    contended_padding_width "ContendedPaddingWidth" number(128, 0..=8192), "The bytes on each side of such fields.";
     max_java_stack_trace_depth "MaxJavaStackTraceDepth" number(1024, 0..=1 << 30), "The most frames in an exception's stack trace; 0 is all.";
     show_code_details "ShowCodeDetailsInExceptionMessages" switch(true), "Say in a NullPointerException what was null.";
     show_hidden_frames "ShowHiddenFrames" switch(false), "Keep the frames of lambda forms in stack traces.";

@@ -42,8 +42,10 @@ pub fn all() -> Vec<(String, OsString)> {
     let appended = std::env::join_paths(&vm.options.boot_class_path).ok().filter(|path| !path.is_empty());
     properties.extend(appended.map(|path| ("jdk.boot.class.path.append", path)));
     let is_fixed = |key: &str| {
-        matches!(key, "java.vm.name" | "java.vm.version" | "java.vm.vendor" | "jdk.debug")
-            || key.starts_with("java.vm.specification.")
+        matches!(
+            key,
+            "java.vm.name" | "java.vm.version" | "java.vm.vendor" | "jdk.debug" | "sun.nio.MaxDirectMemorySize"
+        ) || key.starts_with("java.vm.specification.")
     };
     let given = vm.options.properties.iter().filter(|(key, _)| !is_fixed(key)).cloned();
     properties.into_iter().map(|(key, value)| (key.to_owned(), value)).chain(given).collect()

@@ -26,11 +26,24 @@ pub fn install() {
         .for_each(|&(signal, _)| _ = swap_handler(signal, Some((handler, libc::SA_SIGINFO | libc::SA_NODEFER))));
 }
 
-extern "C" fn on_fault(signal: i32, info: &libc::siginfo_t, context: &libc::ucontext_t) {
+extern "C" fn on_fault(signal: i32, info: &libc::siginfo_t, context: &mut libc::ucontext_t) {
+    if signal == libc::SIGBUS && give_up_access(&mut context.uc_mcontext.gregs) {
+        return;
+    }
     let name = FAULTS.iter().find(|fault| fault.0 == signal).map_or("signal", |fault| fault.1);
     let [pc, fp] = [libc::REG_RIP, libc::REG_RBP].map(|register| context.uc_mcontext.gregs[register as usize] as usize);
     // SAFETY: these signals carry an address.
     report(&format!("{name} at pc={pc:#x}, accessing {:p}", unsafe { info.si_addr() }), Some((pc, fp)));
+}
+
+/// Says whether the thread can go on, which it can after an access to a truncated file that is mapped.
+fn give_up_access(registers: &mut [libc::greg_t]) -> bool {
+    let [pc, sp] = [libc::REG_RIP as usize, libc::REG_RSP as usize];
+    let recover =
+        |thread: &Thread| vm().engine.after_bus_error(&thread.context, registers[pc] as usize, registers[sp] as usize);
+    let Some((next_pc, next_sp)) = Thread::try_current().and_then(recover) else { return false };
+    (registers[pc], registers[sp]) = (next_pc as _, next_sp as _);
+    true
 }
 
 fn report(cause: &str, registers: Option<(usize, usize)>) {

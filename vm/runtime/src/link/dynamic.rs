@@ -9,6 +9,7 @@ use rjvm_heap::metadata::PERMANENT;
 use rjvm_jit::{Body, CallKind, Link, MemberOffsets};
 
 use super::constants;
+use super::members::Lookup;
 use crate::model::class::resolution::{self, Resolved};
 use crate::model::class::{Class, Method, access_control};
 use crate::model::exception::{self, Result, Thrown};
@@ -83,10 +84,16 @@ pub fn method_handle(referrer: Live<Class>, kind: u8, member: u16) -> Result<Opt
         );
     }
     let member_type = if is_method {
-        method_type(referrer, member.descriptor)?
+        method_type(referrer, member.descriptor)
     } else {
-        referrer.loader.load_type(member.descriptor)?.mirror()
+        referrer.loader.load_type(member.descriptor).map(Live::mirror)
     };
+    if member_type.is_err() && !needs_invoker(&named, member.name) {
+        // The lack of the member counts before the lack of a class in its type.
+        let lookup = Lookup { caller: None, named, name: member.name, descriptor: member.descriptor };
+        if is_method { lookup.method().map(drop) } else { lookup.field().map(drop) }?;
+    }
+    let member_type = member_type?;
     let arguments = args![referrer, i32::from(kind), named, string::interned(member.name)?, member_type];
     Ok(known::LINK_HANDLE_CONSTANT.call(arguments)?.object())
 }

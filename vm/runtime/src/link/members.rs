@@ -1,10 +1,10 @@
 //! Resolving fields and methods, with the checks that each instruction adds.
 
-use rjvm_classfile::{access, op};
+use rjvm_classfile::{access, descriptor, op};
 use rjvm_jit::CallKind;
 
 use super::dynamic;
-use crate::model::class::access_control::{can_access_member, locate, locate_both};
+use crate::model::class::access_control::{can_access_member, kind_of, locate_both, locate_with_parent};
 use crate::model::class::{Class, Field, Method, constraints, resolution, selection};
 use crate::model::exception::Result;
 use crate::model::live::Live;
@@ -28,27 +28,43 @@ impl Lookup<'_> {
                 [(access::ABSTRACT, "abstract "), (access::PROTECTED, "protected "), (access::PRIVATE, "private ")];
             let quality: String =
                 qualities.iter().filter(|(flag, _)| flags & flag != 0).map(|(_, word)| *word).collect();
+            let mut problems = Vec::new();
+            if flags & access::PRIVATE != 0 {
+                problems.extend(caller.nest_problem()?.into_iter().chain(holder.nest_problem()?));
+            }
+            let nests = if problems.is_empty() { String::new() } else { format!(", ({})", problems.join(", ")) };
             throw!(
                 "IllegalAccessError",
-                "class {caller} tried to access {quality}{what} {} ({})",
+                "class {caller} tried to access {quality}{what} {} ({}){nests}",
                 spelled(),
                 locate_both(&caller, &holder)
             );
         }
-        if let Some(name) = constraints::impose(self.descriptor, caller.loader, holder.loader) {
-            throw!(
-                "LinkageError",
-                "loader constraint violation: when resolving {what} {} the class loader {} of the current class, {caller}, and the class \
-                 loader {} for the {what}'s defining class, {holder}, have different Class objects for the type {} used in the signature ({}; {})",
-                spelled(),
-                caller.loader,
-                holder.loader,
-                name.replace('/', "."),
-                locate(&caller),
-                locate(&holder)
-            );
+        match constraints::impose(self.descriptor, caller.loader, holder.loader) {
+            Some(name) => throw!("LinkageError", "{}", self.describe_violation(caller, holder, name)),
+            None => Ok(()),
         }
-        Ok(())
+    }
+
+    /// The loaders of the caller and of the member's holder take `name` for different classes.
+    fn describe_violation(&self, caller: Live<Class>, holder: Live<Class>, name: &str) -> String {
+        let name = name.replace('/', ".");
+        let (member, declarer, culprit) = if self.descriptor.starts_with('(') {
+            let what = if self.named.is_interface() { "interface method" } else { "method" };
+            let culprit = format!("the type {name} used in the signature");
+            (format!("{what} {}", self.spelled()), "method's defining class".to_owned(), culprit)
+        } else {
+            let member = format!("field \"{}\" of type {},", self.name, descriptor::source_name(self.descriptor));
+            (member, format!("field's defining {}", kind_of(&holder)), format!("type {name}"))
+        };
+        format!(
+            "loader constraint violation: when resolving {member} the class loader {} of the current class, {caller}, \
+             and the class loader {} for the {declarer}, {holder}, have different Class objects for {culprit} ({}; {})",
+            caller.loader,
+            holder.loader,
+            locate_with_parent(&caller),
+            locate_with_parent(&holder)
+        )
     }
 
     pub fn field(&self) -> Result<Live<Field>> {
@@ -63,7 +79,7 @@ impl Lookup<'_> {
         format!("'{}'", Method::spell(&format!("{}.{}", self.named, self.name), self.descriptor))
     }
 
-    fn method(&self) -> Result<Live<Method>> {
+    pub fn method(&self) -> Result<Live<Method>> {
         if let Some(linker) = dynamic::linker(self.named, self.name, self.descriptor)? {
             return self
                 .check_use("method", || self.spelled(), linker.class(), linker.code.access & !access::PUBLIC)

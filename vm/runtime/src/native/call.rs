@@ -4,15 +4,16 @@ use std::ffi::CString;
 use std::fmt::Write;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
+use rjvm_classfile::bytecode::Instruction;
 use rjvm_classfile::descriptor::{self, Kind};
-use rjvm_classfile::{access, mutf8};
+use rjvm_classfile::{access, mutf8, op};
 use rjvm_heap::Slot;
 use rjvm_jit::NativeArguments;
 
 use super::{boundary, builtin};
 use crate::base::library;
 use crate::base::vm::vm;
-use crate::model::class::{Method, selection};
+use crate::model::class::{Class, Method, selection};
 use crate::model::exception::{self, Result};
 use crate::model::handle::Handle;
 use crate::model::live::Live;
@@ -72,7 +73,7 @@ fn bind(method: Live<Method>, receiver: Option<Handle>) -> Result<usize> {
         throw!(error, "{message}");
     }
     if let Some(receiver) = receiver.filter(|_| method.has(access::ABSTRACT)) {
-        throw!("AbstractMethodError", "{}", selection::missing_implementation(&receiver.class(), &method));
+        throw!("AbstractMethodError", "{}", describe_abstract_call(&receiver.class(), method));
     }
     let class = method.class();
     let short = format!("Java_{}_{}", mangle(class.name), mangle(method.name));
@@ -96,6 +97,27 @@ fn bind(method: Live<Method>, receiver: Option<Handle>) -> Result<usize> {
     };
     method.native.store(function, Release);
     Ok(function)
+}
+
+/// The call may have named another method than the abstract one that it came to.
+fn describe_abstract_call(receiver: &Class, selected: Live<Method>) -> String {
+    let named_by_caller = || {
+        let (caller, frame) = Thread::current().frames().nth(1)?;
+        let source = caller.code.source?;
+        let call = Instruction::at(source.code.bytes, frame.bci()?);
+        matches!(call.opcode(), op::INVOKEVIRTUAL | op::INVOKEINTERFACE).then_some(())?;
+        let named = source.links[usize::from(source.constants.member(call.constant())?.class)].class()?;
+        selection::find_method(Class::of(named), selected.name, selected.code.descriptor)
+    };
+    match named_by_caller().filter(|&resolved| resolved != selected) {
+        Some(resolved) => {
+            format!(
+                "{} Selected method is 'abstract {selected}'.",
+                selection::missing_implementation(receiver, &resolved)
+            )
+        }
+        None => selection::missing_implementation(receiver, &selected),
+    }
 }
 
 fn mangle(name: &str) -> String {

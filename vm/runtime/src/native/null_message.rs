@@ -145,8 +145,8 @@ impl Explainer {
             op::BIPUSH => (producer.u8_at(1) as i8).to_string(),
             op::SIPUSH => (producer.u16_at(1) as i16).to_string(),
             op::IALOAD | op::AALOAD => {
-                let part = |depth, detail| self.spell(producer.bci, depth, detail).unwrap_or("...".into());
-                format!("{}[{}]", part(1, detail - 1), part(0, detail))
+                let array = self.spell(producer.bci, 1, detail - 1).unwrap_or("<array>".into());
+                format!("{array}[{}]", self.spell(producer.bci, 0, detail).unwrap_or("...".into()))
             }
             op::GETSTATIC => format!("{}.{}", spell_class(constants, field()?.class)?, field()?.name),
             op::GETFIELD => {

@@ -123,6 +123,7 @@ fn describe(holders: &Holders, thread: &Thread, out: &mut String) -> Option<()> 
         code if code == Status::Blocked as i32 => {
             ("BLOCKED (on object monitor)", "waiting for monitor entry", "waiting to lock")
         }
+        _ if thread.awaited_class.get().is_some() => ("RUNNABLE", "in Object.wait()", ""),
         _ => ("RUNNABLE", "runnable", ""),
     };
     let fields = thread.fields()?;
@@ -146,6 +147,9 @@ fn describe(holders: &Holders, thread: &Thread, out: &mut String) -> Option<()> 
             && let Some(obstacle) = obstacle(holders, thread)
         {
             _ = writeln!(out, "\t- {waiting} {}", identify(obstacle.object));
+        }
+        if let Some(class) = thread.awaited_class.get().filter(|_| depth == 0) {
+            _ = writeln!(out, "\t- waiting on the Class initialization monitor for {class}");
         }
         while let Some(lock) = locks.next_if(|lock| lock.depth == Some(depth)) {
             _ = writeln!(out, "\t- locked {}", identify(lock.object));

@@ -3,7 +3,7 @@
 use rjvm_classfile::access;
 
 use crate::base::stage;
-use crate::model::class::{Class, resolution};
+use crate::model::class::{Class, Loader, resolution};
 use crate::model::exception::{self, Result};
 use crate::model::handle::Handle;
 use crate::model::live::Live;
@@ -24,6 +24,14 @@ fn module_name(class: &Class) -> String {
 /// A class's module and loader, as error messages give them.
 pub fn locate(class: &Class) -> String {
     format!("{class} is in {} of loader {}", module_name(class), class.loader)
+}
+
+/// The same, for errors that turn on how loaders delegate.
+pub fn locate_with_parent(class: &Class) -> String {
+    match class.loader.object().filter(|_| !class.loader.is_permanent()) {
+        Some(loader) => format!("{}, parent loader {}", locate(class), Loader::of(loader.get(&known::LOADER_PARENT))),
+        None => locate(class),
+    }
 }
 
 pub fn locate_both(first: &Class, second: &Class) -> String {
@@ -177,17 +185,35 @@ impl Live<Class> {
         if let Some(host) = self.nest_host.get() {
             return Ok(*host);
         }
-        let lists_this = |host: &Class| {
-            let mut members = host.file.into_iter().flat_map(|file| &file.nest_members);
-            share_package(host, &self) && members.any(|&index| host.constants().class_name(index) == Some(self.name))
-        };
-        let host =
-            match self.file.filter(|file| file.nest_host != 0).map(|file| resolution::class(self, file.nest_host)) {
-                Some(Ok(host)) if lists_this(&host) => host,
-                Some(Err(thrown)) if exception::pending_is("java/lang/VirtualMachineError") => return Err(thrown),
-                Some(Err(_)) => exception::take().map_or(self, |_| self),
-                _ => self,
-            };
+        let host = self.claimed_host()?.unwrap_or(self);
         Ok(*self.nest_host.get_or_init(|| host))
+    }
+
+    /// Why it is not in the nest that it claims to be in, if it is not.
+    pub fn nest_problem(self) -> Result<Option<String>> {
+        Ok(if self.is_hidden { None } else { self.claimed_host()?.err() })
+    }
+
+    fn claimed_host(self) -> Result<Result<Live<Class>, String>> {
+        let Some(index) = self.file.map(|file| file.nest_host).filter(|&index| index != 0) else { return Ok(Ok(self)) };
+        let host = match resolution::class(self, index) {
+            Ok(host) => host,
+            Err(thrown) if exception::pending_is("java/lang/VirtualMachineError") => return Err(thrown),
+            Err(_) => {
+                let error = exception::take().expect("resolution has failed");
+                let name = self.constants().class_name(index).unwrap_or_default();
+                let (kind, detail) = (error.class(), exception::message_of(error).unwrap_or_default());
+                return Ok(Err(format!("Nest host resolution of {self} with host {name} failed: {kind}: {detail}")));
+            }
+        };
+        let is_this = |&index: &u16| host.constants().class_name(index) == Some(self.name);
+        let why = match host.file {
+            _ if !share_package(&host, &self) => "types are in different packages",
+            None => "host is not an instance class",
+            Some(file) if !file.nest_members.iter().any(is_this) => "current type is not listed as a nest member",
+            Some(_) => return Ok(Ok(host)),
+        };
+        let (ours, theirs) = (self.loader, host.loader);
+        Ok(Err(format!("Type {self} (loader: {ours}) is not a nest member of type {host} (loader: {theirs}): {why}")))
     }
 }

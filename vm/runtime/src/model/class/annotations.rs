@@ -1,6 +1,6 @@
 //! Annotations of the class library that mean something to the VM.
 
-use rjvm_classfile::{ConstantPool, Member};
+use rjvm_classfile::{Attributes, ConstantPool, Member};
 
 use crate::model::class::Class;
 
@@ -32,10 +32,13 @@ pub struct Marks(pub u8);
 
 impl Marks {
     pub fn of(class: &Class, member: &Member) -> Marks {
-        let find = || member.attributes.find(class.constants(), "RuntimeVisibleAnnotations");
-        let bytes = class.loader.is_privileged().then(find).flatten();
-        let types = bytes.and_then(|bytes| annotation_types(bytes, class.constants())).unwrap_or_default();
-        Marks(TYPES.iter().rfold(1, |marks, name| marks << 1 | u8::from(types.contains(name))))
+        let read = || annotations(member.attributes, class.constants());
+        let all = class.loader.is_privileged().then(read).flatten().unwrap_or_default();
+        Marks(
+            TYPES
+                .iter()
+                .rfold(1, |marks, name| marks << 1 | u8::from(all.iter().any(|found| found.type_name == *name))),
+        )
     }
 
     pub fn has(self, mark: Mark) -> bool {
@@ -43,7 +46,24 @@ impl Marks {
     }
 }
 
-fn annotation_types<'a>(mut bytes: &[u8], constants: &'a ConstantPool) -> Option<Vec<&'a str>> {
+/// The group that `@Contended` gives a field or a class, which is empty if it names none.
+pub fn contended_group<'a>(attributes: Attributes<'a>, constants: &'a ConstantPool) -> Option<&'a str> {
+    let all = annotations(attributes, constants)?;
+    let found = all.iter().find(|found| found.type_name == "Ljdk/internal/vm/annotation/Contended;")?;
+    match *found.elements {
+        [0, 1, _, _, b's', high, low] => constants.utf8(u16::from_be_bytes([high, low])),
+        _ => Some(""),
+    }
+}
+
+struct Annotation<'a> {
+    type_name: &'a str,
+    /// Their count, and then each one's name and value.
+    elements: &'a [u8],
+}
+
+/// Those that are visible at run time.
+fn annotations<'a>(attributes: Attributes<'a>, constants: &'a ConstantPool) -> Option<Vec<Annotation<'a>>> {
     fn word(bytes: &mut &[u8]) -> Option<u16> {
         rjvm_classfile::words(bytes.split_off(..2)?).next()
     }
@@ -60,5 +80,12 @@ fn annotation_types<'a>(mut bytes: &[u8], constants: &'a ConstantPool) -> Option
             _ => word(bytes).map(drop),
         }
     }
-    (0..word(&mut bytes)?).map(|_| constants.utf8(annotation(&mut bytes)?)).collect()
+    let mut bytes = attributes.find(constants, "RuntimeVisibleAnnotations")?;
+    let count = word(&mut bytes)?;
+    let next = |_| {
+        let start = bytes;
+        let type_name = constants.utf8(annotation(&mut bytes)?)?;
+        Some(Annotation { type_name, elements: &start[2..start.len() - bytes.len()] })
+    };
+    (0..count).map(next).collect()
 }

@@ -7,8 +7,8 @@ use foldhash::HashMap;
 use parking_lot::{Mutex, MutexGuard};
 use rjvm_classfile::descriptor;
 
-use super::access_control::{kind_of, locate};
-use crate::model::class::{Class, Loader};
+use super::access_control::{kind_of, locate_with_parent};
+use crate::model::class::{Class, Loader, Method, selection};
 use crate::model::exception::Result;
 use crate::model::live::Live;
 
@@ -73,7 +73,7 @@ pub fn permit(loader: Live<Loader>, class: &Class) -> Result<Permit> {
         kind_of(class),
         kind_of(&rival),
         rival.loader,
-        locate(&rival)
+        locate_with_parent(&rival)
     )
 }
 
@@ -84,26 +84,36 @@ pub fn check_overrides(class: Live<Class>) -> Result<()> {
     let foreign =
         class.all_interfaces.iter().filter(|interface| interface.loader != class.loader && !class.is_interface());
     let declared = foreign.flat_map(|interface| interface.methods).filter(|method| !method.is_statically_bound());
-    let implemented = declared.filter_map(|method| {
-        Some((method, super::selection::find_in_classes(class, method.name, method.code.descriptor)?))
-    });
+    let implemented = declared
+        .filter_map(|method| Some((method, selection::find_method(class, method.name, method.code.descriptor)?)));
     for (old, new) in overridden.chain(implemented) {
-        let (theirs, ours) = (old.class(), new.class());
-        if let Some(name) = impose(new.code.descriptor, ours.loader, theirs.loader) {
-            throw!(
-                "LinkageError",
-                "loader constraint violation for class {class}: when selecting overriding method '{new}' the class loader {} of the selected \
-                 method's type {ours} and the class loader {} for its super type {theirs} have different Class objects for the type {} \
-                 used in the signature ({}; {})",
-                ours.loader,
-                theirs.loader,
-                name.replace('/', "."),
-                locate(&ours),
-                locate(&theirs)
-            );
+        if let Some(name) = impose(new.code.descriptor, new.class().loader, old.class().loader) {
+            throw!("LinkageError", "{}", describe_violation(class, &old, &new, name));
         }
     }
     Ok(())
+}
+
+/// `old` and `new` take `name` for different classes.
+fn describe_violation(class: Live<Class>, old: &Method, new: &Method, name: &str) -> String {
+    let (theirs, ours) = (old.class(), new.class());
+    let (their_loader, our_loader) = (theirs.loader, ours.loader);
+    let (their_place, our_place) = (locate_with_parent(&theirs), locate_with_parent(&ours));
+    let differ = format!("have different Class objects for the type {} used in the signature", name.replace('/', "."));
+    if class.superclass.is_some_and(|superclass| superclass.is_subtype_of(theirs)) {
+        format!(
+            "loader constraint violation for class {class}: when selecting overriding method '{new}' the class loader \
+             {our_loader} of the selected method's type {ours}, and the class loader {their_loader} for its super type \
+             {theirs} {differ} ({our_place}; {their_place})"
+        )
+    } else {
+        format!(
+            "loader constraint violation in interface itable initialization for class {class}: when selecting method \
+             '{old}' the class loader {their_loader} for super interface {theirs}, and the class loader {our_loader} of \
+             the selected method's {}, {ours} {differ} ({their_place}; {our_place})",
+            kind_of(&ours)
+        )
+    }
 }
 
 pub fn forget_unloaded() {

@@ -62,7 +62,7 @@ impl Definition<'_> {
         let file = self.parse(unsafe { std::slice::from_raw_parts(bytes.as_ptr(), bytes.len()) })?;
         // A program may try again and again to define a class that is refused. That takes no metadata.
         let supertypes = self.load_supertypes(&file)?;
-        let vtable = Vtable::new(&file, supertypes.superclass, &self.loader, self.name.unwrap_or(file.name()))?;
+        let vtable = Vtable::new(&file, supertypes.superclass, &self.loader)?;
         if !(self.loader.is_boot() && self.source.starts_with(JDK_SOURCE)) {
             self.refuse_early(&file, &supertypes)?;
             metaspace::make_room(self.demand(&file, bytes.len(), supertypes.superclass.as_deref()))?;
@@ -153,7 +153,7 @@ impl Definition<'_> {
 
     fn parse(&self, bytes: &'static [u8]) -> Result<ClassFile<'static>> {
         let is_trusted = !self.loader.needs_verification();
-        let file = match rjvm_classfile::parse_dialect(
+        let mut file = match rjvm_classfile::parse_dialect(
             bytes,
             self.name.unwrap_or("<Unknown>"),
             is_trusted,
@@ -171,13 +171,17 @@ impl Definition<'_> {
         if name.starts_with("java/") && !self.loader.is_privileged() && self.hidden.is_none() {
             throw!("SecurityException", "Prohibited package name: {}", package_of(name).replace('/', "."));
         }
+        if self.hidden.is_some() {
+            let unique = format!("{}+{:#018x}", self.name.unwrap_or(name), HIDDEN_NUMBER.fetch_add(0x400, Relaxed));
+            file.constants.rename_class(file.this_class, unique);
+        }
         Ok(file)
     }
 
     fn load_supertypes(&self, file: &ClassFile) -> Result<Supertypes> {
         let defining = &Thread::current().defining;
         let this = (file.name().to_owned(), self.loader);
-        if self.hidden.is_none() && defining.borrow().contains(&this) {
+        if defining.borrow().contains(&this) {
             throw!("ClassCircularityError", "{}", file.name());
         }
         defining.borrow_mut().push(this);
@@ -201,11 +205,12 @@ impl Definition<'_> {
     ) -> Result<Nascent> {
         let is_boot = self.loader.is_boot();
         let is_interface = file.access & access::INTERFACE != 0;
-        let given_name = self.name.unwrap_or(file.name());
+        let class_name = file.name();
         let text = |index| file.constants.utf8(index).unwrap_or_default();
 
-        let (fields, layout) = field::lay_out(file, superclass.as_ref().map(|superclass| &superclass.layout), is_boot);
-        let kind = shape_kind(superclass.as_deref(), is_boot.then_some(given_name));
+        let (fields, layout) =
+            field::lay_out(file, superclass.as_ref().map(|superclass| &superclass.layout), &self.loader);
+        let kind = shape_kind(superclass.as_deref(), is_boot.then_some(class_name));
         let mut references = layout.references.clone();
         if matches!(kind, ShapeKind::Reference(_)) {
             assert_eq!(references[0].start as usize, reference::REFERENT);
@@ -225,7 +230,7 @@ impl Definition<'_> {
                     Some(method) => method.code.as_ref().is_none_or(|code| code.bytes.len() > 1),
                     None => superclass.is_some_and(|superclass| superclass.dispatch.has_finalizer),
                 };
-                dispatch.is_always_sampled = memory::sites::is_always_sampled(given_name, superclass.as_deref());
+                dispatch.is_always_sampled = memory::sites::is_always_sampled(class_name, superclass.as_deref());
                 dispatch.needs_finalizer = dispatch.has_finalizer || dispatch.is_always_sampled;
             },
         );
@@ -236,7 +241,7 @@ impl Definition<'_> {
             let source = member.code.as_ref().map(|code| MethodSource { code, constants: &file.constants, links });
             let access = if name == "<clinit>" { access::STATIC } else { member.access & 0x1dff };
             let body = if is_boot {
-                (events::upper_floors().method_body)(given_name, name, descriptor)
+                (events::upper_floors().method_body)(class_name, name, descriptor)
             } else {
                 Body::Ordinary
             };
@@ -262,15 +267,9 @@ impl Definition<'_> {
             }
         }
         let class = Class {
-            name: match self.hidden {
-                Some(_) => {
-                    metadata.keep_text(&format!("{given_name}+{:#018x}", HIDDEN_NUMBER.fetch_add(0x400, Relaxed)))
-                }
-                None => file.name(),
-            },
             access: file.access & CLASS_FLAGS,
             is_hidden: self.hidden.is_some(),
-            module: self.loader.module_of(package_of(given_name)),
+            module: self.loader.module_of(package_of(class_name)),
             superclass,
             interfaces,
             all_interfaces: all_interfaces.into(),
@@ -279,7 +278,7 @@ impl Definition<'_> {
             file: Some(file),
             links,
             layout,
-            ..Class::bare(dispatch, "", Kind::Reference, self.loader)
+            ..Class::bare(dispatch, class_name, Kind::Reference, self.loader)
         };
         access_control::check_supertypes(&class)?;
         Nascent::new(class)
@@ -292,7 +291,7 @@ fn refuse_duplicate<T>(class: &Class) -> Result<T> {
         "loader {} attempted duplicate {} definition for {class}. ({})",
         class.loader,
         access_control::kind_of(class),
-        access_control::locate(class)
+        access_control::locate_with_parent(class)
     )
 }
 

@@ -9,7 +9,9 @@ use rjvm_classfile::{ClassFile, Member, access, op};
 use rjvm_heap::object::FIELDS_OFFSET;
 use rjvm_jit::Dispatch;
 
-use crate::model::class::Class;
+use super::annotations::contended_group;
+use crate::base::vm::vm;
+use crate::model::class::{Class, Loader};
 use crate::model::handle::Handle;
 use crate::model::live::Live;
 use crate::model::value::Value;
@@ -31,6 +33,8 @@ pub struct Field {
 #[derive(Clone)]
 pub struct Layout {
     pub end: usize,
+    /// Where the last field ends, in a class with `@Contended` fields and in its subclasses.
+    contended_end: Option<usize>,
     holes: Vec<Range<usize>>,
     /// The runs of reference fields, inherited ones too.
     pub references: Vec<Range<u32>>,
@@ -41,17 +45,34 @@ pub struct Layout {
 
 impl Layout {
     pub fn starting_at(end: usize, mirror_size: usize) -> Layout {
-        Layout { end, holes: Vec::new(), references: Vec::new(), mirror_size, static_references: 0 }
+        Layout {
+            end,
+            contended_end: None,
+            holes: Vec::new(),
+            references: Vec::new(),
+            mirror_size,
+            static_references: 0,
+        }
+    }
+
+    /// Keeps what comes next off the cache lines of the fields so far.
+    fn pad(&mut self) {
+        let last = self.contended_end.get_or_insert(self.end);
+        self.end = *last + vm().options.flags.contended_padding_width.get();
     }
 
     /// Takes the first hole that fits, or else the end.
     fn place(&mut self, kind: Kind) -> usize {
         let size = kind.size();
+        if self.contended_end.is_some() {
+            self.holes.clear();
+        }
         let hole = self.holes.iter().position(|hole| hole.start.next_multiple_of(size) + size <= hole.end);
         let space = hole.map_or(self.end..self.end.next_multiple_of(size) + size, |index| self.holes.remove(index));
         let offset = space.start.next_multiple_of(size);
         self.holes.extend([space.start..offset, offset + size..space.end].into_iter().filter(|hole| !hole.is_empty()));
         self.end = self.end.max(space.end);
+        self.contended_end = self.contended_end.map(|_| self.end);
         if kind == Kind::Reference {
             match self.references.last_mut() {
                 Some(run) if run.end as usize == offset => run.end += 4,
@@ -72,7 +93,8 @@ pub struct Planned {
 
 /// Lays fields out as HotSpot does, so that objects have the same sizes: the largest primitives
 /// first, then references, each in the first gap that fits.
-pub fn lay_out(file: &'static ClassFile, inherited: Option<&Layout>, is_boot: bool) -> (Vec<Planned>, Layout) {
+pub fn lay_out(file: &'static ClassFile, inherited: Option<&Layout>, loader: &Loader) -> (Vec<Planned>, Layout) {
+    let is_boot = loader.is_boot();
     let text = |index| file.constants.utf8(index).unwrap_or_default();
     let declared = file.fields.iter().map(|member| (text(member.name), text(member.descriptor), Some(member)));
     let hidden = if is_boot { release::hidden_fields(file.name()) } else { &[] };
@@ -87,7 +109,7 @@ pub fn lay_out(file: &'static ClassFile, inherited: Option<&Layout>, is_boot: bo
         let kind = Kind::of(field.descriptor);
         (field.member.is_some(), kind == Kind::Reference, Reverse(kind.size()))
     });
-    instance.into_iter().for_each(|field| field.offset = layout.place(Kind::of(field.descriptor)));
+    place_instance_fields(instance, &mut layout, file, loader);
 
     // The few classes that are loaded before `Class` have no static fields.
     let is_class = is_boot && file.name() == known::CLASS.0;
@@ -101,6 +123,39 @@ pub fn lay_out(file: &'static ClassFile, inherited: Option<&Layout>, is_boot: bo
     statics.into_iter().for_each(|field| field.offset = mirror.place(Kind::of(field.descriptor)));
     layout.mirror_size = mirror.end;
     (fields, layout)
+}
+
+/// Those of a `@Contended` class or group get padding on both sides.
+fn place_instance_fields(fields: Vec<&mut Planned>, layout: &mut Layout, file: &ClassFile, loader: &Loader) {
+    let flags = &vm().options.flags;
+    let may_pad = flags.enable_contended.is_on() && (loader.is_privileged() || !flags.restrict_contended.is_on());
+    let group_of = |attributes| if may_pad { contended_group(attributes, &file.constants) } else { None };
+    let is_class_contended = group_of(file.attributes).is_some();
+    if is_class_contended || layout.contended_end.is_some() {
+        layout.pad();
+    }
+    let mut groups: Vec<(&str, Vec<&mut Planned>)> = Vec::new();
+    for field in fields {
+        let Some(name) = field.member.and_then(|member| group_of(member.attributes)) else {
+            field.offset = layout.place(Kind::of(field.descriptor));
+            continue;
+        };
+        // A field whose group has no name stands alone.
+        match groups.iter_mut().find(|(known, _)| *known == name && !name.is_empty()) {
+            Some((_, members)) => members.push(field),
+            None => groups.push((name, vec![field])),
+        }
+    }
+    let needs_tail = is_class_contended || !groups.is_empty();
+    for (_, members) in groups {
+        layout.pad();
+        for field in members {
+            field.offset = layout.place(Kind::of(field.descriptor));
+        }
+    }
+    if needs_tail {
+        layout.pad();
+    }
 }
 
 impl Planned {

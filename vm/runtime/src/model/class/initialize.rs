@@ -98,6 +98,7 @@ impl Live<Class> {
             return Ok(());
         }
         self.link()?;
+        Thread::current().awaited_class.set(Some(self));
         let found = blocking(|| {
             let mut state = this.state.lock();
             this.finished.wait_while(&mut state, |state| matches!(state, State::Running(_)) && *state != mine);
@@ -107,6 +108,7 @@ impl Live<Class> {
             }
             found
         });
+        Thread::current().awaited_class.set(None);
         match found {
             State::Waiting => {}
             State::Running(_) | State::Done => return Ok(()),

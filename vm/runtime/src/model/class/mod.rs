@@ -186,7 +186,7 @@ impl Class {
 
     /// This class's own row of its `InnerClasses` attribute.
     pub fn inner_class_entry(&self) -> Option<InnerClass> {
-        let file = self.file.filter(|_| !self.is_hidden)?;
+        let file = self.file?;
         file.inner_classes.iter().find(|entry| file.constants.class_name(entry.inner) == Some(self.name)).copied()
     }
 

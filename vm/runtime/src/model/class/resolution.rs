@@ -107,9 +107,10 @@ pub fn class(referrer: Live<Class>, index: u16) -> Result<Live<Class>> {
     referrer.check_earlier_failure(link)?;
     let name = referrer.constants().class_name(index).unwrap_or_default();
     // No loader finds a hidden class, so it is known only by its own constant.
-    let found = match referrer.file {
-        Some(file) if index == file.this_class || (!referrer.is_hidden && name == referrer.name) => Ok(referrer),
-        _ => referrer.loader.load(name).and_then(|class| access_control::check_class(referrer, &class).map(|()| class)),
+    let found = if name == referrer.name {
+        Ok(referrer)
+    } else {
+        referrer.loader.load(name).and_then(|class| access_control::check_class(referrer, &class).map(|()| class))
     };
     found.iter().for_each(|class| referrer.keep_alive(Class::of(class.element().dispatch)));
     referrer.settle_class(link, found)

@@ -29,8 +29,7 @@ impl Hierarchy for Seen {
     }
 
     fn name(&mut self, class: ClassId) -> String {
-        let class = self.0[class.0];
-        class.file.map_or(class.name, |file| file.name()).to_owned()
+        self.0[class.0].name.to_owned()
     }
 
     fn superclass(&mut self, class: ClassId) -> Option<ClassId> {

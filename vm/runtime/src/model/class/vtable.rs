@@ -35,7 +35,8 @@ fn occupants(superclass: Option<Live<Class>>, slot: usize) -> impl Iterator<Item
 }
 
 impl Vtable {
-    pub fn new(file: &ClassFile, superclass: Option<Live<Class>>, loader: &Loader, name: &str) -> Result<Vtable> {
+    pub fn new(file: &ClassFile, superclass: Option<Live<Class>>, loader: &Loader) -> Result<Vtable> {
+        let name = file.name();
         let inherited: Vec<_> = superclass.into_iter().flat_map(|superclass| superclass.virtual_methods()).collect();
         let mut vtable = Vtable { length: inherited.len(), slots: vec![Default::default(); file.methods.len()] };
         let text = |index| file.constants.utf8(index).unwrap_or_default();

@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use rjvm_jit::{Frame, ThreadContext};
 
 use crate::base::vm::vm;
-use crate::model::class::{Loader, Method};
+use crate::model::class::{Class, Loader, Method};
 use crate::model::handle::{Global, Handle};
 use crate::model::live::Live;
 use crate::model::scope::{LocalHandles, OpenScope, scope};
@@ -54,6 +54,8 @@ pub struct Thread {
     pub critical_depth: Cell<u32>,
     /// The classes whose supertypes it is loading.
     pub defining: RefCell<Vec<(String, Live<Loader>)>>,
+    /// The class that another thread is initializing while this one waits.
+    pub awaited_class: Cell<Option<Live<Class>>>,
     /// Whether an allocation that doesn't fit fails at once.
     pub must_not_collect: Cell<bool>,
     /// Innermost last.

@@ -86,6 +86,9 @@ impl Thread {
         while self.is_suspended.load(Acquire) {
             blocking(|| self.wakeup.wait(None));
         }
+        if self.context.take_fault() {
+            throw!("InternalError", "a fault occurred in an unsafe memory access operation");
+        }
         let stop = self.asynchronous_exception.lock().take();
         stop.and_then(|exception| exception.get()).map_or(Ok(()), |exception| Err(exception::rethrow(exception)))
     }

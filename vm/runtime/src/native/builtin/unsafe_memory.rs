@@ -3,8 +3,10 @@
 use std::sync::atomic::AtomicIsize;
 use std::sync::atomic::Ordering::Relaxed;
 
+use crate::base::vm::vm;
 use crate::model::exception::Result;
 use crate::model::guard::{NoCollection, no_collection};
+use crate::model::thread::Thread;
 use crate::native::boundary::{Object, Unused};
 
 /// The bytes that the program has from `Unsafe`, such as those of direct buffers.
@@ -58,9 +60,11 @@ natives!(
     ) -> Result<()> {
         // SAFETY: see the module.
         no_collection(|guard| unsafe {
-            let start = address(target, to, guard);
-            start.copy_from(address(source, from, guard), size);
-            std::slice::from_raw_parts_mut(start, size).chunks_exact_mut(element).for_each(<[u8]>::reverse);
+            let (from, to) = (address(source, from, guard), address(target, to, guard));
+            vm().engine.access_mapped(&Thread::current().context, || {
+                to.copy_from(from, size);
+                std::slice::from_raw_parts_mut(to, size).chunks_exact_mut(element).for_each(<[u8]>::reverse);
+            });
         });
         Ok(())
     }

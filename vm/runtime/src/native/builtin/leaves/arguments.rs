@@ -4,6 +4,7 @@ use rjvm_heap::ObjectRef;
 use rjvm_heap::object::ELEMENTS_OFFSET;
 use rjvm_jit::{Dispatch, ThreadContext};
 
+use crate::base::vm::vm;
 use crate::model::class::Class;
 use crate::model::guard::NoCollection;
 use crate::model::handle::{FieldType, Handle};
@@ -72,6 +73,21 @@ impl<'guard> Arguments<'guard> {
     /// An object and an offset, as `Unsafe` names memory.
     pub fn address(&self, slot: usize) -> *mut u8 {
         self.object(slot).map_or(0, ObjectRef::address).wrapping_add(self.bits(slot + 1) as usize) as *mut u8
+    }
+
+    /// Runs `access` to the memory that these slots name as `Unsafe` does. Outside the heap that may be a file that has
+    /// been truncated, and then `access` ends early.
+    ///
+    /// # Safety
+    /// `access` has nothing to drop and holds no lock.
+    #[inline(always)]
+    pub unsafe fn access<const N: usize>(&self, slots: [usize; N], mut access: impl FnMut()) {
+        if slots.iter().all(|&slot| self.object(slot).is_some()) {
+            access()
+        } else {
+            // SAFETY: the caller's promise.
+            unsafe { vm().engine.access_mapped(self.context, access) }
+        }
     }
 
     pub fn memory(&self, slot: usize, size: usize) -> &[u8] {

@@ -48,7 +48,12 @@ fn mismatch(arguments: &Arguments) -> u32 {
     if size == 0 {
         return u32::MAX;
     }
-    position(first_difference(arguments.memory(0, size), arguments.memory(3, size)).map(|at| at >> shift), 0)
+    let mut found = None;
+    // SAFETY: a comparison has nothing to drop.
+    unsafe {
+        arguments.access([0, 3], || found = first_difference(arguments.memory(0, size), arguments.memory(3, size)))
+    };
+    position(found.map(|at| at >> shift), 0)
 }
 
 fn first_difference(first: &[u8], second: &[u8]) -> Option<usize> {
@@ -189,12 +194,12 @@ pub fn find(class: &str, name: &str, descriptor: &str) -> Option<Leaf> {
             },
             "copyMemory0" => |a| {
                 // SAFETY: the program vouches for the addresses.
-                unsafe { a.address(4).copy_from(a.address(1), a.bits(7) as usize) };
+                unsafe { a.access([1, 4], || a.address(4).copy_from(a.address(1), a.bits(7) as usize)) };
                 0u32
             },
             "setMemory0" => |a| {
                 // SAFETY: as above.
-                unsafe { a.address(1).write_bytes(a.int(6) as u8, a.bits(4) as usize) };
+                unsafe { a.access([1], || a.address(1).write_bytes(a.int(6) as u8, a.bits(4) as usize)) };
                 0u32
             },
         }
