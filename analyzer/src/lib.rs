@@ -9,6 +9,7 @@
 //! analysis, leaks, sql        holders, histograms and queries, as data
 //! heap, gclog                 one reader for each kind of file
 //! dump, store, graph          the file, its database, and the build of one from the other
+//! intake                      folders, archives and pipes, as files of known kinds
 //! evidence, settings, ...     what all floors share
 //! ```
 
@@ -22,6 +23,7 @@ mod failure;
 pub mod gclog;
 pub mod graph;
 pub mod heap;
+pub mod intake;
 pub mod leaks;
 mod memory;
 mod platform;
@@ -31,9 +33,11 @@ pub mod report;
 mod settings;
 pub mod sql;
 pub mod store;
+mod temporary;
 mod units;
 
 pub use failure::catch;
 pub use graph::model::{ObjectId, Reachability};
 pub use heap::Heap;
+pub use memory::Allocator;
 pub use settings::Settings;

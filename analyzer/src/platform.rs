@@ -1,24 +1,22 @@
-//! Everything that depends on the operating system.
+//! The calls to the operating system that the standard library doesn't have.
 
-use std::fs::{File, OpenOptions};
+use std::fs::{File, Metadata};
 use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
-use memmap2::MmapMut;
+use memmap2::{MmapMut, MmapRaw};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-pub fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-    #[cfg(unix)]
-    return std::os::unix::fs::FileExt::read_at(file, buffer, offset);
-    #[cfg(windows)]
-    return std::os::windows::fs::FileExt::seek_read(file, buffer, offset);
+/// Equal for all names and descriptors of one file.
+pub fn file_id(facts: &Metadata) -> (u64, u64) {
+    (facts.dev(), facts.ino())
 }
 
-/// Creates a file that only its owner can read.
-pub fn create_private(path: &Path) -> io::Result<File> {
-    let mut options = OpenOptions::new();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    options.write(true).create_new(true).open(path)
+/// Whether `path` still leads to the open `file`.
+pub fn is_named(file: &File, path: &Path) -> bool {
+    matches!((file.metadata(), path.metadata()), (Ok(open), Ok(named)) if file_id(&open) == file_id(&named))
 }
 
 pub fn prefer_huge_pages(_map: &MmapMut) {
@@ -26,37 +24,52 @@ pub fn prefer_huge_pages(_map: &MmapMut) {
     let _ = _map.advise(memmap2::Advice::HugePage);
 }
 
-/// Without this, one access to a file's mapping may make megabytes resident.
-pub fn prefer_small_pages(_map: &MmapMut) {
-    #[cfg(unix)]
-    let _ = _map.advise(memmap2::Advice::Random);
+/// Maps a file, which may be shorter than the mapping for now.
+pub fn map_file(file: &File, length: usize) -> io::Result<MmapRaw> {
+    let map = memmap2::MmapOptions::new().len(length).map_raw(file)?;
+    // Without this, one access may make megabytes resident.
+    let _ = map.advise(memmap2::Advice::Random);
+    Ok(map)
 }
 
 /// Takes the pages of a mapping out of the resident set. Its file keeps their contents.
 ///
 /// # Safety
-/// `start` and `length` must be those of a live, shared mapping of a file.
-pub unsafe fn evict(_start: usize, _length: usize) {
+/// `start` and `length` must be within a live, shared mapping of a file.
+pub unsafe fn evict(start: usize, length: usize) {
     // SAFETY: on a shared file mapping this changes no contents; the next access maps the page again.
-    #[cfg(unix)]
-    unsafe {
-        libc::madvise(_start as *mut _, _length, libc::MADV_DONTNEED);
-    }
+    unsafe { libc::madvise(start as *mut _, length, libc::MADV_DONTNEED) };
 }
 
-/// Returns what reads the resident memory of this process, where the system tells it cheaply.
-pub fn resident_bytes() -> Option<impl Fn() -> Option<u64>> {
-    let file = File::open("/proc/self/statm").ok()?;
-    #[cfg(unix)]
-    // SAFETY: it only reads a constant.
-    let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as u64;
-    #[cfg(not(unix))]
-    let page = 4096;
-    Some(move || {
-        let mut text = [0; 128];
-        let length = read_at(&file, &mut text, 0).ok()?;
-        Some(str::from_utf8(&text[..length]).ok()?.split(' ').nth(1)?.parse::<u64>().ok()? * page)
-    })
+/// The process's memory, in bytes.
+#[derive(Clone, Copy, Default)]
+pub struct Footprint {
+    pub resident: u64,
+    /// The part of `resident` that no file backs.
+    pub private: u64,
+    /// What `private` would be if all that has been allocated were written to.
+    pub promised: u64,
+}
+
+/// Reads the process's [`Footprint`] in about a microsecond, and allocates nothing.
+pub struct Gauge {
+    statm: File,
+    page: u64,
+}
+
+impl Gauge {
+    pub fn open() -> Option<Self> {
+        Some(Self { statm: File::open("/proc/self/statm").ok()?, page: rjvm_limits::page_size() as u64 })
+    }
+
+    pub fn read(&self) -> Footprint {
+        let mut text = [0; 160];
+        let length = self.statm.read_at(&mut text, 0).unwrap_or(0);
+        let mut words = str::from_utf8(&text[..length]).unwrap_or_default().split(' ');
+        let [_size, resident, shared, _code, _libraries, data] =
+            std::array::from_fn(|_| words.next().and_then(|pages| pages.parse().ok()).unwrap_or(0) * self.page);
+        Footprint { resident, private: resident.saturating_sub(shared), promised: data }
+    }
 }
 
 /// Asks that this thread, which works in short bursts, get a core as soon as it wakes.
@@ -81,15 +94,6 @@ pub fn release_free_memory() {
     }
 }
 
-/// What the machine, or the container if it has less, can give to this process.
-pub fn free_memory() -> u64 {
-    let Ok(mut system) = sysinfo::System::new() else { return u64::MAX };
-    system.refresh_memory();
-    // A container's usage includes its file cache, which gives way, so only its processes count.
-    let container = system.cgroup_limits().map_or(u64::MAX, |group| group.total_memory.saturating_sub(group.rss));
-    system.available_memory().min(container)
-}
-
 /// Whether files in `folder` take memory instead of disk.
 pub fn is_in_memory(_folder: &Path) -> bool {
     #[cfg(target_os = "linux")]
@@ -98,9 +102,41 @@ pub fn is_in_memory(_folder: &Path) -> bool {
         // SAFETY: `statfs` is plain data, which the call fills in for an open descriptor.
         unsafe {
             let mut facts: libc::statfs = std::mem::zeroed();
-            let known = libc::fstatfs(std::os::fd::AsRawFd::as_raw_fd(&folder), &mut facts) == 0;
+            let known = libc::fstatfs(folder.as_raw_fd(), &mut facts) == 0;
             return known && TMPFS_AND_RAMFS.contains(&(facts.f_type as u32));
         }
     }
     false
+}
+
+/// How many files and sockets the process may have open.
+pub fn most_descriptors() -> usize {
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+    // SAFETY: `limit` is writable.
+    unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) };
+    limit.rlim_cur.try_into().unwrap_or(usize::MAX)
+}
+
+/// Has `clean_up` run before Ctrl-C, `kill` or a closed terminal ends the process.
+pub fn before_termination(clean_up: fn()) -> io::Result<()> {
+    // A signal that `nohup` or the shell has switched off stays off.
+    let is_heeded = |&signal: &i32| {
+        // SAFETY: `sigaction` is plain data, and with no new action the call only fills it in.
+        unsafe {
+            let mut action: libc::sigaction = std::mem::zeroed();
+            libc::sigaction(signal, std::ptr::null(), &mut action);
+            action.sa_sigaction != libc::SIG_IGN
+        }
+    };
+    let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGHUP].into_iter().filter(is_heeded))?;
+    let wait = move || {
+        let Some(signal) = signals.forever().next() else { return };
+        clean_up();
+        // A shell stops its script only if the signal itself ends us. It can't end a container's first process.
+        if std::process::id() != 1 {
+            let _ = signal_hook::low_level::emulate_default_handler(signal);
+        }
+        signal_hook::low_level::exit(128 + signal);
+    };
+    std::thread::Builder::new().spawn(wait).map(drop)
 }

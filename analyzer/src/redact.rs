@@ -83,7 +83,7 @@ impl Scrambler {
 }
 
 pub fn redact(heap: &Heap, settings: &Settings, out: impl Write) -> Result<()> {
-    let dump = Unpacked::open(&heap.path, heap.store.path(), settings)?;
+    let dump = heap.unpack(settings)?;
     let time = dump.outline.header.time_ms;
     match heap.classes().ids() {
         IdSize::Four => copy(heap, &dump, Writer::<_, 4>::with_id_size(out, time)),

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 pub struct Settings {
     /// Where the database and temporary files go, if not beside the dump.
     pub work_dir: Option<PathBuf>,
+    /// A graph that needs more is built on disk. The limit on the whole process is the program's to set.
     pub max_memory: Option<u64>,
     /// Which dump of a file that holds several, from 1.
     pub dump_number: u16,

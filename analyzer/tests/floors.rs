@@ -3,8 +3,9 @@
 use std::path::Path;
 
 /// From the bottom up. On one floor, a module may use those to its left.
-const FLOORS: [&[&str]; 7] = [
-    &["failure", "platform", "memory", "progress", "settings", "units", "evidence"],
+const FLOORS: [&[&str]; 8] = [
+    &["failure", "platform", "temporary", "memory", "progress", "settings", "units", "evidence"],
+    &["intake"],
     &["dump", "store", "graph"],
     &["heap", "gclog"],
     &["analysis", "leaks", "sql"],

@@ -1,7 +1,6 @@
 //! Objects and bytes by class, package or loader.
 
 use std::cmp::Reverse;
-use std::path::Path;
 
 use anyhow::Result;
 use rjvm_hprof::BasicType;
@@ -14,6 +13,7 @@ use crate::dump::classes::{ClassId, Classes};
 use crate::dump::items::Record;
 use crate::graph::model::{Amount, Reachability};
 use crate::heap::{Heap, Unpacked};
+use crate::intake::Item;
 use crate::settings::Settings;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -121,8 +121,8 @@ impl Histogram {
     }
 
     /// Straight from the file, in one pass.
-    pub fn shallow(path: &Path, settings: &Settings, options: &Options, top: usize) -> Result<Self> {
-        let Unpacked { source, outline, .. } = Unpacked::open(path, path, settings)?;
+    pub fn shallow(dump: &Item, settings: &Settings, options: &Options, top: usize) -> Result<Self> {
+        let Unpacked { source, outline, .. } = Unpacked::of(dump, settings)?;
         let (census, counters) = Census::take::<Counter>(&source, &outline);
         let classes = Classes::new(&outline, &census)?;
         let (names, row_of) = rows_of(&classes, options.by, |_| "loader".into());

@@ -18,7 +18,7 @@ use super::options::{HistogramOptions, LogOptions, Reading};
 pub struct Arguments {
     #[command(subcommand)]
     pub command: Option<Command>,
-    /// Heap dumps, GC logs and folders of logs, in any mix
+    /// Heap dumps and GC logs in any mix, also in folders and archives; - is standard input
     #[arg(required = true, value_name = "FILE")]
     pub files: Vec<PathBuf>,
     /// Exit with status 1 if a leak is found
@@ -173,7 +173,7 @@ pub enum Command {
         after_help = "Example, through a tunnel:\n  ssh -L 7000:127.0.0.1:7000 server rjvm-analyze serve app.hprof --port 7000"
     )]
     Serve {
-        /// Heap dumps, GC logs and folders of logs, in any mix
+        /// Heap dumps and GC logs in any mix, also in folders and archives; - is standard input
         #[arg(required = true, value_name = "FILE")]
         files: Vec<PathBuf>,
         /// The port on 127.0.0.1 [default: any free one]
@@ -186,4 +186,32 @@ pub enum Command {
     /// Write the man pages into a folder
     #[command(after_help = "Example:\n  rjvm-analyze man /usr/local/share/man/man1")]
     Man { folder: PathBuf },
+}
+
+impl Arguments {
+    /// The first file that the command reads.
+    pub fn first_input(&self) -> Option<&PathBuf> {
+        use Command::*;
+        match &self.command {
+            None => self.files.first(),
+            Some(Serve { files, .. }) => files.first(),
+            Some(Completions { .. } | Man { .. }) => None,
+            Some(
+                Histogram { dump, .. }
+                | Dominators { dump, .. }
+                | Paths { dump, .. }
+                | Object { dump, .. }
+                | Reachability { dump }
+                | Finalizers { dump }
+                | Threads { dump }
+                | Loaders { dump }
+                | Waste { dump }
+                | Sites { dump }
+                | Compare { old: dump, .. }
+                | Sql { dump, .. }
+                | Export { dump }
+                | Redact { dump },
+            ) => Some(dump),
+        }
+    }
 }

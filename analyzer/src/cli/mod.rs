@@ -3,13 +3,14 @@
 mod arguments;
 mod options;
 mod output;
+mod sources;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::{CommandFactory, Parser};
 
 use crate::analysis::compare::Comparison;
@@ -23,11 +24,14 @@ use crate::analysis::reachability::Scopes;
 use crate::analysis::sites::Sites;
 use crate::analysis::threads::Threads;
 use crate::analysis::waste::Waste;
-use crate::heap::{Heap, require_dump};
+use crate::heap::{Heap, only_dump};
+use crate::memory::{self, LEAST_LIMIT};
 use crate::report::document::visible;
 use crate::report::{Extent, Report, dot};
-use crate::{dump, explorer, gclog, redact, sql};
+use crate::temporary::{self, Folders};
+use crate::{Settings, dump, explorer, platform, redact, sql};
 use arguments::{Arguments, Command, Format};
+use sources::Sources;
 
 pub fn main() -> ExitCode {
     let arguments = Arguments::parse();
@@ -44,75 +48,89 @@ fn complain(message: &str) {
 
 impl Arguments {
     fn run(&self) -> Result<ExitCode> {
+        platform::before_termination(temporary::remove_partials).context("cannot handle signals")?;
+        let settings = self.reading.settings(self.confine()?);
         if let Some(command) = &self.command {
             ensure!(self.files.is_empty(), "the command comes first, before {}", self.files[0].display());
-            return self.run_command(command).map(|()| ExitCode::SUCCESS);
+            return self.run_command(command, &settings).map(|()| ExitCode::SUCCESS);
         }
-        let (_, report) = self.report(&self.files, self.output.format() == Format::Html)?;
+        let mut sources = self.sources(&self.files, &settings)?;
+        let report = self.report(&mut sources, self.output.format() == Format::Html);
         self.output.show("Memory report", &report)?;
-        Ok(ExitCode::from(u8::from(self.fail_on_leak && report.found_leak())))
-    }
-
-    /// Also returns the newest dump.
-    fn report(&self, files: &[PathBuf], appendix: bool) -> Result<(Option<Heap>, Report)> {
-        self.output.check(files.iter().map(PathBuf::as_path))?;
-        let (mut dumps, mut logs) = (Vec::new(), Vec::new());
-        let is_empty = |file: &PathBuf| file.metadata().is_ok_and(|facts| facts.is_file() && facts.len() == 0);
-        for file in files {
-            match () {
-                // A log that was just rotated is empty, and must not spoil `gc.log*`.
-                () if is_empty(file) && !files.iter().all(is_empty) => {
-                    complain(&format!("warning: {} is empty", file.display()))
-                }
-                () if file.as_os_str() != "-" && dump::is_dump(file)? => dumps.push(file),
-                () if gclog::is_log(file) => logs.push(file),
-                () if file.is_dir() => {
-                    bail!("the folder {} holds no GC log; name a heap dump by its file", file.display())
-                }
-                () => bail!(
-                    "{} is neither an HPROF heap dump nor a GC log (a dump in a zip or tar archive must be unpacked)",
-                    file.display()
-                ),
-            }
+        if self.fail_on_leak && report.found_leak() {
+            return Ok(ExitCode::from(1));
         }
-        let gc = if logs.is_empty() { Vec::new() } else { gclog::analyze(&logs, &self.logs.options())? };
-        let mut heaps =
-            dumps.into_iter().map(|dump| Heap::open(dump, &self.reading.settings())).collect::<Result<Vec<_>>>()?;
-        heaps.sort_by_key(|heap| heap.facts.time_ms);
-        let extent = Extent { top: self.output.top(10), show_values: self.output.show_values, appendix };
-        let report =
-            Report::new(&heaps.iter().collect::<Vec<_>>(), gc, &self.accept, self.reading.work_dir.as_deref(), extent);
-        Ok((heaps.pop(), report))
+        Ok(ExitCode::from(if sources.has_unusable_argument { 2 } else { 0 }))
     }
 
-    fn open(&self, dump: &Path) -> Result<Arc<Heap>> {
+    /// Holds the process to the lower of `--max-memory` and what is free, and returns that limit.
+    fn confine(&self) -> Result<u64> {
+        let (asked, least_mb) = (self.reading.max_memory.unwrap_or(u64::MAX), LEAST_LIMIT >> 20);
+        ensure!(asked >= LEAST_LIMIT, "--max-memory is too low to be kept: the least limit is {least_mb}m");
+        let Some(input) = self.first_input() else { return Ok(asked) };
+        let free = rjvm_limits::spare_memory() as u64;
+        if free < LEAST_LIMIT {
+            let free_mb = free >> 20;
+            complain(&format!("warning: only {free_mb} MB of memory is free here, and this may take {least_mb} MB"));
+        }
+        let limit = asked.min(free).max(LEAST_LIMIT);
+        let near = input.is_file().then(|| temporary::folder_of(input));
+        memory::confine(limit, Folders::new(self.reading.work_dir.as_deref(), near))?;
+        Ok(limit)
+    }
+
+    fn sources(&self, files: &[PathBuf], settings: &Settings) -> Result<Sources> {
+        /// The report's JSON lists all.
+        const MOST_WARNINGS: usize = 10;
+        self.output.check(files.iter().map(PathBuf::as_path))?;
+        let sources = Sources::read(files, settings, &self.logs.options())?;
+        self.output.check(sources.heaps.iter().filter_map(|heap| heap.store.path()))?;
+        for skipped in sources.skipped.iter().take(MOST_WARNINGS) {
+            complain(&format!("warning: {skipped}"));
+        }
+        if sources.skipped.len() > MOST_WARNINGS {
+            complain(&format!("warning: {} more files were not used", sources.skipped.len() - MOST_WARNINGS));
+        }
+        Ok(sources)
+    }
+
+    fn report(&self, sources: &mut Sources, appendix: bool) -> Report {
+        let extent = Extent { top: self.output.top(10), show_values: self.output.show_values, appendix };
+        let (heaps, runs): (Vec<_>, _) = (sources.heaps.iter().collect(), std::mem::take(&mut sources.runs));
+        let mut report = Report::new(&heaps, runs, &self.accept, self.reading.work_dir.as_deref(), extent);
+        report.skipped = std::mem::take(&mut sources.skipped);
+        report
+    }
+
+    fn open(&self, dump: &Path, settings: &Settings) -> Result<Arc<Heap>> {
         self.output.check([dump].into_iter())?;
-        let heap = Heap::open(dump, &self.reading.settings())?;
-        self.output.check([heap.store.path()].into_iter())?;
+        let heap = Heap::open(dump, settings)?;
+        self.output.check(heap.store.path().into_iter())?;
         heap.facts.damage.iter().for_each(|damage| complain(&format!("warning: {damage}")));
         Ok(Arc::new(heap))
     }
 
-    fn run_command(&self, command: &Command) -> Result<()> {
+    fn run_command(&self, command: &Command, settings: &Settings) -> Result<()> {
         let (out, top) = (&self.output, self.output.top(20));
+        let open = |dump: &PathBuf| self.open(dump, settings);
         match command {
             Command::Histogram { dump, options } if options.shallow => {
                 out.check([&**dump].into_iter())?;
-                require_dump(dump)?;
-                let histogram = Histogram::shallow(dump, &self.reading.settings(), &options.options(), top)
-                    .with_context(|| dump.display().to_string())?;
+                let dump = only_dump(dump, settings)?;
+                let histogram =
+                    Histogram::shallow(&dump, settings, &options.options(), top).with_context(|| dump.name())?;
                 out.show("Histogram", &histogram)
             }
             Command::Histogram { dump, options } => {
-                out.show("Histogram", &Histogram::of(&*self.open(dump)?, &options.options(), top))
+                out.show("Histogram", &Histogram::of(&*open(dump)?, &options.options(), top))
             }
             Command::Dominators { dump, id, depth } => {
-                let heap = self.open(dump)?;
+                let heap = open(dump)?;
                 let start = id.as_ref().map(|id| heap.find(id)).transpose()?;
                 out.show("Dominators", &Dominators::of(&heap, start, top, (*depth).into()))
             }
             Command::Paths { dump, target } => {
-                let paths = Paths::to(&*self.open(dump)?, target, out.top(5))?;
+                let paths = Paths::to(&*open(dump)?, target, out.top(5))?;
                 if out.format() == Format::Dot {
                     out.write(&dot::paths(&paths))
                 } else {
@@ -120,7 +138,7 @@ impl Arguments {
                 }
             }
             Command::Object { dump, id } => {
-                let heap = self.open(dump)?;
+                let heap = open(dump)?;
                 let object = if id.starts_with(|first: char| first.is_ascii_digit()) {
                     heap.find(id)?
                 } else {
@@ -128,29 +146,29 @@ impl Arguments {
                 };
                 out.show("Object", &Inspection::of(&heap, object, 0..top))
             }
-            Command::Reachability { dump } => out.show("Reachability", &Scopes::of(&*self.open(dump)?, out.top(10))),
-            Command::Finalizers { dump } => out.show("Finalizers", &Finalizers::of(&*self.open(dump)?, top)),
-            Command::Threads { dump } => out.show("Threads", &Threads::of(&*self.open(dump)?, top)),
-            Command::Loaders { dump } => out.show("Class loaders", &Loaders::of(&*self.open(dump)?, top)),
-            Command::Waste { dump } => out.show("Waste", &Waste::of(&*self.open(dump)?, top, out.show_values)),
-            Command::Sites { dump } => out.show("Allocation sites", &Sites::of(&*self.open(dump)?, top)),
-            Command::Compare { old, new } => {
-                out.show("Growth", &Comparison::of(&*self.open(old)?, &*self.open(new)?, top))
-            }
-            Command::Sql { dump, query } => out.show("Query", &sql::query(&self.open(dump)?, query, out.top(0), None)?),
+            Command::Reachability { dump } => out.show("Reachability", &Scopes::of(&*open(dump)?, out.top(10))),
+            Command::Finalizers { dump } => out.show("Finalizers", &Finalizers::of(&*open(dump)?, top)),
+            Command::Threads { dump } => out.show("Threads", &Threads::of(&*open(dump)?, top)),
+            Command::Loaders { dump } => out.show("Class loaders", &Loaders::of(&*open(dump)?, top)),
+            Command::Waste { dump } => out.show("Waste", &Waste::of(&*open(dump)?, top, out.show_values)),
+            Command::Sites { dump } => out.show("Allocation sites", &Sites::of(&*open(dump)?, top)),
+            Command::Compare { old, new } => out.show("Growth", &Comparison::of(&*open(old)?, &*open(new)?, top)),
+            Command::Sql { dump, query } => out.show("Query", &sql::query(&open(dump)?, query, out.top(0), None)?),
             Command::Export { dump } | Command::Redact { dump } => {
                 let path = out.file.as_ref().context("name the file to write with -o FILE")?;
-                let heap = self.open(dump)?;
+                let heap = open(dump)?;
                 out.to_file(|file| match command {
-                    Command::Export { .. } => sql::export(&heap, file.path()),
+                    Command::Export { .. } => sql::export(&heap, file.file()),
                     _ if path.extension().is_some_and(|extension| extension == "gz") => {
-                        redact::redact(&heap, &self.reading.settings(), dump::gzip::Members(file))
+                        redact::redact(&heap, settings, dump::gzip::Members(file))
                     }
-                    _ => redact::redact(&heap, &self.reading.settings(), file),
+                    _ => redact::redact(&heap, settings, file),
                 })
             }
             Command::Serve { files, port } => {
-                let (heap, report) = self.report(files, false)?;
+                let mut sources = self.sources(files, settings)?;
+                let report = self.report(&mut sources, false);
+                let heap = sources.heaps.into_iter().next_back();
                 explorer::serve(heap.map(Arc::new), report, *port, |address| _ = out.write(&format!("{address}\n")))
             }
             Command::Completions { shell } => {

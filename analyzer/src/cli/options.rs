@@ -19,18 +19,22 @@ pub struct Reading {
     /// Put the database and temporary files in DIR, not beside the dump
     #[arg(long, global = true, value_name = "DIR")]
     pub work_dir: Option<PathBuf>,
-    /// Spill to disk to stay within SIZE, such as 512m [default: the free memory]
+    /// Spill to disk to stay within SIZE, such as 512m [default: what the machine or the container has free]
     #[arg(long, global = true, value_name = "SIZE", value_parser = size)]
-    max_memory: Option<u64>,
+    pub max_memory: Option<u64>,
     /// Read dump number N of a file that holds several
     #[arg(long, global = true, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
     dump_number: u16,
 }
 
 impl Reading {
-    pub fn settings(&self) -> Settings {
-        let Self { max_memory, dump_number, .. } = *self;
-        Settings { work_dir: self.work_dir.clone(), max_memory, dump_number, app: self.app.clone() }
+    pub fn settings(&self, limit: u64) -> Settings {
+        Settings {
+            work_dir: self.work_dir.clone(),
+            max_memory: Some(limit),
+            dump_number: self.dump_number,
+            app: self.app.clone(),
+        }
     }
 }
 

@@ -5,12 +5,12 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
-use tempfile::NamedTempFile;
 
 use super::arguments::{Format, Output};
 use crate::report::document::Document;
 use crate::report::{View, html};
-use crate::store::location::folder_of;
+use crate::temporary::Partial;
+use crate::{gclog, intake};
 
 impl Output {
     pub fn format(&self) -> Format {
@@ -25,10 +25,14 @@ impl Output {
     /// Fails now, not after the long work, if the output can't be written or would replace an input.
     pub fn check<'a>(&self, mut inputs: impl Iterator<Item = &'a Path>) -> Result<()> {
         let Some(file) = &self.file else { return Ok(()) };
-        let is_read =
-            |file: &Path, input: &Path| file == input || (file.starts_with(input) && crate::gclog::is_log(file));
+        let is_evidence = |file: &Path| file.is_file() && (intake::is_dump_or_archive(file) || gclog::is_log(file));
+        let is_read = |file: &Path, input: &Path| file == input || (file.starts_with(input) && is_evidence(file));
         let is_same = |input: &Path| {
-            input.canonicalize().is_ok_and(|input| file.canonicalize().is_ok_and(|file| is_read(&file, &input)))
+            // For a member of an archive, it is the archive.
+            let input = input.ancestors().find(|path| path.exists()).filter(|path| *path == input || path.is_file());
+            input
+                .and_then(|input| input.canonicalize().ok())
+                .is_some_and(|input| file.canonicalize().is_ok_and(|file| is_read(&file, &input)))
         };
         ensure!(!inputs.any(is_same), "{} is an input, and is never overwritten", file.display());
         ensure!(!file.is_dir(), "{} is a folder", file.display());
@@ -62,12 +66,12 @@ impl Output {
     }
 
     /// The file appears whole or not at all, and only its owner can read it.
-    pub fn to_file(&self, write: impl FnOnce(&mut NamedTempFile) -> Result<()>) -> Result<()> {
+    pub fn to_file(&self, write: impl FnOnce(&mut Partial) -> Result<()>) -> Result<()> {
         let path = self.file.as_ref().context("name the file to write with -o FILE")?;
         ensure!(!is_special(path), "{} is not a regular file", path.display());
         let mut file = temporary(path)?;
         write(&mut file)
-            .and_then(|()| Ok(file.persist(path).map(drop)?))
+            .and_then(|()| Ok(file.finish(path)?))
             .with_context(|| format!("cannot write {}", path.display()))
     }
 }
@@ -77,8 +81,6 @@ fn is_special(path: &Path) -> bool {
     path.starts_with("/dev") && path.is_symlink() || path.metadata().is_ok_and(|facts| !facts.is_file())
 }
 
-fn temporary(path: &Path) -> Result<NamedTempFile> {
-    NamedTempFile::new_in(folder_of(path))
-        .map_err(|error| std::io::Error::from(error.kind()))
-        .with_context(|| format!("cannot write {}", path.display()))
+fn temporary(path: &Path) -> Result<Partial> {
+    Partial::beside(path).with_context(|| format!("cannot write {}", path.display()))
 }

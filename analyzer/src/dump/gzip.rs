@@ -127,6 +127,8 @@ impl Drop for Inflater {
 struct Output {
     file: File,
     size: u64,
+    /// How much more may be written.
+    room: u64,
     /// The next record and the id size, while record lengths can be trusted.
     next_record: Option<(u64, IdSize)>,
     /// The bytes from `next_record` on, until there are enough to judge it.
@@ -139,8 +141,10 @@ struct Output {
 impl Output {
     fn append(&mut self, bytes: &[u8]) -> Result<()> {
         if bytes.iter().any(|&byte| byte != 0) {
+            const NO_ROOM: &str = "cannot unpack the dump; --work-dir chooses another disk";
+            self.room = self.room.checked_sub(bytes.len() as u64).context(NO_ROOM)?;
             self.file.seek(SeekFrom::Start(self.size))?;
-            self.file.write_all(bytes).context("cannot unpack the dump; --work-dir chooses another disk")?;
+            self.file.write_all(bytes).context(NO_ROOM)?;
         }
         if self.size == 0 {
             self.next_record = read::file_header(bytes).ok().map(|(header, used)| (used as u64, header.ids));
@@ -180,7 +184,7 @@ impl Output {
         }
         self.next_look = 2 * self.size;
         self.file.set_len(self.size)?;
-        let source = Source::Plain(Files::joined(self.file.try_clone()?, vec![self.size]));
+        let source = Source::Plain(Files::joined(self.file.try_clone()?, vec![self.size])?);
         let is_honest = Outline::read(&source, &[self.size], 1).is_ok_and(|outline| {
             let (mut items, mut objects, mut others) =
                 (Items::new(&source, outline.header.ids, &outline.spans, 0), 0, 0);
@@ -203,7 +207,15 @@ pub fn inflate(files: &Files, folder: &Path) -> Result<Inflated> {
     let file = tempfile::tempfile_in(folder).with_context(|| format!("cannot write in {}", folder.display()))?;
     let mut job = Job {
         files,
-        output: Output { file, size: 0, next_record: None, pending: Vec::new(), foreign: false, next_look: 32 << 20 },
+        output: Output {
+            file,
+            size: 0,
+            room: crate::temporary::room_in(folder),
+            next_record: None,
+            pending: Vec::new(),
+            foreign: false,
+            next_look: 32 << 20,
+        },
         points: Vec::new(),
         histories: Vec::new(),
         input: 0,
@@ -225,7 +237,7 @@ pub fn inflate(files: &Files, folder: &Path) -> Result<Inflated> {
     file.set_len(size)?;
     let checkpoints = Checkpoints { points: job.points, size };
     Ok(Inflated {
-        files: Files::joined(file, ends),
+        files: Files::joined(file, ends)?,
         checkpoints,
         histories: job.histories,
         damaged: damaged || foreign,

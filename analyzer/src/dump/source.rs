@@ -1,43 +1,31 @@
 //! The bytes of a dump, at any offset and from any thread.
 
-use std::fs::File;
 use std::io;
-use std::path::{Path, PathBuf};
-
-use anyhow::{Context, Result};
 
 use super::gzip;
 use crate::failure::OrAbandon;
-use crate::platform;
+use crate::intake::Bytes;
 
 /// A dump's files, end to end. A JVM that dies during a parallel dump leaves `.p0`, `.p1`, ... unmerged.
+#[derive(Clone)]
 pub struct Files {
-    files: Vec<File>,
+    files: Vec<Bytes>,
     /// The offset after each file.
     ends: Vec<u64>,
 }
 
 impl Files {
-    pub fn open(path: &Path) -> Result<Self> {
-        let mut files = vec![File::open(path).with_context(|| format!("cannot open {}", path.display()))?];
-        // The merge deletes parts from the first on, so the numbers may start anywhere.
-        let part = |number: u32| File::open(with_suffix(path, &format!(".p{number}"))).ok();
-        let first = (0..64).find(|&number| part(number).is_some());
-        files.extend(first.into_iter().flat_map(|first| (first..).map_while(part)));
+    pub fn new(files: Vec<Bytes>) -> Self {
         let mut ends = Vec::new();
         for file in &files {
-            ends.push(ends.last().unwrap_or(&0) + file.metadata()?.len());
+            ends.push(ends.last().unwrap_or(&0) + file.length);
         }
-        Ok(Self { files, ends })
+        Self { files, ends }
     }
 
     /// `ends` are where the parts that `file` was made from end in it.
-    pub(super) fn joined(file: File, ends: Vec<u64>) -> Self {
-        Self { files: vec![file], ends }
-    }
-
-    pub fn main(&self) -> &File {
-        &self.files[0]
+    pub(super) fn joined(file: std::fs::File, ends: Vec<u64>) -> io::Result<Self> {
+        Ok(Self { files: vec![Bytes::of(file)?], ends })
     }
 
     pub fn ends(&self) -> &[u64] {
@@ -55,15 +43,17 @@ impl Files {
     }
 
     /// Changes when the files do.
-    pub fn fingerprint(&self) -> io::Result<u64> {
+    pub fn fingerprint(&self) -> u64 {
         let mut hash = xxhash_rust::xxh3::Xxh3::new();
-        hash.update(format!("{:?} {:?}", self.ends, self.main().metadata()?.modified()?).as_bytes());
+        for file in &self.files {
+            hash.update(bytemuck::bytes_of(&[file.length, file.version]));
+        }
         let mut sample = [0; 4096];
         for sixteenth in 0..=16 {
             let length = self.read(&mut sample, (self.size() / 16 * sixteenth).saturating_sub(2048));
             hash.update(&sample[..length]);
         }
-        Ok(hash.digest())
+        hash.digest()
     }
 
     /// Fills `buffer`, except at the end of the dump, and returns the length read.
@@ -73,7 +63,7 @@ impl Files {
             let at = offset + done as u64;
             let part = self.ends.partition_point(|&end| end <= at).min(self.files.len() - 1);
             let start = if part == 0 { 0 } else { self.ends[part - 1] };
-            match platform::read_at(&self.files[part], &mut buffer[done..], at - start) {
+            match self.files[part].read_at(&mut buffer[done..], at - start) {
                 Ok(0) => break,
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 result => done += result.or_abandon("cannot read the dump"),
@@ -81,12 +71,6 @@ impl Files {
         }
         done
     }
-}
-
-pub fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
-    let mut name = path.as_os_str().to_owned();
-    name.push(suffix);
-    name.into()
 }
 
 /// A dump's bytes after decompression.

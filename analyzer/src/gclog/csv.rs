@@ -4,10 +4,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
-use tempfile::NamedTempFile;
 
 use super::Error;
 use super::event::{Date, Event, Usage};
+use crate::temporary::Partial;
 
 const COLUMNS: &str = "run,gc_id,uptime_s,date,kind,cause,pause,duration_s,\
     heap_before,heap_after,heap_capacity,young_before,young_after,young_capacity,\
@@ -15,7 +15,7 @@ const COLUMNS: &str = "run,gc_id,uptime_s,date,kind,cause,pause,duration_s,\
 
 pub struct EventFile {
     path: PathBuf,
-    writer: csv::Writer<NamedTempFile>,
+    writer: csv::Writer<Partial>,
 }
 
 impl EventFile {
@@ -29,8 +29,7 @@ impl EventFile {
         if path.metadata().is_ok_and(|file| !file.is_file() || file.len() > 0) && !is_csv() {
             return Err(Error::OverwritesInput(path.display().to_string()));
         }
-        let folder = path.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."));
-        let file = NamedTempFile::new_in(folder).map_err(|error| Error::io(path.display(), error.kind().into()))?;
+        let file = Partial::beside(path).map_err(|error| Error::io(path.display(), error))?;
         let writer = csv::WriterBuilder::new().has_headers(false).buffer_capacity(1 << 16).from_writer(file);
         let mut events = EventFile { path: path.to_owned(), writer };
         events.row(COLUMNS.split(',').collect::<Vec<_>>())?;
@@ -64,6 +63,6 @@ impl EventFile {
 
     pub fn finish(self) -> Result<(), Error> {
         let file = self.writer.into_inner().map_err(|error| Error::io(self.path.display(), error.into_error()))?;
-        file.persist(&self.path).map(drop).map_err(|error| Error::io(self.path.display(), error.error))
+        file.finish(&self.path).map_err(|error| Error::io(self.path.display(), error))
     }
 }

@@ -15,7 +15,7 @@ use super::model::{Root, Slot, Thread};
 use crate::dump::classes::{ClassId, Classes};
 use crate::dump::items::{Items, Span};
 use crate::dump::source::Source;
-use crate::memory::{Array, Memory, Shelf, Shelved, prefetch};
+use crate::memory::{Array, Memory, prefetch};
 use crate::store::packed::Packed;
 use crate::store::writer::Writer;
 use crate::store::{CHUNK, ColumnId};
@@ -130,14 +130,13 @@ impl Edges {
 
 /// A column that later phases read again, left packed.
 pub struct Kept {
-    shelf: Shelf,
-    chunks: Vec<Shelved>,
+    chunks: Vec<Box<[u8]>>,
 }
 
 impl Kept {
     #[inline(always)]
     pub fn chunk(&self, chunk: usize) -> Packed<&[u8]> {
-        Packed::from_bytes(self.shelf.get(&self.chunks[chunk]))
+        Packed::from_bytes(&self.chunks[chunk])
     }
 
     pub fn chunks(&self) -> impl Iterator<Item = Packed<&[u8]>> {
@@ -263,7 +262,6 @@ impl Linker<'_> {
         let (mut ends, mut targets, mut slots) = (memory.zeroed(objects), memory.zeroed(most), memory.zeroed(most));
         let free = Mutex::new((0, &mut targets[..], &mut slots[..]));
         let spare = Mutex::new(Vec::new());
-        let shelves = [(); 2].map(|()| memory.shelf(9 * (objects + CHUNK)));
         let chunks = ends.par_chunks_mut(CHUNK).enumerate().with_max_len(1).map(|(chunk, ends)| {
             let mut rows: Rows = spare.lock().unwrap().pop().unwrap_or_default();
             rows.clear();
@@ -277,7 +275,7 @@ impl Linker<'_> {
             targets.copy_from_slice(&rows.targets);
             slots.copy_from_slice(&rows.slots);
             let (class, shallow) = self.store_chunk(chunk as u64, ends, &rows);
-            let kept = (shelves[0].put(class.bytes().into()), shelves[1].put(shallow.bytes().into()));
+            let kept = (Box::from(class.bytes()), Box::from(shallow.bytes()));
             let stored = (start, kept, rows.trace.iter().any(|&trace| trace > 1));
             if count <= 16 * CHUNK {
                 spare.lock().unwrap().push(rows);
@@ -288,8 +286,7 @@ impl Linker<'_> {
         let has_allocation_traces = chunks.iter().any(|chunk| chunk.2);
         let (starts, (class, shallow)) = chunks.into_iter().map(|chunk| (chunk.0, chunk.1)).unzip();
         let edges = Edges { rows: Successors { starts, ends, targets }, slots };
-        let [classes, sizes] = shelves;
-        let (class, shallow) = (Kept { shelf: classes, chunks: class }, Kept { shelf: sizes, chunks: shallow });
+        let (class, shallow) = (Kept { chunks: class }, Kept { chunks: shallow });
         Ok(Linked { edges, class, shallow, has_allocation_traces })
     }
 

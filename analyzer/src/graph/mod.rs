@@ -27,11 +27,12 @@ use crate::dump::classes::{ClassId, Classes};
 use crate::dump::outline::Outline;
 use crate::dump::source::Source;
 use crate::memory::Memory;
+use crate::platform;
 use crate::progress::Progress;
 use crate::settings::Settings;
+use crate::store::ColumnId;
 use crate::store::writer::Writer;
-use crate::store::{ColumnId, location};
-use crate::{memory, platform};
+use crate::temporary::{Folders, require_room};
 use addresses::{AddressMap, Addresses};
 use edges::{Linked, Linker};
 use model::{Facts, ObjectId, Root, RootKind, Slot, Thread};
@@ -47,8 +48,8 @@ pub struct Input<'a> {
     pub compressed: bool,
 }
 
-/// Writes all but the stamp of the database at `path`.
-pub fn build(input: Input, path: &Path, writer: &Writer, settings: &Settings, progress: &Progress) -> Result<()> {
+/// Writes all but the stamp of the database, which is in `folder`.
+pub fn build(input: Input, folder: &Path, writer: &Writer, settings: &Settings, progress: &Progress) -> Result<()> {
     let Input { source, outline, compressed } = input;
     progress.phase(0, "finding objects");
     let (census, batches) = Census::take::<Addresses>(source, &outline);
@@ -60,7 +61,7 @@ pub fn build(input: Input, path: &Path, writer: &Writer, settings: &Settings, pr
     let classes = Classes::new(&outline, &census)?;
     let objects = census.records.objects() as usize + 1;
     let most_references = census.reference_bytes as usize / classes.ids().bytes();
-    let memory = plan_memory(objects as u64, most_references as u64, path, settings)?;
+    let memory = plan_memory(objects as u64, most_references as u64, folder, settings)?;
 
     progress.phase(15, "reading references");
     let class_addresses: Vec<u64> = classes.dumped().map(|(_, class)| class.address).collect();
@@ -183,19 +184,18 @@ pub fn build(input: Input, path: &Path, writer: &Writer, settings: &Settings, pr
 }
 
 /// Decides whether to spill, and checks the disk before the long work starts.
-fn plan_memory(objects: u64, most_references: u64, path: &Path, settings: &Settings) -> Result<Memory> {
+fn plan_memory(objects: u64, most_references: u64, folder: &Path, settings: &Settings) -> Result<Memory> {
     // About half of the words that could be references are.
     let references = most_references / 2;
     let (in_memory, on_disk) = (44 * objects + 9 * references, 20 * objects + 6 * references);
-    let limit = memory::limit(settings.max_memory, in_memory);
-    let folder = location::folder_of(path);
-    location::require_space(folder, on_disk)?;
-    if in_memory <= limit {
+    require_room(folder, on_disk)?;
+    if settings.max_memory.is_none_or(|limit| in_memory <= limit) {
         return Ok(Memory::default());
     }
-    let scratch = location::scratch(path, settings.work_dir.as_deref())?;
-    location::require_space(&scratch, in_memory + 5 * references + if scratch == folder { on_disk } else { 0 })?;
-    Ok(Memory::spilling(scratch, limit))
+    let folders = Folders::new(settings.work_dir.as_deref(), Some(folder));
+    let scratch = folders.on_disk()?;
+    require_room(scratch, in_memory + 5 * references + if scratch == folder { on_disk } else { 0 })?;
+    Ok(Memory::spilling(scratch.into()))
 }
 
 fn thread_local_maps(

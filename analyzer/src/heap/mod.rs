@@ -2,6 +2,7 @@
 
 pub mod application;
 pub mod collections;
+mod open;
 pub mod owner_tree;
 pub mod paths;
 pub mod selection;
@@ -13,59 +14,28 @@ use std::sync::{Arc, OnceLock};
 use anyhow::{Context, Result, bail};
 
 use crate::dump::classes::{Class, ClassId, Classes};
-use crate::dump::outline::Outline;
 use crate::dump::source::{Files, Source};
 use crate::dump::{self, gzip};
 use crate::graph::edges::first_edge_key;
 use crate::graph::model::{Amount, Facts, Largest, ObjectId, Reachability, Root, Slot};
 use crate::graph::stacks::{Stacks, Trace};
-use crate::graph::{self, Input};
-use crate::progress::Progress;
 use crate::settings::Settings;
-use crate::store::writer::Writer;
-use crate::store::{CHUNK, Column, ColumnId, Store, location};
+use crate::store::{CHUNK, Column, ColumnId, Store};
+use crate::temporary::Folders;
 use application::Application;
 use collections::Role;
+pub use open::{Unpacked, only_dump};
 use owner_tree::OwnerTree;
-
-/// A dump's bytes, before there is a database.
-pub struct Unpacked {
-    pub source: Source,
-    pub outline: Outline,
-    gzip: Option<(gzip::Checkpoints, gzip::Histories)>,
-}
-
-impl Unpacked {
-    /// `beside` is a file in whose folder a compressed dump should be unpacked.
-    pub fn open(path: &Path, beside: &Path, settings: &Settings) -> Result<Self> {
-        let (mut files, mut gzip, mut damaged) = (Files::open(path)?, None, false);
-        if files.is_gzip() {
-            let scratch = location::scratch(beside, settings.work_dir.as_deref());
-            let inflated = gzip::inflate(&files, &scratch.unwrap_or_else(|_| location::folder_of(beside).into()))?;
-            (files, gzip, damaged) =
-                (inflated.files, Some((inflated.checkpoints, inflated.histories)), inflated.damaged);
-        }
-        let (ends, source) = (files.ends().to_vec(), Source::Plain(files));
-        let mut outline = Outline::read(&source, &ends, settings.dump_number.into())?;
-        if damaged {
-            outline.damage.push("The gzip stream is cut short or corrupt.".into());
-        }
-        Ok(Self { source, outline, gzip })
-    }
-}
-
-pub fn require_dump(path: &Path) -> Result<()> {
-    if !dump::is_dump(path)? {
-        bail!("{} is not an HPROF heap dump", path.display());
-    }
-    Ok(())
-}
 
 pub struct Heap {
     pub path: PathBuf,
     pub facts: Facts,
     pub store: Arc<Store>,
     pub source: Source,
+    /// The dump as it was saved.
+    files: Files,
+    /// Where temporary files go.
+    pub(crate) folders: Folders,
     pub columns: Columns,
     /// The packages that the user named as their own.
     pub app: Vec<String>,
@@ -106,52 +76,23 @@ fn span(ends: &Column, object: ObjectId) -> std::ops::Range<usize> {
 }
 
 impl Heap {
-    /// Builds the dump's database, unless that is there and fresh.
-    pub fn open(path: &Path, settings: &Settings) -> Result<Self> {
-        require_dump(path)?;
-        crate::catch(|| Self::open_dump(path, settings)).with_context(|| path.display().to_string())
-    }
-
-    fn open_dump(path: &Path, settings: &Settings) -> Result<Self> {
-        let (files, number) = (Files::open(path)?, settings.dump_number.into());
-        let fingerprint = files.fingerprint()?;
-        let candidates = location::candidates(path, number, settings.work_dir.as_deref());
-        let find = || candidates.iter().find_map(|candidate| Store::open(candidate, fingerprint, number));
-        if let Some(store) = find() {
-            return Self::new(path, store, files, None, settings);
-        }
-        // Of two runs at once, the second waits here and then uses the first one's work.
-        let lock = std::fs::File::open(path)?;
-        let _ = lock.lock();
-        if let Some(store) = find() {
-            return Self::new(path, store, files, None, settings);
-        }
-        let (database, progress) = (location::choose(&candidates)?, Progress::for_dump(files.size()));
-        progress.phase(0, "reading the file");
-        let Unpacked { source, outline, gzip } = Unpacked::open(path, database, settings)?;
-        let writer = Writer::create(database, outline.spans.last().map_or(0, |span| span.end))?;
-        let input = Input { source: &source, outline, compressed: gzip.is_some() };
-        if let Some((checkpoints, histories)) = gzip {
-            writer.summary("checkpoints", &checkpoints);
-            histories.into_iter().for_each(|(number, history)| writer.summary(format!("history {number}"), &history));
-        }
-        graph::build(input, database, &writer, settings, &progress)?;
-        writer.finish(fingerprint, number)?;
-        crate::platform::release_free_memory();
-        Self::new(path, find().context("cannot read back the dump's database")?, files, Some(source), settings)
-    }
-
-    fn new(path: &Path, mut store: Store, files: Files, unpacked: Option<Source>, settings: &Settings) -> Result<Self> {
-        store.keep_within(settings.max_memory, settings.work_dir.as_deref())?;
+    fn new(
+        path: &Path,
+        store: Store,
+        files: Files,
+        unpacked: Option<Source>,
+        folders: Folders,
+        settings: &Settings,
+    ) -> Self {
         let store = Arc::new(store);
         let facts: Facts = store.summary("facts");
         let source = unpacked.unwrap_or_else(|| {
             let histories = store.clone();
             let history = move |number| histories.summary(&format!("history {number}"));
             if facts.compressed {
-                Source::Gzip(gzip::Seekable::new(files, store.summary("checkpoints"), history))
+                Source::Gzip(gzip::Seekable::new(files.clone(), store.summary("checkpoints"), history))
             } else {
-                Source::Plain(files)
+                Source::Plain(files.clone())
             }
         });
         let sized = |id, count| Column::new(&store, id, 0, count);
@@ -183,7 +124,22 @@ impl Heap {
         };
         let (path, app) = (path.into(), settings.app.clone());
         let (application, roots, stacks, owners, roles, big_endian) = Default::default();
-        Ok(Self { path, facts, store, source, columns, app, application, roots, stacks, owners, roles, big_endian })
+        Self {
+            path,
+            facts,
+            store,
+            source,
+            files,
+            folders,
+            columns,
+            app,
+            application,
+            roots,
+            stacks,
+            owners,
+            roles,
+            big_endian,
+        }
     }
 
     #[inline]

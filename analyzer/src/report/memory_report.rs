@@ -22,6 +22,7 @@ use crate::evidence::{Exhaustion, MemoryKind, Usage};
 use crate::gclog::{self, RunReport};
 use crate::graph::model::{Frame, Reachability};
 use crate::heap::Heap;
+use crate::intake::Skipped;
 use crate::leaks::{self, Kind};
 use crate::units::{bytes, count, number, seconds};
 
@@ -36,6 +37,9 @@ pub struct Report {
     suspects: Vec<Worded>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     gc: Vec<Run>,
+    /// The files that were given, and were not used or not whole.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub skipped: Vec<Skipped>,
     /// Commands that go deeper.
     next: Vec<String>,
     #[serde(skip)]
@@ -139,6 +143,7 @@ impl Report {
             suspects: diagnosis.ranking.iter().take(top).map(|&at| judged[at].worded()).collect(),
             heap,
             gc,
+            skipped: Vec::new(),
             next: Vec::new(),
             appendix,
             found_leak: ruling.found_leak,
@@ -316,6 +321,12 @@ impl View for Report {
             appendix.threads.show(page);
             page.heading("Waste");
             appendix.waste.show(page);
+        }
+        if !self.skipped.is_empty() {
+            const SHOWN: usize = 20;
+            page.heading("Not used");
+            let more = (self.skipped.len() > SHOWN).then(|| format!("and {} more", self.skipped.len() - SHOWN));
+            page.lines(self.skipped.iter().take(SHOWN).map(ToString::to_string).chain(more));
         }
         if !self.next.is_empty() {
             page.heading("Go deeper");

@@ -1,26 +1,27 @@
 //! Writes the tables as plain rows, for any SQLite client.
 
-use std::path::Path;
+use std::fs::File;
 use std::sync::Arc;
 
 use anyhow::Result;
 use rusqlite::types::{ToSql, Value};
-use rusqlite::{Connection, OpenFlags, params_from_iter};
+use rusqlite::{Connection, params_from_iter};
 
 use super::tables::{Kind, object_column, ref_column};
 use crate::heap::Heap;
+use crate::store::sqlite::{self, Access};
 
 /// Rows to an `INSERT`. SQLite's cost is mostly by statement.
 const BATCH: usize = 64;
 
-/// `file` exists and is empty.
-pub fn export(heap: &Arc<Heap>, file: &Path) -> Result<()> {
-    let out = crate::store::connect(file, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+/// `file` is empty.
+pub fn export(heap: &Arc<Heap>, file: &File) -> Result<()> {
+    let out = sqlite::connect(file, Access::Create)?;
+    sqlite::sort_in(&out, heap.folders.any().ok())?;
     let objects = Kind::Objects.columns().replacen("INTEGER", "INTEGER PRIMARY KEY", 1);
     // Indexes are sorted in runs as large as the cache, and small runs stay in the CPU's.
     out.execute_batch(&format!(
-        "PRAGMA page_size = 8192; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -1024;
-         PRAGMA threads = 4; BEGIN;
+        "PRAGMA page_size = 8192; PRAGMA cache_size = -1024; PRAGMA threads = 4; BEGIN;
          CREATE TABLE classes (id INTEGER PRIMARY KEY, name TEXT, super_id INTEGER, loader_id INTEGER, instance_bytes INTEGER);
          CREATE TABLE roots (object_id INTEGER, kind TEXT, thread TEXT, frame TEXT, thread_id INTEGER);
          CREATE TABLE objects ({objects});

@@ -13,6 +13,9 @@ use crate::heap::values::Value;
 
 type Function = fn(&Heap, ObjectId, &Context) -> Option<Sql>;
 
+/// In characters, of up to three bytes each. SQLite fails a query on a value of over a billion bytes.
+const LONGEST_STRING: usize = 300_000_000;
+
 /// Name, number of arguments, and body.
 const FUNCTIONS: [(&str, i32, Function); 9] = [
     ("field", 2, |heap, object, call| {
@@ -24,7 +27,7 @@ const FUNCTIONS: [(&str, i32, Function); 9] = [
         heap.elements(array, index..index + 1).pop().map(to_sql)
     }),
     ("string", 1, |heap, object, _| {
-        heap.string(object, usize::MAX).or_else(|| heap.literal(object, usize::MAX)).map(Sql::Text)
+        heap.string(object, LONGEST_STRING).or_else(|| heap.literal(object, LONGEST_STRING)).map(Sql::Text)
     }),
     ("size", 1, |heap, object, _| heap.size(object).map(|size| Sql::Integer(size as i64))),
     ("class_name", 1, |heap, object, _| Some(heap.class(object).name.clone().into())),

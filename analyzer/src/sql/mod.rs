@@ -8,15 +8,16 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use rusqlite::Connection;
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::limits::Limit;
 use rusqlite::types::ValueRef;
-use rusqlite::{Connection, OpenFlags};
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 use crate::heap::Heap;
+use crate::store::sqlite;
 pub use export::export;
 
 /// A failed read must not unwind into SQLite.
@@ -25,11 +26,12 @@ fn guarded<T>(work: impl FnOnce() -> T) -> rusqlite::Result<T> {
 }
 
 fn connect(heap: &Arc<Heap>) -> Result<Connection> {
-    let connection = crate::store::connect(heap.store.path(), OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+    let connection = heap.store.connect()?;
+    sqlite::sort_in(&connection, heap.folders.any().ok())?;
     tables::register(&connection, heap)?;
     functions::register(&connection, heap)?;
     connection.execute_batch(
-        "PRAGMA cache_size = -32768;
+        "PRAGMA cache_size = -16384;
          CREATE TEMP VIEW roots AS SELECT object_id, kind, thread_name(thread_id) AS thread, frame, thread_id FROM gc_roots",
     )?;
     Ok(connection)
@@ -42,8 +44,16 @@ pub struct Rows {
     pub cut: bool,
 }
 
+/// What a query from a page may take.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub time: Duration,
+    /// A longer text is cut short in the result, but not while the query works on it.
+    pub cell_bytes: usize,
+}
+
 /// Runs one statement, which can read the heap's tables and nothing else.
-pub fn query(heap: &Arc<Heap>, text: &str, most_rows: usize, time_limit: Option<Duration>) -> Result<Rows> {
+pub fn query(heap: &Arc<Heap>, text: &str, most_rows: usize, limits: Option<Limits>) -> Result<Rows> {
     let mut connection = connect(heap)?;
     connection.set_limit(Limit::SQLITE_LIMIT_ATTACHED, 0)?;
     connection.authorizer(Some(|call: AuthContext| match call.action {
@@ -51,11 +61,12 @@ pub fn query(heap: &Arc<Heap>, text: &str, most_rows: usize, time_limit: Option<
         AuthAction::Pragma { pragma_name, .. } if !pragma_name.starts_with("table_") => Authorization::Deny,
         _ => Authorization::Allow,
     }))?;
-    if let Some(limit) = time_limit {
-        let deadline = Instant::now() + limit;
-        connection.progress_handler(1000, Some(move || Instant::now() > deadline))?;
-        connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, 1 << 20)?;
+    if let Some(limits) = limits {
+        // One step may work on a huge string.
+        let deadline = Instant::now() + limits.time;
+        connection.progress_handler(50, Some(move || Instant::now() > deadline))?;
     }
+    let cell_bytes = limits.map_or(usize::MAX, |limits| limits.cell_bytes);
     let mut statement = connection.prepare(text)?;
     ensure!(statement.readonly() && statement.column_count() > 0, "only queries that read are allowed");
     let mut columns: Vec<String> = Vec::new();
@@ -75,6 +86,10 @@ pub fn query(heap: &Arc<Heap>, text: &str, most_rows: usize, time_limit: Option<
             ValueRef::Null => Value::Null,
             ValueRef::Integer(number) => number.into(),
             ValueRef::Real(number) => number.into(),
+            ValueRef::Text(bytes) | ValueRef::Blob(bytes) if bytes.len() > cell_bytes => {
+                let start = String::from_utf8_lossy(&bytes[..cell_bytes]);
+                format!("{}... ({} bytes in all)", start.trim_end_matches('\u{fffd}'), bytes.len()).into()
+            }
             ValueRef::Text(bytes) | ValueRef::Blob(bytes) => String::from_utf8_lossy(bytes).into(),
         };
         rows.push((0..columns.len()).map(value).collect());

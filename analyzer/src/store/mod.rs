@@ -6,27 +6,28 @@
 
 pub mod location;
 pub mod packed;
+pub mod sqlite;
 pub mod writer;
 
 use std::borrow::Cow;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::{Result, anyhow};
 use rayon::prelude::*;
-use rusqlite::{Connection, OpenFlags, OptionalExtension};
+use rusqlite::{Connection, OptionalExtension};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::failure::OrAbandon;
-use crate::memory::{self, Memory, Shelf, Shelved};
+use crate::{platform, temporary};
 use packed::{BLOCK, Block, Packed};
+use sqlite::Access;
 
 pub const CHUNK: usize = 1 << 16;
 
-/// "rjvm", in the header of every database of ours.
-const APPLICATION_ID: u32 = 0x726a_766d;
 /// Raise it when anything stored changes its form or its meaning.
 const FORMAT: u32 = 4;
 
@@ -71,32 +72,42 @@ impl ColumnId {
 }
 
 /// What a database must have been built from to be of use.
-fn stamp(fingerprint: u64, heap: usize) -> String {
+pub fn stamp(fingerprint: u64, heap: usize) -> String {
     format!("{} {FORMAT} {fingerprint:x} {heap}", env!("CARGO_PKG_VERSION"))
 }
 
 pub struct Store {
-    path: PathBuf,
+    /// Where it was when it was opened.
+    path: Option<PathBuf>,
     connection: Mutex<Connection>,
+    file: File,
     stamp: String,
-    shelf: Shelf,
 }
 
 impl Store {
-    /// The database at `path`, if it was built from this heap of this dump by this version.
-    pub fn open(path: &Path, fingerprint: u64, heap: usize) -> Option<Self> {
-        let connection = connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY).ok()?;
-        let store = Self {
-            path: path.into(),
-            connection: connection.into(),
-            stamp: stamp(fingerprint, heap),
-            shelf: Shelf::default(),
-        };
-        (store.try_summary::<String>("stamp").ok()?? == store.stamp).then_some(store)
+    /// The database at `path`, if it has this stamp.
+    fn open(path: &Path, stamp: &str) -> Option<Self> {
+        if !path.is_file() {
+            return None;
+        }
+        let file = File::options().read(true).write(true).open(path).or_else(|_| File::open(path)).ok()?;
+        let store = Self::in_file(file, Some(path.into()), stamp).ok()?;
+        (store.try_summary::<String>("stamp").ok()?? == stamp).then_some(store)
     }
 
-    pub fn path(&self) -> &Path {
-        &self.path
+    fn in_file(file: File, path: Option<PathBuf>, stamp: &str) -> Result<Self> {
+        let connection = sqlite::connect(&file, Access::Read)?.into();
+        Ok(Self { path, connection, file, stamp: stamp.into() })
+    }
+
+    /// Its name, if it still has it.
+    pub fn path(&self) -> Option<&Path> {
+        self.path.as_deref().filter(|path| platform::is_named(&self.file, path))
+    }
+
+    /// Another connection, for reading.
+    pub fn connect(&self) -> rusqlite::Result<Connection> {
+        sqlite::connect(&self.file, Access::Read)
     }
 
     fn blob(&self, query: &str, key: impl rusqlite::ToSql) -> Result<Option<Vec<u8>>> {
@@ -117,8 +128,8 @@ impl Store {
     /// A read that fails leaves the file of no use, so it goes, and the next run builds it anew.
     fn or_discard<T>(&self, result: Result<Option<T>>) -> T {
         let result = result.and_then(|found| found.ok_or_else(|| anyhow!("a row is missing")));
-        if result.is_err() {
-            let _ = std::fs::remove_file(&self.path);
+        if let (Err(_), Some(path)) = (&result, self.path()) {
+            let _ = std::fs::remove_file(path);
         }
         result.or_abandon("the dump's database was damaged and has been removed; run the command again")
     }
@@ -133,16 +144,16 @@ impl Store {
             return value;
         }
         let value = compute();
-        // It is only a cache: a read-only or busy database goes without, and so does one that was replaced.
-        let _ = connect(&self.path, OpenFlags::SQLITE_OPEN_READ_WRITE).map_err(anyhow::Error::from).and_then(|db| {
-            db.busy_timeout(std::time::Duration::from_millis(50))?;
-            db.pragma_update(None, "synchronous", "OFF")?;
-            let (data, stamp) = (postcard::to_stdvec(&value)?, postcard::to_stdvec(&self.stamp)?);
-            let insert =
-                "INSERT OR REPLACE INTO summaries SELECT ?, ?, ? FROM summaries WHERE name = 'stamp' AND data = ?";
-            Ok(db.execute(insert, (name, checksum(&data), &data, stamp))?)
-        });
+        // It is only a cache: a read-only or busy database goes without.
+        let _ = self.remember(name, &value);
         value
+    }
+
+    fn remember(&self, name: &str, value: &impl Serialize) -> Result<usize> {
+        let (db, data) = (sqlite::connect(&self.file, Access::Update)?, postcard::to_stdvec(value)?);
+        db.busy_timeout(std::time::Duration::from_millis(50))?;
+        let insert = "INSERT OR REPLACE INTO summaries VALUES (?, ?, ?)";
+        Ok(temporary::uninterrupted(|| db.execute(insert, (name, checksum(&data), &data)))?)
     }
 
     /// Equal only for databases of the same dump.
@@ -153,23 +164,6 @@ impl Store {
     fn chunk(&self, column: ColumnId, chunk: u64) -> Vec<u8> {
         self.or_discard(self.blob("SELECT data, checksum FROM chunks WHERE key = ?", column.key(chunk)))
     }
-
-    /// Has the chunks that readers keep go to disk, if all of them might not fit in memory.
-    pub fn keep_within(&mut self, max_memory: Option<u64>, work_dir: Option<&Path>) -> Result<()> {
-        let size = self.path.metadata()?.len();
-        let limit = memory::limit(max_memory, 2 * size);
-        if 2 * size > limit {
-            self.shelf = Memory::spilling(location::scratch(&self.path, work_dir)?, limit).shelf(size as usize);
-        }
-        Ok(())
-    }
-}
-
-pub fn connect(path: &Path, flags: OpenFlags) -> rusqlite::Result<Connection> {
-    // The bundled SQLite would take a relative name that starts with `file:` for a URI.
-    let connection = Connection::open_with_flags(Path::new(".").join(path), flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
-    connection.pragma_update(None, "cache_size", 16)?;
-    Ok(connection)
 }
 
 fn checksum(data: &[u8]) -> i64 {
@@ -183,7 +177,7 @@ pub struct Column {
     /// Added to a chunk's number to make its key.
     first_key: u64,
     count: usize,
-    chunks: Box<[OnceLock<Shelved>]>,
+    chunks: Box<[OnceLock<Vec<u8>>]>,
 }
 
 impl Column {
@@ -203,7 +197,7 @@ impl Column {
     #[inline(always)]
     pub fn get(&self, index: usize) -> u64 {
         let kept = self.chunks[index / CHUNK].get().unwrap_or_else(|| self.keep(index / CHUNK));
-        Packed::from_bytes(self.store.shelf.get(kept)).get(index % CHUNK)
+        Packed::from_bytes(&**kept).get(index % CHUNK)
     }
 
     /// Returns a `get` that is faster where one index is mostly near the one before.
@@ -212,22 +206,21 @@ impl Column {
         move |index| {
             if index / BLOCK != number {
                 number = index / BLOCK;
-                block = Block::of(self.store.shelf.get(self.keep(index / CHUNK)), index % CHUNK / BLOCK);
+                block = Block::of(self.keep(index / CHUNK), index % CHUNK / BLOCK);
             }
             block.get(index % BLOCK)
         }
     }
 
     #[cold]
-    fn keep(&self, chunk: usize) -> &Shelved {
-        self.chunks[chunk]
-            .get_or_init(|| self.store.shelf.put(self.store.chunk(self.id, self.first_key + chunk as u64)))
+    fn keep(&self, chunk: usize) -> &Vec<u8> {
+        self.chunks[chunk].get_or_init(|| self.store.chunk(self.id, self.first_key + chunk as u64))
     }
 
     /// A chunk that is not kept, for passes over the whole column.
     pub fn chunk(&self, chunk: usize) -> Packed<Cow<'_, [u8]>> {
         Packed::from_bytes(match self.chunks[chunk].get() {
-            Some(kept) => self.store.shelf.get(kept).into(),
+            Some(kept) => kept.into(),
             None => self.store.chunk(self.id, self.first_key + chunk as u64).into(),
         })
     }

@@ -1,20 +1,20 @@
 //! Builds a database on a thread of its own, under another name until it is whole.
 
-use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, SyncSender};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::JoinHandle;
 
 use anyhow::{Context, Result, anyhow};
 use rayon::prelude::*;
-use rusqlite::{Connection, OpenFlags};
+use rusqlite::Connection;
 use serde::Serialize;
 
+use super::location::Site;
 use super::packed::Packed;
-use super::{APPLICATION_ID, CHUNK, ColumnId, checksum};
-use crate::dump::source::with_suffix;
+use super::sqlite::{self, Access};
+use super::{CHUNK, ColumnId, Store, checksum};
 use crate::failure::OrAbandon;
-use crate::platform;
+use crate::intake::DATABASE_ID;
 
 type Job = Box<dyn FnOnce(&Connection) -> rusqlite::Result<()> + Send>;
 
@@ -24,26 +24,17 @@ pub struct Writer {
     jobs: SyncSender<Job>,
     thread: Mutex<Option<JoinHandle<rusqlite::Result<Connection>>>>,
     failure: OnceLock<String>,
-    partial: tempfile::TempPath,
-    path: PathBuf,
+    site: Site,
 }
 
 impl Writer {
-    /// The caller holds the dump's lock, so whatever an earlier run left can go.
-    pub fn create(path: &Path, dump_size: u64) -> Result<Self> {
-        let partial = with_suffix(path, ".rjvm-partial");
-        for leftover in [path, &partial, &with_suffix(path, "-journal")] {
-            let _ = std::fs::remove_file(leftover);
-        }
-        platform::create_private(&partial).context(CANNOT_WRITE)?;
-        let partial = tempfile::TempPath::try_from_path(partial)?;
-        let connection = super::connect(&partial, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    pub fn create(site: Site, dump_size: u64) -> Result<Self> {
+        let connection = sqlite::connect(&site.file, Access::Create).context(CANNOT_WRITE)?;
         let page_size = if dump_size < 32 << 20 { 8192 } else { 65536 };
         connection
             .execute_batch(&format!(
-                "PRAGMA page_size = {page_size}; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;
-                 PRAGMA cache_size = 32; PRAGMA locking_mode = EXCLUSIVE; BEGIN;
-                 PRAGMA application_id = {APPLICATION_ID};
+                "PRAGMA page_size = {page_size}; PRAGMA cache_size = 32; PRAGMA locking_mode = EXCLUSIVE; BEGIN;
+                 PRAGMA application_id = {DATABASE_ID};
                  CREATE TABLE chunks (key INTEGER UNIQUE, checksum INTEGER, data BLOB);
                  CREATE TABLE summaries (name TEXT UNIQUE, checksum INTEGER, data BLOB);"
             ))
@@ -51,7 +42,7 @@ impl Writer {
         let (jobs, queue) = mpsc::sync_channel::<Job>(16);
         let thread =
             std::thread::spawn(move || queue.into_iter().try_for_each(|job| job(&connection)).map(|()| connection));
-        Ok(Self { jobs, thread: Mutex::new(Some(thread)), failure: OnceLock::new(), partial, path: path.into() })
+        Ok(Self { jobs, thread: Mutex::new(Some(thread)), failure: OnceLock::new(), site })
     }
 
     pub fn run(&self, job: impl FnOnce(&Connection) -> rusqlite::Result<()> + Send + 'static) {
@@ -103,13 +94,16 @@ impl Writer {
     }
 
     /// Gives the file its name. It isn't synced: checksums catch what a power cut may do to it.
-    pub fn finish(self, fingerprint: u64, heap: usize) -> Result<()> {
-        self.summary("stamp", &super::stamp(fingerprint, heap));
+    pub fn finish(self, stamp: &str) -> Result<Store> {
+        self.summary("stamp", &stamp);
         drop(self.jobs);
         let thread = self.thread.into_inner().unwrap().context(CANNOT_WRITE)?;
         let connection = thread.join().expect("jobs don't panic").context(CANNOT_WRITE)?;
         connection.execute_batch("COMMIT").context(CANNOT_WRITE)?;
         drop(connection);
-        self.partial.persist(&self.path).context(CANNOT_WRITE)
+        let Site { file, naming, .. } = self.site;
+        // One that was deleted meanwhile still serves this run.
+        let path = naming.and_then(|(partial, path)| partial.finish(&path).ok().map(|()| path));
+        Store::in_file(file, path, stamp).context("cannot read back the dump's database")
     }
 }

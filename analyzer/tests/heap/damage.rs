@@ -48,7 +48,7 @@ fn gzip_in_one_block(bytes: &[u8]) -> Vec<u8> {
 }
 
 /// Where each heap segment's record starts.
-fn segments(file: &[u8]) -> Vec<usize> {
+pub fn segments(file: &[u8]) -> Vec<usize> {
     let next =
         |&at: &usize| read::record_header(&file[at..]).ok().map(|(header, used)| at + used + header.length as usize);
     let is_segment =

@@ -4,19 +4,21 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
 
 use crate::commands::exhibits;
-use crate::dumps::Dump;
+use crate::dumps::{Body, Dump};
+use crate::origins::saved;
 use crate::{ANALYZER, text};
 
-struct Explorer {
+pub struct Explorer {
     process: Child,
     host: String,
     token: String,
 }
 
 impl Explorer {
-    fn start(dump: &Path) -> Self {
+    pub fn start(dump: &Path) -> Self {
         let mut process = Command::new(ANALYZER).arg("serve").arg(dump).stdout(Stdio::piped()).spawn().unwrap();
         let address = BufReader::new(process.stdout.take().unwrap()).lines().next().unwrap().unwrap();
         let parts: Vec<_> = address.split('/').collect();
@@ -25,12 +27,13 @@ impl Explorer {
 
     fn request(&self, host: &str, path: &str) -> String {
         let (mut socket, mut response) = (TcpStream::connect(&self.host).unwrap(), String::new());
+        socket.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
         write!(socket, "GET {path} HTTP/1.0\r\nHost: {host}\r\n\r\n").unwrap();
         socket.read_to_string(&mut response).unwrap();
         response
     }
 
-    fn get(&self, page: &str) -> String {
+    pub fn get(&self, page: &str) -> String {
         self.request(&self.host, &format!("/{}/{page}", self.token))
     }
 }
@@ -104,4 +107,62 @@ fn a_browser_shows_markup_in_names_as_text() {
         let page = String::from_utf8(output.stdout).unwrap();
         assert!(page.contains(text) && !page.contains("<marquee") && !page.contains("<script>d"), "{page}");
     }
+}
+
+#[test]
+fn stalled_clients_hold_nobody_up_and_are_sent_away() {
+    let folder = saved(&Dump::new());
+    let explorer = Explorer::start(&folder.path().join("a.hprof"));
+    let with_token =
+        format!("POST /{}/report HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9000\r\n\r\n", explorer.token);
+    let starts = ["", "GET / HT", "POST / HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9000\r\n\r\n", &with_token];
+    let stall = |start: &str| {
+        let mut socket = TcpStream::connect(&explorer.host).unwrap();
+        socket.write_all(start.as_bytes()).unwrap();
+        socket
+    };
+    let (stalled, since): (Vec<_>, _) = (starts.repeat(80).into_iter().map(stall).collect(), Instant::now());
+    assert!(explorer.get("histogram").contains(" 200 OK"));
+    assert!(since.elapsed() < Duration::from_secs(9), "it waited for their time to run out");
+    for mut socket in stalled {
+        socket.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
+        let ending = socket.read_to_end(&mut Vec::new()).map_err(|error| error.kind());
+        assert!(matches!(ending, Ok(_) | Err(std::io::ErrorKind::ConnectionReset)), "{ending:?}");
+    }
+}
+
+#[test]
+fn it_serves_again_after_descriptors_ran_out() {
+    let folder = saved(&Dump::new());
+    let explorer = Explorer::start(&folder.path().join("a.hprof"));
+    let allow = |descriptors| {
+        let limit = libc::rlimit { rlim_cur: descriptors, rlim_max: 256 };
+        // SAFETY: the process is our child, and `limit` is readable.
+        let status =
+            unsafe { libc::prlimit(explorer.process.id() as i32, libc::RLIMIT_NOFILE, &limit, std::ptr::null_mut()) };
+        assert_eq!(status, 0);
+    };
+    allow(3);
+    let idle: Vec<_> = (0..60).map(|_| TcpStream::connect(&explorer.host).unwrap()).collect();
+    std::thread::sleep(Duration::from_millis(200));
+    // Too few for the idle clients, which must make way.
+    allow(32);
+    assert!(explorer.get("report").contains(" 200 OK"));
+    drop(idle);
+    allow(256);
+    assert!(explorer.get("sql?q=SELECT+6*7").contains(">42<"));
+}
+
+#[test]
+fn a_query_may_read_a_huge_string() {
+    let mut dump = Dump::new();
+    let texts =
+        [b"short".to_vec(), [&vec![b'x'; 3 << 20][..], b"needle"].concat()].map(|text| dump.add(Body::Bytes(text)));
+    let array = dump.add(Body::Array(texts.into()));
+    dump.hold("texts", array);
+    let folder = saved(&dump);
+    let explorer = Explorer::start(&folder.path().join("a.hprof"));
+    let page = explorer.get("sql?q=SELECT+string(id),substr(string(id),-6)+FROM+objects");
+    assert!(page.contains("short") && page.contains(">needle<") && page.contains("(3145734 bytes in all)"), "{page}");
+    assert!(page.len() < 100_000);
 }

@@ -12,7 +12,7 @@ use crate::{ANALYZER, text};
 const SUMS: [&str; 3] = ["sql", "a.hprof", "SELECT count(*), sum(retained_bytes), sum(dominator_id) FROM objects"];
 
 /// Objects that refer to each other at random.
-fn web(objects: u64) -> Dump {
+pub fn web(objects: u64) -> Dump {
     let (mut dump, mut random) = (Dump::new(), fastrand::Rng::with_seed(1));
     let class = dump.class("Node", dump.object, &["a", "b"]);
     let addresses: Vec<u64> = (0..objects).map(|_| dump.address()).collect();
@@ -20,6 +20,20 @@ fn web(objects: u64) -> Dump {
     dump.objects.extend(addresses.iter().map(|&address| (address, Body::Instance(class, vec![any(), any()]))));
     dump.hold("first", addresses[0]);
     dump
+}
+
+/// A shell with mounts of its own, where the system allows that.
+pub fn in_namespace() -> Option<Command> {
+    let shell = || {
+        let mut shell = Command::new("unshare");
+        shell.args(["--map-root-user", "--mount", "bash"]);
+        shell
+    };
+    if !shell().args(["-c", "mount -t tmpfs none /mnt"]).status().is_ok_and(|status| status.success()) {
+        eprintln!("skipped: a private file system can't be mounted");
+        return None;
+    }
+    Some(shell())
 }
 
 /// Runs `script`, in which `$0` is the analyzer, and which must fail with these words.
@@ -64,26 +78,21 @@ fn a_write_that_fails_leaves_no_database() {
 
 #[test]
 fn a_small_disk_is_refused_and_one_in_memory_is_not_spilled_to() {
-    let in_namespace = || {
-        let mut shell = Command::new("unshare");
-        shell.args(["--map-root-user", "--mount", "bash"]);
-        shell
-    };
-    if !in_namespace().args(["-c", "mount -t tmpfs none /mnt"]).status().is_ok_and(|status| status.success()) {
-        return eprintln!("skipped: a private file system can't be mounted");
-    }
-    let folder = saved(&web(200_000));
+    let Some(shell) = in_namespace() else { return };
+    let (folder, another_shell) = (saved(&web(1_200_000)), || in_namespace().unwrap());
     let mount = |size| format!("mkdir -p ram && mount -t tmpfs -o size={size} none ram && ");
-    fails(in_namespace(), folder.path(), &(mount("1m") + "\"$0\" a.hprof --work-dir ram"), "this dump needs about");
-    let all_in_memory = "cp a.hprof ram && XDG_CACHE_HOME=$PWD/ram TMPDIR=ram \"$0\" ram/a.hprof --max-memory 4m";
-    fails(in_namespace(), folder.path(), &(mount("99m") + all_in_memory), "no disk for temporary files");
+    fails(shell, folder.path(), &(mount("1m") + "\"$0\" a.hprof --work-dir ram"), "this dump needs about");
+    let all_in_memory = "cp a.hprof ram && XDG_CACHE_HOME=$PWD/ram TMPDIR=ram \"$0\" ram/a.hprof";
+    let script = mount("299m") + all_in_memory + " --max-memory 48m";
+    fails(another_shell(), folder.path(), &script, "no disk for temporary files");
 
-    // With no option, a container's limit makes it look for a disk just the same.
-    web(800_000).save(&folder.path().join("a.hprof"));
-    let container = "mount -t tmpfs none /sys/fs/cgroup && (cd /sys/fs/cgroup && echo 20000000 > memory.max \
-        && echo 0 > memory.current && echo 'anon 0' > memory.stat) && ";
-    let script = mount("299m") + container + all_in_memory.trim_end_matches(" --max-memory 4m");
-    fails(in_namespace(), folder.path(), &script, "no disk for temporary files");
+    // With no option, a container's limit makes it look for a disk just the same. The limit is on the group above the
+    // process's own, as systemd sets it.
+    let container = "mount -t tmpfs none /sys/fs/cgroup && mkdir -p /sys/fs/cgroup/slice/job \
+        && echo 63000000 > /sys/fs/cgroup/slice/memory.max && echo max > /sys/fs/cgroup/slice/job/memory.max \
+        && echo 0::/slice/job > groups && mount --bind groups /proc/$$/cgroup && ";
+    let script = mount("299m") + container + &all_in_memory.replace("TMPDIR=ram", "TMPDIR=ram exec");
+    fails(another_shell(), folder.path(), &script, "--work-dir");
 }
 
 #[test]

@@ -14,7 +14,7 @@ fn every_command(dump: &Dump, last: u64) -> serde_json::Value {
     }
     assert!(!list(&json(folder.path(), &["paths", "a.hprof", &last])["paths"]).is_empty());
     assert_eq!(json(folder.path(), &["object", "a.hprof", &last])["address"], last);
-    let spilled = json(folder.path(), &["a.hprof", "--max-memory", "8m", "--work-dir", "spilled"]);
+    let spilled = json(folder.path(), &["a.hprof", "--max-memory", "48m", "--work-dir", "spilled"]);
     assert_eq!((&spilled["heap"], &spilled["suspects"]), (&report["heap"], &report["suspects"]));
     report
 }

@@ -50,9 +50,12 @@ pub fn heap_dumps() {
         ];
         questions.into_iter().for_each(|question| dump.row(question[0], false, question, None));
         if ["maps", "list", "javac"].contains(&name) {
-            let limit = (12 * objects).to_string();
-            let work = format!("report, --max-memory {}m", (12 * objects) >> 20);
-            dump.once(&work, &["a.hprof", "--max-memory", &limit, "--work-dir", "spilled"]);
+            // The analyzer refuses a lower limit than this.
+            let limit = format!("{}m", ((12 * objects) >> 20).max(48));
+            dump.once(
+                &format!("report, --max-memory {limit}"),
+                &["a.hprof", "--max-memory", &limit, "--work-dir", "spilled"],
+            );
         }
         if ["maps", "small"].contains(&name) {
             dump.other_commands();

@@ -1,87 +1,73 @@
-//! From paths to parsed items: finds the logs, puts them in time order, and parses each on all cores.
+//! From text files to parsed items: picks out the logs, puts them in time order, and parses each on all cores.
 
 mod order;
-mod sources;
 
 use std::collections::VecDeque;
 use std::io::{self, Read};
-use std::path::Path;
 use std::thread;
 
 use super::Error;
 use super::event::Stamp;
 use super::parse::{self, Fact, Item, Writer};
-pub use sources::Source;
+use crate::intake::{self, Skipped};
 
 /// Small enough to stay in a core's cache with its items.
 const CHUNK: usize = 512 << 10;
 
-/// How far into a file a GC line is looked for, when telling what kind of file it is.
-const SNIFF_LIMIT: u64 = 64 << 20;
+/// How far into a file a GC line is looked for.
+const SNIFF_LIMIT: u64 = 1 << 30;
 
-/// The logs at `paths`, oldest first by their first record.
-pub fn in_time_order(paths: &[&Path]) -> Result<Vec<Source>, Error> {
-    let mut sources = Vec::new();
-    for path in paths {
-        sources::find(path, &mut sources)?;
-    }
-    if sources.len() < 2 {
-        return Ok(sources);
-    }
+pub const NO_LOG: &str = "is neither an HPROF heap dump nor a GC log";
+
+/// The logs among `texts`, oldest first by their first record. A pipe can't be looked at, and comes first.
+pub fn in_time_order(texts: Vec<intake::Item>, skipped: &mut Vec<Skipped>) -> Vec<intake::Item> {
     let mut keyed = Vec::new();
-    for mut source in sources {
-        let key =
-            if source.can_reopen() { first_record(&mut source, u64::MAX)? } else { Some((Stamp::default(), None)) };
-        keyed.extend(
-            key.map(|(stamp, id)| ([stamp.date.map(|date| date.epoch), stamp.uptime, id.map(f64::from)], source)),
-        );
+    for mut text in texts {
+        let first = if text.can_reopen() { first_record(&mut text) } else { Ok(Some((Stamp::default(), None))) };
+        match first {
+            Ok(Some((stamp, id))) => {
+                keyed.push(([stamp.date.map(|date| date.epoch), stamp.uptime, id.map(f64::from)], text))
+            }
+            Ok(None) => skipped.push(text.skipped(NO_LOG)),
+            Err(error) => skipped.push(text.skipped(format!("cannot be read: {error}"))),
+        }
     }
     keyed.sort_by(|(a, _), (b, _)| a.partial_cmp(b).unwrap_or(std::cmp::Ordering::Equal));
-    Ok(keyed.into_iter().map(|(_, source)| source).collect())
+    keyed.into_iter().map(|(_, log)| log).collect()
 }
 
-pub fn holds_log(path: &Path) -> bool {
-    let mut sources = Vec::new();
-    sources::find(path, &mut sources).is_ok()
-        && sources
-            .iter_mut()
-            .any(|source| !source.can_reopen() || matches!(first_record(source, SNIFF_LIMIT), Ok(Some(_))))
-}
-
-/// The time and id of the first collection, or `None` for a file with no GC line in its first `limit` bytes.
-fn first_record(source: &mut Source, limit: u64) -> Result<Option<(Stamp, Option<u32>)>, Error> {
-    let name = source.name.clone();
-    let mut read = || {
-        let mut chunks = Chunks::new(source.open()?.take(limit), 32 << 10);
-        let (mut text, mut items, mut found) = (Vec::new(), Vec::new(), None);
-        while chunks.next(&mut text)? {
-            parse::parse(&text, &mut items);
-            for (_, item) in items.drain(..) {
-                match item {
-                    Item::Event(event) => return Ok(Some((event.stamp, event.id))),
-                    Item::Fact(Fact::Started(stamp)) => found = Some((stamp, None)),
-                    Item::Unread(_) => found = found.or(Some((Stamp::default(), None))),
-                    _ => {}
-                }
+/// The time and id of the first collection, or `None` for a file with no GC line.
+fn first_record(file: &mut intake::Item) -> io::Result<Option<(Stamp, Option<u32>)>> {
+    let mut chunks = Chunks::new(file.text()?.take(SNIFF_LIMIT), 32 << 10);
+    let (mut text, mut items, mut found) = (Vec::new(), Vec::new(), None);
+    while chunks.next(&mut text) {
+        parse::parse(&text, &mut items);
+        for (_, item) in items.drain(..) {
+            match item {
+                Item::Event(event) => return Ok(Some((event.stamp, event.id))),
+                Item::Fact(Fact::Started(stamp)) => found = Some((stamp, None)),
+                Item::Unread(_) => found = found.or(Some((Stamp::default(), None))),
+                _ => {}
             }
         }
-        Ok(found)
-    };
-    read().map_err(|error| Error::io(name, error))
+    }
+    Ok(found)
 }
 
-/// Hands every item of `source` to `take`, in order. Returns whether the file was cut short.
-pub fn items(source: &mut Source, mut take: impl FnMut(Writer, &mut Item) -> Result<(), Error>) -> Result<bool, Error> {
-    let name = source.name.clone();
-    let failed = |error| Error::io(&name, error);
-    let mut chunks = Chunks::new(source.open().and_then(order::oldest_first).map_err(failed)?, CHUNK);
+pub fn open(log: &mut intake::Item) -> io::Result<Box<dyn Read>> {
+    order::oldest_first(log.text()?)
+}
+
+/// Hands every item of `log` to `take`, in order. Returns whether the file was cut short.
+pub fn items(log: impl Read, mut take: impl FnMut(Writer, &mut Item) -> Result<(), Error>) -> Result<bool, Error> {
+    let mut chunks = Chunks::new(log, CHUNK);
     // Reading and folding are serial, and take about as long as four parsers.
-    let in_flight = thread::available_parallelism().map_or(1, usize::from).min(6) + 1;
+    let in_flight = rayon::current_num_threads().min(6) + 1;
     thread::scope(|scope| {
         let mut parsing = VecDeque::new();
         let (mut text, mut items) = (Vec::new(), Vec::new());
         loop {
-            let more = chunks.next(&mut text).map_err(failed)?;
+            let more = chunks.next(&mut text);
             if more {
                 let (text, mut items) = (std::mem::take(&mut text), std::mem::take(&mut items));
                 parsing.push_back(scope.spawn(move || {
@@ -114,9 +100,9 @@ impl<R: Read> Chunks<R> {
         Chunks { reader, size, carried: Vec::new(), ended: false, truncated: false }
     }
 
-    fn next(&mut self, text: &mut Vec<u8>) -> io::Result<bool> {
+    fn next(&mut self, text: &mut Vec<u8>) -> bool {
         if self.ended {
-            return Ok(false);
+            return false;
         }
         let mut filled = self.carried.len();
         text.resize(filled + self.size, 0);
@@ -126,11 +112,8 @@ impl<R: Read> Chunks<R> {
                 Ok(0) => self.ended = true,
                 Ok(count) => filled += count,
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                // A gzip file that was copied while it grew. What came before is good.
-                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
-                    (self.ended, self.truncated) = (true, true)
-                }
-                Err(error) => return Err(error),
+                // Mostly a gzip file that was copied while it grew. What came before is good.
+                Err(_) => (self.ended, self.truncated) = (true, true),
             }
         }
         let boundary = if self.ended { None } else { parse::last_boundary(text) };
@@ -139,6 +122,6 @@ impl<R: Read> Chunks<R> {
         self.carried.clear();
         self.carried.extend_from_slice(&text[cut..filled]);
         text.truncate(cut);
-        Ok(true)
+        true
     }
 }

@@ -3,13 +3,14 @@
 //! Pages show heap contents. So every address starts with a random token, and the Host header is checked, which
 //! keeps out other users of the machine and pages that rebind their own name to it.
 
+mod http;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use maud::{Markup, html};
-use tiny_http::{Header, Request, Response, Server};
 
 use crate::analysis::dominators::Dominators;
 use crate::analysis::finalizers::Finalizers;
@@ -25,9 +26,11 @@ use crate::analysis::waste::Waste;
 use crate::heap::Heap;
 use crate::report::document::{Block, Document, Link};
 use crate::report::{Report, View, html};
+use crate::sql;
+use http::Page;
 
 const PAGE: usize = 100;
-const SQL_TIME: Duration = Duration::from_secs(10);
+const SQL_LIMITS: sql::Limits = sql::Limits { time: Duration::from_secs(10), cell_bytes: 10_000 };
 /// The address, the title, and what is not plain from the page itself.
 const VIEWS: [(&str, &str, &str); 11] = [
     ("report", "Report", ""),
@@ -57,24 +60,22 @@ struct Explorer {
 
 /// Tells `ready` the address, and then serves until the process ends.
 pub fn serve(heap: Option<Arc<Heap>>, report: Report, port: u16, ready: impl FnOnce(&str)) -> Result<()> {
-    let server = Server::http(("127.0.0.1", port)).map_err(|error| anyhow!("cannot listen on port {port}: {error}"))?;
+    let listener =
+        std::net::TcpListener::bind(("127.0.0.1", port)).with_context(|| format!("cannot listen on port {port}"))?;
     let token = format!("{:016x}{:016x}", getrandom::u64()?, getrandom::u64()?);
-    ready(&format!("http://{}/{token}/report", server.server_addr()));
-    let explorer = Explorer { heap, report, token };
-    std::thread::scope(|scope| {
-        // The slow answers are remembered, so they are worked out before anyone asks.
-        if let Some(heap) = &explorer.heap {
-            let histogram = |by| Histogram::of(heap, &histogram::Options { by, ..Default::default() }, 0);
-            scope.spawn(move || crate::catch(|| Ok([Grouping::Class, Grouping::Package].map(histogram))));
-            scope.spawn(move || {
-                crate::catch(|| Ok((Sites::of(heap, 0), Waste::of(heap, 0, false), histogram(Grouping::Loader))))
-            });
-        }
-        for _ in 0..4 {
-            scope.spawn(|| server.incoming_requests().for_each(|request| explorer.answer(request)));
-        }
-    });
-    Ok(())
+    let address = format!("http://{}/{token}/report", listener.local_addr()?);
+    // The slow answers are remembered, so they are worked out before anyone asks.
+    if let Some(heap) = heap.clone() {
+        let histogram = |heap: &Heap, by| Histogram::of(heap, &histogram::Options { by, ..Default::default() }, 0);
+        let other = heap.clone();
+        std::thread::spawn(move || {
+            crate::catch(|| Ok([Grouping::Class, Grouping::Package].map(|by| histogram(&other, by))))
+        });
+        std::thread::spawn(move || {
+            crate::catch(|| Ok((Sites::of(&heap, 0), Waste::of(&heap, 0, false), histogram(&heap, Grouping::Loader))))
+        });
+    }
+    http::serve(listener, Arc::new(Explorer { heap, report, token }), || ready(&address))
 }
 
 fn address(view: &str, query: &[(&str, &str)]) -> String {
@@ -89,39 +90,30 @@ fn link(link: &Link) -> String {
     }
 }
 
-impl Explorer {
-    fn answer(&self, request: Request) {
-        let host = request
-            .headers()
-            .iter()
-            .find(|header| header.field.equiv("Host"))
-            .map_or("", |header| header.value.as_str());
+fn token_and_view(path: &str) -> (&str, &str) {
+    path.trim_start_matches('/').split_once('/').unwrap_or_default()
+}
+
+impl http::Site for Explorer {
+    fn refusal(&self, host: &str, path: &str) -> Option<Page> {
         // A tunnel may have any port at its near end.
         let host = host.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map_or(host, |(name, _)| name);
-        let (path, query) = request.url().split_once('?').unwrap_or((request.url(), ""));
-        let (token, view) = path.trim_start_matches('/').split_once('/').unwrap_or_default();
+        let (token, _) = token_and_view(path);
         // Hashes compare in constant time.
-        let allowed = ["127.0.0.1", "localhost", "[::1]"].contains(&host)
+        let is_allowed = ["127.0.0.1", "localhost", "[::1]"].contains(&host)
             && blake3::hash(token.as_bytes()) == blake3::hash(self.token.as_bytes());
-        let (status, page) = if allowed {
-            self.page(view, &form_urlencoded::parse(query.as_bytes()).into_owned().collect())
-        } else {
-            (403, html::page("Forbidden", html! { p { "Open the address that rjvm-analyze serve printed." } }))
-        };
-        let headers = [
-            "Content-Type: text/html; charset=utf-8",
-            "Cache-Control: no-store",
-            "Referrer-Policy: no-referrer",
-            "X-Frame-Options: DENY",
-        ];
-        let headers = headers.map(|header| header.parse::<Header>().expect("the headers are well formed"));
-        // The browser may have moved on.
-        let _ = request.respond(
-            headers.into_iter().fold(Response::from_string(page).with_status_code(status), Response::with_header),
-        );
+        let advice = || html::page("Forbidden", html! { p { "Open the address that rjvm-analyze serve printed." } });
+        (!is_allowed).then(|| Page { status: 403, html: advice() })
     }
 
-    fn page(&self, view: &str, query: &Query) -> (u16, String) {
+    fn page(&self, path: &str, query: &str) -> Page {
+        let (_, view) = token_and_view(path);
+        self.view(view, &form_urlencoded::parse(query.as_bytes()).into_owned().collect())
+    }
+}
+
+impl Explorer {
+    fn view(&self, view: &str, query: &Query) -> Page {
         let mut document = Document::default();
         let number: usize = query.get("page").and_then(|page| page.parse().ok()).unwrap_or(0).min(1 << 20);
         let shown = crate::catch(|| self.show(view, query, number * PAGE, &mut document));
@@ -143,7 +135,10 @@ impl Explorer {
                 @if matches!(shown, Ok(true)) { a href=(turn(number + 1)) rel="next" { "Next →" } }
             }
         };
-        (if shown.is_ok() { 200 } else { 400 }, html::page(&format!("{view} - rjvm-analyze"), body))
+        Page {
+            status: if shown.is_ok() { 200 } else { 400 },
+            html: html::page(&format!("{view} - rjvm-analyze"), body),
+        }
     }
 
     /// Shows the page of a view that starts at row `first`. Returns whether another page follows.
@@ -194,7 +189,7 @@ impl Explorer {
             ("finalizers", ..) => Finalizers::of(heap, PAGE).show(page),
             ("waste", ..) => paged!(Waste::of(heap, end, true), findings),
             ("strings", _, Some(text)) => paged!(Matches::of(heap, text, end), strings),
-            ("sql", _, Some(text)) => paged!(crate::sql::query(heap, text, end, Some(SQL_TIME))?, rows),
+            ("sql", _, Some(text)) => paged!(sql::query(heap, text, end, Some(SQL_LIMITS))?, rows),
             ("strings" | "sql", ..) => {}
             _ => bail!("There is no such page."),
         }

@@ -1,0 +1,87 @@
+//! Hands what the intake found to its readers, and keeps account of what none of them could use.
+
+use std::collections::{HashSet, VecDeque};
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+
+use crate::gclog::{self, RunReport};
+use crate::heap::Heap;
+use crate::intake::{Intake, Item, Kind, Skipped};
+use crate::settings::Settings;
+
+/// All that a report is made from.
+pub struct Sources {
+    /// At most two, the older first.
+    pub heaps: Vec<Heap>,
+    pub runs: Vec<RunReport>,
+    pub skipped: Vec<Skipped>,
+    /// Something that the user named was of no use at all.
+    pub has_unusable_argument: bool,
+}
+
+impl Sources {
+    pub fn read(paths: &[PathBuf], settings: &Settings, options: &gclog::Options) -> Result<Self> {
+        let Intake { items, mut skipped } = Intake::of(paths, settings.work_dir.as_deref())?;
+        let mut offered: Vec<(String, usize)> = items.iter().map(|item| (item.name(), item.argument)).collect();
+        let (texts, dumps) = items.into_iter().partition(|item| item.kind == Kind::Text);
+
+        let unpacked = skipped.len();
+        let runs = gclog::analyze_items(texts, options, &mut skipped)?;
+        let heaps = oldest_and_newest(dumps, settings, &mut skipped);
+        if heaps.is_empty() && runs.is_empty() {
+            // The readers' own reasons say most.
+            skipped.rotate_left(unpacked);
+            skipped.sort_by_key(|skipped| skipped.is_harmless);
+            bail!("{}", in_one_line(&skipped));
+        }
+
+        let refused = skipped[unpacked..].iter().filter(|skipped| !skipped.is_harmless);
+        let refused: HashSet<&String> = refused.map(|skipped| &skipped.file).collect();
+        offered.retain(|(name, _)| !refused.contains(name));
+        let useful: HashSet<usize> = offered.into_iter().map(|(_, argument)| argument).collect();
+        let has_unusable_argument =
+            skipped.iter().any(|skipped| !skipped.is_harmless && !useful.contains(&skipped.argument));
+        // What went wrong comes before what was merely passed over.
+        skipped.sort_by_key(|skipped| skipped.is_harmless);
+        Ok(Self { heaps, runs, skipped, has_unusable_argument })
+    }
+}
+
+fn in_one_line(skipped: &[Skipped]) -> String {
+    const SHOWN: usize = 5;
+    let reasons: Vec<String> = skipped.iter().take(SHOWN).map(Skipped::to_string).collect();
+    match skipped.len() {
+        0 => "there is no heap dump and no GC log among the files".into(),
+        1 => reasons.concat(),
+        2..=SHOWN => format!("no file can be used: {}", reasons.join("; ")),
+        count => format!("no file can be used: {}; and {} more", reasons.join("; "), count - SHOWN),
+    }
+}
+
+/// A report compares no more than these two, so those between are not even opened.
+fn oldest_and_newest(mut dumps: Vec<Item>, settings: &Settings, skipped: &mut Vec<Skipped>) -> Vec<Heap> {
+    dumps.sort_by_key(|dump| if let Kind::Dump { time_ms } = dump.kind { time_ms } else { None });
+    let (mut dumps, mut opened) = (VecDeque::from(dumps), Vec::<(Item, Heap)>::new());
+    let passed_over = |dump: &Item, reason: String| Skipped { is_harmless: true, ..dump.skipped(reason) };
+    while opened.len() < 2 {
+        let Some(dump) = (if opened.is_empty() { dumps.pop_back() } else { dumps.pop_front() }) else { break };
+        match (Heap::of(&dump, settings), opened.first()) {
+            (Err(error), _) => skipped.push(dump.skipped(format!("cannot be read: {error:#}"))),
+            // An archive often lies beside its contents, and a dump compared with itself would show no growth.
+            (Ok(heap), Some((other, newest))) if is_copy(&heap, newest) && !(dump.is_named && other.is_named) => {
+                skipped.push(passed_over(&dump, format!("is a copy of {}", other.name())));
+            }
+            (Ok(heap), _) => opened.push((dump, heap)),
+        }
+    }
+    for dump in dumps {
+        skipped.push(passed_over(&dump, "was left out: only the oldest dump and the newest are compared".into()));
+    }
+    opened.into_iter().rev().map(|(_, heap)| heap).collect()
+}
+
+fn is_copy(heap: &Heap, other: &Heap) -> bool {
+    let is_cut = heap.facts.truncated || other.facts.truncated;
+    heap.facts.time_ms == other.facts.time_ms && (is_cut || heap.facts.records == other.facts.records)
+}

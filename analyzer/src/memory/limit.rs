@@ -1,0 +1,118 @@
+//! The process's limit on memory, and the thread that holds spilled memory to it.
+
+use std::cell::Cell;
+use std::io::Write;
+use std::sync::{Mutex, OnceLock, PoisonError};
+use std::thread::Thread;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use crate::platform::{self, Gauge};
+use crate::temporary::{self, Folders};
+
+/// The least limit that can be kept: the program's code and stacks, and some room to work in.
+pub const LEAST_LIMIT: u64 = 48 << 20;
+/// The part of any limit that is left to the program's code, and to spilled pages that come in between two looks.
+const RESERVE: u64 = 32 << 20;
+/// Each thread has buffers of its own.
+const PER_THREAD: u64 = 16 << 20;
+
+pub(super) struct Limit {
+    pub bytes: u64,
+    pub folders: Folders,
+    gauge: Gauge,
+    /// The threads' stacks are promised, but are never much used.
+    idle_promise: u64,
+    watcher: Thread,
+}
+
+pub(super) static LIMIT: OnceLock<Limit> = OnceLock::new();
+
+/// The start and length of each mapping that the watcher may evict, besides the allocator's.
+pub(super) static MAPPINGS: Mutex<Vec<(usize, usize)>> = Mutex::new(Vec::new());
+
+thread_local! {
+    /// This thread is making room, or giving up, so what it allocates for that is not checked.
+    pub(super) static IS_EXEMPT: Cell<bool> = const { Cell::new(false) };
+}
+
+/// From now on the process stays within `bytes`, and spills the rest to `folders`. It also starts the pool of threads.
+pub fn confine(bytes: u64, folders: Folders) -> Result<()> {
+    let asked = std::env::var("RAYON_NUM_THREADS").ok().and_then(|count| count.parse().ok());
+    let threads = asked.unwrap_or_else(rjvm_limits::processors).min((bytes / PER_THREAD) as usize);
+    rayon::ThreadPoolBuilder::new().num_threads(threads).build_global()?;
+    let Some(gauge) = Gauge::open() else { return Ok(()) };
+    let watcher = std::thread::Builder::new().spawn(watch)?.thread().clone();
+    let now = gauge.read();
+    let idle_promise = now.promised.saturating_sub(now.private);
+    let _ = LIMIT.set(Limit { bytes, folders, gauge, idle_promise, watcher });
+    Ok(())
+}
+
+impl Limit {
+    /// The most memory that no file backs. The rest of the limit is for spilled pages, which would otherwise be evicted
+    /// as fast as they are used.
+    pub fn budget(&self) -> u64 {
+        self.bytes.saturating_sub(RESERVE) / 4 * 3
+    }
+
+    /// Runs `allocate` with what is left of the budget. No other thread is told the same figure.
+    pub fn with_room<T>(&self, allocate: impl FnOnce(u64) -> T) -> T {
+        static TURN: Mutex<()> = Mutex::new(());
+        let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+        let now = self.gauge.read();
+        allocate(self.budget().saturating_sub(now.promised.saturating_sub(self.idle_promise).max(now.private)))
+    }
+
+    /// Whether a block of `bytes` may have some of `room`. The last of it is for small blocks, which spill more slowly.
+    pub fn admits(&self, bytes: usize, room: u64) -> bool {
+        bytes as u64 + self.budget() / 8 <= room
+    }
+
+    pub fn start_watching(&self) {
+        self.watcher.unpark();
+    }
+
+    /// For `bytes` that could not be spilled: returns if the limit itself has room for them, and ends the process if not.
+    pub fn do_without_disk(&self, bytes: usize) {
+        if self.gauge.read().private + bytes as u64 + RESERVE / 2 <= self.bytes {
+            return;
+        }
+        IS_EXEMPT.set(true);
+        let _ = writeln!(
+            std::io::stderr(),
+            "rjvm-analyze: this needs more than {} MB of memory, and no disk has room for the rest: name a folder with \
+             --work-dir, or raise --max-memory",
+            self.bytes >> 20
+        );
+        temporary::remove_partials();
+        std::process::exit(2);
+    }
+}
+
+/// Mapped pages count as resident, so they go back to the file cache whenever the process nears its limit.
+fn watch() {
+    /// After this many looks with no change, the process is taken to wait for its user.
+    const IDLE_LOOKS: u32 = 1000;
+    std::thread::park();
+    let limit = LIMIT.wait();
+    platform::prefer_prompt_wakeups();
+    // Each fault also maps the pages around it, so between two looks megabytes may come in.
+    let mark = limit.bytes - (limit.bytes / 8).max(RESERVE / 2);
+    let pause = Duration::from_micros(if limit.bytes < 512 << 20 { 100 } else { 1000 });
+    let (mut before, mut quiet_looks) = (0, 0_u32);
+    loop {
+        let resident = limit.gauge.read().resident;
+        quiet_looks = if resident == before { quiet_looks.saturating_add(1) } else { 0 };
+        before = resident;
+        if resident > mark || quiet_looks == IDLE_LOOKS && resident > mark - RESERVE / 2 {
+            super::allocator::evict();
+            for &(start, length) in MAPPINGS.lock().unwrap_or_else(PoisonError::into_inner).iter() {
+                // SAFETY: an array leaves the list, under this lock, before it is unmapped.
+                unsafe { platform::evict(start, length) };
+            }
+        }
+        std::thread::sleep(if quiet_looks > IDLE_LOOKS { Duration::from_millis(1) } else { pause });
+    }
+}
