@@ -41,14 +41,16 @@ require_any_jdk() {
     fi
 }
 
-# Prints the home of JDK 21 or 25: RJVM_JDK21 or RJVM_JDK25, else the one in use, else conda-forge's if micromamba is there to fetch it.
-newer_jdk() {
+# Prints the home of JDK 8, 21 or 25: RJVM_JDK8 or the like, else the one in use, else conda-forge's if micromamba is there to fetch it.
+other_jdk() {
     local given=RJVM_JDK$1 folder=$PWD/target/jdks/$1
+    local home=$folder/lib/jvm
+    (($1 > 8)) || home=$folder
     if [[ -n ${!given:-} ]]; then
         echo "${!given}"
     elif [[ $(jdk_release "$JAVA_HOME") == "$1" ]]; then
         echo "$JAVA_HOME"
-    elif [[ -f $folder/lib/jvm/release ]] || micromamba create -y -q -p "$folder" -c conda-forge "openjdk=$1" >&2; then
-        echo "$folder/lib/jvm"
+    elif [[ -x $home/bin/java ]] || micromamba create -y -q -p "$folder" -c conda-forge "openjdk=$1" >&2; then
+        echo "$home"
     fi
 }

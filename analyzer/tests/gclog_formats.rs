@@ -231,13 +231,14 @@ fn each_jvm_is_a_run() {
 #[test]
 fn lines_that_were_not_understood_are_shown_as_text() {
     let runs = analyze(
-        unified(0, 2) + "[3.0s][info][gc] GC(2) Pause Young (Normal) 30M->1\n[4.0s][info][gc] GC(3) Novel \x1b[2J```\n",
+        unified(0, 2)
+            + "[3.0s][info][gc] GC(2) Pause Young (Normal) 30M->1\n[4.000s][info][gc] GC(3) Novel \x1b[2J```\n",
     );
     assert_eq!(counts(&runs), [(2, 0, 4000, 2)]);
     for report in [page(&runs).text(), page(&runs).markdown()] {
         assert!(
             report.contains("2 GC lines")
-                && report.contains("[4.0s][info][gc] GC(3) Novel")
+                && report.contains("[4.000s][info][gc] GC(3) ...")
                 && !report.contains('\x1b')
         );
     }
@@ -325,7 +326,7 @@ fn metaspace_is_judged_too() {
 #[test]
 fn events_are_written_as_csv() {
     let folder = TempDir::new().unwrap();
-    let log = write(&folder, "gc.log", unified(0, 1) + "[2.5s] GC(1) Pause Full (=1+1, x) 2M->1M(4M) 1.5ms\n");
+    let log = write(&folder, "gc.log", unified(0, 1) + "[2.5s] GC(1) Pause Full (=G1+G1, GC) 2M->1M(4M) 1.5ms\n");
     let events = folder.path().join("events.csv");
     for _ in 0..2 {
         gclog::analyze(&[&log], &Options { events: Some(events.clone()), ..Options::default() }).unwrap();
@@ -337,7 +338,7 @@ fn events_are_written_as_csv() {
         rows[1..],
         [
             "1,0,1.0,,young,G1 Evacuation Pause,true,0.002,31457280,10485760,67108864,,,,,,,,,",
-            "1,1,2.5,,full,\"'=1+1, x\",true,0.0015,2097152,1048576,4194304,,,,,,,,,",
+            "1,1,2.5,,full,\"'=G1+G1, GC\",true,0.0015,2097152,1048576,4194304,,,,,,,,,",
         ]
     );
     let onto_input = gclog::analyze(&[&log], &Options { events: Some(log.clone()), ..Options::default() });

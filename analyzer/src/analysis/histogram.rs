@@ -130,6 +130,9 @@ impl Histogram {
         let mut add =
             |class: ClassId, objects, bytes| amounts[row_of[class.0 as usize] as usize] += Amount { objects, bytes };
         classes.dumped().for_each(|(_, class)| add(classes.class_class, 1, class.mirror_size));
+        for values in &census.stack_chunks {
+            add(classes.stack_chunk.unwrap_or_default(), 0, classes.stack_bytes(values));
+        }
         for (shape, (objects, more_elements)) in counters.into_iter().flatten() {
             let (class, size) = classes.measure(shape);
             let element = if let Shape::PrimitiveArray { element, .. } = shape { element } else { BasicType::Object };

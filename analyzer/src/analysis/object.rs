@@ -8,7 +8,7 @@ use super::Brief;
 use super::threads::RootFacts;
 use crate::graph::model::{Frame, ObjectId, Reachability};
 use crate::heap::Heap;
-use crate::heap::collections::Role;
+use crate::heap::contents::Entry;
 use crate::heap::values::Value;
 
 /// Characters shown of the object's own text, and of that of an object it refers to.
@@ -53,6 +53,8 @@ pub struct Member {
 #[derive(Serialize)]
 pub struct Content {
     pub key: Option<Shown>,
+    /// Of the element, or of the key and the value together.
+    pub retained_bytes: u64,
     #[serde(flatten)]
     pub shown: Shown,
 }
@@ -68,11 +70,25 @@ pub struct Referrer {
 impl Shown {
     fn of(heap: &Heap, value: Value) -> Self {
         let Value::Object(object) = value else { return Self { value: Some(value.to_string()), object: None } };
-        let size = || {
-            let sized = heap.class(object).is_array() || heap.role(heap.class_id(object)).is_collection();
-            sized.then(|| heap.size(object)).flatten().map(|size| format!("size {size}"))
-        };
+        let size = || heap.size(object).map(|size| format!("size {size}"));
         Self { value: heap.literal(object, OTHER_TEXT).or_else(size), object: Some(Brief::of(heap, object)) }
+    }
+}
+
+impl Content {
+    fn of_element(shown: Shown) -> Self {
+        Self { key: None, retained_bytes: shown.object.as_ref().map_or(0, |object| object.retained_bytes), shown }
+    }
+
+    fn of_entry(heap: &Heap, entry: Entry, has_key: bool) -> Self {
+        let show = |object: Option<ObjectId>| Shown::of(heap, object.map_or(Value::Null, Value::Object));
+        let mut content = Self::of_element(show(entry.value));
+        if has_key {
+            content.key = Some(show(entry.key));
+            content.retained_bytes +=
+                entry.key.filter(|_| entry.key != entry.value).map_or(0, |key| heap.retained(key));
+        }
+        content
     }
 }
 
@@ -84,19 +100,15 @@ impl Inspection {
             declared_in: heap.classes()[owner].name.clone(),
             shown: Shown::of(heap, heap.value(field.kind, bits)),
         });
-        let held = |object: Option<ObjectId>| Shown::of(heap, object.map_or(Value::Null, Value::Object));
-        let is_map = heap.role(heap.class_id(object)) == Role::Map;
-        let contents = match heap.entries(object, page.end) {
-            Some(entries) => entries
-                .into_iter()
-                .skip(page.start)
-                .map(|e| Content { key: is_map.then(|| held(e.key)), shown: held(e.value) })
-                .collect(),
-            None => heap
-                .elements(object, page.start as u64..page.end as u64)
-                .into_iter()
-                .map(|value| Content { key: None, shown: Shown::of(heap, value) })
-                .collect(),
+        let contents = match heap.contents(object, page.end) {
+            Some(contents) => {
+                let entries = contents.entries.into_iter().skip(page.start);
+                entries.map(|entry| Content::of_entry(heap, entry, contents.has_keys)).collect()
+            }
+            None => {
+                let elements = heap.elements(object, page.start as u64..page.end as u64);
+                elements.into_iter().map(|value| Content::of_element(Shown::of(heap, value))).collect()
+            }
         };
         let referrers = heap.referrers(object).take(page.end).skip(page.start).map(|source| {
             let slot = heap.slot_between(source, object);

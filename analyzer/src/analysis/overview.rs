@@ -63,7 +63,7 @@ impl Overview {
             file: heap.path.display().to_string(),
             time: time.map(|time| time.to_string()),
             uptime_s: facts.uptime_ms.map(|ms| ms as f64 / 1e3),
-            java_version: version_string(heap).and_then(|version| heap.string(version, 60)),
+            java_version: heap.concluded(|| "Java version".into(), || heap.string(version_string(heap)?, 60)),
             truncated: facts.truncated,
             roots_assumed: facts.roots_assumed,
             damage: facts.damage.clone(),
@@ -75,12 +75,12 @@ impl Overview {
             finalizers: FinalizerCounts { registered: finalizers.registered, queued: finalizers.queued },
             reachability: Reachability::ALL.map(|level| (level, heap.total(level))).into(),
             classes: by_class(strong.map(|tally| (heap.classes()[tally.class].name.as_str(), tally.amount)), top),
-            max_heap_bytes: max_heap(heap),
+            max_heap_bytes: heap.concluded(|| "maximum heap".into(), || max_heap(heap)),
         }
     }
 }
 
-pub fn version_string(heap: &Heap) -> Option<ObjectId> {
+fn version_string(heap: &Heap) -> Option<ObjectId> {
     let constant = |class, name| heap.get(heap.statics_of(class)?, name);
     let constants = [
         ("java.lang.VersionProps", "JAVA_RUNTIME_VERSION"),
@@ -100,7 +100,7 @@ fn property(heap: &Heap, properties: ObjectId, name: &str) -> Option<ObjectId> {
 fn max_heap(heap: &Heap) -> Option<u64> {
     let vm = heap.statics_of("jdk.internal.misc.VM").or_else(|| heap.statics_of("sun.misc.VM"))?;
     let properties = heap.get(vm, "savedProps")?;
-    // A redacted dump can't show that a property is absent.
+    // Properties that can't be read don't show that one is absent.
     property(heap, properties, "java.home")?;
     let setting = property(heap, properties, "sun.nio.MaxDirectMemorySize").and_then(|value| heap.string(value, 3));
     let limit = heap.integer(vm, "directMemory").filter(|_| setting.is_none_or(|value| value == "-1"))?;
@@ -108,13 +108,15 @@ fn max_heap(heap: &Heap) -> Option<u64> {
 }
 
 /// An `OutOfMemoryError` that a thread has in hand, itself or as the cause of another exception.
-pub struct Thrown {
+#[derive(Serialize, Deserialize)]
+struct Thrown {
     thread: usize,
-    pub message: ObjectId,
-    error: Exhaustion,
+    /// The usual name of its kind, and nothing more of its message.
+    kind: String,
+    memory: MemoryKind,
 }
 
-pub fn thrown_error(heap: &Heap) -> Option<Thrown> {
+fn thrown_error(heap: &Heap) -> Option<Thrown> {
     const MOST_CAUSES: usize = 8;
     let is_throwable = heap.classes().extending(&["java.lang.Throwable"]);
     let locals = heap.roots().iter().filter(|root| root.is_local());
@@ -123,21 +125,20 @@ pub fn thrown_error(heap: &Heap) -> Option<Thrown> {
         let error = causes.take(MOST_CAUSES).find(|&cause| heap.is_a(cause, "java.lang.OutOfMemoryError"))?;
         let message = heap.get(error, "detailMessage")?;
         let error = Exhaustion::from_message(heap.string(message, 60)?.as_bytes())?;
-        Some(Thrown { thread: root.thread? as usize, message, error })
+        Some(Thrown { thread: root.thread? as usize, kind: error.name.into(), memory: error.memory })
     })
 }
 
 pub fn out_of_memory(heap: &Heap) -> Option<OutOfMemory> {
-    let thrown = thrown_error(heap);
-    let thread = threads::failing(heap).or_else(|| Some(&heap.facts.threads[thrown.as_ref()?.thread]))?;
+    let thrown = heap.concluded(|| "thrown error".into(), || thrown_error(heap));
+    let thread = threads::failing(heap).or_else(|| heap.facts.threads.get(thrown.as_ref()?.thread))?;
     let stack: Vec<Frame> =
         heap.stacks().trace(thread.trace).skip(threads::is_failing(heap, thread).into()).cloned().collect();
     let defining = stack.first().is_some_and(|top| top.native && top.method.starts_with("define"));
     let guess = Exhaustion::of(if defining { MemoryKind::Metaspace } else { MemoryKind::Heap });
-    let error = thrown.as_ref().map_or(guess, |thrown| thrown.error);
     Some(OutOfMemory {
-        kind: error.name.into(),
-        memory: error.memory,
+        kind: thrown.as_ref().map_or(guess.name, |thrown| &thrown.kind).into(),
+        memory: thrown.as_ref().map_or(guess.memory, |thrown| thrown.memory),
         kind_inferred: thrown.is_none(),
         thread: heap.thread_name(thread.object),
         stack,

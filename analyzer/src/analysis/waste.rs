@@ -30,6 +30,8 @@ pub struct Waste {
     pub saving_bytes: u64,
     pub kinds: Vec<Total>,
     pub findings: Vec<Finding>,
+    /// The dump has no values, so duplicates are not known.
+    pub redacted: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -85,7 +87,8 @@ impl Waste {
 
     fn find(heap: &Heap) -> Self {
         let tree = heap.owners();
-        let savings = duplicates(heap).merge(collections(heap)).merge(boxes(heap));
+        let savings = if heap.is_redacted() { Savings::default() } else { duplicates(heap) };
+        let savings = savings.merge(collections(heap)).merge(boxes(heap));
         let mut by_field = std::collections::BTreeMap::<_, (Amount, ObjectId)>::new();
         for ((kind, node), (amount, example)) in savings.0 {
             let entry = by_field.entry((kind, tree.holding_field(heap, node), &heap.classes()[tree[node].class].name));
@@ -110,7 +113,12 @@ impl Waste {
         };
         let kinds: Vec<_> = findings.chunk_by(|a, b| a.kind == b.kind).map(total).collect();
         findings.sort_by_key(|finding| std::cmp::Reverse(finding.saving_bytes));
-        Self { saving_bytes: kinds.iter().map(|kind| kind.saving_bytes).sum(), kinds, findings }
+        Self {
+            saving_bytes: kinds.iter().map(|kind| kind.saving_bytes).sum(),
+            kinds,
+            findings,
+            redacted: heap.is_redacted(),
+        }
     }
 }
 
@@ -172,10 +180,12 @@ fn each_strong(heap: &Heap, wanted: &[bool], visit: impl Fn(&mut Savings, Object
 
 fn collections(heap: &Heap) -> Savings {
     let (classes, tree) = (heap.classes(), heap.owners());
-    let wanted: Vec<bool> = classes.iter().map(|(id, _)| heap.role(id).is_collection()).collect();
+    let wanted: Vec<bool> =
+        classes.iter().map(|(id, _)| heap.role(id).is_collection() && !heap.is_partial_view(id)).collect();
     each_strong(heap, &wanted, |savings, collection| {
+        let size = || heap.quick_size(collection);
         // A set's map is counted with the set.
-        let Some(size) = (!tree.is_inside(heap.owner(collection))).then(|| heap.size(collection)).flatten() else {
+        let Some(size) = (!tree.is_inside(heap.owner(collection))).then(size).flatten() else {
             return;
         };
         let store = heap.delegate(collection).unwrap_or(collection);

@@ -24,6 +24,9 @@ impl Records {
     }
 }
 
+/// More than the fields of a `StackChunk` take.
+pub const CHUNK_VALUES: usize = 32;
+
 #[derive(Default)]
 pub struct Census {
     pub records: Records,
@@ -33,6 +36,8 @@ pub struct Census {
     pub builtin_loaders: Vec<u64>,
     /// The maps in which `ClassValue` keeps its values, in a field of `Class` that HotSpot doesn't dump.
     pub class_value_maps: Vec<u64>,
+    /// The values of each `StackChunk`, whose size is among them.
+    pub stack_chunks: Vec<[u8; CHUNK_VALUES]>,
     /// A bit is set where two objects' ids differ, so the lowest gives the alignment.
     pub differing_bits: u64,
     /// Object arrays that are followed too closely for 8-byte references, and others that could show it.
@@ -60,7 +65,7 @@ const BUILTIN_LOADERS: [&str; 4] = [
 impl Census {
     /// Also returns what `G` gathered, in the order of the file.
     pub fn take<G: Gather>(source: &Source, outline: &Outline) -> (Self, Vec<G::Output>) {
-        let mut noted = [u64::MAX; 3];
+        let mut noted = [u64::MAX; 4];
         for class in &outline.loaded {
             let name = outline.bytes(class.name).unwrap_or_default();
             let same = |known: &&str| known.bytes().eq(name.iter().map(|&b| if b == b'.' { b'/' } else { b }));
@@ -68,6 +73,8 @@ impl Census {
                 noted[at % 2] = class.class;
             } else if same(&"java/lang/ClassValue$ClassValueMap") {
                 noted[2] = class.class;
+            } else if same(&"jdk/internal/vm/StackChunk") {
+                noted[3] = class.class;
             }
         }
         let heap_size: u64 = outline.spans.iter().map(|span| span.end - span.start).sum();
@@ -86,6 +93,7 @@ impl Census {
             all.classes.extend(part.classes);
             all.roots.extend(part.roots);
             all.class_value_maps.extend(part.class_value_maps);
+            all.stack_chunks.extend(part.stack_chunks);
             all.builtin_loaders.extend(part.builtin_loaders);
             if first_id != 0 {
                 all.differing_bits |= part.differing_bits | (first_id ^ *some_id.get_or_insert(first_id));
@@ -100,8 +108,8 @@ impl Census {
         (all, gathered)
     }
 
-    /// `noted` are the classes of the two loaders, and that of the maps.
-    fn of_batch<G: Gather>(mut items: Items, noted: [u64; 3]) -> (Self, u64, G::Output) {
+    /// `noted` are the classes of the two loaders, of the maps, and of the stack chunks.
+    fn of_batch<G: Gather>(mut items: Items, noted: [u64; 4]) -> (Self, u64, G::Output) {
         let (mut census, mut gather) = (Self::default(), G::default());
         let (mut classes, mut roots) = (Vec::new(), Vec::new());
         let mut other = |item| match item {
@@ -127,6 +135,8 @@ impl Census {
                         census.builtin_loaders.push(id);
                     } else if class == noted[2] {
                         census.class_value_maps.push(id);
+                    } else if class == noted[3] {
+                        census.stack_chunks.extend(items.window.at(record.body, CHUNK_VALUES).first_chunk());
                     }
                 }
                 Shape::ObjectArray { length, .. } => {

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::census::Census;
-use super::layout::Layout;
+use super::layout::{Layout, STACK_CHUNK};
 use super::outline::Outline;
 
 /// A hierarchy deeper than this is refused.
@@ -41,6 +41,14 @@ pub struct Field {
     pub kind: BasicType,
     /// Of a static field: an address or a primitive's bits.
     pub value: u64,
+}
+
+impl Field {
+    /// Whether it is no field, and holds the literals that a class's code has used. HotSpot has one array of them, and
+    /// rjava one such field for each.
+    pub fn is_constant_pool(&self) -> bool {
+        self.name == "<resolved_references>"
+    }
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -111,6 +119,8 @@ pub struct Classes {
     pub layout: Layout,
     /// `java.lang.Class`.
     pub class_class: ClassId,
+    /// [`STACK_CHUNK`], whose instances are larger than [`Self::measure`] says.
+    pub stack_chunk: Option<ClassId>,
     primitive_arrays: [ClassId; 8],
     by_address: FxHashMap<u64, ClassId>,
 }
@@ -190,12 +200,14 @@ impl Classes {
             wide_ids: outline.header.ids == IdSize::Eight,
             layout: Layout::default(),
             class_class,
+            stack_chunk: None,
             primitive_arrays,
             by_address,
         };
         if let Some((_, class)) = classes.iter().find(|&(id, _)| classes.lineage(id).nth(MAX_DEPTH).is_some()) {
             bail!("the dump is corrupt: the superclasses of {} loop, or are more than {MAX_DEPTH}", class.name);
         }
+        classes.stack_chunk = classes.named(STACK_CHUNK);
         classes.layout = Layout::infer(&classes, census);
         let sizes = classes.layout.class_sizes(&classes);
         for (class, sizes) in classes.all.iter_mut().zip(sizes) {
@@ -220,6 +232,11 @@ impl Classes {
     /// Those that have a class object.
     pub fn dumped(&self) -> impl Iterator<Item = (ClassId, &Class)> {
         self.iter().skip(1).take(self.dumped as usize)
+    }
+
+    /// Whether the dump has what the fields of `Class` objects hold, as rjava's do and HotSpot's don't.
+    pub fn has_class_fields(&self) -> bool {
+        self.named("java.lang.Object").is_some_and(|object| self[object].static_field("<module>").is_some())
     }
 
     pub fn named(&self, name: &str) -> Option<ClassId> {
@@ -253,6 +270,16 @@ impl Classes {
                 (self.array_of(element), self.layout.array_size(element, length))
             }
         }
+    }
+
+    /// The bytes that its stack adds to the [`STACK_CHUNK`] with these values.
+    pub fn stack_bytes(&self, values: &[u8]) -> u64 {
+        let bytes = || {
+            let class = self.stack_chunk?;
+            let words = u32::from_be_bytes(*values.get(self.field(class, "size")?.offset..)?.first_chunk()?);
+            Some(self.layout.align(self.layout.stack_size(words)))
+        };
+        bytes().unwrap_or(0)
     }
 
     /// A class, then its superclasses.

@@ -28,7 +28,7 @@ enum Release {
 
 /// Fields that HotSpot adds to a class and leaves out of dumps, by descriptor, with `P` for a native pointer.
 /// The first row for a class that the release has reached applies.
-const INJECTED: [(&str, Release, &str); 18] = [
+const INJECTED: [(&str, Release, &str); 20] = [
     ("java.lang.InternalError", Release::Jdk15, "Z"),
     ("java.lang.StackFrameInfo", Release::Jdk9, "S"),
     ("java.lang.Class", Release::Jdk24, "PPIILL"),
@@ -47,7 +47,12 @@ const INJECTED: [(&str, Release, &str); 18] = [
     ("java.lang.invoke.MethodHandleNatives$CallSiteContext", Release::Jdk15, "PJ"),
     ("java.lang.invoke.MethodHandleNatives$CallSiteContext", Release::Jdk9, "P"),
     ("java.lang.invoke.CallSite", Release::Jdk24, "PJ"),
+    (STACK_CHUNK, Release::Jdk24, "LBPIB"),
+    (STACK_CHUNK, Release::Jdk19, "LBPI"),
 ];
+
+/// The frames of a parked virtual thread. They lie in the object, after its fields.
+pub const STACK_CHUNK: &str = "jdk.internal.vm.StackChunk";
 
 /// `@Contended` classes, and classes with a group of such fields. The padding is the same for both.
 const CONTENDED: [(&str, Release, &[&str]); 9] = [
@@ -134,6 +139,12 @@ impl Layout {
     #[inline(always)]
     pub fn array_size(&self, element: BasicType, length: u32) -> u64 {
         self.align(self.array_header_bytes + self.value_size(element) * u64::from(length))
+    }
+
+    /// The bytes that a stack of so many words adds to a [`STACK_CHUNK`], with a bit for each place of a reference.
+    pub fn stack_size(&self, words: u32) -> u64 {
+        let bytes = 8 * u64::from(words);
+        bytes + 8 * (bytes / self.reference_bytes).div_ceil(64)
     }
 
     /// For each class, the size of an instance and that of the class object.

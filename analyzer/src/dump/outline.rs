@@ -15,6 +15,9 @@ pub const SPAN_SIZE: u64 = 4 << 20;
 /// A name or a stack longer than this is no JVM's.
 const MAX_RECORD: u32 = 16 << 20;
 
+/// How the first string of a redacted dump starts. Stored dumps hold these very words.
+pub const REDACTED: &str = "<redacted by rjvm-analyze, format 1> ";
+
 pub struct Outline {
     pub header: FileHeader,
     text: Vec<u8>,
@@ -24,6 +27,8 @@ pub struct Outline {
     pub traces: Vec<Trace>,
     /// What rjava says of its run, with the id of that string.
     pub run: Option<(u64, Run)>,
+    /// What follows [`REDACTED`] in a redacted dump.
+    pub notes: Option<String>,
     /// Of the chosen heap.
     pub spans: Vec<Span>,
     /// How many records the file has outside its heaps, and the bytes of those that are not segments.
@@ -53,6 +58,7 @@ impl Outline {
             frames: FxHashMap::default(),
             traces: Vec::new(),
             run: None,
+            notes: None,
             spans: Vec::new(),
             records: 0,
             name_bytes: 0,
@@ -134,6 +140,11 @@ impl Outline {
         match kind {
             RecordKind::String => {
                 let (id, text) = read::string(body, ids)?;
+                // Any later one may be a literal of the program's.
+                if self.records == 1 {
+                    self.notes =
+                        text.strip_prefix(REDACTED.as_bytes()).map(|notes| String::from_utf8_lossy(notes).into());
+                }
                 self.run = self.run.or_else(|| Some((id, Run::parse(text).filter(|run| run.sampling_bytes > 0)?)));
                 self.strings.insert(id, (self.text.len(), text.len() as u32));
                 self.text.extend_from_slice(text);

@@ -17,6 +17,7 @@ mod read;
 mod report;
 mod runs;
 mod verdict;
+mod words;
 
 use std::path::Path;
 

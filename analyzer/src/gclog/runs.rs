@@ -4,10 +4,11 @@ use std::collections::HashMap;
 
 use super::assemble::{self, Assembler};
 use super::csv::EventFile;
-use super::event::{Collector, Event, Kind, Signs, Stamp, Usage};
+use super::event::{Collector, Event, Kind, Signs, Stamp, Usage, cause};
 use super::figures::{Figures, Jvm};
 use super::parse::{Fact, Item, Writer};
 use super::report::{GrowingSite, RunReport, Unread};
+use super::words::Causes;
 use super::{Error, Moment, Options};
 
 /// More JVM runs than this in one report are refused: each costs memory, and nobody can read them.
@@ -23,6 +24,7 @@ pub struct Runs<'a> {
     others: HashMap<Writer, Stream>,
     /// Unread lines of files that held no run.
     stray: Unread,
+    causes: Causes,
 }
 
 /// What one JVM is writing to the current file.
@@ -32,6 +34,8 @@ struct Stream {
     /// What was said since the last event. It may describe the next run, which only the next event shows.
     header: Option<Header>,
     assembler: Assembler,
+    /// `System.gc()` was called, and no event has been put down to that yet.
+    is_requested: bool,
 }
 
 #[derive(Default)]
@@ -80,8 +84,8 @@ impl Default for State {
 
 impl<'a> Runs<'a> {
     pub fn new(options: &'a Options, csv: Option<&'a mut EventFile>) -> Self {
-        let (stream, others, stray) = Default::default();
-        Runs { options, csv, runs: Vec::new(), file: String::new(), stream, others, stray }
+        let (stream, others, stray, causes) = Default::default();
+        Runs { options, csv, runs: Vec::new(), file: String::new(), stream, others, stray, causes }
     }
 
     pub fn begin_file(&mut self, name: &str) {
@@ -177,6 +181,7 @@ impl<'a> Runs<'a> {
                 self.stream.1.assembler = Assembler::default();
                 *self.header() = Header { started: Some(stamp), max_heap, ..Header::default() };
             }
+            Fact::Requested => self.stream.1.is_requested = true,
             Fact::Rotated => self.header().rotated = true,
             Fact::Collector(signs) => self.header().signs |= signs,
             Fact::MaxHeap(bytes) => self.header().max_heap = Some(bytes),
@@ -216,6 +221,11 @@ impl<'a> Runs<'a> {
     }
 
     fn event(&mut self, event: &mut Event) -> Result<(), Error> {
+        self.causes.vet(&mut event.cause);
+        // A cycle has several pauses, and may have two cleanups. The first event that frees memory stands for it.
+        if event.kind != Kind::Phase && std::mem::take(&mut self.stream.1.is_requested) {
+            event.cause = cause(b"System.gc()");
+        }
         let started = self.stream.1.header.as_ref().and_then(|header| header.started);
         let index = match (started, self.stream.1.run) {
             (Some(stamp), _) => self.start_run(if stamp.clock().is_some() { &stamp } else { &event.stamp })?,

@@ -12,6 +12,7 @@ use rustc_hash::FxHashMap;
 use super::addresses::{AddressMap, Marks};
 use super::bits::Bits;
 use super::model::{Root, Slot, Thread};
+use crate::dump::census::CHUNK_VALUES;
 use crate::dump::classes::{ClassId, Classes};
 use crate::dump::items::{Items, Span};
 use crate::dump::source::Source;
@@ -333,7 +334,10 @@ impl Linker<'_> {
             if object >= first_in_file {
                 let Some(record) = items.next(&mut drop) else { bail!(CHANGED) };
                 let header = record.header;
-                let (class, shallow) = classes.measure(header.shape);
+                let (class, mut shallow) = classes.measure(header.shape);
+                if Some(class) == classes.stack_chunk {
+                    shallow += classes.stack_bytes(items.window.at(record.body, CHUNK_VALUES));
+                }
                 rows.object(header.id, record.offset, class, shallow, header.trace);
                 let plan = &plans[class.0 as usize];
                 match header.shape {

@@ -41,6 +41,15 @@ use search::Reference;
 
 pub const MAX_OBJECTS: u64 = u32::MAX as u64 - 1;
 
+/// Every program drops such objects all the time, and the JVM keeps none of them.
+const FLEETING: [&str; 5] = [
+    "java.lang.AbstractStringBuilder",
+    "java.util.ArrayList$Itr",
+    "java.util.HashMap$HashIterator",
+    "java.nio.HeapByteBuffer",
+    "java.nio.HeapCharBuffer",
+];
+
 /// A dump that is ready to be read.
 pub struct Input<'a> {
     pub source: &'a Source,
@@ -82,7 +91,10 @@ pub fn build(input: Input, folder: &Path, writer: &Writer, settings: &Settings, 
     if roots_assumed {
         assume_class_and_thread_roots(&classes, &class, &mut roots);
     }
-    let missing = search::Missing { roots: roots_assumed, orphans: &orphans, classes: classes.dumped };
+    let is_fleeting = classes.extending(&FLEETING);
+    let is_garbage = |object: usize| is_fleeting[class.get(object) as usize];
+    let missing =
+        search::Missing { roots: roots_assumed, orphans: &orphans, classes: &classes, is_garbage: &is_garbage };
     let thread_locals = thread_local_maps(&classes, &class, &edges, &threads);
     let (tree, mut wide) = rayon::join(
         || search::search(&memory, &edges, &mut roots, &thread_locals, missing),
@@ -172,6 +184,7 @@ pub fn build(input: Input, folder: &Path, writer: &Writer, settings: &Settings, 
         has_allocation_traces,
         uptime_ms: outline.run.map(|(_, run)| run.uptime_ms),
         sampling_bytes: outline.run.map(|(_, run)| run.sampling_bytes),
+        notes: outline.notes,
         wide,
         objects,
         edges_by_chunk,

@@ -56,6 +56,12 @@ impl Slot {
         Self(number.min(Self::LATE_FIELD.0.into()) as u8)
     }
 
+    /// Whether no record holds the reference. Those come last among an object's, and may be very many.
+    #[inline]
+    pub fn is_implied(self) -> bool {
+        self == Self::DEFINED || self == Self::LOCAL
+    }
+
     #[inline(always)]
     pub fn strength(self) -> Reachability {
         Reachability::ALL[usize::from(self.0.saturating_sub(Self::LOCAL.0))]
@@ -221,6 +227,8 @@ pub struct Facts {
     /// Of an rjava dump with sites: the JVM's uptime in milliseconds, and the mean bytes between samples.
     pub uptime_ms: Option<u64>,
     pub sampling_bytes: Option<u64>,
+    /// Of a redacted dump: what it carries in place of values.
+    pub notes: Option<String>,
     /// The objects whose [`Largest`] is stored, in order.
     pub wide: Vec<ObjectId>,
     // The lengths of columns. Those by object also have an entry for object 0.

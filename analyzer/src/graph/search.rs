@@ -4,10 +4,16 @@
 //! values, stacks, and then each kind of `Reference` from the strongest to the weakest. So an object has the path that
 //! would remain if every request ended, even while a request has it closer at hand. The paths form the *search tree*.
 
+use rustc_hash::FxHashMap;
+
 use super::bits::Bits;
 use super::edges::Edges;
 use super::model::{Reachability, Root, RootKind, Slot};
+use crate::dump::classes::{ClassId, Classes};
 use crate::memory::{Array, Memory};
+
+/// Other threads may make this much garbage between the last collection and the dump of an `OutOfMemoryError`.
+const STRAY_GARBAGE: usize = 16;
 
 pub struct SearchTree {
     /// 0 for roots and for unreachable objects.
@@ -162,7 +168,7 @@ impl Search<'_> {
                 near.extend(strong.map(|edge| *edge.0).filter(|&target| !self.seen.has(target as usize)));
                 done += 1;
             }
-            near.retain(|&object| object <= missing.classes);
+            near.retain(|&object| object <= missing.classes.dumped);
             if near.is_empty() {
                 roots.push(Root::plain(orphan, RootKind::Jvm));
                 self.root(orphan);
@@ -220,8 +226,9 @@ pub struct Missing<'a> {
     pub roots: bool,
     /// Objects that a class object holds, with no record of that.
     pub orphans: &'a [u32],
-    /// How many classes there are.
-    pub classes: u32,
+    pub classes: &'a Classes,
+    /// Whether an object can be unreachable only as garbage, and never because the JVM holds it with no record.
+    pub is_garbage: &'a (dyn Fn(usize) -> bool + Sync),
 }
 
 /// `roots` gains those that make up for what is `missing`.
@@ -233,7 +240,7 @@ pub fn search(
     missing: Missing,
 ) -> SearchTree {
     let (tree, refused) = search_once(memory, edges, roots, thread_locals, missing);
-    let pinning = alive_after_all(edges, &tree, refused);
+    let pinning = alive_after_all(edges, &tree, refused, missing);
     if pinning.is_empty() {
         return tree;
     }
@@ -242,27 +249,34 @@ pub fn search(
     search_once(memory, edges, roots, thread_locals, missing).0
 }
 
-/// A dump of live objects has no dead classes. So where all that looks dead hangs from orphans, they are alive.
-fn alive_after_all(edges: &Edges, tree: &SearchTree, refused: Vec<Refused>) -> Vec<u32> {
-    /// The JVM's unrecorded roots leave about this share of even a live dump unreachable.
-    const ONE_IN: usize = 50;
+/// The orphans that are alive, though they keep classes alive that nothing else does. The dump doesn't say which class
+/// object holds an orphan, and the class may be one of those that it would revive.
+fn alive_after_all(edges: &Edges, tree: &SearchTree, mut refused: Vec<Refused>, missing: Missing) -> Vec<u32> {
     let looks_dead = |object: u32| tree.level[object as usize] > Reachability::Soft as u8;
-    let pinning = refused.into_iter().filter(|refused| refused.classes.iter().any(|&class| looks_dead(class)));
-    let mut pinning: Vec<u32> = pinning.map(|refused| refused.orphan).collect();
-    if pinning.is_empty() {
-        return pinning;
+    refused.iter_mut().for_each(|refused| refused.classes.retain(|&class| looks_dead(class)));
+    refused.retain(|refused| !refused.classes.is_empty());
+    if refused.is_empty() {
+        return Vec::new();
     }
-    let (mut explained, mut pending) = (Bits::new(edges.objects()), pinning.clone());
+    let (mut explained, mut pending) = (Bits::new(edges.objects()), Vec::from_iter(refused.iter().map(|it| it.orphan)));
     while let Some(object) = pending.pop() {
         if looks_dead(object) && explained.insert(object as usize) {
             pending.extend(edges.of(object as usize).0);
         }
     }
-    let garbage = explained.others(edges.objects()).filter(|&at| tree.level[at] == Reachability::Unreachable as u8);
-    if garbage.count() > edges.objects() / ONE_IN {
-        pinning.clear();
-    }
-    pinning
+    let is_unreachable = |&object: &usize| tree.level[object] == Reachability::Unreachable as u8;
+    let mut garbage = explained.others(edges.objects()).filter(is_unreachable).filter(|&at| (missing.is_garbage)(at));
+    // A dump of live objects has no dead classes. In any other, a class that has seen several copies of another come
+    // and go outlives them.
+    let has_garbage = garbage.nth(STRAY_GARBAGE).is_some();
+    refused.retain(|refused| !has_garbage || has_copies(missing.classes, &refused.classes));
+    refused.into_iter().map(|refused| refused.orphan).collect()
+}
+
+/// Whether two of the class objects have the same name.
+fn has_copies(classes: &Classes, objects: &[u32]) -> bool {
+    let mut by_name = FxHashMap::default();
+    objects.iter().any(|&object| *by_name.entry(&classes[ClassId(object)].name).or_insert(object) != object)
 }
 
 fn search_once(

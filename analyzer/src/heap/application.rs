@@ -55,15 +55,9 @@ impl Application {
             let package = |given: &String| given.trim_end_matches(['*', '.']).to_owned();
             return Self::Given(heap.app.iter().map(package).collect());
         }
-        let mut from_folder = FxHashMap::default();
-        let in_folders = heap.classes().dumped().map(|(_, class)| class).filter(|class| {
-            let domain = class.static_field("<protection_domain>").filter(|_| !class.platform);
-            domain
-                .is_some_and(|domain| *from_folder.entry(domain.value).or_insert_with(|| is_folder(heap, domain.value)))
-        });
-        let main = main_class(heap).filter(|main| !is_well_known(main));
-        let own = in_folders.map(Class::stable_name).chain(main).filter(|name| !is_platform_name(name));
-        let packages: BTreeSet<String> = own.map(organization).collect();
+        let mut packages = packages_from_folders(heap).unwrap_or_default();
+        packages
+            .extend(main_class(heap).filter(|main| !is_well_known(main) && !is_platform_name(main)).map(organization));
         if packages.is_empty() { Self::Unknown } else { Self::Guessed(packages) }
     }
 
@@ -84,6 +78,20 @@ impl Application {
     pub fn owns_line(&self, frame: &Frame) -> bool {
         !frame.class.contains("$$") && self.owns(&frame.class)
     }
+}
+
+/// The organizations of the classes that came from folders.
+pub fn packages_from_folders(heap: &Heap) -> Option<BTreeSet<String>> {
+    let find = || {
+        let mut from_folder = FxHashMap::default();
+        let in_folders = heap.classes().dumped().map(|(_, class)| class).filter(|class| {
+            let domain = class.static_field("<protection_domain>").filter(|_| !class.platform);
+            domain
+                .is_some_and(|domain| *from_folder.entry(domain.value).or_insert_with(|| is_folder(heap, domain.value)))
+        });
+        Some(in_folders.map(Class::stable_name).filter(|name| !is_platform_name(name)).map(organization).collect())
+    };
+    heap.concluded(|| "packages from folders".into(), find)
 }
 
 fn is_well_known(class: &str) -> bool {

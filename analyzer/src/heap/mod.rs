@@ -2,10 +2,14 @@
 
 pub mod application;
 pub mod collections;
+pub mod contents;
+mod notes;
 mod open;
 pub mod owner_tree;
 pub mod paths;
+pub mod routes;
 pub mod selection;
+mod thread_names;
 pub mod values;
 
 use std::path::{Path, PathBuf};
@@ -24,6 +28,7 @@ use crate::store::{CHUNK, Column, ColumnId, Store};
 use crate::temporary::Folders;
 use application::Application;
 use collections::Role;
+use notes::Notes;
 pub use open::{Unpacked, only_dump};
 use owner_tree::OwnerTree;
 
@@ -44,7 +49,10 @@ pub struct Heap {
     stacks: OnceLock<Stacks>,
     owners: OnceLock<OwnerTree>,
     roles: OnceLock<Vec<Role>>,
+    forms: OnceLock<Vec<Option<contents::Inherited>>>,
+    words_in_code: OnceLock<Vec<u64>>,
     big_endian: OnceLock<bool>,
+    notes: Notes,
 }
 
 pub struct Columns {
@@ -124,6 +132,8 @@ impl Heap {
         };
         let (path, app) = (path.into(), settings.app.clone());
         let (application, roots, stacks, owners, roles, big_endian) = Default::default();
+        let (forms, words_in_code) = Default::default();
+        let notes = Notes::new(facts.notes.as_deref());
         Self {
             path,
             facts,
@@ -138,7 +148,10 @@ impl Heap {
             stacks,
             owners,
             roles,
+            forms,
+            words_in_code,
             big_endian,
+            notes,
         }
     }
 
@@ -292,7 +305,11 @@ impl Heap {
         if self.as_class(source).is_none() && self.class(source).is_array() && self.as_class(target).is_none() {
             return Slot::ELEMENT;
         }
-        self.edges(source).filter(|edge| edge.0 == target).map(|edge| edge.1).min().unwrap_or(Slot::ELEMENT)
+        let recorded = self.edges(source).take_while(|edge| !edge.1.is_implied());
+        recorded.filter(|edge| edge.0 == target).map(|edge| edge.1).min().unwrap_or_else(|| {
+            let defined = self.as_class(target).is_some_and(|class| self.facts.loaders[class.0 as usize] == source);
+            if defined { Slot::DEFINED } else { Slot::LOCAL }
+        })
     }
 
     /// The objects that this one immediately dominates; for [`ObjectId::NONE`], the top of the tree.

@@ -121,11 +121,7 @@ impl Heap {
         let start = slots.iter().rposition(|&slot| slot == Slot::LOCAL).unwrap_or(0);
         let first = hops.get(start).copied()?;
         let thread = first.checked_sub(1).map(|before| chain[before]);
-        let of_thread =
-            |root: &&Root| root.is_local() && root.thread.map(|at| self.facts.threads[at as usize].object) == thread;
-        let roots = self.roots_of(chain[first]);
-        // Of several frames that hold it, the outermost has done so for longest.
-        let root = roots.iter().filter(of_thread).max_by_key(|root| root.frame).or(roots.first())?;
+        let root = self.root_of(chain[first], thread)?;
 
         let (mut steps, mut inside, mut is_map, mut skipped) = (Vec::new(), false, false, 0);
         for (number, (&at, &slot)) in hops.iter().zip(&slots).enumerate().skip(start) {
@@ -170,6 +166,15 @@ impl Heap {
             length: (chain.len() - 1 - first) as u64,
             steps,
         })
+    }
+
+    /// The root that `object` is: as a local of `thread`, if that is given.
+    pub fn root_of(&self, object: ObjectId, thread: Option<ObjectId>) -> Option<&Root> {
+        let of_thread =
+            |root: &&Root| root.is_local() && root.thread.map(|at| self.facts.threads[at as usize].object) == thread;
+        let roots = self.roots_of(object);
+        // Of several frames that hold it, the outermost has done so for longest.
+        roots.iter().filter(of_thread).max_by_key(|root| root.frame).or(roots.first())
     }
 
     fn root_step(&self, object: ObjectId) -> Step {

@@ -7,7 +7,7 @@ use rjvm_hprof::BasicType;
 use rjvm_hprof::read::{self, ObjectHeader, Shape};
 
 use super::Heap;
-use crate::dump::classes::{Class, ClassId, Field};
+use crate::dump::classes::{Class, ClassId, Field, PlacedField};
 use crate::dump::items::Record;
 use crate::graph::model::{ObjectId, Slot};
 
@@ -111,7 +111,10 @@ impl Heap {
         if let Some(class) = self.as_class(object) {
             return self.classes()[class].static_field(name).map(|field| self.value(field.kind, field.value));
         }
-        let placed = self.classes().field(self.class_id(object), name)?;
+        self.field_at(object, self.classes().field(self.class_id(object), name)?)
+    }
+
+    pub(super) fn field_at(&self, object: ObjectId, placed: PlacedField) -> Option<Value> {
         let (ids, size) = (self.classes().ids(), placed.field.kind.size(self.classes().ids()));
         let bytes = self.read(self.columns.offset.get(object.index()), ObjectHeader::MAX_SIZE + placed.offset + size);
         let (header, used) = read::object_header(&bytes, ids).ok()?;
@@ -124,18 +127,23 @@ impl Heap {
     pub fn get(&self, object: ObjectId, name: &str) -> Option<ObjectId> {
         if self.as_class(object).is_none() {
             let placed = self.classes().field(self.class_id(object), name)?;
-            let slot = Slot::field(
-                self.classes().reference_fields(self.class_id(object)).position(|p| p.offset == placed.offset)?,
-            );
+            let slot = self.slot_of(self.class_id(object), placed)?;
             if slot != Slot::LATE_FIELD {
-                let referent = placed.field.name == "referent" && self.classes()[placed.owner].platform;
-                return self
-                    .edges(object)
-                    .find(|edge| edge.1 == slot || (referent && edge.1 >= Slot::SOFT))
-                    .map(|edge| edge.0);
+                return self.edge_in(object, placed, slot);
             }
         }
         if let Value::Object(target) = self.field(object, name)? { Some(target) } else { None }
+    }
+
+    /// The slot of a reference field in the instances of a class.
+    pub fn slot_of(&self, class: ClassId, placed: PlacedField) -> Option<Slot> {
+        self.classes().reference_fields(class).position(|p| p.offset == placed.offset).map(Slot::field)
+    }
+
+    pub(super) fn edge_in(&self, object: ObjectId, placed: PlacedField, slot: Slot) -> Option<ObjectId> {
+        let is_referent = placed.field.name == "referent" && self.classes()[placed.owner].platform;
+        let mut fields = self.edges(object).take_while(|edge| !edge.1.is_implied());
+        fields.find(|edge| edge.1 == slot || (is_referent && edge.1 >= Slot::SOFT)).map(|edge| edge.0)
     }
 
     /// A whole number or a flag in a field, also through an `AtomicInteger` or the like.
@@ -156,7 +164,7 @@ impl Heap {
         self.class_object(self.classes().named(class)?)
     }
 
-    /// The name of an enum constant, by the static field that holds it. A redacted dump still has that.
+    /// The name of an enum constant, by the static field that holds it.
     pub fn constant_name(&self, constant: ObjectId) -> Option<&str> {
         let classes = self.classes();
         let mut fields = classes.lineage(self.class_id(constant)).flat_map(|class| classes[class].references());
@@ -182,6 +190,11 @@ impl Heap {
 
     /// Up to `limit` characters of a `String`, a `StringBuilder`, a `char[]`, or a `byte[]` taken as Latin-1.
     pub fn string(&self, object: ObjectId, limit: usize) -> Option<String> {
+        self.code_units(object, limit).map(|units| String::from_utf16_lossy(&units))
+    }
+
+    /// [`Self::string`], as Java has it.
+    pub(super) fn code_units(&self, object: ObjectId, limit: usize) -> Option<Vec<u16>> {
         let class = self.class(object);
         let is_text = class.platform
             && ["java.lang.String", "java.lang.StringBuilder", "java.lang.StringBuffer"].contains(&&*class.name);
@@ -198,11 +211,11 @@ impl Heap {
         let unit = 1 + u64::from(wide);
         let bytes = self.body(&record, start.saturating_mul(unit)..start.saturating_add(count).saturating_mul(unit));
         if !wide {
-            return Some(bytes.into_iter().map(char::from).collect());
+            return Some(bytes.into_iter().map(u16::from).collect());
         }
         let decode =
             if kind == BasicType::Char || self.is_big_endian() { u16::from_be_bytes } else { u16::from_le_bytes };
-        Some(String::from_utf16_lossy(&bytes.as_chunks().0.iter().map(|&unit| decode(unit)).collect::<Vec<_>>()))
+        Some(bytes.as_chunks().0.iter().map(|&unit| decode(unit)).collect())
     }
 
     fn is_big_endian(&self) -> bool {
@@ -213,7 +226,7 @@ impl Heap {
 
     /// What a string, a box or an enum constant is in source code.
     pub fn literal(&self, object: ObjectId, limit: usize) -> Option<String> {
-        let class = self.class(object);
+        let class = Some(self.class(object)).filter(|_| !self.is_redacted())?;
         if BOXES.contains(&&*class.name) || class.name.starts_with("java.util.concurrent.atomic.Atomic") {
             return self
                 .field(object, "value")
@@ -258,14 +271,5 @@ impl Heap {
         }
         let class = self.as_class(source);
         self.slot_label(class.unwrap_or_else(|| self.class_id(source)), class.is_some(), slot)
-    }
-
-    /// The `String` or, before JDK 9, the `char[]` that names a thread.
-    pub fn thread_name_object(&self, thread: ObjectId) -> Option<ObjectId> {
-        self.get(thread, "java.lang.Thread.name")
-    }
-
-    pub fn thread_name(&self, thread: ObjectId) -> String {
-        self.thread_name_object(thread).and_then(|name| self.string(name, 200)).unwrap_or_default()
     }
 }

@@ -1,5 +1,7 @@
 //! Whether a pile has a limit, and keeps to it.
 
+use serde::{Deserialize, Serialize};
+
 use super::libraries;
 use super::piles::{Form, MANY, Pile};
 use super::survey::Survey;
@@ -14,6 +16,7 @@ const NEAR: usize = 4;
 /// A limit of more than so many times a large pile's entries is likely of something else, or of no use.
 const FURTHEST: u64 = 10;
 
+#[derive(Serialize, Deserialize)]
 pub enum Limited {
     Within(Bound),
     /// It was meant to evict, and no longer does.
@@ -23,7 +26,8 @@ pub enum Limited {
 /// `chain` leads from a root to the pile.
 pub fn of(survey: &Survey, pile: &Pile, chain: &[ObjectId]) -> Option<Limited> {
     let by_table = from_table(survey, pile).map(Limited::Within);
-    by_table.or_else(|| lru_map(survey, pile)).or_else(|| reached_limit(survey, pile, chain).map(Limited::Within))
+    let by_fields = || lru_map(survey, pile).or_else(|| reached_limit(survey, pile, chain).map(Limited::Within));
+    by_table.or_else(|| survey.concluded("limit", pile, by_fields))
 }
 
 fn from_table(survey: &Survey, pile: &Pile) -> Option<Bound> {
@@ -114,7 +118,8 @@ pub fn may_be_filling(survey: &Survey, pile: &Pile, chain: &[ObjectId]) -> bool 
     };
     // Beside a bare array, such a field only says when the array will be enlarged.
     let is_collection = pile.form == Form::Container && !survey.heap.class(survey.tree[pile.node].sample).is_array();
-    is_one_cache && is_collection && limits_in(survey.heap, owner).into_iter().any(is_ahead)
+    let has_limit_ahead = || limits_in(survey.heap, owner).into_iter().any(is_ahead).then_some(true);
+    is_one_cache && is_collection && survey.concluded("filling", pile, has_limit_ahead).is_some()
 }
 
 /// A hash table's threshold or a high-water mark is seldom round.

@@ -38,10 +38,12 @@ pub fn of(survey: &Survey, pile: &Pile, members: &[bool]) -> Vec<Common> {
     let mut plentiful: Vec<NodeId> =
         (1..members.len()).filter(is_plentiful).filter(|&node| !tree[node].statics).collect();
     plentiful.sort_by_key(|&node| std::cmp::Reverse(tree[node].total));
-    [keys, sessions, slices].into_iter().filter_map(|test| test(survey, pile, &plentiful)).collect()
+    let keys = survey.concluded("keys", pile, || keys(survey, &plentiful));
+    let sessions = survey.concluded("sessions", pile, || sessions(survey, pile, &plentiful));
+    [keys, sessions, slices(survey, &plentiful)].into_iter().flatten().collect()
 }
 
-fn keys(survey: &Survey, _: &Pile, plentiful: &[NodeId]) -> Option<Common> {
+fn keys(survey: &Survey, plentiful: &[NodeId]) -> Option<Common> {
     let heap = survey.heap;
     let key = |entry: ObjectId| heap.get(entry, "key").filter(|&key| !is_atom(heap, key));
     let entries = plentiful.iter().take(4).find(|&&node| key(survey.tree[node].sample).is_some())?;
@@ -96,10 +98,6 @@ impl Columns<'_> {
         }
         if heap.role(heap.class_id(first)) != Role::Other {
             let elements = |&list: &ObjectId| match heap.entries(list, MANY as usize) {
-                // `List.of` keeps two elements in fields, whose order differs between JVMs.
-                Some(entries) if entries.len() == 2 && heap.get(list, "e0").is_some() => {
-                    ["e0", "e1"].into_iter().filter_map(|field| heap.get(list, field)).collect()
-                }
                 Some(entries) => entries.into_iter().filter_map(|entry| entry.value).collect(),
                 None => heap.edges(list).take(MANY as usize).map(|(element, _)| element).collect::<Vec<_>>(),
             };
@@ -113,7 +111,7 @@ impl Columns<'_> {
             }
             return;
         }
-        // A cached hash differs with the rest, and a redacted dump has lost its flags.
+        // A cached hash differs with the rest, and a flag has too few values to differ in each key.
         let fields = heap.classes().fields(heap.class_id(first)).map(|placed| placed.field);
         for field in
             fields.filter(|field| field.kind != BasicType::Boolean && !field.name.to_lowercase().contains("hash"))
@@ -142,7 +140,6 @@ fn sessions(survey: &Survey, pile: &Pile, plentiful: &[NodeId]) -> Option<Common
     let sample = heap.sample(*plentiful.iter().find(is_session)?, SAMPLE);
     let is_used_once = |&&session: &&ObjectId| {
         let times = heap.integer(session, fields.created).zip(heap.integer(session, fields.accessed));
-        // A redacted dump's times are not of this run.
         let now = i64::try_from(heap.facts.time_ms).unwrap_or(i64::MAX);
         times.is_some_and(|(created, accessed)| {
             (1..=now).contains(&created) && accessed.abs_diff(created) <= ONE_REQUEST_MS as u64
@@ -157,7 +154,7 @@ fn sessions(survey: &Survey, pile: &Pile, plentiful: &[NodeId]) -> Option<Common
     })
 }
 
-fn slices(survey: &Survey, _: &Pile, plentiful: &[NodeId]) -> Option<Common> {
+fn slices(survey: &Survey, plentiful: &[NodeId]) -> Option<Common> {
     let heap = survey.heap;
     let sample = heap.sample(*plentiful.iter().find(|&&node| survey.is_a(node, "java.nio.ByteBuffer"))?, SAMPLE);
     let capacity = |buffer| u64::try_from(heap.integer(buffer, "capacity")?).ok();

@@ -245,14 +245,16 @@ pub fn read(heap: &Heap, object: ObjectId, path: &str) -> Option<f64> {
         },
         None => match heap.field(object, path)? {
             Value::Double(number) => Some(number),
-            Value::Object(held) if let Some(size) = heap.size(held) => Some(size as f64),
+            Value::Object(held) if let Some(size) = heap.stored_size(held).or_else(|| heap.size(held)) => {
+                Some(size as f64)
+            }
             _ => heap.integer(object, path).map(|number| number as f64),
         },
     }
 }
 
 /// The sizes and limits that `redact` keeps for the table and for Netty's pool: a mark in a class's name, and fields.
-const NUMBERS: [(&str, &[&str]); 9] = [
+const NUMBERS: [(&str, &[&str]); 8] = [
     ("java.util.concurrent.LinkedBlocking", &["capacity"]),
     ("com.sun.jmx.mbeanserver.Repository", &["nbElements"]),
     ("common.cache.LocalCache", &["count", "maxWeight"]),
@@ -261,7 +263,6 @@ const NUMBERS: [(&str, &[&str]); 9] = [
     ("hibernate.internal.util.collections.BoundedConcurrentHashMap", &["count", "evictCap"]),
     ("lucene.index.LiveIndexWriterConfig", &["ramBufferSizeMB"]),
     ("netty.buffer.Pool", &["chunkSize", "freeBytes", "elemSize", "numAvail", "maxLength", "normCapacity"]),
-    ("java.lang.Thread", &["stackSize"]),
 ];
 
 pub fn reads_number(class: &str, field: &str) -> bool {

@@ -46,7 +46,7 @@ use survey::Survey;
 /// When memory ran out, this many of the largest holders are shown however small they are.
 const ALWAYS_SHOWN: usize = 3;
 /// Raise this when the search changes, so that what a database remembers of an earlier one is not used.
-const RULES: u32 = 3;
+const RULES: u32 = 4;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Suspects {
@@ -71,6 +71,22 @@ pub fn suspects(heap: &Heap, older: Option<&Heap>, ran_out: bool, show_values: b
             heap.find(&suspect.address).map(|object| description::values(heap, object)).unwrap_or_default();
     }
     found
+}
+
+/// Draws each conclusion about a pile that takes values, for [`Heap::take_notes`]. That is also done for the piles that
+/// only another dump could make suspects of.
+pub fn conclude_from_values(heap: &Heap) {
+    crate::heap::application::packages_from_folders(heap);
+    let allocations = Allocations::of(heap);
+    let survey = Survey::new(heap, None, &allocations, threads::failing(heap).is_some());
+    for pile in survey.piles().into_iter().map(|pile| narrowed(&survey, pile)) {
+        let holder = Holder::of(&survey, &pile);
+        bounds::of(&survey, &pile, &holder.chain);
+        bounds::may_be_filling(&survey, &pile, &holder.chain);
+        common::of(&survey, &pile, &survey.tree.under(&[pile.node]));
+        recognition::recognise(&survey, pile, holder);
+    }
+    search(&survey);
 }
 
 /// The piles of one holder.

@@ -261,6 +261,12 @@ impl Scene<'_> {
     }
 
     fn broken_keys(&self) -> Option<Finding> {
+        let (sign, is_certain) = self.survey.concluded("equal keys", self.pile, || self.equal_keys())?;
+        self.finding(Kind::BrokenKeys, Some(sign), is_certain.then_some(Fault::EqualKeys))
+    }
+
+    /// Also says whether they are surely a fault.
+    fn equal_keys(&self) -> Option<(Sign, bool)> {
         let heap = self.heap;
         let is_hashed = |part: NodeId| {
             self.survey.tree.role(heap, part) == Role::Node
@@ -289,9 +295,8 @@ impl Scene<'_> {
         // A library may mean its keys to be told apart by identity, and a few equal ones may be chance.
         let is_certain =
             2 * repeats >= entries.len() && (key_class.is_array() || heap.application().owns(&key_class.name));
-        self.finding(Kind::BrokenKeys, Some(sign), is_certain.then_some(Fault::EqualKeys)).filter(|_| {
-            repeats >= 5 && 50 * repeats >= entries.len() && (maps == 1 || keys.len() > maps * distinct.len())
-        })
+        let are_many = repeats >= 5 && 50 * repeats >= entries.len();
+        (are_many && (maps == 1 || keys.len() > maps * distinct.len())).then_some((sign, is_certain))
     }
 
     fn linked_chain(&self) -> Option<Finding> {

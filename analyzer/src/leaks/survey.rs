@@ -1,9 +1,13 @@
 //! What every step of the search for suspects needs to know of a dump.
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
 use super::age::Timeline;
 use super::history::History;
 use super::libraries::Library;
 use super::lookups::Lookups;
+use super::piles::Pile;
 use crate::analysis::compare::Counterparts;
 use crate::analysis::sites::Allocations;
 use crate::evidence::{Change, Growth, LONGEST_REQUEST_S};
@@ -107,6 +111,18 @@ impl<'a> Survey<'a> {
     /// Less growth than this doesn't matter: a fiftieth of the live heap, within bounds that suit any program.
     pub fn least_growth(&self) -> u64 {
         (self.live() / 50).clamp(512 << 10, 64 << 20)
+    }
+
+    /// [`Heap::concluded`], of a pile. It is named by its path, since a redacted dump has other numbers for its objects.
+    pub fn concluded<T: Serialize + DeserializeOwned>(
+        &self,
+        topic: &str,
+        pile: &Pile,
+        conclude: impl FnOnce() -> Option<T>,
+    ) -> Option<T> {
+        let step = |node| format!("{} {}", self.class_name(node), self.tree.label(self.heap, node).name);
+        let outside = || self.tree.ancestors(pile.node).filter(|&node| !self.tree.is_inside(node));
+        self.heap.concluded(|| format!("{topic} of {}", outside().map(step).collect::<Vec<_>>().join(" of ")), conclude)
     }
 
     pub fn class_name(&self, node: NodeId) -> &'a str {

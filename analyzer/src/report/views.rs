@@ -7,14 +7,14 @@ use crate::analysis::finalizers::Finalizers;
 use crate::analysis::histogram::{Grouping, Histogram};
 use crate::analysis::loaders::Loaders;
 use crate::analysis::object::{Inspection, Shown};
-use crate::analysis::paths::Paths;
+use crate::analysis::paths::{CountedRoot, Paths};
 use crate::analysis::reachability::Scopes;
 use crate::analysis::sites::{Site, Sites};
 use crate::analysis::strings::Matches;
 use crate::analysis::threads::{RootFacts, ThreadFacts, Threads};
 use crate::analysis::waste::{self, Waste};
 use crate::analysis::{Brief, ClassAmount};
-use crate::graph::model::RootKind;
+use crate::graph::model::{Amount, RootKind};
 use crate::heap::paths::{Path, Step};
 use crate::sql::Rows;
 use crate::units::{bytes, count, number, percent, seconds, signed};
@@ -172,6 +172,19 @@ impl View for Paths {
             count(self.total.objects, "object"),
             bytes(self.total.bytes)
         ));
+        let left_out = |page: &mut Document, amount: Amount, place: &str| {
+            if amount.objects > 0 {
+                let (objects, size) = (count(amount.objects, "more object"), bytes(amount.bytes));
+                page.paragraph(format!("... and {objects}, {size}, {place}. --top 0 lists them."));
+            }
+        };
+        if self.roots.len() > 1 || self.under_other_roots.objects > 0 {
+            let row = |root: &CountedRoot| {
+                [number(root.objects).into(), bytes(root.bytes).into(), root_facts(&root.root).into()]
+            };
+            page.table([">Objects", ">Bytes", "GC root"], self.roots.iter().map(row));
+            left_out(page, self.under_other_roots, "under other roots");
+        }
         for counted in &self.paths {
             if self.total.objects > 1 {
                 page.paragraph(format!(
@@ -183,6 +196,7 @@ impl View for Paths {
             }
             page.add(path(&counted.path, None));
         }
+        left_out(page, self.on_other_paths, "on other paths");
     }
 }
 
@@ -221,7 +235,9 @@ impl View for Inspection {
         let (entries, elements): (Vec<_>, Vec<_>) = self.contents.iter().partition(|content| content.key.is_some());
         page.table(
             [">Retained", "Key", "Value"],
-            entries.iter().filter_map(|e| Some([retained(&e.shown), shown(e.key.as_ref()?), shown(&e.shown)])),
+            entries
+                .iter()
+                .filter_map(|e| Some([bytes(e.retained_bytes).into(), shown(e.key.as_ref()?), shown(&e.shown)])),
         );
         page.table(
             [">Retained", "Element"],
@@ -342,6 +358,9 @@ impl View for Loaders {
 
 impl View for Waste {
     fn show(&self, page: &mut Document) {
+        if self.redacted {
+            page.paragraph("The dump is redacted, so it doesn't show which strings and arrays are duplicates.");
+        }
         let kind = |kind: waste::Kind| {
             ["duplicate strings", "duplicate arrays", "empty collections", "sparse collections", "boxing"]
                 [kind as usize]

@@ -138,29 +138,17 @@ fn paths_merge_for_a_class() {
 #[test]
 fn text_from_a_dump_stays_text() {
     for format in ["text", "markdown", "html"] {
-        let threads = text(exhibits(), &["threads", "new.hprof", "--format", format]);
-        assert!(threads.contains("hacked") && !threads.contains('\u{1b}'));
-        assert_eq!(threads.contains("<script>"), format != "html");
+        let markup = format!("SELECT string(field({STATICS}, 'MARKUP'))");
+        let page = text(exhibits(), &["sql", "new.hprof", &markup, "--format", format]);
+        assert!(page.contains("hacked") && !page.contains('\u{1b}'));
+        assert_eq!(page.contains("<script>"), format == "text");
     }
 }
 
 #[test]
-fn secrets_stay_out_of_reports_and_of_redacted_dumps() {
+fn values_are_shown_only_on_request() {
     for format in ["text", "json", "html"] {
         assert!(!text(exhibits(), &["new.hprof", "--top", "0", "--format", format]).contains("Portugal"));
     }
     assert!(text(exhibits(), &["waste", "new.hprof", "--show-values"]).contains("Portugal"));
-    text(exhibits(), &["redact", "new.hprof", "-o", "redacted.hprof"]);
-    let secrets = [&b"correct-horse-battery"[..], b"Portugal", &0x1122_3344_5566_7788_u64.to_be_bytes()];
-    let found = |name| {
-        secrets.map(|secret| memchr::memmem::find(&std::fs::read(exhibits().join(name)).unwrap(), secret).is_some())
-    };
-    assert_eq!((found("new.hprof"), found("redacted.hprof")), ([true; 3], [false; 3]));
-    for command in ["waste", "threads", "histogram"] {
-        assert_eq!(
-            json(exhibits(), &[command, "redacted.hprof"]),
-            json(exhibits(), &[command, "new.hprof"]),
-            "{command}"
-        );
-    }
 }

@@ -89,11 +89,10 @@ fn a_browser_shows_markup_in_names_as_text() {
     text(folder.path(), &["a.hprof", "-o", "report.html"]);
     let explorer = Explorer::start(&folder.path().join("a.hprof"));
     let live = Explorer::start(&exhibits().join("new.hprof"));
-    let (planted, script) = ("&lt;marquee id=planted&gt;", "&lt;script&gt;");
+    let planted = "&lt;marquee id=planted&gt;";
     for (address, text) in [
         (format!("file://{}/report.html", folder.path().display()), planted),
         (format!("http://{}/{}/dominators", explorer.host, explorer.token), planted),
-        (format!("http://{}/{}/threads", live.host, live.token), script),
         (format!("http://{}/{}/strings?q=%3Cscript%3E", live.host, live.token), "hacked"),
     ] {
         let is_root = std::os::unix::fs::MetadataExt::uid(&folder.path().metadata().unwrap()) == 0;

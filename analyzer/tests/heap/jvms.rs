@@ -52,3 +52,19 @@ pub fn dump(java: &Path, folder: &Path, program: &str) -> String {
     assert!(folder.join(&file).exists(), "{program} on {java:?}: {}", String::from_utf8_lossy(&output.stderr));
     file
 }
+
+/// The `java` of another release, from `RJVM_JDK8`, `RJVM_JDK21` or `RJVM_JDK25`.
+pub fn java_of(release: u32) -> Option<PathBuf> {
+    let home = std::env::var_os(format!("RJVM_JDK{release}")).filter(|home| !home.is_empty());
+    if home.is_none() {
+        eprintln!("skipped: RJVM_JDK{release} is not set");
+    }
+    home.map(|home| Path::new(&home).join("bin/java"))
+}
+
+/// Runs one of the tests' programs to its end, and returns what it printed. `arguments` may start with options.
+pub fn output(java: &Path, folder: &Path, arguments: &[&str]) -> String {
+    let output = Command::new(java).current_dir(folder).arg("-cp").arg(classes()).args(arguments).output().unwrap();
+    assert!(output.status.success(), "{java:?} {arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}

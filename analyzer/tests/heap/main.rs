@@ -2,11 +2,13 @@
 
 mod cli;
 mod commands;
+mod contents;
 mod corpus;
 mod damage;
 mod databases;
 mod dumps;
 mod explorer;
+mod figures;
 mod graphs;
 mod holders;
 mod intake;
@@ -16,6 +18,7 @@ mod logs;
 mod origins;
 mod resources;
 mod samples;
+mod secrets;
 mod shapes;
 mod sizes;
 mod verdicts;
@@ -66,4 +69,16 @@ fn list(value: &Value) -> &[Value] {
 
 fn fields_on(path: &Value) -> Vec<&str> {
     list(&path["steps"]).iter().map(|step| step["field"].as_str().unwrap()).collect()
+}
+
+/// What a report says is wrong, without the objects that it picks as examples. A redacted dump has others.
+fn diagnosis(report: &Value) -> Value {
+    let facts = ["kind", "holder", "held_in", "standing", "class", "count", "bound", "common", "native_bytes"];
+    let suspect = |suspect: &Value| {
+        // The strings and boxes that classes keep as constants are no longer shared.
+        let megabytes = (suspect["retained_bytes"].as_f64().unwrap() / 1e6).round();
+        serde_json::json!([facts.map(|fact| &suspect[fact]), megabytes, suspect["allocated_at"][0]["frames"]])
+    };
+    let verdict = ["kind", "memory", "holder"].map(|fact| &report["verdict"][fact]);
+    serde_json::json!([verdict, list(&report["suspects"]).iter().map(suspect).collect::<Vec<_>>()])
 }

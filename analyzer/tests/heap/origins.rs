@@ -135,7 +135,7 @@ fn a_small_leak_ranks_above_a_request_and_that_above_a_cache() {
         assert!(!page.contains("rjava.Allocation"));
     }
     text(folder.path(), &["redact", "a.hprof", "-o", "redacted.hprof"]);
-    assert_eq!(json(folder.path(), &["redacted.hprof"])["suspects"], report["suspects"]);
+    assert_eq!(crate::diagnosis(&json(folder.path(), &["redacted.hprof"])), crate::diagnosis(&report));
 }
 
 #[test]

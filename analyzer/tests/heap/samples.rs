@@ -63,7 +63,11 @@ fn check(java: &Path) {
             assert!(suspect["summary"].as_str().unwrap().contains(words), "{suspect:#}");
         }
         text(folder, &["redact", &dump, "-o", "redacted.hprof"]);
-        assert_eq!(json(folder, &["redacted.hprof"])["suspects"], report["suspects"], "{program}, redacted");
+        assert_eq!(
+            crate::diagnosis(&json(folder, &["redacted.hprof"])),
+            crate::diagnosis(&report),
+            "{program}, redacted"
+        );
         if program == "SessionLeak" {
             let report = json(folder, &[&dump, "SessionLeak.log"]);
             assert_eq!(

@@ -47,6 +47,8 @@ pub struct Failures {
     last_full_end: Option<Option<f64>>,
     /// CMS has begun a cycle and not yet remarked.
     marking: bool,
+    /// The last event was a young collection for `System.gc()`.
+    scavenged_on_request: bool,
 }
 
 impl Failures {
@@ -68,7 +70,6 @@ impl Failures {
         note(Which::Evacuation, event.trouble.contains(Trouble::EVACUATION_FAILURE));
         note(Which::Stall, event.kind == Kind::Stall);
         note(Which::Degenerated, event.kind == Kind::Degenerated);
-        note(Which::Explicit, event.cause.as_str() == "System.gc()");
         match event.kind {
             Kind::Young => {
                 self.young_collections += 1;
@@ -88,6 +89,13 @@ impl Failures {
             }
             _ => {}
         }
+        let is_explicit = event.cause.as_str() == "System.gc()";
+        note(Which::Explicit, is_explicit);
+        // Until Java 22, Parallel answers one call with a young collection and then a full one.
+        if is_explicit && event.kind == Kind::Full && self.scavenged_on_request {
+            self.tallies[Which::Explicit as usize].count -= 1;
+        }
+        self.scavenged_on_request = is_explicit && event.kind == Kind::Young;
         self.marking = event.kind == Kind::InitialMark || (self.marking && event.kind == Kind::Young);
     }
 

@@ -47,6 +47,10 @@ fn starts_record(label: &[u8]) -> bool {
             !scan::starts_with_any(rest, &["concurrent-", "ref-proc", "Worker", "Termination", "locker"])
         }
         [b'G', b'C'] | [b'G', b'C', b'[' | b'-' | b'0'..=b'9', ..] => true,
+        // With details, Shenandoah announces each phase in brackets of its own.
+        [b'P' | b'C', ..] if label.split(|&byte| byte == b']').next().is_some_and(|it| it.ends_with(b", start")) => {
+            false
+        }
         _ => scan::starts_with_any(label, &["Full GC", "GCAdaptiveSizePolicy", "Pause ", "Concurrent cleanup"]),
     }
 }

@@ -9,6 +9,7 @@ mod unified;
 
 use super::event::{Event, Signs, Stamp, Trouble, Usage};
 use super::report::GrowingSite;
+use super::words;
 use crate::evidence::{Exhaustion, MemoryKind};
 use scan::Needle;
 
@@ -24,7 +25,7 @@ pub enum Item {
     Fact(Fact),
     /// One of rjava's growing sites, with its rank from 1.
     Site(Stamp, u64, Box<GrowingSite>),
-    /// A GC line that was not understood.
+    /// The outline of a GC line that was not understood.
     Unread(String),
 }
 
@@ -61,6 +62,8 @@ pub enum Fact {
     MaxMetaspace(u64),
     RegionSize(u64),
     Metaspace(Usage),
+    /// Shenandoah says on a line of its own that the program has asked for its next cycle.
+    Requested,
     OutOfMemory(MemoryKind),
     Exited,
 }
@@ -81,8 +84,7 @@ impl Output<'_> {
     }
 
     fn unread(&mut self, line: &[u8]) {
-        let shown = String::from_utf8_lossy(&line[..line.len().min(200)]);
-        self.push(Item::Unread(shown.trim().replace(char::is_control, " ")));
+        self.push(Item::Unread(words::quote(line)));
     }
 }
 

@@ -88,7 +88,7 @@ impl Parser {
     pub fn abandon(&mut self, out: &mut Output) {
         if let Some(event) = self.pause.take() {
             let when = event.stamp.date.and_then(Date::iso).unwrap_or_default();
-            out.unread(format!("<exclusive-start> with no end {when}").as_bytes());
+            out.unread(format!("{when}: <exclusive-start> with no end").as_bytes());
         }
         self.collections = 0;
     }

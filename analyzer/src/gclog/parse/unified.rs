@@ -128,9 +128,18 @@ fn growing_site(mut message: &[u8]) -> Option<Item> {
     let rank = before(text, scan::integer, ": +")?;
     let (growth_bytes, over_s) = (before(text, scan::size, " in ")?, before(text, scan::decimal, "s, ")?);
     let (live_bytes, objects) = (before(text, scan::size, " live in ")?, before(text, scan::integer, " objects, at ")?);
-    let frame = String::from_utf8_lossy(&text[..text.len().min(1000)]).trim_end().to_owned();
+    let frame = String::from_utf8_lossy(frame(text)?).into_owned();
     let site = GrowingSite { frame, growth_bytes, over_s, live_bytes, objects, uptime_s: None };
     Some(Item::Site(Stamp::default(), rank, Box::new(site)))
+}
+
+/// The frame at the start of `text`, without what the program may have printed after it or into it.
+fn frame(text: &[u8]) -> Option<&[u8]> {
+    let frame = &text[..=memchr::memchr(b')', &text[..text.len().min(1000)])?];
+    let (method, place) = frame.split_at(memchr::memchr(b'(', frame)?);
+    let is_name = |text: &[u8]| !text.iter().any(|byte| b" \t=".contains(byte));
+    (is_name(method) && (is_name(place) || place == b"(Native Method)" || place == b"(Unknown Source)"))
+        .then_some(frame)
 }
 
 /// Splits `... 1.234ms` into the text before and the seconds.
@@ -219,6 +228,7 @@ fn cycle(mut message: &[u8], event: &mut Event) -> Reading {
             "Bootstrap",
             "Relocation Stall",
             "Clearing ",
+            "Terminating ",
         ];
         return if scan::starts_with_any(message, &known) { Reading::Irrelevant } else { Reading::Unknown };
     };
@@ -341,6 +351,8 @@ fn notice(mut message: &[u8]) -> Option<Item> {
         Fact::RegionSize(scan::size(text)?)
     } else if eat(text, "Metaspace: ") {
         Fact::Metaspace(scan::usage(text)?)
+    } else if eat(text, "Trigger") && text.ends_with(b"GC request (System.gc())") {
+        Fact::Requested
     } else if eat(text, "Out Of Memory (") {
         Fact::OutOfMemory(MemoryKind::Heap)
     } else if eat(text, "Allocation Stall (") {

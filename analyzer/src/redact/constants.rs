@@ -1,0 +1,147 @@
+//! References that are values in disguise.
+//!
+//! Whoever has the code knows what `Boolean.TRUE`, `Blood.AB`, the literal `"admin"` and the 42 in `Integer`'s cache
+//! are, so a reference to one tells as much as the value. Each such *constant* keeps the one reference by which its
+//! class holds it, its *home*. All others lead to one *stand-in* for its type. The home keeps it alive as before, so
+//! nothing else changes its size or its reachability.
+
+use rjvm_hprof::BasicType;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::dump::classes::{ClassId, Field};
+use crate::graph::model::{ObjectId, Slot};
+use crate::heap::Heap;
+use crate::heap::collections::Role;
+use crate::heap::values::BOXES;
+
+/// What retains more is some part of the program, and its referrers belong to the shape of the heap.
+const MOST_BYTES: u64 = 1024;
+/// Their instances are known by more than a reference.
+const NEVER_CONSTANT: [&str; 4] =
+    ["java.lang.Class", "java.lang.ClassLoader", "java.lang.Thread", "java.lang.ref.Reference"];
+
+#[derive(Default)]
+pub struct Constants {
+    stand_ins: FxHashMap<ObjectId, ObjectId>,
+    /// Static fields, each as its class and its number there.
+    home_fields: FxHashSet<(ClassId, usize)>,
+    home_arrays: FxHashSet<ObjectId>,
+}
+
+struct Search<'a> {
+    heap: &'a Heap,
+    never_constant: Vec<bool>,
+    /// Each constant's type.
+    types: FxHashMap<ObjectId, ClassId>,
+    /// In the order of the classes and their fields, which owes nothing to how they are used.
+    found: Vec<ObjectId>,
+}
+
+impl Search<'_> {
+    /// The type of `object`, if it is a constant of the class `holder`.
+    fn type_of(&self, holder: ClassId, object: ObjectId) -> Option<ClassId> {
+        let (heap, classes, class) = (self.heap, self.heap.classes(), self.heap.class_id(object));
+        if heap.reachability(heap.class_object(holder)?) > heap.reachability(object) {
+            return None;
+        }
+        let is_enum = classes[holder].superclass.is_some_and(|parent| classes[parent].name == "java.lang.Enum");
+        if is_enum && classes.lineage(class).any(|above| above == holder) {
+            return Some(holder);
+        }
+        let name = classes[class].name.as_str();
+        let is_constant = if BOXES.contains(&name) {
+            classes[holder].name.starts_with(name)
+        } else {
+            name == "java.lang.String" || class == holder
+        };
+        let is_plain = heap.role(class) == Role::Other && !self.never_constant[class.0 as usize];
+        (is_constant && is_plain && heap.retained(object) <= MOST_BYTES).then_some(class)
+    }
+
+    /// Whether `object` is a constant that had no home yet.
+    fn add(&mut self, holder: ClassId, object: ObjectId) -> bool {
+        if self.types.contains_key(&object) {
+            return false;
+        }
+        let Some(class) = self.type_of(holder, object) else { return false };
+        self.types.insert(object, class);
+        self.found.push(object);
+        true
+    }
+
+    /// Whether `array` is the first home of some constant.
+    fn add_elements(&mut self, holder: ClassId, array: ObjectId, has_literals: bool) -> bool {
+        let (heap, before) = (self.heap, self.found.len());
+        for (element, _) in heap.edges(array).filter(|edge| edge.1 == Slot::ELEMENT) {
+            // The strings in any other array may be the program's data.
+            if has_literals == (heap.class(element).name == "java.lang.String") {
+                self.add(holder, element);
+            }
+        }
+        self.found.len() > before
+    }
+}
+
+impl Constants {
+    /// None of `with_text` becomes a stand-in.
+    pub fn of(heap: &Heap, with_text: impl Fn(ObjectId) -> bool) -> Self {
+        let (classes, mut constants) = (heap.classes(), Self::default());
+        let never_constant = classes.extending(&NEVER_CONSTANT);
+        let mut search = Search { heap, never_constant, types: FxHashMap::default(), found: Vec::new() };
+        for (id, class) in classes.dumped() {
+            for (number, field) in class.statics.iter().enumerate().filter(|(_, field)| field.is_constant_pool()) {
+                let Some(pool) = heap.at(field.value) else { continue };
+                constants.home_fields.insert((id, number));
+                if heap.role(heap.class_id(pool)) == Role::ObjectArray {
+                    search.add_elements(id, pool, true);
+                    constants.home_arrays.insert(pool);
+                } else {
+                    search.add(id, pool);
+                }
+            }
+        }
+        let held = |field: &Field| {
+            let is_declared = field.kind == BasicType::Object && !field.name.starts_with('<');
+            heap.at(field.value).filter(|_| is_declared)
+        };
+        for (id, class) in classes.dumped() {
+            for (number, field) in class.statics.iter().enumerate() {
+                if held(field).is_some_and(|object| search.add(id, object)) {
+                    constants.home_fields.insert((id, number));
+                }
+            }
+            for array in class.statics.iter().filter_map(held) {
+                if heap.role(heap.class_id(array)) == Role::ObjectArray && search.add_elements(id, array, false) {
+                    constants.home_arrays.insert(array);
+                }
+            }
+        }
+        // A stand-in must be no weaker than any that it stands for.
+        search.found.sort_by_key(|&constant| (heap.reachability(constant), with_text(constant)));
+        let mut first_of_type = FxHashMap::default();
+        for constant in search.found {
+            constants.stand_ins.insert(constant, *first_of_type.entry(search.types[&constant]).or_insert(constant));
+        }
+        constants
+    }
+
+    /// What to refer to in place of `target`, from anywhere but its home.
+    #[inline]
+    pub fn disguise(&self, target: ObjectId) -> ObjectId {
+        self.stand_ins.get(&target).copied().unwrap_or(target)
+    }
+
+    pub fn is_home_field(&self, class: ClassId, number: usize) -> bool {
+        self.home_fields.contains(&(class, number))
+    }
+
+    pub fn is_home_array(&self, array: ObjectId) -> bool {
+        self.home_arrays.contains(&array)
+    }
+}
+
+/// Whether a field keeps its constant: a thread's name, and the state that shows a web application to be stopped.
+pub fn is_told(class: &str, field: &str) -> bool {
+    (class == "java.lang.Thread" && field == "name")
+        || (class.ends_with("catalina.loader.WebappClassLoaderBase") && field == "state")
+}
