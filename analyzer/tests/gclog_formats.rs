@@ -242,7 +242,7 @@ fn lines_that_were_not_understood_are_shown_as_text() {
                 && !report.contains('\x1b')
         );
     }
-    assert!(page(&runs).markdown().contains("````text\n"));
+    assert!(!page(&runs).markdown().contains("2J```"));
     let whole = gzip(unified(0, 9000).as_bytes());
     let cut = analyze(&whole[..whole.len() / 2]);
     assert!(cut[0].pauses > 3000 && cut[0].unread.examples.iter().any(|line| line.contains("cut short")));

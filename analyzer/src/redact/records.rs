@@ -19,6 +19,7 @@ use crate::dump::classes::{ClassId, PlacedField};
 use crate::dump::items::Items;
 use crate::dump::source::{Source, Window};
 use crate::graph::model::{ObjectId, Slot};
+use crate::heap::collections::Role;
 use crate::heap::{Heap, Unpacked};
 use crate::memory::{Array, Memory};
 
@@ -151,6 +152,17 @@ pub fn write<W: Write, const ID: usize>(
     Ok(())
 }
 
+/// One object of each place through which a hundredth of the heap is held, largest first. Of equally short paths a
+/// reader takes the one whose objects come first, so these do, and a diagnosis names the same fields as before.
+fn on_the_way_to_much(heap: &Heap) -> Vec<ObjectId> {
+    let tree = heap.owners();
+    // Which of a structure's nodes lead to an entry would tell its old place.
+    let is_on_the_way = |&node: &usize| tree[node].total >= tree[0].total / 100 && tree.role(heap, node) != Role::Node;
+    let mut nodes: Vec<usize> = (1..tree.nodes.len()).filter(is_on_the_way).collect();
+    nodes.sort_by_key(|&node| std::cmp::Reverse(tree[node].total));
+    nodes.into_iter().filter_map(|node| tree[node].sample.some()).collect()
+}
+
 impl<'a, W: Write, const ID: usize> Rewriter<'a, W, ID> {
     fn new(heap: &'a Heap, dump: &'a Unpacked, memory: &Memory, writer: Writer<W, ID>) -> Result<Self> {
         let (classes, objects) = (heap.classes(), heap.facts.objects);
@@ -161,6 +173,10 @@ impl<'a, W: Write, const ID: usize> Rewriter<'a, W, ID> {
             object => addresses.of(object),
         };
         let class_addresses = classes.iter().map(class_address).collect();
+
+        for object in on_the_way_to_much(heap) {
+            addresses.of(Some(object));
+        }
 
         let mut texts = FxHashMap::default();
         for thread in &heap.facts.threads {
