@@ -2,6 +2,7 @@
 
 pub mod census;
 pub mod classes;
+pub mod frames;
 pub mod gzip;
 pub mod items;
 pub mod layout;

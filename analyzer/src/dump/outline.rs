@@ -3,10 +3,11 @@
 use anyhow::{Result, anyhow, bail};
 use rjvm_hprof::origin::Run;
 use rjvm_hprof::read::{self, FileHeader, RecordHeader, RecordKind};
-use rjvm_hprof::{Frame, IdSize, LoadClass, Trace};
+use rjvm_hprof::{IdSize, LoadClass, Trace};
 use rustc_hash::FxHashMap;
 
 use super::census::Census;
+use super::frames::Frames;
 use super::items::{Items, Span};
 use super::source::{Source, Window};
 
@@ -23,7 +24,7 @@ pub struct Outline {
     text: Vec<u8>,
     strings: FxHashMap<u64, (usize, u32)>,
     pub loaded: Vec<LoadClass>,
-    pub frames: FxHashMap<u64, Frame>,
+    pub frames: Frames,
     pub traces: Vec<Trace>,
     /// What rjava says of its run, with the id of that string.
     pub run: Option<(u64, Run)>,
@@ -55,7 +56,7 @@ impl Outline {
             text: Vec::new(),
             strings: FxHashMap::default(),
             loaded: Vec::new(),
-            frames: FxHashMap::default(),
+            frames: Frames::default(),
             traces: Vec::new(),
             run: None,
             notes: None,
@@ -119,6 +120,7 @@ impl Outline {
                 break;
             }
         }
+        outline.frames.sort();
         if parts > 1 {
             outline
                 .damage
@@ -150,10 +152,7 @@ impl Outline {
                 self.text.extend_from_slice(text);
             }
             RecordKind::LoadClass => self.loaded.push(read::load_class(body, ids)?.0),
-            RecordKind::Frame => {
-                let (frame, _) = read::frame(body, ids)?;
-                self.frames.insert(frame.id, frame);
-            }
+            RecordKind::Frame => self.frames.push(read::frame(body, ids)?.0),
             RecordKind::Trace => self.traces.push(read::trace(body, ids)?.0),
             _ => {}
         }

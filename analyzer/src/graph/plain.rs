@@ -1,6 +1,7 @@
 //! The small tables, which the database holds as ordinary rows.
 
 use rusqlite::Connection;
+use rustc_hash::FxHashMap;
 
 use crate::dump::classes::{ClassId, Classes};
 use crate::graph::model::{ObjectId, Root, Thread};
@@ -34,10 +35,16 @@ pub fn tables(
             class.instance_size as i64,
         )
     });
+    // There may be millions of locals, so their frames' texts are shared.
+    let mut frame_texts = FxHashMap::<u32, String>::default();
     let root_rows = roots.iter().map(|root| {
         let thread = root.thread.map(|at| threads[at as usize]);
-        let frame = thread.zip(root.frame).and_then(|(thread, at)| stacks.trace(thread.trace).nth(at as usize));
-        (root.object.0, root.kind.name(), thread.map(|thread| thread.object.0), frame.map(ToString::to_string))
+        let stack = thread.map(|thread| &stacks.stacks[stacks.get(thread.trace).stack as usize]);
+        let frame = stack.zip(root.frame).and_then(|(stack, at)| stack.get(at as usize).copied());
+        if let Some(frame) = frame {
+            frame_texts.entry(frame).or_insert_with(|| stacks.frames[frame as usize].to_string());
+        }
+        (root.object.0, root.kind.name(), thread.map(|thread| thread.object.0), frame)
     });
     let (class_rows, root_rows): (Vec<_>, Vec<_>) = (class_rows.collect(), root_rows.collect());
     move |db| {
@@ -50,7 +57,9 @@ pub fn tables(
             db.prepare("INSERT INTO gc_roots VALUES (?, ?, ?, ?)")?,
         );
         class_rows.into_iter().try_for_each(|row| class.execute(row).map(drop))?;
-        root_rows.into_iter().try_for_each(|row| root.execute(row).map(drop))?;
+        for (object, kind, thread, frame) in root_rows {
+            root.execute((object, kind, thread, frame.map(|frame| &frame_texts[&frame])))?;
+        }
         db.execute_batch(
             "CREATE INDEX classes_by_name ON classes (name); CREATE INDEX roots_by_object ON gc_roots (object_id);",
         )

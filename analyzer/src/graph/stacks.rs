@@ -60,8 +60,8 @@ impl Stacks {
             departures.extend(Departed::parse(name).map(|departed| (frame.id, departed)));
         }
         let mut all = Self { stacks: vec![Vec::new()], ..Self::default() };
-        // HotSpot gives every frame of every thread an id of its own.
-        let (mut by_id, mut by_value) = (FxHashMap::default(), FxHashMap::default());
+        // Many ids stand for one frame, and two ids of strings may stand for one text.
+        let (mut by_names, mut by_value) = (FxHashMap::default(), FxHashMap::default());
         let mut stack_numbers = FxHashMap::from_iter([(Vec::new(), 0)]);
         for trace in &outline.traces {
             let origin = trace.frames.last().and_then(|last| origins.get(last));
@@ -69,20 +69,22 @@ impl Stacks {
             let frames = trace.frames[..trace.frames.len() - usize::from(origin.is_some() || departed.is_some())]
                 .iter()
                 .map(|&id| {
-                    *by_id.entry(id).or_insert_with(|| {
-                        let dumped = outline.frames.get(&id).copied().unwrap_or_default();
-                        let frame = Frame {
-                            class: class_name(&dumped).map_or_else(|| "?".into(), |name| source_name(&name)),
-                            method: outline.string(dumped.method).unwrap_or_else(|| "?".into()),
-                            file: outline
-                                .string(dumped.file)
-                                .filter(|file| file != "Unknown Source")
-                                .unwrap_or_default(),
-                            line: dumped.line.max(0) as u32,
-                            native: dumped.line == rjvm_hprof::Frame::NATIVE_LINE,
-                        };
-                        *by_value.entry(frame).or_insert_with_key(|frame| numbered(&mut all.frames, frame))
-                    })
+                    let dumped = outline.frames.get(&id).copied().unwrap_or_default();
+                    *by_names.entry((dumped.class_serial, dumped.method, dumped.file, dumped.line)).or_insert_with(
+                        || {
+                            let frame = Frame {
+                                class: class_name(&dumped).map_or_else(|| "?".into(), |name| source_name(&name)),
+                                method: outline.string(dumped.method).unwrap_or_else(|| "?".into()),
+                                file: outline
+                                    .string(dumped.file)
+                                    .filter(|file| file != "Unknown Source")
+                                    .unwrap_or_default(),
+                                line: dumped.line.max(0) as u32,
+                                native: dumped.line == rjvm_hprof::Frame::NATIVE_LINE,
+                            };
+                            *by_value.entry(frame).or_insert_with_key(|frame| numbered(&mut all.frames, frame))
+                        },
+                    )
                 });
             let frames: Vec<u32> = frames.collect();
             if let Some(departed) = departed {
@@ -106,11 +108,33 @@ impl Stacks {
     }
 
     pub fn stack(&self, stack: u32) -> impl Iterator<Item = &Frame> {
-        self.stacks[stack as usize].iter().map(|&frame| &self.frames[frame as usize])
+        Walk { numbers: self.stacks[stack as usize].iter(), frames: &self.frames }
     }
 
     pub fn trace(&self, serial: u32) -> impl Iterator<Item = &Frame> {
         self.stack(self.get(serial).stack)
+    }
+}
+
+/// Unlike `map`, it skips to a frame at once. Each local of a deep stack asks for its own.
+struct Walk<'a> {
+    numbers: std::slice::Iter<'a, u32>,
+    frames: &'a [Frame],
+}
+
+impl<'a> Iterator for Walk<'a> {
+    type Item = &'a Frame;
+
+    fn next(&mut self) -> Option<&'a Frame> {
+        self.nth(0)
+    }
+
+    fn nth(&mut self, skipped: usize) -> Option<&'a Frame> {
+        self.numbers.nth(skipped).map(|&number| &self.frames[number as usize])
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.numbers.size_hint()
     }
 }
 

@@ -302,7 +302,9 @@ impl Heap {
 
     /// The strongest reference from `source` to `target`, which it must have.
     pub fn slot_between(&self, source: ObjectId, target: ObjectId) -> Slot {
-        if self.as_class(source).is_none() && self.class(source).is_array() && self.as_class(target).is_none() {
+        // No array, stack or loader is searched, since a command may ask for each of its millions of references.
+        let is_own_class = self.class_object(self.class_id(source)) == Some(target);
+        if self.as_class(source).is_none() && self.class(source).is_array() && !is_own_class {
             return Slot::ELEMENT;
         }
         let recorded = self.edges(source).take_while(|edge| !edge.1.is_implied());

@@ -3,11 +3,12 @@
 use std::borrow::Cow;
 use std::ffi::{CStr, CString, c_int};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use rusqlite::types::{Value, ValueRef};
 use rusqlite::vtab::{Context, Filters, IndexConstraintOp, IndexInfo, Module, VTab, VTabConnection, VTabCursor};
 use rusqlite::{Connection, Result, ffi};
+use rustc_hash::FxHashMap;
 
 use super::guarded;
 use crate::graph::model::{ObjectId, Slot};
@@ -50,7 +51,13 @@ impl Kind {
 pub fn register(connection: &Connection, heap: &Arc<Heap>) -> Result<()> {
     const MODULE: Module<Table> = Module::eponymous_only_module();
     for kind in [Kind::Objects, Kind::Refs, Kind::Sites] {
-        let shared = Shared { heap: heap.clone(), kind, class_scans: AtomicUsize::new(0), by_class: OnceLock::new() };
+        let shared = Shared {
+            heap: heap.clone(),
+            kind,
+            class_scans: AtomicUsize::new(0),
+            by_class: OnceLock::new(),
+            by_target: Mutex::default(),
+        };
         connection.create_module(kind.name(), &MODULE, Some(Arc::new(shared)))?;
     }
     Ok(())
@@ -62,12 +69,41 @@ struct Shared {
     class_scans: AtomicUsize,
     /// Built once a query has asked for several classes: a join may ask for every one.
     by_class: OnceLock<Vec<Vec<ObjectId>>>,
+    /// For each wide object that a look-up by target has met twice: its references' targets and numbers, sorted. A join
+    /// may look up every element of one array.
+    by_target: Mutex<FxHashMap<ObjectId, Vec<(ObjectId, u32)>>>,
 }
 
 // Nothing in it is left half changed by a failed read.
 impl std::panic::RefUnwindSafe for Shared {}
 
+/// A reference, with its number among those of its source.
+type Numbered = (usize, (ObjectId, Slot));
+
 impl Shared {
+    fn references(&self, source: ObjectId, target: ObjectId, found: &mut Vec<Numbered>) {
+        const WIDE: usize = 32;
+        let edges = self.heap.edges(source);
+        if edges.len() > WIDE {
+            let mut known = self.by_target.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+            if let Some(sorted) = known.get_mut(&source) {
+                if sorted.is_empty() {
+                    *sorted = edges.zip(0..).map(|((target, _), number)| (target, number)).collect();
+                    sorted.sort_unstable();
+                }
+                let from = &sorted[sorted.partition_point(|&(held, _)| held < target)..];
+                for &(_, number) in from.iter().take_while(|&&(held, _)| held == target) {
+                    found.extend(
+                        self.heap.edges_from(source, number as usize).next().map(|edge| (number as usize, edge)),
+                    );
+                }
+                return;
+            }
+            known.insert(source, Vec::new());
+        }
+        found.extend(edges.enumerate().filter(|(_, (held, _))| *held == target));
+    }
+
     fn instances(&self, key: i64) -> Vec<ObjectId> {
         let heap = &self.heap;
         let Some(class) = class_of_key(heap.classes(), key) else { return Vec::new() };
@@ -150,7 +186,7 @@ struct Cursor {
     /// The row's object, the source of its reference, or the number of its site.
     object: Option<ObjectId>,
     /// The references of `object` that are left, with their numbers, the row's last.
-    edges: Vec<(usize, (ObjectId, Slot))>,
+    edges: Vec<Numbered>,
     only_target: Option<ObjectId>,
 }
 
@@ -164,9 +200,10 @@ impl Cursor {
         while self.edges.is_empty() {
             self.object = self.objects.next();
             let Some(source) = self.object else { return };
-            let wanted =
-                |(_, (target, _)): &(usize, (ObjectId, Slot))| self.only_target.is_none_or(|only| only == *target);
-            self.edges.extend(self.shared.heap.edges(source).enumerate().filter(wanted));
+            match self.only_target {
+                Some(target) => self.shared.references(source, target, &mut self.edges),
+                None => self.edges.extend(self.shared.heap.edges(source).enumerate()),
+            }
             self.edges.reverse();
         }
     }

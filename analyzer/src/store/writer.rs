@@ -30,6 +30,7 @@ pub struct Writer {
 impl Writer {
     pub fn create(site: Site, dump_size: u64) -> Result<Self> {
         let connection = sqlite::connect(&site.file, Access::Create).context(CANNOT_WRITE)?;
+        sqlite::sort_in(&connection, Some(&site.folder))?;
         let page_size = if dump_size < 32 << 20 { 8192 } else { 65536 };
         connection
             .execute_batch(&format!(

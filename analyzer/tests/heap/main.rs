@@ -14,6 +14,7 @@ mod holders;
 mod intake;
 mod jvms;
 mod libraries;
+mod limits;
 mod logs;
 mod origins;
 mod resources;
