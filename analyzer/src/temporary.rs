@@ -75,7 +75,7 @@ impl Folders {
 
     fn lack(&self, what: &str) -> String {
         if self.is_users_choice {
-            format!("cannot write in {}: name another folder with --work-dir", self.choices[0].display())
+            format!("nothing can be written in {}: name another folder with --work-dir", self.choices[0].display())
         } else {
             format!("there is no {what} for temporary files: name a folder with --work-dir")
         }

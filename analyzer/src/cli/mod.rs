@@ -25,6 +25,7 @@ use crate::analysis::sites::Sites;
 use crate::analysis::threads::Threads;
 use crate::analysis::waste::Waste;
 use crate::heap::{Heap, only_dump};
+use crate::intake::{Item, Skipped};
 use crate::memory::{self, LEAST_LIMIT};
 use crate::report::document::visible;
 use crate::report::{Extent, Report, dot};
@@ -44,6 +45,17 @@ pub fn main() -> ExitCode {
 /// Unlike `eprintln!`, it doesn't panic on a closed pipe.
 fn complain(message: &str) {
     let _ = writeln!(std::io::stderr(), "rjvm-analyze: {}", visible(message));
+}
+
+fn warn_of(skipped: &[Skipped]) {
+    /// A report's JSON lists all.
+    const SHOWN: usize = 10;
+    for file in skipped.iter().take(SHOWN) {
+        complain(&format!("warning: {file}"));
+    }
+    if skipped.len() > SHOWN {
+        complain(&format!("warning: {} more files were not used", skipped.len() - SHOWN));
+    }
 }
 
 impl Arguments {
@@ -75,22 +87,19 @@ impl Arguments {
         }
         let limit = asked.min(free).max(LEAST_LIMIT);
         let near = input.is_file().then(|| temporary::folder_of(input));
-        memory::confine(limit, Folders::new(self.reading.work_dir.as_deref(), near))?;
+        let folders = Folders::new(self.reading.work_dir.as_deref(), near);
+        if let Some(Err(lack)) = self.reading.max_memory.map(|_| folders.on_disk()) {
+            complain(&format!("warning: this will stop if it reaches --max-memory, since {lack}"));
+        }
+        memory::confine(limit, folders)?;
         Ok(limit)
     }
 
     fn sources(&self, files: &[PathBuf], settings: &Settings) -> Result<Sources> {
-        /// The report's JSON lists all.
-        const MOST_WARNINGS: usize = 10;
         self.output.check(files.iter().map(PathBuf::as_path))?;
         let sources = Sources::read(files, settings, &self.logs.options())?;
         self.output.check(sources.heaps.iter().filter_map(|heap| heap.store.path()))?;
-        for skipped in sources.skipped.iter().take(MOST_WARNINGS) {
-            complain(&format!("warning: {skipped}"));
-        }
-        if sources.skipped.len() > MOST_WARNINGS {
-            complain(&format!("warning: {} more files were not used", sources.skipped.len() - MOST_WARNINGS));
-        }
+        warn_of(&sources.skipped);
         Ok(sources)
     }
 
@@ -102,9 +111,16 @@ impl Arguments {
         report
     }
 
-    fn open(&self, dump: &Path, settings: &Settings) -> Result<Arc<Heap>> {
-        self.output.check([dump].into_iter())?;
-        let heap = Heap::open(dump, settings)?;
+    fn dump_at(&self, path: &Path, settings: &Settings) -> Result<Item> {
+        self.output.check([path].into_iter())?;
+        let (dump, skipped) = only_dump(path, settings)?;
+        warn_of(&skipped);
+        Ok(dump)
+    }
+
+    fn open(&self, path: &Path, settings: &Settings) -> Result<Arc<Heap>> {
+        let dump = self.dump_at(path, settings)?;
+        let heap = Heap::of(&dump, settings).with_context(|| dump.name())?;
         self.output.check(heap.store.path().into_iter())?;
         heap.facts.damage.iter().for_each(|damage| complain(&format!("warning: {damage}")));
         Ok(Arc::new(heap))
@@ -115,8 +131,7 @@ impl Arguments {
         let open = |dump: &PathBuf| self.open(dump, settings);
         match command {
             Command::Histogram { dump, options } if options.shallow => {
-                out.check([&**dump].into_iter())?;
-                let dump = only_dump(dump, settings)?;
+                let dump = self.dump_at(dump, settings)?;
                 let histogram =
                     Histogram::shallow(&dump, settings, &options.options(), top).with_context(|| dump.name())?;
                 out.show("Histogram", &histogram)

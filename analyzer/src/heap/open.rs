@@ -9,7 +9,7 @@ use crate::dump::gzip;
 use crate::dump::outline::Outline;
 use crate::dump::source::{Files, Source};
 use crate::graph::{self, Input};
-use crate::intake::{Intake, Item, Kind};
+use crate::intake::{Intake, Item, Kind, Skipped};
 use crate::progress::Progress;
 use crate::settings::Settings;
 use crate::store::location::{self, Lookup};
@@ -46,8 +46,9 @@ impl Unpacked {
     }
 }
 
-/// The dump at `path`, which may also be a pipe, or a folder or an archive with one dump in it.
-pub fn only_dump(path: &Path, settings: &Settings) -> Result<Item> {
+/// The dump at `path`, which may also be a pipe, or a folder or an archive with one dump in it. Also returns
+/// what was skipped there.
+pub fn only_dump(path: &Path, settings: &Settings) -> Result<(Item, Vec<Skipped>)> {
     let Intake { mut items, skipped } = Intake::of(&[path], settings.work_dir.as_deref())?;
     let is_dump = |item: &Item| matches!(item.kind, Kind::Dump { .. });
     if let [item] = &items[..]
@@ -59,7 +60,7 @@ pub fn only_dump(path: &Path, settings: &Settings) -> Result<Item> {
     let has_others = !items.is_empty();
     items.retain(is_dump);
     match (&items[..], &skipped[..]) {
-        ([_], _) => Ok(items.remove(0)),
+        ([_], _) => Ok((items.remove(0), skipped)),
         ([], [only]) if !has_others => bail!("{only}"),
         ([], []) => bail!("{} holds no HPROF heap dump", path.display()),
         ([], [first, ..]) => bail!("{} holds no HPROF heap dump that can be read; {first}", path.display()),
@@ -78,7 +79,7 @@ pub fn only_dump(path: &Path, settings: &Settings) -> Result<Item> {
 impl Heap {
     /// See [`only_dump`] and [`Self::of`].
     pub fn open(path: &Path, settings: &Settings) -> Result<Self> {
-        let dump = only_dump(path, settings)?;
+        let (dump, _) = only_dump(path, settings)?;
         Self::of(&dump, settings).with_context(|| dump.name())
     }
 

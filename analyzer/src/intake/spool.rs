@@ -31,6 +31,10 @@ impl Meter {
         self.packed.set(self.packed.get() + bytes);
     }
 
+    pub fn packed_bytes(&self) -> u64 {
+        self.packed.get()
+    }
+
     pub fn check(&self) -> io::Result<()> {
         if self.unpacked.get() <= ALLOWANCE.saturating_add(RATIO.saturating_mul(self.packed.get())) {
             return Ok(());

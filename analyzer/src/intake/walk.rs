@@ -14,6 +14,7 @@ use super::format::{Format, Head};
 use super::spool::{Meter, Spool};
 use super::{Bytes, Intake, Item, Kind, Place, Skipped, name_of};
 use crate::platform;
+use crate::progress::Progress;
 use crate::temporary::{Folders, PARTIAL, folder_of, with_suffix};
 
 /// An archive in an archive is common; deeper than this is a mistake.
@@ -68,12 +69,10 @@ impl Walk {
         if path == "-" {
             return self.open_file(path, File::from(io::stdin().as_fd().try_clone_to_owned()?), true);
         }
-        let found = self.count();
         match path.metadata() {
             Ok(facts) if facts.is_dir() => {
-                let files = self.folder(path);
-                if files == 0 || (self.count() == found && self.argument == 0) {
-                    self.skip(path, "is a folder with nothing to read", false);
+                if self.folder(path) == 0 {
+                    self.skip(path, "is an empty folder", false);
                 }
             }
             Ok(_) => {
@@ -82,6 +81,7 @@ impl Walk {
             }
             Err(error) if error.kind() == io::ErrorKind::NotADirectory => {
                 let archive = path.ancestors().find(|above| above.exists()).ok_or(error)?;
+                let found = self.count();
                 self.wanted = Some(path.into());
                 self.file(archive, false);
                 ensure!(self.count() > found, "{} holds no such file", archive.display());
@@ -194,6 +194,8 @@ impl Walk {
         let (mut saved, meter) = (Cursor::new(bytes).chain(rest), self.outer.meter.clone());
         let is_packing = matches!(format, Format::Tar | Format::Zip | Format::Gzip);
         ensure!(!is_packing || depth < MAX_NESTING, "archives are nested more than {MAX_NESTING} deep");
+        let progress = Progress::for_dump(if is_packing && depth == 0 { meter.packed_bytes() } else { 0 });
+        progress.phase(0, "unpacking");
         if !is_packing && self.wanted.as_ref().is_some_and(|wanted| wanted != path && wanted.starts_with(path)) {
             return Ok(());
         }
@@ -252,11 +254,11 @@ impl Walk {
     }
 
     fn tar(&mut self, path: &Path, stream: impl Read, depth: u32) -> Result<()> {
-        const DAMAGED: &str = "the tar archive is cut short or corrupt, and the rest of it is lost";
-        for member in tar::Archive::new(stream).entries()? {
-            let mut member = match member {
-                Ok(member) => member,
-                Err(_) => return self.outer.meter.check().map_err(Into::into).and(Err(anyhow::anyhow!(DAMAGED))),
+        let mut archive = tar::Archive::new(stream);
+        for member in archive.entries()? {
+            let Ok(mut member) = member else {
+                self.check_limits()?;
+                bail!("the tar archive is cut short or corrupt, and the rest of it is lost");
             };
             let kind = member.header().entry_type();
             let Some(inner) = self.member_path(path, &member.path_bytes())? else { continue };
@@ -268,12 +270,25 @@ impl Walk {
                 self.skip(&inner, "is not a regular file", true);
             }
         }
+        // A gzip's checksum comes after the archive's end. Any other error is about padding, which some tools add.
+        if let Err(error) = io::copy(&mut archive.into_inner().take(1 << 20), &mut io::sink())
+            && error.to_string().contains("checksum")
+        {
+            self.skip(path, "fails its checksum, so a file that was read from it may be corrupt", false);
+        }
         Ok(())
     }
 
     fn zip(&mut self, path: &Path, bytes: Bytes, depth: u32) -> Result<()> {
         let archive = zip::ZipArchive::new(io::BufReader::new(bytes.reader()));
         let mut archive = archive.context("the zip archive is cut short or corrupt")?;
+        // A line for each class would bury what matters.
+        let is_program = archive.index_for_name("META-INF/MANIFEST.MF").is_some()
+            && archive.file_names().any(|name| name.is_ok_and(|name| name.ends_with(".class")));
+        if is_program && self.wanted.is_none() {
+            self.skip(path, "is a jar of classes", false);
+            return Ok(());
+        }
         for index in 0..archive.len() {
             let (name, is_folder) = match archive.by_index_raw(index) {
                 Ok(member) => (member.name_raw().to_vec(), member.is_dir()),

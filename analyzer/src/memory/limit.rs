@@ -50,6 +50,11 @@ pub fn confine(bytes: u64, folders: Folders) -> Result<()> {
     Ok(())
 }
 
+/// How much the process may allocate before it has to spill, if it is confined.
+pub fn budget() -> Option<u64> {
+    LIMIT.get().map(Limit::budget)
+}
+
 impl Limit {
     /// The most memory that no file backs. The rest of the limit is for spilled pages, which would otherwise be evicted
     /// as fast as they are used.

@@ -27,7 +27,7 @@ use memmap2::{MmapOptions, MmapRaw};
 use crate::failure::OrAbandon;
 use crate::platform;
 pub use allocator::Allocator;
-pub use limit::{LEAST_LIMIT, confine};
+pub use limit::{LEAST_LIMIT, budget, confine};
 use limit::{LIMIT, MAPPINGS};
 
 /// Smaller arrays are worth neither a file nor huge pages.

@@ -28,11 +28,17 @@ fn guarded<T>(work: impl FnOnce() -> T) -> rusqlite::Result<T> {
 fn connect(heap: &Arc<Heap>) -> Result<Connection> {
     let connection = heap.store.connect()?;
     sqlite::sort_in(&connection, heap.folders.any().ok())?;
+    // With no disk to spill to, a query that is too large must fail before it ends the process.
+    if let (Some(budget), Err(_)) = (crate::memory::budget(), heap.folders.on_disk()) {
+        connection.pragma_update(None, "hard_heap_limit", budget as i64)?;
+    }
     tables::register(&connection, heap)?;
     functions::register(&connection, heap)?;
+    // The cache is also what a sort holds before it goes to a file.
+    let cache_kib = crate::memory::budget().map_or(u64::MAX, |budget| budget >> 13).min(32 << 10);
+    connection.pragma_update(None, "cache_size", -(cache_kib as i64))?;
     connection.execute_batch(
-        "PRAGMA cache_size = -16384;
-         CREATE TEMP VIEW roots AS SELECT object_id, kind, thread_name(thread_id) AS thread, frame, thread_id FROM gc_roots",
+        "CREATE TEMP VIEW roots AS SELECT object_id, kind, thread_name(thread_id) AS thread, frame, thread_id FROM gc_roots",
     )?;
     Ok(connection)
 }

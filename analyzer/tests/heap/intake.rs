@@ -119,7 +119,7 @@ fn a_bad_file_is_named_and_hides_no_other() {
     let folder = tempfile::tempdir().unwrap();
     let (folder, dump, log) = (folder.path(), dump(3000, 1), log(Some(0), leaking).into_bytes());
     let (whole_zip, cut_tar) = (zip(&[("a", &dump)]), tar(&[("gc.log", &log), ("b", &[b'x'; 4000])]));
-    let bad: [(&str, &[u8], &str); 7] = [
+    let bad: [(&str, &[u8], &str); 8] = [
         ("in/0.zip", &whole_zip[..whole_zip.len() / 2], "zip archive is cut short"),
         ("in/1.hprof", &self::dump(1, 2)[..40], "holds no heap dump"),
         ("in/2.gz", b"\x1f\x8bnot really", "cannot be read"),
@@ -127,6 +127,7 @@ fn a_bad_file_is_named_and_hides_no_other() {
         ("in/4.txt", b"Dear diary\n", "neither"),
         ("in/5.jfr", b"FLR\0\0\x02", "Flight Recorder"),
         ("in/6.log", b"", "is empty"),
+        ("in/7.jar", &zip(&[("META-INF/MANIFEST.MF", b"\n"), ("A.class", b"\xca\xfe\xba\xbe")]), "is a jar"),
     ];
     save(folder, &bad.map(|(name, bytes, _)| (name, bytes)));
     save(folder, &[("in/good", &dump)]);
