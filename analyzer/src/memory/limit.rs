@@ -13,8 +13,8 @@ use crate::temporary::{self, Folders};
 
 /// The least limit that can be kept: the program's code and stacks, and some room to work in.
 pub const LEAST_LIMIT: u64 = 48 << 20;
-/// The part of any limit that is left to the program's code, and to spilled pages that come in between two looks.
-const RESERVE: u64 = 32 << 20;
+/// The program's code and stacks.
+const PROGRAM: u64 = 16 << 20;
 /// Each thread has buffers of its own.
 const PER_THREAD: u64 = 16 << 20;
 
@@ -37,7 +37,8 @@ thread_local! {
     pub(super) static IS_EXEMPT: Cell<bool> = const { Cell::new(false) };
 }
 
-/// From now on the process stays within `bytes`, and spills the rest to `folders`. It also starts the pool of threads.
+/// From now on the process stays within `bytes`, which is at least [`LEAST_LIMIT`], and spills the rest to `folders`.
+/// It also starts the pool of threads.
 pub fn confine(bytes: u64, folders: Folders) -> Result<()> {
     let asked = std::env::var("RAYON_NUM_THREADS").ok().and_then(|count| count.parse().ok());
     let threads = asked.unwrap_or_else(rjvm_limits::processors).min((bytes / PER_THREAD) as usize);
@@ -56,10 +57,15 @@ pub fn budget() -> Option<u64> {
 }
 
 impl Limit {
-    /// The most memory that no file backs. The rest of the limit is for spilled pages, which would otherwise be evicted
+    /// Where the watcher steps in. Each fault also maps the pages around it, so between two looks megabytes may come in.
+    fn mark(&self) -> u64 {
+        self.bytes - (self.bytes / 4).clamp(16 << 20, 64 << 20)
+    }
+
+    /// The most memory that no file backs. The rest is for spilled pages, which would otherwise be evicted
     /// as fast as they are used.
     pub fn budget(&self) -> u64 {
-        self.bytes.saturating_sub(RESERVE) / 4 * 3
+        (self.mark() - PROGRAM) / 4 * 3
     }
 
     /// Runs `allocate` with what is left of the budget. No other thread is told the same figure.
@@ -81,7 +87,7 @@ impl Limit {
 
     /// For `bytes` that could not be spilled: returns if the limit itself has room for them, and ends the process if not.
     pub fn do_without_disk(&self, bytes: usize) {
-        if self.gauge.read().private + bytes as u64 + RESERVE / 2 <= self.bytes {
+        if self.gauge.read().private + bytes as u64 + PROGRAM <= self.bytes {
             return;
         }
         IS_EXEMPT.set(true);
@@ -103,15 +109,13 @@ fn watch() {
     std::thread::park();
     let limit = LIMIT.wait();
     platform::prefer_prompt_wakeups();
-    // Each fault also maps the pages around it, so between two looks megabytes may come in.
-    let mark = limit.bytes - (limit.bytes / 8).max(RESERVE / 2);
     let pause = Duration::from_micros(if limit.bytes < 512 << 20 { 100 } else { 1000 });
     let (mut before, mut quiet_looks) = (0, 0_u32);
     loop {
         let resident = limit.gauge.read().resident;
         quiet_looks = if resident == before { quiet_looks.saturating_add(1) } else { 0 };
         before = resident;
-        if resident > mark || quiet_looks == IDLE_LOOKS && resident > mark - RESERVE / 2 {
+        if resident > limit.mark() {
             super::allocator::evict();
             for &(start, length) in MAPPINGS.lock().unwrap_or_else(PoisonError::into_inner).iter() {
                 // SAFETY: an array leaves the list, under this lock, before it is unmapped.
