@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::io::Write;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::thread::Thread;
 use std::time::Duration;
@@ -31,6 +32,9 @@ pub(super) static LIMIT: OnceLock<Limit> = OnceLock::new();
 
 /// The start and length of each mapping that the watcher may evict, besides the allocator's.
 pub(super) static MAPPINGS: Mutex<Vec<(usize, usize)>> = Mutex::new(Vec::new());
+
+/// How many builds have all their arrays on disk just now.
+pub(super) static SPILLING_BUILDS: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
     /// This thread is making room, or giving up, so what it allocates for that is not checked.
@@ -65,7 +69,9 @@ impl Limit {
     /// The most memory that no file backs. The rest is for spilled pages, which would otherwise be evicted
     /// as fast as they are used.
     pub fn budget(&self) -> u64 {
-        (self.mark() - PROGRAM) / 4 * 3
+        // Such a build jumps about its arrays, and is several times as fast if the whole of each fits.
+        let eighths = if SPILLING_BUILDS.load(Ordering::Relaxed) > 0 { 1 } else { 6 };
+        (self.mark() - PROGRAM) / 8 * eighths
     }
 
     /// Runs `allocate` with what is left of the budget. No other thread is told the same figure.

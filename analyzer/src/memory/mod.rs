@@ -19,7 +19,7 @@ use std::io;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use bytemuck::Pod;
 use memmap2::{MmapOptions, MmapRaw};
@@ -28,7 +28,7 @@ use crate::failure::OrAbandon;
 use crate::platform;
 pub use allocator::Allocator;
 pub use limit::{LEAST_LIMIT, budget, confine};
-use limit::{LIMIT, MAPPINGS};
+use limit::{LIMIT, MAPPINGS, SPILLING_BUILDS};
 
 /// Smaller arrays are worth neither a file nor huge pages.
 const LARGE: usize = 1 << 20;
@@ -42,6 +42,7 @@ pub struct Memory {
 impl Memory {
     /// For a build that won't fit. The arrays that it is done with then make way for the others.
     pub fn spilling(folder: PathBuf) -> Self {
+        SPILLING_BUILDS.fetch_add(1, Ordering::Relaxed);
         Self { spill_all_to: Some(folder) }
     }
 
@@ -65,6 +66,14 @@ impl Memory {
         }
         limit.do_without_disk(bytes);
         anonymous()
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        if self.spill_all_to.is_some() {
+            SPILLING_BUILDS.fetch_sub(1, Ordering::Relaxed);
+        }
     }
 }
 

@@ -7,11 +7,11 @@ mod tables;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
-use rusqlite::Connection;
+use anyhow::{Result, anyhow, ensure};
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::limits::Limit;
 use rusqlite::types::ValueRef;
+use rusqlite::{Connection, ErrorCode};
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
@@ -84,7 +84,19 @@ pub fn query(heap: &Arc<Heap>, text: &str, most_rows: usize, limits: Option<Limi
         columns.extend(unique);
     }
     let (mut found, mut rows) = (statement.raw_query(), Vec::new());
-    while let Some(row) = found.next()? {
+    let explained = |error: rusqlite::Error| match (error.sqlite_error_code(), limits) {
+        (Some(ErrorCode::OperationInterrupted), Some(limits)) => {
+            anyhow!(
+                "the query was stopped after {} seconds; `rjvm-analyze sql` has no such limit",
+                limits.time.as_secs()
+            )
+        }
+        (Some(ErrorCode::OutOfMemory | ErrorCode::DiskFull), _) => {
+            anyhow!("the query needs more room than there is: name a folder on a larger disk with --work-dir")
+        }
+        _ => error.into(),
+    };
+    while let Some(row) = found.next().map_err(explained)? {
         if rows.len() == most_rows {
             return Ok(Rows { columns, rows, cut: true });
         }
