@@ -20,7 +20,7 @@ const WORDS: &str = "\
     rate real ref references refs region regions relocate remark requested rescan reset roots run s scavenge secs \
     shenandoah site size soft space stall start stats stopping survivors sys system t tenured threshold time timer \
     times timestamp to too traversal type unknown unload update upgrade usage user verify vm warmup warning weak weakrefs \
-    whitebox with xgc young aggressive adaptivesizepolicy prime the y o debug trace alloc";
+    whitebox with xgc young aggressive adaptivesizepolicy prime the y o debug trace alloc profiler checkpoint for";
 /// What records have between their words and numbers.
 const SIGNS: &[u8] = b" []()<>:,.-=%/\"+";
 const LONGEST_QUOTE: usize = 200;

@@ -4,7 +4,7 @@
 //! with [`CUT`] at anything else: `http-nio-8080-exec-3 GET /reset?token=x` becomes `http-nio-8080-exec-3 *`.
 
 use rjvm_hprof::read::{self, RecordHeader, RecordKind};
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::Heap;
 use crate::dump::source::Window;
@@ -18,6 +18,8 @@ const SEPARATORS: &str = " -_.#$()[]|";
 const LONGEST: usize = 200;
 /// Every thread's number may be so high. Beyond it, no counter of threads is ahead of a thread's own id.
 const SMALL_NUMBER: u64 = 99;
+/// A name counts its pool, its thread, and perhaps one thing more.
+const MOST_NUMBERS: usize = 3;
 /// What Tomcat puts before its port.
 const CONNECTORS: [&str; 4] = ["-nio-", "-nio2-", "-apr-", "-bio-"];
 const REQUEST_METHODS: [&str; 9] = ["CONNECT", "DELETE", "GET", "HEAD", "OPTIONS", "PATCH", "POST", "PUT", "TRACE"];
@@ -40,7 +42,7 @@ impl Heap {
         let id = self.integer(thread, "java.lang.Thread.tid").and_then(|id| u64::try_from(id).ok());
         let is_known = |word: &str| {
             JVM_WORDS.split(' ').any(|known| known == word)
-                || self.words_in_code().binary_search(&xxh3_64(word.as_bytes())).is_ok()
+                || self.words_in_code().binary_search(&hash(word.as_bytes())).is_ok()
         };
         without_request(&name, id.unwrap_or(0).max(SMALL_NUMBER), is_known)
     }
@@ -48,11 +50,11 @@ impl Heap {
     /// The hashes of the words in the program's names and string literals, sorted.
     fn words_in_code(&self) -> &[u64] {
         self.words_in_code.get_or_init(|| {
-            self.store.remembered("words in code", || {
+            self.store.remembered("words in the code", || {
                 let mut words = rustc_hash::FxHashSet::default();
                 let mut add = |text: &[u8]| {
                     let found = text.split(|byte| !byte.is_ascii_alphabetic()).filter(|word| !word.is_empty());
-                    words.extend(found.map(xxh3_64));
+                    words.extend(found.map(hash));
                 };
                 self.each_symbol(&mut add);
                 // HotSpot has the literals among its symbols, and rjava only in the heap.
@@ -108,8 +110,13 @@ impl Heap {
     }
 }
 
+/// The case of the first letter doesn't count: Netty names a pool after its class, but as a variable.
+fn hash(word: &[u8]) -> u64 {
+    word.split_first().map_or(0, |(first, rest)| xxh3_64_with_seed(rest, first.to_ascii_lowercase().into()))
+}
+
 fn without_request(name: &str, highest_number: u64, is_known: impl Fn(&str) -> bool) -> String {
-    let (mut kept, mut rest) = (String::new(), name);
+    let (mut kept, mut rest, mut numbers) = (String::new(), name, 0);
     while let Some(first) = rest.chars().next() {
         if SEPARATORS.contains(first) {
             kept.push(first);
@@ -127,7 +134,12 @@ fn without_request(name: &str, highest_number: u64, is_known: impl Fn(&str) -> b
         kept.push_str(word);
         let digits = &token[word.len()..];
         let is_port = digits.len() <= 5 && CONNECTORS.iter().any(|connector| kept.ends_with(connector));
-        if digits.is_empty() || is_port || digits.parse().is_ok_and(|number: u64| number <= highest_number) {
+        // The parts of an address or a date are small numbers too.
+        let is_part = word.is_empty() && (kept.ends_with('.') || after.starts_with('.'));
+        let is_count =
+            numbers < MOST_NUMBERS && !is_part && digits.parse().is_ok_and(|number: u64| number <= highest_number);
+        numbers += usize::from(is_count);
+        if digits.is_empty() || is_count || (is_port && !is_part) {
             kept.push_str(digits);
         } else {
             kept.push(NUMBER);
@@ -154,6 +166,8 @@ mod tests {
             ("order-48213-worker-250", "order-#-worker-250"),
             ("worker token=abc", "worker token*"),
             ("worker für", "worker *"),
+            ("worker-7-10.1.2.3", "worker-7-#.#.#.#"),
+            ("worker-1 41 11 11 11", "worker-1 41 11 # #"),
             ("", ""),
         ] {
             assert_eq!(without_request(name, 300, |word| code.contains(&word)), expected);

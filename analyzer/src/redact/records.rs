@@ -323,7 +323,8 @@ impl<'a, W: Write, const ID: usize> Rewriter<'a, W, ID> {
             FieldSource::Reference { slot, is_referent, link, is_told } => (slot, is_referent, link, is_told),
         };
         let source = if link == Link::Content { self.order.donor(object) } else { object };
-        let target = match (link, self.order.next(object)) {
+        let dealt = if matches!(link, Link::Chain | Link::Tree) { self.order.next(object) } else { None };
+        let target = match (link, dealt) {
             (Link::Chain, Some(next)) => next,
             (Link::Tree, Some(_)) => None,
             _ if slot == Slot::LATE_FIELD && !is_referent => heap.at(self.old.bits(source, field)),
