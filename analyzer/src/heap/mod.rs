@@ -49,7 +49,7 @@ pub struct Heap {
     stacks: OnceLock<Stacks>,
     owners: OnceLock<OwnerTree>,
     roles: OnceLock<Vec<Role>>,
-    forms: OnceLock<Vec<Option<contents::Inherited>>>,
+    forms: OnceLock<contents::Forms>,
     words_in_code: OnceLock<Vec<u64>>,
     big_endian: OnceLock<bool>,
     notes: Notes,

@@ -3,7 +3,7 @@
 //! A name keeps the words that are in the program's own code, and the numbers that can be counts of threads. It ends
 //! with [`CUT`] at anything else: `http-nio-8080-exec-3 GET /reset?token=x` becomes `http-nio-8080-exec-3 *`.
 
-use rjvm_hprof::read::{self, RecordHeader, RecordKind};
+use rjvm_hprof::read::{self, ObjectHeader, RecordHeader, RecordKind};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::Heap;
@@ -56,13 +56,15 @@ impl Heap {
                     let found = text.split(|byte| !byte.is_ascii_alphabetic()).filter(|word| !word.is_empty());
                     words.extend(found.map(hash));
                 };
-                self.each_symbol(&mut add);
+                // Half of the symbols' text is descriptors, which only repeat the names of classes.
+                self.each_symbol(|symbol| {
+                    if !symbol.starts_with(b"(") && !symbol.ends_with(b";") {
+                        add(symbol);
+                    }
+                });
                 // HotSpot has the literals among its symbols, and rjava only in the heap.
                 if self.facts.classes.has_class_fields() {
-                    self.literals()
-                        .into_iter()
-                        .filter_map(|text| self.string(text, LONGEST))
-                        .for_each(|text| add(text.as_bytes()));
+                    self.each_literal(add);
                 }
                 let mut words = Vec::from_iter(words);
                 words.sort_unstable();
@@ -85,6 +87,21 @@ impl Heap {
                 visit(window.at(body, length).get(header.ids.bytes()..length).unwrap_or_default());
             }
             at = body + length as u64;
+        }
+    }
+
+    /// The bytes of the literals, in the order of the file.
+    fn each_literal(&self, mut visit: impl FnMut(&[u8])) {
+        let arrays = self.literals().into_iter().filter_map(|text| self.edges(text).next());
+        let mut offsets: Vec<u64> = arrays.map(|(array, _)| self.columns.offset.get(array.index())).collect();
+        offsets.sort_unstable();
+        offsets.dedup();
+        let mut window = Window::new(&self.source, 4096);
+        for offset in offsets {
+            let bytes = window.at(offset, ObjectHeader::MAX_SIZE + LONGEST);
+            if let Ok((header, used)) = read::object_header(bytes, self.classes().ids()) {
+                visit(bytes[used..].get(..LONGEST.min(header.body as usize)).unwrap_or_default());
+            }
         }
     }
 

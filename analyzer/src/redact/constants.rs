@@ -16,6 +16,8 @@ use crate::heap::values::BOXES;
 
 /// What retains more is some part of the program, and its referrers belong to the shape of the heap.
 const MOST_BYTES: u64 = 1024;
+/// A longer array of a class's own instances is a register of them, and no table of constants.
+const LONGEST_TABLE: usize = 4096;
 /// Their instances are known by more than a reference.
 const NEVER_CONSTANT: [&str; 4] =
     ["java.lang.Class", "java.lang.ClassLoader", "java.lang.Thread", "java.lang.ref.Reference"];
@@ -111,7 +113,9 @@ impl Constants {
                 }
             }
             for array in class.statics.iter().filter_map(held) {
-                if heap.role(heap.class_id(array)) == Role::ObjectArray && search.add_elements(id, array, false) {
+                let is_table = heap.role(heap.class_id(array)) == Role::ObjectArray
+                    && (heap.edges(array).len() <= LONGEST_TABLE || class.platform);
+                if is_table && search.add_elements(id, array, false) {
                     constants.home_arrays.insert(array);
                 }
             }

@@ -204,7 +204,26 @@ pub struct Inherited {
     pub from: ClassId,
 }
 
-pub fn of_classes(classes: &Classes) -> Vec<Option<Inherited>> {
+pub struct Forms {
+    pub by_class: Vec<Option<Inherited>>,
+    /// `ImmutableCollections`, whose static fields the collections of `List.of` and its kin share.
+    pub immutables: Option<ClassId>,
+    /// The releases around JDK 11 have its `SALT` too, and use that in other ways.
+    pub is_jdk_11: bool,
+}
+
+impl Forms {
+    pub fn new(classes: &Classes) -> Self {
+        Self {
+            by_class: of_classes(classes),
+            immutables: classes.named("java.util.ImmutableCollections"),
+            is_jdk_11: classes.named("java.util.ImmutableCollections$AbstractImmutableCollection").is_some()
+                && classes.named("java.lang.constant.Constable").is_none(),
+        }
+    }
+}
+
+fn of_classes(classes: &Classes) -> Vec<Option<Inherited>> {
     let own = |id: ClassId| {
         let class = Some(&classes[id]).filter(|class| class.platform)?;
         match class.name.as_str() {

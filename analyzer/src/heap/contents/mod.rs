@@ -13,8 +13,8 @@ use super::collections::Role;
 use super::values::Value;
 use crate::dump::classes::{ClassId, PlacedField};
 use crate::graph::model::{ObjectId, Slot};
-use forms::Form;
-pub(super) use forms::Inherited;
+pub(super) use forms::Forms;
+use forms::{Form, Inherited};
 
 /// Views of views may be stacked without end, or in a circle.
 const MOST_VIEWS: usize = 64;
@@ -51,8 +51,12 @@ struct Collection<'a> {
 }
 
 impl Heap {
+    fn forms(&self) -> &Forms {
+        self.forms.get_or_init(|| Forms::new(self.classes()))
+    }
+
     fn inherited_form(&self, class: ClassId) -> Option<Inherited> {
-        self.forms.get_or_init(|| forms::of_classes(self.classes()))[class.0 as usize]
+        self.forms().by_class[class.0 as usize]
     }
 
     fn collection(&self, object: ObjectId) -> Option<Collection<'_>> {

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::forms::Form;
 use super::{Collection, Contents, Entry, Link, present};
+use crate::dump::classes::ClassId;
 use crate::graph::model::{ObjectId, Slot};
 use crate::heap::Heap;
 use crate::heap::collections::Role;
@@ -11,6 +12,8 @@ use crate::heap::values::Value;
 
 /// How many elements of an array are read at a time.
 const PIECE: u64 = 4096;
+/// `nCopies` takes no memory for its elements, so it can have more than could be listed.
+const MOST_COPIES: usize = 1 << 24;
 
 /// Gathers entries up to a limit.
 struct Walk<'a> {
@@ -165,8 +168,8 @@ impl Walk<'_> {
     }
 
     /// Puts nulls in place of the object that a map keeps for them, in one of its static fields.
-    fn unmask(&mut self, class: &str, field: &str) {
-        let mask = self.heap.statics_of(class).and_then(|class| self.heap.get(class, field));
+    fn unmask(&mut self, class: ClassId, field: &str) {
+        let mask = self.heap.class_object(class).and_then(|class| self.heap.get(class, field));
         for entry in &mut self.entries {
             entry.key.take_if(|&mut key| Some(key) == mask);
             entry.value.take_if(|&mut value| Some(value) == mask);
@@ -218,7 +221,8 @@ impl Collection<'_> {
             Form::Queue { first } => self.queue(&mut walk, first)?,
             Form::Element => walk.add_pair(None, self.get("element")?),
             Form::Copies => {
-                walk.entries = vec![Entry::element(self.get("element")?); limit.min(self.count()? as usize)]
+                let count = Some(limit.min(self.count()? as usize)).filter(|&count| count <= MOST_COPIES)?;
+                walk.entries = vec![Entry::element(self.get("element")?); count];
             }
             Form::Pair { key, value } => walk.add_pair(self.get(key)?, self.get(value)?),
             Form::OneOrTwo { is_set } => self.one_or_two(&mut walk, is_set)?,
@@ -232,11 +236,11 @@ impl Collection<'_> {
                         None => Some(()),
                     })
                 })?;
-                walk.unmask("java.util.WeakHashMap", "NULL_KEY");
+                walk.unmask(self.inherited.from, "NULL_KEY");
             }
             Form::IdentityHash => {
                 self.pairs(&mut walk, self.get("table")??)?;
-                walk.unmask("java.util.IdentityHashMap", "NULL_KEY");
+                walk.unmask(self.inherited.from, "NULL_KEY");
             }
             Form::ThreadLocals => walk.each_element(self.get("table")?, false, Walk::add_node)?,
             Form::Tree => walk.add_tree(self.get("root")?)?,
@@ -281,35 +285,40 @@ impl Collection<'_> {
         })
     }
 
-    /// A static field of the class that has `List.of` and its kin. Each run of a JVM draws its own order for them.
-    fn immutables(&self, name: &str) -> Option<i64> {
-        self.heap.integer(self.heap.statics_of("java.util.ImmutableCollections")?, name)
+    fn immutables(&self) -> Option<ObjectId> {
+        self.heap.class_object(self.heap.forms().immutables?)
+    }
+
+    /// Each run of a JVM draws its own order for `Set.of` and `Map.of`. This gives the place beside which an iterator
+    /// starts in a table of so many, and whether it goes upwards.
+    fn drawn_order(&self, places: usize) -> Option<(usize, bool)> {
+        let (heap, class) = (self.heap, self.immutables()?);
+        if let Some(salt) = heap.integer(class, "SALT32L") {
+            let start = (salt as u64).wrapping_mul(places as u64) >> 32;
+            return Some((start as usize, heap.integer(class, "REVERSE")? == 1));
+        }
+        let salt = heap.integer(class, "SALT").filter(|_| heap.forms().is_jdk_11)?;
+        Some((salt.rem_euclid(places.max(1) as i64) as usize, salt >= 0))
     }
 
     fn one_or_two(&self, walk: &mut Walk, is_set: bool) -> Option<()> {
-        let heap = self.heap;
-        // Only a plain object can be the mark for "no second element".
-        let is_mark = |&second: &ObjectId| {
-            heap.class(second).name == "java.lang.Object"
-                && heap.statics_of("java.util.ImmutableCollections").and_then(|class| heap.get(class, "EMPTY"))
-                    == Some(second)
-        };
+        // Where there is no second element, there is a null or this mark.
+        let mark = self.immutables().and_then(|class| self.heap.get(class, "EMPTY"));
         walk.add_pair(None, self.get("e0")?);
-        if let Some(second) = self.get("e1")?.filter(|second| !is_mark(second)) {
+        if let Some(second) = self.get("e1")?.filter(|&second| Some(second) != mark) {
             walk.add_pair(None, Some(second));
-            if is_set && self.immutables("REVERSE")? == 1 {
+            if is_set && self.drawn_order(2)?.1 {
                 walk.entries.reverse();
             }
         }
         Some(())
     }
 
-    /// The iterator starts beside a place that the salt gives, and goes once round the table.
+    /// The iterator goes once round the table.
     fn salted(&self, walk: &mut Walk, array: ObjectId, width: usize) -> Option<()> {
         let table = slots(self.heap, array, 0..length(self.heap, array)?)?;
         let places = table.len() / width;
-        let (salt, is_upwards) = (self.immutables("SALT32L")? as u64, self.immutables("REVERSE")? == 1);
-        let start = (salt.wrapping_mul(places as u64) >> 32) as usize;
+        let (start, is_upwards) = self.drawn_order(places)?;
         for step in 1..=places {
             let place = (if is_upwards { start + step } else { start + places - step }) % places;
             match table[place * width..][..width] {
@@ -369,7 +378,7 @@ impl Collection<'_> {
                 walk.add_pair(key, value);
             }
         }
-        walk.unmask("java.util.EnumMap", "NULL");
+        walk.unmask(self.inherited.from, "NULL");
         Some(())
     }
 
