@@ -4,6 +4,7 @@
 //! anew from the graph, so what nobody thought of is left out. A value could still show in three ways, and each has a
 //! module: in a [number](numbers), in which of some [constants] is referred to, and in the [order] of things.
 
+mod addresses;
 mod constants;
 mod names;
 mod numbers;

@@ -1,16 +1,13 @@
 //! Writes the heap's records, in a new order and under new addresses.
-//!
-//! A collector leaves objects in the order in which it met them, so the old addresses would give away every order
-//! that [`super::order`] hides. Here an object gets the next free address when the first reference to it is written,
-//! and its record follows in that order. Both then depend only on what the file shows anyway.
 
-use std::io::Write;
+use std::io::{self, Write};
 
 use anyhow::{Context, Result};
 use rjvm_hprof::read::{self, Item, ObjectHeader, Shape, value_bits};
 use rjvm_hprof::{BasicType, ClassDump, Root, RootKind, Writer};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::addresses::Addresses;
 use super::constants::{self, Constants};
 use super::names::Names;
 use super::numbers::{self, Number};
@@ -21,9 +18,11 @@ use crate::dump::source::{Source, Window};
 use crate::graph::model::{ObjectId, Slot};
 use crate::heap::collections::Role;
 use crate::heap::{Heap, Unpacked};
-use crate::memory::{Array, Memory};
+use crate::memory::Memory;
 
-const FIRST_ADDRESS: u64 = 0x1000;
+/// So many objects are read in their old order, and then written in the new. Read one by one, nearly each would be a
+/// miss of the cache, and under a limit on memory a read from the disk.
+const BATCH: usize = 1 << 18;
 /// Records are read one by one, far apart.
 const SMALL_RECORD: usize = 256;
 /// Android leaves some arrays' contents out, so nothing but their headers vouches for their lengths.
@@ -39,6 +38,37 @@ struct FieldPlan {
 enum FieldSource {
     Number(Number),
     Reference { slot: Slot, is_referent: bool, link: Link, is_told: bool },
+}
+
+/// An object that is ready to be written, but for the addresses of what it refers to.
+#[derive(Clone, Copy)]
+struct Draft {
+    address: u64,
+    class: ClassId,
+    trace: u32,
+    body: Body,
+}
+
+#[derive(Clone, Copy)]
+enum Body {
+    /// `first` indexes the batch's values.
+    Fields {
+        first: usize,
+    },
+    Elements {
+        length: usize,
+    },
+    Primitives {
+        element: BasicType,
+        bytes: usize,
+    },
+}
+
+#[derive(Clone, Copy)]
+enum DraftValue {
+    Bits(u64),
+    /// An object that had no address yet, and its size.
+    Unplaced(ObjectId, u64),
 }
 
 /// Reads single records of the old dump.
@@ -67,36 +97,6 @@ impl OldRecords<'_> {
         let header = self.header(object).filter(|(header, _)| (field.offset + size) as u64 <= header.body);
         let bytes = header.and_then(|(_, body)| self.window.at(body + field.offset as u64, size).get(..size));
         bytes.map_or(0, value_bits)
-    }
-}
-
-/// Hands out the new addresses.
-struct Addresses<'a> {
-    heap: &'a Heap,
-    /// By object; 0 until it has one.
-    new: Array<u64>,
-    free: u64,
-    /// The first `placed` are the objects that have addresses, in the order of those.
-    queue: Array<u32>,
-    placed: usize,
-}
-
-impl Addresses<'_> {
-    fn reserve(&mut self, bytes: u64) -> u64 {
-        let address = self.free;
-        self.free += bytes.max(self.heap.classes().layout.alignment);
-        address
-    }
-
-    /// 0 for a null.
-    fn of(&mut self, object: Option<ObjectId>) -> u64 {
-        let Some(object) = object else { return 0 };
-        if self.new[object.index()] == 0 {
-            self.new[object.index()] = self.reserve(self.heap.shallow(object));
-            self.queue[self.placed] = object.0;
-            self.placed += 1;
-        }
-        self.new[object.index()]
     }
 }
 
@@ -165,9 +165,7 @@ fn on_the_way_to_much(heap: &Heap) -> Vec<ObjectId> {
 
 impl<'a, W: Write, const ID: usize> Rewriter<'a, W, ID> {
     fn new(heap: &'a Heap, dump: &'a Unpacked, memory: &Memory, writer: Writer<W, ID>) -> Result<Self> {
-        let (classes, objects) = (heap.classes(), heap.facts.objects);
-        let (new, queue) = (memory.zeroed(objects), memory.zeroed(objects));
-        let mut addresses = Addresses { heap, new, free: FIRST_ADDRESS, queue, placed: 0 };
+        let (classes, mut addresses) = (heap.classes(), Addresses::new(heap, memory));
         let class_address = |(id, _)| match heap.class_object(id) {
             None if id != ClassId::default() => addresses.reserve(0),
             object => addresses.of(object),
@@ -261,65 +259,97 @@ impl<'a, W: Write, const ID: usize> Rewriter<'a, W, ID> {
         self.write_placed(&mut written, &plans)?;
         // What is left is garbage, and what roots that the dump doesn't record hold.
         let mut left = memory.zeroed::<u32>(heap.facts.objects - 1 - written);
-        let unplaced = heap.objects().filter(|object| self.addresses.new[object.index()] == 0);
+        let unplaced = heap.objects().filter(|&object| self.addresses.known(object).is_none());
         left.iter_mut().zip(unplaced).for_each(|(place, object)| *place = object.0);
         self.dice.shuffle(&mut left);
         for &object in left.iter() {
             self.addresses.of(Some(ObjectId(object)));
-            self.write_placed(&mut written, &plans)?;
         }
-        Ok(())
+        self.write_placed(&mut written, &plans)
     }
 
     /// Writes all objects that have addresses, and so also all that they lead to.
     fn write_placed(&mut self, written: &mut usize, plans: &[Vec<FieldPlan>]) -> Result<()> {
-        let (heap, mut values) = (self.heap, Vec::new());
-        while *written < self.addresses.placed {
-            let object = ObjectId(self.addresses.queue[*written]);
-            *written += 1;
-            let (class, id) = (heap.class_id(object), self.addresses.new[object.index()]);
-            let trace = heap.columns.trace.get(self.order.donor(object).index()) as u32;
-            let class_id = self.class_addresses[class.0 as usize];
-            // A damaged dump may have lost an array's class.
-            let may_be_array = heap.classes()[class].is_array() || class == ClassId::default();
-            let header =
-                if may_be_array { Some(self.old.header(object).context("the dump has changed")?.0) } else { None };
-            match header.map(|header| (header.shape, header.body)) {
-                Some((Shape::PrimitiveArray { element, length }, body)) => {
-                    let contents = self.blank_contents(object, element, length, body);
-                    self.writer.primitive_array(id, trace, element, &contents)?;
-                }
-                Some((Shape::ObjectArray { .. }, body)) => {
-                    let (elements, is_home) = (self.shuffled_elements(object), self.constants.is_home_array(object));
-                    let (addresses, constants) = (&mut self.addresses, &self.constants);
-                    let address = |at: usize| {
-                        let element = elements.get(at).and_then(|element| element.some());
-                        addresses.of(element.map(|target| if is_home { target } else { constants.disguise(target) }))
-                    };
-                    self.writer.object_array(id, trace, class_id, (0..body as usize / ID).map(address))?;
-                }
-                _ => {
-                    let plan = &plans[class.0 as usize];
-                    values.clear();
-                    values.extend(plan.iter().map(|field| self.value(object, field)));
-                    self.writer.instance(id, trace, class_id, |record| {
-                        plan.iter().zip(&values).for_each(|(field, &bits)| record.value(field.kind, bits));
-                    })?;
-                }
+        let (mut batch, mut drafts, mut values) = (Vec::new(), Vec::new(), Vec::new());
+        while *written < self.addresses.placed().len() {
+            batch.extend(self.addresses.placed()[*written..].iter().copied().take(BATCH).zip(0_u32..));
+            batch.sort_unstable();
+            drafts.resize(batch.len(), None);
+            values.clear();
+            for (object, place) in batch.drain(..) {
+                drafts[place as usize] = Some(self.draft(ObjectId(object), plans, &mut values)?);
+            }
+            for draft in drafts.drain(..).flatten() {
+                let object = ObjectId(self.addresses.placed()[*written]);
+                self.write_object(object, draft, &plans[draft.class.0 as usize], &values)?;
+                *written += 1;
             }
         }
         Ok(())
     }
 
-    /// The new bits of a field.
-    fn value(&mut self, object: ObjectId, field: &FieldPlan) -> u64 {
+    fn draft(&mut self, object: ObjectId, plans: &[Vec<FieldPlan>], values: &mut Vec<DraftValue>) -> Result<Draft> {
+        let (heap, class) = (self.heap, self.heap.class_id(object));
+        // A damaged dump may have lost an array's class.
+        let may_be_array = heap.classes()[class].is_array() || class == ClassId::default();
+        let header = if may_be_array { Some(self.old.header(object).context("the dump has changed")?.0) } else { None };
+        let body = match header.map(|header| (header.shape, header.body)) {
+            Some((Shape::PrimitiveArray { element, length }, body)) => {
+                Body::Primitives { element, bytes: self.blank_bytes(object, element, length, body) as usize }
+            }
+            Some((Shape::ObjectArray { .. }, body)) => Body::Elements { length: body as usize / ID },
+            _ => {
+                let first = values.len();
+                values.extend(plans[class.0 as usize].iter().map(|field| self.value(object, field)));
+                Body::Fields { first }
+            }
+        };
+        let trace = heap.columns.trace.get(self.order.donor(object).index()) as u32;
+        Ok(Draft { address: self.addresses.of(Some(object)), class, trace, body })
+    }
+
+    fn write_object(
+        &mut self,
+        object: ObjectId,
+        draft: Draft,
+        plan: &[FieldPlan],
+        values: &[DraftValue],
+    ) -> io::Result<()> {
+        let (Draft { address, trace, .. }, class) = (draft, self.class_addresses[draft.class.0 as usize]);
+        match draft.body {
+            Body::Primitives { element, bytes } => {
+                let contents = self.blank_contents(object, element, bytes);
+                self.writer.primitive_array(address, trace, element, &contents)
+            }
+            Body::Elements { length } => {
+                let (elements, is_home) = (self.shuffled_elements(object), self.constants.is_home_array(object));
+                let (addresses, constants) = (&mut self.addresses, &self.constants);
+                let element_address = |at: usize| {
+                    let element = elements.get(at).and_then(|element| element.some());
+                    addresses.of(element.map(|target| if is_home { target } else { constants.disguise(target) }))
+                };
+                self.writer.object_array(address, trace, class, (0..length).map(element_address))
+            }
+            Body::Fields { first } => self.writer.instance(address, trace, class, |record| {
+                for (field, &value) in plan.iter().zip(&values[first..]) {
+                    let bits = match value {
+                        DraftValue::Bits(bits) => bits,
+                        DraftValue::Unplaced(target, bytes) => self.addresses.place(target, bytes),
+                    };
+                    record.value(field.kind, bits);
+                }
+            }),
+        }
+    }
+
+    fn value(&mut self, object: ObjectId, field: &FieldPlan) -> DraftValue {
         let heap = self.heap;
         let (slot, is_referent, link, is_told) = match field.source {
             FieldSource::Number(Number::Zero) if field.kind == BasicType::Int && self.counters.contains(&object) => {
-                return self.old.bits(object, field);
+                return DraftValue::Bits(self.old.bits(object, field));
             }
-            FieldSource::Number(Number::Zero) => return 0,
-            FieldSource::Number(number) => return number.of(self.old.bits(object, field)),
+            FieldSource::Number(Number::Zero) => return DraftValue::Bits(0),
+            FieldSource::Number(number) => return DraftValue::Bits(number.of(self.old.bits(object, field))),
             FieldSource::Reference { slot, is_referent, link, is_told } => (slot, is_referent, link, is_told),
         };
         let source = if link == Link::Content { self.order.donor(object) } else { object };
@@ -333,7 +363,11 @@ impl<'a, W: Write, const ID: usize> Rewriter<'a, W, ID> {
                 recorded.find(|edge| edge.1 == slot || (is_referent && edge.1 >= Slot::SOFT)).map(|edge| edge.0)
             }
         };
-        if is_told { self.addresses.of(target) } else { self.disguised(target) }
+        let Some(target) = target else { return DraftValue::Bits(0) };
+        let target = if is_told { target } else { self.constants.disguise(target) };
+        self.addresses
+            .known(target)
+            .map_or_else(|| DraftValue::Unplaced(target, heap.shallow(target)), DraftValue::Bits)
     }
 
     /// An array's elements in a random order, without its nulls.
@@ -356,19 +390,23 @@ impl<'a, W: Write, const ID: usize> Rewriter<'a, W, ID> {
         elements
     }
 
-    /// Zeros, or a thread's name. `body` is how many bytes the old record has.
-    fn blank_contents(&self, array: ObjectId, element: BasicType, length: u32, body: u64) -> Vec<u8> {
+    /// How many bytes a primitive array gets. `body` is how many the old record has.
+    fn blank_bytes(&self, array: ObjectId, element: BasicType, length: u32, body: u64) -> u64 {
         let (heap, layout) = (self.heap, &self.heap.classes().layout);
         let whole = u64::from(length) * layout.value_size(element);
         let is_text = element == BasicType::Char
             || heap.referrers(array).next().is_some_and(|holder| self.is_text[heap.class_id(holder).0 as usize]);
-        let bytes = match body {
+        match body {
             0 if !heap.facts.truncated && whole > 0 => whole.min(MOST_UNSEEN_BYTES),
             // Text is as long as its array could be in the same memory, which hides most of a short one's length.
             _ if is_text && body == whole => heap.shallow(array) - layout.array_header_bytes,
             _ => body,
-        };
-        let mut contents = vec![0; bytes as usize];
+        }
+    }
+
+    /// Zeros, or a thread's name.
+    fn blank_contents(&self, array: ObjectId, element: BasicType, bytes: usize) -> Vec<u8> {
+        let mut contents = vec![0; bytes];
         if let Some(name) = self.texts.get(&array) {
             let unit =
                 |byte: u8| if element == BasicType::Char { u16::from(byte).to_ne_bytes().to_vec() } else { vec![byte] };
