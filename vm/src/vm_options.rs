@@ -3,9 +3,9 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
-use rjvm_runtime::Options;
 use rjvm_runtime::flags::{Flag, FlagValue, Origin};
 use rjvm_runtime::log::{OutputSpec, parse_size};
+use rjvm_runtime::{Agent, Options};
 
 use crate::command_line::split_option;
 
@@ -43,12 +43,8 @@ const MEANINGLESS: &[&str] = &[
 ];
 
 /// Prefixes of options that can't be ignored, each with why it is refused.
-const REFUSED: [(&str, &str); 9] = [
+const REFUSED: [(&str, &str); 5] = [
     ("--finalization=disabled", "rjava always runs finalizers"),
-    ("-javaagent:", "rjava does not support Java agents"),
-    ("-agentlib:", "rjava does not support JVMTI agents, such as debuggers and profilers"),
-    ("-agentpath:", "rjava does not support JVMTI agents, such as debuggers and profilers"),
-    ("-Xrun", "rjava does not support JVMTI agents, such as debuggers and profilers"),
     ("-Xbootclasspath/p:", "Java 9 removed it. Use --patch-module instead"),
     ("-Xbootclasspath:", "Java 9 removed it. Use --patch-module or -Xbootclasspath/a instead"),
     ("-Djava.ext.dirs=", "Java 9 removed it. Use -classpath instead"),
@@ -137,6 +133,11 @@ fn apply_one(option: &OsStr, text: &str, options: &mut Options) -> Result<bool, 
         ("--enable-preview", None) => options.enable_preview = true,
         _ if name.starts_with("-D") => {
             options.properties.push((name[2..].into(), value.unwrap_or_default().to_owned()))
+        }
+        ("-javaagent", Some(_)) => {
+            options.agents.push(Agent::java(OsStr::from_bytes(&option.as_bytes()[head.len() + 1..])));
+            let number = options.properties.iter().filter(|(key, _)| key.starts_with("jdk.module.addmods.")).count();
+            options.properties.push((format!("jdk.module.addmods.{number}"), "java.instrument".into()));
         }
         ("-XX", Some(flag)) => return apply_flag(flag, options),
         ("-ea" | "-enableassertions" | "-da" | "-disableassertions", _) => {

@@ -3,7 +3,7 @@
 use crate::descriptor::Kind;
 use crate::{mutf8, parse};
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Constant<'a> {
     /// Index 0, and the index after a long or a double.
     Unusable,

@@ -1,7 +1,9 @@
 //! Java class files: bytes to a class model. This crate holds no VM state.
 
 pub mod access;
+pub mod annotation;
 pub mod bytecode;
+pub mod compare;
 mod constant_pool;
 pub mod descriptor;
 mod format;

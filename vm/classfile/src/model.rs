@@ -4,6 +4,8 @@ use crate::ConstantPool;
 
 #[derive(Debug)]
 pub struct ClassFile<'a> {
+    /// All of it.
+    pub bytes: &'a [u8],
     pub minor_version: u16,
     pub major_version: u16,
     pub constants: ConstantPool<'a>,

@@ -96,7 +96,7 @@ pub fn parse_dialect<'a>(
     if let Some(tag) = module_tag {
         return Err(misfit(nom::Err::Failure(Misfit::UnknownTag(tag))));
     }
-    let (rest, class) = class_file(input, major, minor, constants).map_err(misfit)?;
+    let (rest, class) = class_file(bytes, input, major, minor, constants).map_err(misfit)?;
     if !rest.is_empty() {
         return Err(ParseError::ClassFormat(format!("Extra bytes at the end of class file {name}")));
     }
@@ -132,6 +132,7 @@ fn check_version(name: &str, major: u16, minor: u16, Dialect { newest, has_previ
 }
 
 fn class_file<'a>(
+    bytes: &'a [u8],
     input: &'a [u8],
     major_version: u16,
     minor_version: u16,
@@ -169,6 +170,7 @@ fn class_file<'a>(
         nest_members: optional(find("NestMembers", 55), indexes)?.unwrap_or_default(),
         permitted_subclasses: optional(find("PermittedSubclasses", 61), indexes)?,
         record_components: optional(find("Record", 60), length_count(be_u16, component))?,
+        bytes,
         minor_version,
         major_version,
         constants,

@@ -32,6 +32,8 @@ pub struct ThreadContext {
     pub(crate) image: Cell<Vec<u64>>,
     /// The stack pointer at the start of [`Engine::access_mapped`](crate::Engine::access_mapped), or 0.
     pub(crate) landing: Cell<usize>,
+    /// A slow path that ends with its frame at this address or above must [review](crate::stale_frames) the stack.
+    pub(crate) review_from: AtomicUsize,
     pub(crate) has_faulted: AtomicBool,
 }
 

@@ -1,12 +1,16 @@
 //! The generated code that a VM shares, and the choice of how each method runs.
 
-use std::sync::atomic::AtomicU32;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use rjvm_classfile::descriptor::Kind;
 use rjvm_heap::memory::low_address;
 use rjvm_heap::metadata::PERMANENT;
 
+use crate::assumptions::Dependent;
+use crate::profile::Profile;
+use crate::tiering::Progress;
 use crate::x64::{self, Interpreter, Stubs};
 use crate::{CallKind, ClassTraits, Dispatch, Inlining, Intrinsic, Leaf, MethodCode, Runtime, ThreadContext};
 
@@ -35,19 +39,42 @@ pub enum Body {
     LinkTo(CallKind, MemberOffsets),
 }
 
-/// A method's baseline code.
+/// What a method has once it has been compiled.
 pub(crate) struct Compiled {
+    pub profile: Option<Profile>,
+    pub progress: Progress,
+    first: BaselineCode,
+}
+
+impl Compiled {
+    /// All but the last are stale.
+    pub fn all_code(&self) -> impl Iterator<Item = &BaselineCode> {
+        std::iter::successors(Some(&self.first), |code| code.next.get().and_then(Option::as_deref))
+    }
+
+    pub fn valid_code(&self) -> Option<&BaselineCode> {
+        self.all_code().last().filter(|code| !code.dependent.is_stale())
+    }
+}
+
+pub(crate) struct BaselineCode {
     pub start: usize,
     pub size: usize,
-    pub profile: Option<crate::profile::Profile>,
-    pub progress: crate::tiering::Progress,
     /// The offset after each call, with its bci, in order. Calls in the prologue have none.
     pub calls: Box<[(u32, u16)]>,
     /// The bci of each place where a running frame can enter, with its offset, in order.
     pub entries: Box<[(u16, u32)]>,
+    pub dependent: Box<Dependent>,
+    /// What was compiled when this had become stale, if there was room.
+    pub next: OnceLock<Option<Box<BaselineCode>>>,
 }
 
-impl Compiled {
+impl BaselineCode {
+    /// Of a return address, which may be the very end.
+    pub fn contains(&self, pc: usize) -> bool {
+        (self.start + 1..=self.start + self.size).contains(&pc)
+    }
+
     pub fn bci_at(&self, pc: usize) -> Option<usize> {
         let index = self.calls.binary_search_by_key(&(pc - self.start), |call| call.0 as usize).ok()?;
         Some(self.calls[index].1.into())
@@ -65,7 +92,8 @@ pub struct Engine {
     pub(crate) tiers: Tiers,
     pub(crate) queries: Queries,
     /// Known once a method handle has been linked.
-    pub(crate) member_offsets: std::sync::OnceLock<MemberOffsets>,
+    pub(crate) member_offsets: OnceLock<MemberOffsets>,
+    pub(crate) has_stale_code: AtomicBool,
 }
 
 /// After how many calls and loop iterations a method moves up. `None` is never.
@@ -119,7 +147,8 @@ impl Engine {
             traits: R::traits,
         };
         let stubs = Stubs::generate(R::slow_path as *const (), queries, PERMANENT.keep(ArrayClasses::default()));
-        Engine { interpreter: Interpreter::generate(&stubs), stubs, tiers, queries, member_offsets: Default::default() }
+        let interpreter = Interpreter::generate(&stubs);
+        Engine { interpreter, stubs, tiers, queries, member_offsets: OnceLock::new(), has_stale_code: false.into() }
     }
 
     pub(crate) fn optimize_threshold(&self) -> Option<i32> {
@@ -166,25 +195,40 @@ impl Engine {
         };
     }
 
-    /// Compiles a hot method, once. Returns the code's address and size if this call made it.
+    /// Compiles a hot method, unless it has valid code. Returns the code's address and size if this call made it.
     pub fn compile(&self, method: &'static MethodCode) -> Option<(usize, usize)> {
-        let mut made = None;
+        let mut is_new = false;
+        let mut compile = |profile| {
+            let code = self.tiers.baseline.and_then(|_| x64::compile(&self.stubs, method, profile));
+            is_new = code.is_some();
+            code
+        };
         let compiled = method.compiled.get_or_init(|| {
-            let compiled =
-                self.tiers.baseline.and_then(|_| x64::compile(&self.stubs, method, self.tiers.optimized.is_some()))?;
-            made = Some((compiled.start, compiled.size));
-            Some(Box::new(compiled))
+            let profile = self.tiers.optimized.and_then(|_| Profile::new(method));
+            Some(Box::new(Compiled { profile, progress: Progress::default(), first: compile(profile)? }))
         });
-        made.into_iter().for_each(|(start, _)| self.install(method, start));
-        if compiled.is_none() {
+        let code = compiled.as_deref().and_then(|compiled| {
+            let last = compiled.all_code().last()?;
+            if !last.dependent.is_stale() {
+                return Some(last);
+            }
+            last.next.get_or_init(|| compile(compiled.profile).map(Box::new)).as_deref()
+        });
+        let Some(code) = code else {
             method.countdown.store(i32::MAX, Relaxed);
+            return None;
+        };
+        if is_new {
+            code.dependent.publish(|| self.choose_entry(method));
         }
-        made
+        is_new.then_some((code.start, code.size))
     }
 
     /// Sends future calls of `method` to code that follows the Java calling convention.
     pub fn install(&self, method: &MethodCode, code: usize) {
-        if method.leaf.is_some() { &method.after_leaf } else { &method.entry }.store(code, Release);
+        if !method.is_replaced() {
+            if method.leaf.is_some() { &method.after_leaf } else { &method.entry }.store(code, Release);
+        }
     }
 
     /// The stub through which code of any tier takes a slow path.

@@ -18,6 +18,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use rjvm_classfile::descriptor::Kind;
 use rjvm_heap::{ObjectRef, Slot};
 
+use crate::engine::BaselineCode;
 use crate::optimized::{Inlined, Optimized};
 use crate::{Engine, MethodCode, ThreadContext};
 
@@ -193,7 +194,11 @@ impl Frame {
         if self.is_interpreted {
             return read::<usize>(self.anchor.fp, INSTRUCTION).checked_sub(self.method.bytecode);
         }
-        self.method.compiled.get()?.as_ref()?.bci_at(self.anchor.pc)
+        self.baseline_code()?.bci_at(self.anchor.pc)
+    }
+
+    pub(crate) fn baseline_code(self) -> Option<&'static BaselineCode> {
+        self.method.compiled.get()?.as_ref()?.all_code().find(|code| code.contains(self.anchor.pc))
     }
 
     pub(crate) fn is_optimized(self) -> bool {
@@ -204,7 +209,7 @@ impl Frame {
         self.anchor.fp - self.inlined.map_or(self.method.frame_size as usize, |inlined| inlined.code.frame_size)
     }
 
-    fn slot_address(self, index: usize) -> usize {
+    pub(crate) fn slot_address(self, index: usize) -> usize {
         assert!(self.inlined.is_none(), "optimized code has no such slots");
         self.anchor.fp.wrapping_add_signed(SLOTS as isize) - 8 * index
     }
@@ -254,7 +259,7 @@ impl Frame {
 
     /// Continues in compiled code at the method's start, a loop's head or a handler.
     pub fn resume_compiled(self, bci: usize) -> Option<Resume> {
-        let resume = self.method.compiled.get().and_then(|compiled| compiled.as_ref()?.entry_at(bci));
+        let resume = self.method.compiled.get().and_then(|compiled| compiled.as_ref()?.valid_code()?.entry_at(bci));
         if resume.is_some() {
             // Other frames of the method that are still interpreted move over at their next loop.
             self.method.countdown.store(0, Relaxed);

@@ -15,27 +15,28 @@ pub(crate) struct Inlinable {
     pub initializes_object: bool,
     /// Up to and including the return.
     pub body: Vec<Instruction<'static>>,
+    /// The method, and the constructors that it calls.
+    pub methods: Vec<&'static MethodCode>,
 }
 
-pub(crate) fn inlinable(method: &MethodCode) -> Option<Inlinable> {
-    let source = method.source?;
+pub(crate) fn inlinable(method: &'static MethodCode) -> Option<Inlinable> {
+    let source = method.source.filter(|_| !method.is_replaced())?;
     let code = source.code.bytes;
     if code.len() > MAX_LENGTH || method.access & access::SYNCHRONIZED != 0 || method.leaf.is_some() {
         return None;
     }
     let mut initializes_object = method.intrinsic == Some(Intrinsic::ObjectInit);
     let mut body: Vec<_> = instructions(code).collect();
+    let mut methods = vec![method];
     if let [op::ALOAD_0, op::INVOKESPECIAL, ..] = code
         && source.constants.member(body[1].constant())?.name == "<init>"
     {
         let (_, constructor) = method.link(body[1]).call(op::INVOKESPECIAL)?;
-        let does_no_more = |inner: Inlinable| inner.initializes_object && inner.body.len() == 1;
-        if std::ptr::eq(constructor.holder, method.holder)
-            || constructor.argument_slots != 1
-            || !does_no_more(inlinable(constructor)?)
-        {
+        if std::ptr::eq(constructor.holder, method.holder) || constructor.argument_slots != 1 {
             return None;
         }
+        let inner = inlinable(constructor).filter(|inner| inner.initializes_object && inner.body.len() == 1)?;
+        methods.extend(inner.methods);
         initializes_object = true;
         body.drain(..2);
     }
@@ -47,7 +48,7 @@ pub(crate) fn inlinable(method: &MethodCode) -> Option<Inlinable> {
         let is_safe = match opcode {
             op::IRETURN..=op::RETURN => {
                 body.truncate(index + 1);
-                return Some(Inlinable { initializes_object, body });
+                return Some(Inlinable { initializes_object, body, methods });
             }
             op::IDIV | op::LDIV | op::IREM..=op::DREM => false,
             op::LDC..=op::LDC2_W | op::GETSTATIC | op::GETFIELD | op::PUTFIELD => is_linked(),

@@ -21,6 +21,7 @@
 //! method handles, whereas here `linkToStatic` and its kin are a jump.
 
 mod allocation_sites;
+mod assumptions;
 mod context;
 mod continuation;
 mod engine;
@@ -33,6 +34,7 @@ mod optimizer;
 mod profile;
 mod reference_map;
 mod runtime;
+mod stale_frames;
 mod tiering;
 mod x64;
 
@@ -46,5 +48,6 @@ pub use optimized::Virtual;
 pub use optimizer::{CompileFailure, is_compiling};
 pub use reference_map::effect;
 pub use runtime::{ClassTraits, Inlining, Runtime, SlowPath};
+pub use stale_frames::Review;
 pub use x64::has_room_for_code;
 pub use x64::native::{NativeArguments, NativeResult, VaList};

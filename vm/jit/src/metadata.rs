@@ -24,7 +24,7 @@ const INITIALIZED: usize = 1;
 
 /// # Safety
 /// `address` is 0 or came from `low_address` of a `T`.
-unsafe fn from_low<T>(address: u32) -> Option<&'static T> {
+pub(crate) unsafe fn from_low<T>(address: u32) -> Option<&'static T> {
     // SAFETY: the caller's promise; metadata outlives what refers to it.
     unsafe { (address as usize as *const T).as_ref() }
 }
@@ -267,7 +267,7 @@ pub struct MethodSource {
     pub links: &'static [Link],
 }
 
-/// The executable side of a method.
+/// The executable side of a method, or of a later *version* of one. Only frames and inlined code know of those.
 #[repr(C)]
 pub struct MethodCode {
     pub(crate) entry: AtomicUsize,
@@ -287,7 +287,11 @@ pub struct MethodCode {
     /// Whether the optimizing compiler leaves its bytecode alone.
     pub(crate) needs_own_frame: bool,
     pub(crate) is_overridden: AtomicBool,
+    /// Whether another version of the method takes its calls.
+    pub(crate) is_replaced: AtomicBool,
     pub(crate) intrinsic: Option<Intrinsic>,
+    /// See [`MethodCode::current`].
+    pub(crate) current: AtomicU32,
     /// The addresses of the bytecode, the constants' links and the `invokedynamic` sites' links.
     pub(crate) bytecode: usize,
     pub(crate) links: usize,
@@ -325,6 +329,8 @@ impl MethodCode {
             optimize_countdown: 0.into(),
             needs_own_frame: false,
             is_overridden: false.into(),
+            is_replaced: false.into(),
+            current: 0.into(),
             frame_size: frame::size(max_locals, max_stack) as u32,
             max_locals: max_locals as u32,
             argument_slots: argument_slots as u16,
@@ -356,6 +362,16 @@ impl MethodCode {
 
     pub fn is_static(&self) -> bool {
         self.access & access::STATIC != 0
+    }
+
+    /// The version that calls of the method run.
+    pub fn current(&'static self) -> &'static MethodCode {
+        // SAFETY: a version lives as long as its class.
+        unsafe { from_low(self.current.load(Acquire)) }.unwrap_or(self)
+    }
+
+    pub(crate) fn is_replaced(&self) -> bool {
+        self.is_replaced.load(Acquire)
     }
 
     /// Whether it waits for the optimizing compiler.

@@ -3,20 +3,25 @@
 //! An optimized frame keeps values in registers, and saves them in its *area* only where someone may
 //! look: live references at every call, and everything live where it may be left. It catches only
 //! what it throws itself. For any other exception it is *unpacked* into one interpreted frame for each inlined
-//! method, and the interpreter does that. Every guess is checked where it is used, so code is never
-//! invalidated under a running frame.
+//! method, and the interpreter does that. It is unpacked too where a guess turns out wrong, and when its code has
+//! become [stale](crate::assumptions).
 
-use std::sync::LazyLock;
+use std::ops::Range;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{LazyLock, OnceLock};
 
+use rjvm_classfile::bytecode::Instruction;
 use rjvm_classfile::descriptor::Kind;
 use rjvm_classfile::op;
 use rjvm_heap::memory::{CODE_CACHE, low_address};
 use rjvm_heap::{ObjectRef, Slot};
 
+use crate::assumptions::Dependent;
 use crate::frame::{self, Anchor, Resume};
 use crate::profile::Blame;
+use crate::reference_map::effect;
+use crate::x64::{self, EXIT_SIZE};
 use crate::{Dispatch, Engine, MethodCode, ThreadContext};
 
 /// Optimized code starts and ends on a multiple of this, so that a table leads from a pc to it.
@@ -68,7 +73,18 @@ pub struct Virtual {
     pub(crate) fields: Box<[(u32, Kind, Place)]>,
 }
 
+/// Where the interpreter would go on from a site.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Resumption {
+    /// The site gives only references, and what handlers need.
+    Never,
+    AtInstruction,
+    /// The instruction has had its effect, and its operands are gone.
+    AfterInstruction,
+}
+
 pub(crate) struct Site {
+    pub resumption: Resumption,
     /// Whether an exception may be caught here, or must release a lock.
     pub catches: bool,
     /// Outermost first.
@@ -80,36 +96,71 @@ pub(crate) struct Optimized {
     pub method: &'static MethodCode,
     /// The loop at which it is entered, if not at the method's start.
     pub loop_head: Option<usize>,
-    pub code: std::ops::Range<usize>,
+    pub code: Range<usize>,
     /// The distances below the frame pointer of the stack pointer and of the area.
     pub frame_size: usize,
     pub area: usize,
     /// By the offset after each call, in order.
     pub sites: Box<[(u32, Site)]>,
+    pub dependent: Box<Dependent>,
+    /// Once the code is stale: an [exit](x64::exits) for each site.
+    pub exits: OnceLock<Range<usize>>,
+}
+
+fn set_owner(code: &Range<usize>, owner: u32) {
+    let entries = &OWNERS.1[(code.start - OWNERS.0) / GRANULE..(code.end - OWNERS.0).div_ceil(GRANULE)];
+    entries.iter().for_each(|entry| entry.store(owner, Release));
 }
 
 impl Optimized {
-    fn owners(&self) -> &'static [AtomicU32] {
-        &OWNERS.1[(self.code.start - OWNERS.0) / GRANULE..(self.code.end - OWNERS.0).div_ceil(GRANULE)]
-    }
-
     /// Makes the code's frames walkable.
     pub(crate) fn register(&'static self) {
-        self.owners().iter().for_each(|owner| owner.store(low_address(self), Release));
+        set_owner(&self.code, low_address(self));
     }
 
     pub(crate) fn at(pc: usize) -> Option<(&'static Optimized, &'static Site)> {
         let owner = OWNERS.1.get(pc.checked_sub(OWNERS.0)? / GRANULE)?.load(Acquire);
         // SAFETY: the table holds a record's address for as long as the record lives.
         let code = unsafe { (owner as usize as *const Optimized).as_ref() }?;
-        let index = code.sites.binary_search_by_key(&(pc - code.code.start), |site| site.0 as usize);
-        Some((code, &code.sites[index.expect("optimized code stops only at its sites")].1))
+        Some((code, &code.sites[code.site_index(pc)].1))
+    }
+
+    fn site_index(&self, pc: usize) -> usize {
+        if !self.code.contains(&pc) {
+            return (pc - self.exits.get().expect("the code owns only its exits besides").start) / EXIT_SIZE;
+        }
+        let index = self.sites.binary_search_by_key(&(pc - self.code.start), |site| site.0 as usize);
+        index.expect("optimized code stops only at its sites")
+    }
+
+    /// What stands in for the return address `pc`, and leads to the interpreter.
+    pub(crate) fn exit_for(&'static self, pc: usize, engine: &Engine) -> usize {
+        let exits = self.exits.get_or_init(|| {
+            let count = self.sites.len().next_multiple_of(GRANULE / EXIT_SIZE);
+            let start =
+                x64::exits(&engine.stubs, count).try_install_aligned(self.method.holder.shape.metadata, GRANULE);
+            let start = start.expect("the code cache is full");
+            let exits = start..start + count * EXIT_SIZE;
+            set_owner(&exits, low_address(self));
+            exits
+        });
+        exits.start + self.site_index(pc) * EXIT_SIZE
     }
 }
 
 impl Drop for Optimized {
     fn drop(&mut self) {
-        self.owners().iter().for_each(|owner| owner.store(0, Release));
+        self.exits.get().into_iter().chain([&self.code]).for_each(|code| set_owner(code, 0));
+    }
+}
+
+impl Site {
+    /// The instruction that has had its effect, if the interpreter goes on after one.
+    fn finished_instruction(&self) -> Option<(Instruction<'static>, Kind)> {
+        let scope = self.scopes.last().filter(|_| self.resumption == Resumption::AfterInstruction)?;
+        let (source, bci) = scope.method.source.zip(scope.bci)?;
+        let instruction = Instruction::at(source.code.bytes, bci.into());
+        Some((instruction, effect(instruction, source.constants).1))
     }
 }
 
@@ -172,7 +223,7 @@ impl Inlined {
 }
 
 impl Engine {
-    /// Replaces the optimized frame at `anchor` with interpreted ones, which go on at `pc`.
+    /// The image of the interpreted frames that stand for the optimized one at `anchor`, and the innermost's registers.
     fn unpack(
         &self,
         context: &ThreadContext,
@@ -180,13 +231,12 @@ impl Engine {
         code: &'static Optimized,
         site: &'static Site,
         made: &[ObjectRef],
-        pc: usize,
-    ) {
+    ) -> (Resume, Vec<u64>) {
         let size = site.scopes.iter().map(|scope| scope.method.frame_size as usize + 16).sum::<usize>() - 16;
         let (mut image, bottom) = (context.image.take(), anchor.fp - size);
         image.clear();
         image.resize(size / 8, 0);
-        let mut resume = Resume { pc, fp: anchor.fp, sp: bottom, ..Resume::default() };
+        let mut resume = Resume { fp: anchor.fp, sp: bottom, ..Resume::default() };
         for (index, scope) in site.scopes.iter().enumerate() {
             let (method, fp) = (scope.method, resume.fp);
             let mut put =
@@ -209,7 +259,13 @@ impl Engine {
                 resume.fp -= method.frame_size as usize + 16;
             }
         }
-        context.resume_with_image(resume, image, true);
+        (resume, image)
+    }
+
+    /// The kind of the result that the innermost frame, which is optimized, takes with it when it leaves.
+    pub fn result_on_leaving(&self, context: &ThreadContext) -> Kind {
+        let (_, site) = Optimized::at(context.anchor().pc).expect("optimized code asked");
+        site.finished_instruction().map_or(Kind::Void, |(_, result)| result)
     }
 
     /// The first step of leaving the innermost frame, which is optimized. Returns the objects that the
@@ -237,7 +293,7 @@ impl Engine {
     }
 
     /// Fills in the objects that were made, and goes on in the interpreter.
-    pub fn finish_leaving(&self, context: &ThreadContext, made: &[ObjectRef]) {
+    pub fn finish_leaving(&self, context: &ThreadContext, made: &[ObjectRef], result: u64) {
         let anchor = context.anchor();
         let (code, site) = Optimized::at(anchor.pc).expect("optimized code asked");
         for (object, Virtual { fields, .. }) in made.iter().zip(&site.virtuals) {
@@ -249,7 +305,17 @@ impl Engine {
                 rjvm_heap::barrier::stored_at(address);
             }
         }
-        self.unpack(context, anchor, code, site, made, self.interpreter.dispatch);
+        let (mut resume, mut image) = self.unpack(context, anchor, code, site, made);
+        if let Some((instruction, kind)) = site.finished_instruction() {
+            // A frame has a slot to spare for a result that is void.
+            image[(resume.operand_top - resume.sp) / 8] = result;
+            resume.operand_top -= 8 * kind.slots();
+            resume.instruction += instruction.next_bci() - instruction.bci;
+        } else if let Some(scope) = site.scopes.last().filter(|scope| scope.bci.is_none()) {
+            // A synchronized method has just taken its lock.
+            resume.instruction = scope.method.bytecode;
+        }
+        context.resume_with_image(Resume { pc: self.interpreter.dispatch, ..resume }, image, true);
     }
 
     /// For the unwinder: `None` unless the frame is optimized. If it may have to do with the pending
@@ -257,7 +323,8 @@ impl Engine {
     pub fn unpack_to_catch(&self, context: &ThreadContext, anchor: Anchor) -> Option<bool> {
         let (code, site) = Optimized::at(anchor.pc)?;
         if site.catches {
-            self.unpack(context, anchor, code, site, &[], self.interpreter.rethrow);
+            let (resume, image) = self.unpack(context, anchor, code, site, &[]);
+            context.resume_with_image(Resume { pc: self.interpreter.rethrow, ..resume }, image, true);
         }
         Some(site.catches)
     }

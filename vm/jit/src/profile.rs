@@ -7,6 +7,7 @@
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
+use crate::metadata::from_low;
 use crate::{Dispatch, MethodCode};
 
 const COUNT_BITS: usize = 27;
@@ -73,6 +74,11 @@ impl Blame {
 pub(crate) struct Profile(pub &'static [AtomicU32]);
 
 impl Profile {
+    pub fn new(method: &MethodCode) -> Option<Profile> {
+        let words = method.source?.code.bytes.iter().map(|_| AtomicU32::new(0));
+        Some(Profile(method.holder.shape.metadata.keep_all(words)))
+    }
+
     pub fn of(method: &MethodCode) -> Option<Profile> {
         method.compiled.get()?.as_ref()?.profile
     }
@@ -95,8 +101,6 @@ impl Profile {
     pub fn receivers(self, bci: usize) -> Option<Vec<&'static Dispatch>> {
         let words = [1, 2].map(|offset| self.0[bci + offset].load(Relaxed));
         // SAFETY: a class is recorded only if it lives as long as the method.
-        (words[1] != MANY).then(|| {
-            words.iter().filter_map(|&class| unsafe { (class as usize as *const Dispatch).as_ref() }).collect()
-        })
+        (words[1] != MANY).then(|| words.iter().filter_map(|&class| unsafe { from_low(class) }).collect())
     }
 }

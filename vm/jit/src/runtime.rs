@@ -19,13 +19,14 @@ macro_rules! slow_paths {
 slow_paths! {
     /// Runs a native method. Operands: the method, and the address of its first argument slot.
     Native,
-    /// The stack limit was passed, on entry to a method or in a loop: an overflow, or a request.
+    /// The stack limit was passed, on entry to a method or in a loop: an overflow, or a request. Returns as `Hot` does.
     Poll,
     /// The method's countdown ran out. Returns 1 to continue at [`ThreadContext::resume_at`].
     Hot,
     /// Baseline code's countdown ran out. Returns as `Hot` does.
     Optimize,
-    /// Optimized code leaves its frame to the interpreter. Operand: the blame. Always returns 1.
+    /// Optimized code leaves its frame to the interpreter. Operands: the blame, and the result of a call that has just
+    /// returned. Always returns 1.
     Deoptimize,
     /// Calls a method whose leaf declined. Operands: as for `Native`, with at least four slots readable.
     Invoke,
@@ -39,7 +40,7 @@ slow_paths! {
     NewMultiArray,
     /// Operand: the object.
     RegisterFinalizer,
-    /// Operand: the object.
+    /// Operand: the object. Returns as `Hot` does.
     MonitorEnter,
     /// The same again, in a continuation that was [interrupted](crate::Interrupted) there. No operand.
     MonitorRetry,
@@ -62,6 +63,10 @@ slow_paths! {
 }
 
 impl SlowPath {
+    pub(crate) fn may_resume_elsewhere(self) -> bool {
+        matches!(self, Self::Poll | Self::Hot | Self::Optimize | Self::Deoptimize | Self::MonitorEnter)
+    }
+
     /// Whether the operand stack is dead, so that it need not be in memory.
     pub(crate) fn discards_operands(self) -> bool {
         self >= SlowPath::Unwind

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use crate::frame::{Frame, Resume};
 use crate::optimized::Optimized;
 use crate::profile::Profile;
-use crate::{CompileFailure, Engine, MethodCode, ThreadContext};
+use crate::{CompileFailure, Engine, Intrinsic, MethodCode, ThreadContext};
 
 /// After so many failed guesses a method is compiled without guessing that code is never reached;
 /// after three times as many it stays in baseline code.
@@ -64,17 +64,33 @@ impl Engine {
             .store(self.optimize_threshold().map_or(i32::MAX, |threshold| threshold.min(RETRY)), Relaxed);
     }
 
-    /// Keeps new calls and loops out of the code. Frames that are in it go on.
+    /// Keeps new calls and loops out of code in which a guess was wrong. Frames that are in it go on.
     pub(crate) fn discard(&self, code: &Optimized) {
-        let method = code.method;
-        method.progress().with_code(|all| {
-            let Some(index) = all.iter().position(|&current| std::ptr::eq(current, code)) else { return };
-            all.swap_remove(index);
-            method.progress().failures.fetch_add(1, Relaxed);
+        let (method, progress) = (code.method, code.method.progress());
+        if progress.with_code(|all| all.extract_if(.., |&mut known| std::ptr::eq(known, code)).count()) > 0 {
+            progress.failures.fetch_add(1, Relaxed);
             method.optimize_countdown.store(self.optimize_threshold().unwrap_or(i32::MAX), Relaxed);
-            if let Some(Some(baseline)) = method.compiled.get().filter(|_| code.loop_head.is_none()) {
-                self.install(method, baseline.start);
-            }
+            self.choose_entry(method);
+        }
+    }
+
+    /// The same for all of a method's code that is stale, which is no failure of the method's.
+    pub(crate) fn drop_stale_code(&self, method: &MethodCode) {
+        method.progress().with_code(|all| all.retain(|code| !code.dependent.is_stale()));
+        self.look_again_soon(method);
+        self.choose_entry(method);
+    }
+
+    /// Sends the calls of a method that has been compiled to its best code.
+    pub(crate) fn choose_entry(&self, method: &MethodCode) {
+        method.progress().with_code(|all| {
+            let optimized = all.iter().find(|code| code.loop_head.is_none()).map(|code| code.code.start);
+            let baseline = || method.compiled.get()?.as_ref()?.valid_code().map(|code| code.start);
+            let interpreter = match method.intrinsic {
+                Some(Intrinsic::ObjectInit) => self.interpreter.object_init_entry,
+                _ => self.interpreter.entry,
+            };
+            self.install(method, optimized.or_else(baseline).unwrap_or(interpreter));
         });
     }
 
@@ -121,12 +137,10 @@ impl Engine {
         let code =
             crate::optimizer::compile(self, method, loop_head).map(|code| method.holder.shape.metadata.keep(code));
         match code {
-            Ok(code) => progress.with_code(|all| {
+            Ok(code) => code.dependent.publish(|| {
                 code.register();
-                all.push(code);
-                if loop_head.is_none() {
-                    self.install(method, code.code.start);
-                }
+                progress.with_code(|all| all.push(code));
+                self.choose_entry(method);
             }),
             Err(_) => _ = progress.failures.fetch_add(PATIENCE, Relaxed),
         }

@@ -23,6 +23,6 @@ mod launch;
 
 pub mod rules;
 
-pub use base::options::{Assertions, Main, Options};
+pub use base::options::{Agent, Assertions, Main, Options};
 pub use base::{flags, log};
 pub use launch::launch;

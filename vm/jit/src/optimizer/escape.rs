@@ -1,5 +1,5 @@
 //! Escape analysis: an object that is only read, written and locked here is never made. Its fields
-//! become values, and each checkpoint that holds it gets a *snapshot*, from which the runtime makes
+//! become values, and each resumable frame that holds it gets a *snapshot*, from which the runtime makes
 //! the object if the code is left.
 //!
 //! An object that an exception handler would need does escape, so that catching an
@@ -150,7 +150,7 @@ impl Replacer<'_, '_> {
                     *value = Some(self.graph.constant(stack_kind(variable.kind), 0));
                 }
             }
-            (Op::Frame(_), _) if self.graph.frame_info(id).is_checkpoint => self.take_snapshots(block, id),
+            (Op::Frame(_), _) if self.graph.frame_info(id).is_resumable() => self.take_snapshots(block, id),
             _ => {}
         }
         self.graph[block].body.push(id);

@@ -18,7 +18,10 @@ use smallvec::SmallVec;
 
 use super::analysis::Locals;
 use super::objects::Objects;
+use crate::assumptions::Assumption;
 use crate::intrinsic::Function;
+use crate::metadata::from_low;
+use crate::optimized::Resumption;
 use crate::profile::Blame;
 use crate::{Dispatch, Intrinsic, MethodCode, SlowPath};
 
@@ -306,6 +309,15 @@ pub struct FrameInfo {
     /// The local variables that its handlers read, if there are handlers here.
     pub handled: Option<Locals>,
     pub is_checkpoint: bool,
+    /// A checkpoint has one, and so have the stops at which stale code is left.
+    pub resumption: Resumption,
+}
+
+impl FrameInfo {
+    /// Whether code must be able to give all of it, with snapshots.
+    pub fn is_resumable(&self) -> bool {
+        self.resumption != Resumption::Never
+    }
 }
 
 /// A value in a frame.
@@ -326,6 +338,7 @@ pub struct Graph<'a> {
     /// The keys in order, each with the index of its successor.
     pub switches: Vec<Box<[(i32, usize)]>>,
     pub objects: Objects<'a>,
+    pub assumptions: Vec<Assumption>,
     constants: HashMap<(Op, Kind), Id>,
     replacements: Vec<Id>,
 }
@@ -353,8 +366,8 @@ pub fn stack_kind(kind: Kind) -> Kind {
 
 impl<'a> Graph<'a> {
     pub fn new(objects: Objects<'a>) -> Graph<'a> {
-        let (nodes, blocks, frames, layouts, switches, constants, replacements) = Default::default();
-        Graph { nodes, blocks, frames, layouts, switches, objects, constants, replacements }
+        let (nodes, blocks, frames, layouts, switches, assumptions, constants, replacements) = Default::default();
+        Graph { nodes, blocks, frames, layouts, switches, objects, assumptions, constants, replacements }
     }
 
     /// The number of nodes ever made.
@@ -438,7 +451,7 @@ impl<'a> Graph<'a> {
     /// Of a node that stands for a class.
     pub fn class(&self, id: Id) -> Option<&'static Dispatch> {
         // SAFETY: a constant class is the address of one that outlives the code.
-        self.integer(id).and_then(|address| unsafe { (address as usize as *const Dispatch).as_ref() })
+        self.integer(id).and_then(|address| unsafe { from_low(address as u32) })
     }
 
     pub fn object_root(&self, id: Id) -> Option<u32> {

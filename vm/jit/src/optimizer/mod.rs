@@ -29,6 +29,7 @@ use std::sync::LazyLock;
 use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
 
+use crate::assumptions::{Assumption, Dependent};
 use crate::optimized::{GRANULE, Optimized};
 use crate::{Engine, MethodCode};
 use graph::{ENTRY, Graph, Op};
@@ -150,14 +151,15 @@ fn try_to_compile(
     loop_head: Option<usize>,
 ) -> Result<Optimized, CompileFailure> {
     let isa = ISA.as_deref().filter(|_| crate::has_room_for_code()).ok_or(CompileFailure::Declined)?;
-    let lowered = lower::lower(&optimized_graph(engine, method, loop_head)?, loop_head.is_some());
+    let graph = optimized_graph(engine, method, loop_head)?;
+    let lowered = lower::lower(&graph, loop_head.is_some());
     if engine.tiers.verifies_graphs {
         let is_valid = cranelift_codegen::verify_function(&lowered.function, isa).map_err(|errors| errors.to_string());
         is_valid
             .and_then(|()| lower::verify(&lowered))
             .map_err(|broken| CompileFailure::Fault(format!("after lowering, {broken}")))?;
     }
-    emit(isa, lowered, method, loop_head).ok_or(CompileFailure::Declined)
+    emit(isa, lowered, method, loop_head, graph.assumptions).ok_or(CompileFailure::Declined)
 }
 
 fn emit(
@@ -165,6 +167,7 @@ fn emit(
     lower::Lowered { function, area, mut sites, .. }: lower::Lowered,
     method: &'static MethodCode,
     loop_head: Option<usize>,
+    assumptions: Vec<Assumption>,
 ) -> Option<Optimized> {
     let mut context = cranelift_codegen::Context::for_function(function);
     let buffer = &context.compile(isa, &mut Default::default()).ok()?.buffer;
@@ -187,5 +190,6 @@ fn emit(
     // SAFETY: the memory is fresh, and no thread runs it until its address is published.
     unsafe { std::ptr::copy_nonoverlapping(buffer.data().as_ptr(), start as *mut u8, buffer.data().len()) };
     let area = frame_size - layout.stackslots[area].offset as usize;
-    Some(Optimized { method, loop_head, code: start..start + size, frame_size, area, sites })
+    let (dependent, exits) = (Dependent::new(method, assumptions), Default::default());
+    Some(Optimized { method, loop_head, code: start..start + size, frame_size, area, sites, dependent, exits })
 }

@@ -55,7 +55,7 @@ impl<'a> Objects<'a> {
     pub fn primitive_array(&self, element: Kind) -> Option<&'static Dispatch> {
         let address = self.engine.stubs.array_classes.get(element as usize)?.load(Relaxed);
         // SAFETY: the table holds classes that are never unloaded.
-        unsafe { (address as usize as *const Dispatch).as_ref() }
+        unsafe { crate::metadata::from_low(address) }
     }
 
     /// The class of which every array is an instance whose elements are accessed as this kind, if there is one.

@@ -44,7 +44,7 @@ fn body(graph: &Graph, current: &Loop) -> Vec<Id> {
 impl<'g, 'a> Plan<'g, 'a> {
     fn new(graph: &'g mut Graph<'a>, current: &'g Loop) -> Option<Plan<'g, 'a>> {
         let head = &graph[current.head];
-        let polls = |id: &Id| matches!(graph[*id].op, Op::Poll | Op::Frame(_));
+        let polls = |id: &Id| matches!(graph[*id].op, Op::Poll | Op::Frame(_) | Op::Snapshot(_));
         let test: Vec<_> = head.body.iter().copied().skip_while(polls).collect();
         let (&[condition, end], &[before, _], &[stays, _]) = (&*test, &*head.predecessors, &*head.successors) else {
             return None;

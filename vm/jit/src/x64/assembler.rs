@@ -63,8 +63,12 @@ impl Assembler {
 
     /// Copies the code to the code cache. `None` if that is full.
     pub fn try_install(self, owner: &Metadata) -> Option<usize> {
+        self.try_install_aligned(owner, 32)
+    }
+
+    pub fn try_install_aligned(self, owner: &Metadata, alignment: usize) -> Option<usize> {
         let mut bytes = self.code.finalize().expect("every label is bound");
-        let start = owner.allocate_code(bytes.len(), 32)?;
+        let start = owner.allocate_code(bytes.len(), alignment)?;
         for (end, target) in self.far_targets {
             bytes[end - 4..end].copy_from_slice(&(target.wrapping_sub(start + end) as u32).to_le_bytes());
         }

@@ -9,7 +9,8 @@ use super::emitter::{Emitter, Tier};
 use super::offsets::*;
 use super::operands::{Value, local};
 use super::stubs::Stubs;
-use crate::engine::Compiled;
+use crate::assumptions::{Assumption, Dependent};
+use crate::engine::BaselineCode;
 use crate::frame::METHOD;
 use crate::optimizer::analysis::block_starts;
 use crate::profile::Profile;
@@ -34,6 +35,7 @@ pub struct Baseline<'a> {
     labels: Vec<Option<DynamicLabel>>,
     keeps_this: bool,
     pub profile: Option<Profile>,
+    pub assumptions: Vec<Assumption>,
 }
 
 impl<'a> Baseline<'a> {
@@ -47,6 +49,7 @@ impl<'a> Baseline<'a> {
             inlined_arguments: None,
             calls: Vec::new(),
             profile: None,
+            assumptions: Vec::new(),
             labels: vec![None; code.len()],
             keeps_this: !method.is_static() && !instructions(code).any(stores_to_0),
         }
@@ -65,7 +68,7 @@ pub fn has_room_for_code() -> bool {
 }
 
 /// `None` for a method with subroutines, and when the code cache is full.
-pub fn compile(stubs: &Stubs, method: &'static MethodCode, profiles: bool) -> Option<Compiled> {
+pub fn compile(stubs: &Stubs, method: &'static MethodCode, profile: Option<Profile>) -> Option<BaselineCode> {
     let source = method.source?;
     let code = source.code;
     if !has_room_for_code() {
@@ -85,8 +88,6 @@ pub fn compile(stubs: &Stubs, method: &'static MethodCode, profiles: bool) -> Op
             polls[target] |= target <= instruction.bci;
         }
     }
-    let profile =
-        profiles.then(|| Profile(method.holder.shape.metadata.keep_all((0..code.bytes.len()).map(|_| 0.into()))));
     let starts_block = block_starts(code);
     baseline.profile = profile;
     let labels = baseline.labels.clone();
@@ -138,13 +139,13 @@ pub fn compile(stubs: &Stubs, method: &'static MethodCode, profiles: bool) -> Op
 
     let Tier::Baseline(baseline) = e.tier else { return None };
     let size = e.a.offset();
-    Some(Compiled {
+    Some(BaselineCode {
         start: e.a.try_install(method.holder.shape.metadata)?,
         size,
-        profile,
-        progress: Default::default(),
         calls: baseline.calls.into(),
         entries: entries.into(),
+        dependent: Dependent::new(method, baseline.assumptions),
+        next: Default::default(),
     })
 }
 

@@ -8,6 +8,7 @@ use super::assembler::*;
 use super::emitter::{Emitter, Site, Tier};
 use super::offsets::*;
 use super::operands::{Value, local};
+use crate::assumptions::Assumption;
 use crate::frame::{INSTRUCTION, LOCK, METHOD, SAVED_TOP};
 use crate::inlining::{Inlinable, inlinable};
 use crate::reference_map::effect;
@@ -84,8 +85,8 @@ impl Emitter<'_> {
     }
 
     fn invoke_known(&mut self, site: Site, kind: CallKind, target: &'static MethodCode, base: usize, result: Kind) {
-        let intrinsic =
-            target.intrinsic.filter(|&intrinsic| intrinsic != Intrinsic::ObjectInit && kind == CallKind::Direct);
+        let is_direct = kind == CallKind::Direct && !target.is_replaced();
+        let intrinsic = target.intrinsic.filter(|&intrinsic| intrinsic != Intrinsic::ObjectInit && is_direct);
         let may_inline = matches!(kind, CallKind::Direct | CallKind::Virtual) && self.has_room_to_inline(target);
         let inlined = may_inline.then(|| inlinable(target)).flatten();
         if kind == CallKind::Appendix {
@@ -94,6 +95,10 @@ impl Emitter<'_> {
         }
         if intrinsic.is_none() && inlined.is_none() {
             return self.call_known(kind, target, base, result);
+        }
+        if let Tier::Baseline(baseline) = &mut self.tier {
+            let methods = inlined.as_ref().map_or(std::slice::from_ref(&target), |inlined| &inlined.methods);
+            baseline.assumptions.extend(methods.iter().copied().map(Assumption::Body));
         }
         if kind == CallKind::Virtual {
             self.spill();

@@ -41,7 +41,7 @@ pub(crate) use arithmetic::{double_remainder, float_remainder};
 pub use baseline::has_room_for_code;
 pub(crate) use baseline::{compile, compile_intrinsic};
 pub(crate) use interpreter::Interpreter;
-pub(crate) use stubs::{KEPT_OPERAND_TOP, Stubs, invoke_basic, link_to};
+pub(crate) use stubs::{EXIT_SIZE, KEPT_OPERAND_TOP, Stubs, exits, invoke_basic, link_to};
 
 pub(crate) fn can_round_and_fuse() -> bool {
     is_x86_feature_detected!("sse4.1") && is_x86_feature_detected!("fma")

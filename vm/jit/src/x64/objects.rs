@@ -24,7 +24,7 @@ const FIELD_KINDS: [Kind; 9] = {
 /// The class that a link word holds, if that is known.
 fn known_class(class: Value) -> Option<&'static Dispatch> {
     // SAFETY: templates pass link words that hold classes.
-    if let Value::Constant(address) = class { unsafe { (address as *const Dispatch).as_ref() } } else { None }
+    if let Value::Constant(address) = class { unsafe { crate::metadata::from_low(address as u32) } } else { None }
 }
 
 impl Emitter<'_> {

@@ -47,6 +47,7 @@ offsets! {
         HOLDER = holder,
         LEAF = leaf,
         AFTER_LEAF = after_leaf,
+        CURRENT = current,
     }
     Dispatch {
         INSTANCE_SIZE = shape.size,

@@ -40,6 +40,8 @@ pub struct Stubs {
     /// Calls through the link in `rbx`, with all arguments in memory at `rsi`.
     pub call_linked: usize,
     pub leaf_entry: usize,
+    /// The entry of a method that has a later version.
+    pub forward: usize,
     pub abandonable_call: AbandonableCall,
     pub queries: Option<Queries>,
     pub array_classes: &'static [std::sync::atomic::AtomicU32],
@@ -109,6 +111,7 @@ impl Stubs {
             }
             stubs.dispatch(a, CallKind::Direct);
         });
+        stubs.forward = stub(|a| x64!(a; mov edi, [rdi + CURRENT]; jmp QWORD [rdi + ENTRY]));
         stubs.leaf_entry = stub(|a| {
             x64!(a
                 ; push rdi; push rsi; push rdx; push rcx; push r8; push r9; push rax
@@ -179,7 +182,7 @@ impl Stubs {
                 }
                 take(a, path);
                 x64!(a; taken:; cmp DWORD [r15 + EXCEPTION], 0; jne >thrown);
-                if matches!(path, SlowPath::Hot | SlowPath::Optimize | SlowPath::Deoptimize) {
+                if path.may_resume_elsewhere() {
                     x64!(a; test eax, eax; jz >stay);
                     a.jump(self.resume);
                     x64!(a; stay:);
@@ -288,6 +291,23 @@ fn call_preserving(a: &mut Assembler, function: *const (), second: Register) {
     x64!(a; mov [rsp], rax);
     transfer_registers(a, false, 0);
     x64!(a; leave);
+}
+
+/// The bytes of each of the [`exits`].
+pub const EXIT_SIZE: usize = 16;
+
+/// Code to which calls from stale optimized code return, with the result in `rax`. Each exit calls the runtime from an
+/// address of its own, so that the frame's site can still be told.
+pub fn exits(stubs: &Stubs, count: usize) -> Assembler {
+    let mut a = Assembler::new();
+    for index in 1..=count {
+        x64!(a; xor edi, edi; mov rsi, rax);
+        a.call(stubs.shims[SlowPath::Deoptimize as usize]);
+        while a.offset() < index * EXIT_SIZE {
+            x64!(a; int3);
+        }
+    }
+    a
 }
 
 pub fn invoke_basic(offsets: MemberOffsets) -> usize {

@@ -120,6 +120,8 @@ flags! {
     print_flags_final "PrintFlagsFinal" switch(false), "Print every flag's value at start-up.";
     use_perf_data "UsePerfData" switch(true), "Publish counters for jps and jstat, in /tmp/hsperfdata_USER.";
     disable_attach "DisableAttachMechanism" switch(false), "Refuse jcmd, jmap and jstack.";
+    enable_dynamic_agent_loading "EnableDynamicAgentLoading" switch(true), "Let tools load agents into the running program.";
+    allow_redefinition_to_add_delete_methods "AllowRedefinitionToAddDeleteMethods" switch(false), "Let agents add and delete private methods that are static or final.";
     thread_stack_size "ThreadStackSize" number(1024, 0..=1 << 20), "A thread's stack in KiB (-Xss).";
     enable_contended "EnableContended" switch(true), "Give @Contended fields cache lines of their own.";
     restrict_contended "RestrictContended" switch(true), "Do that only in the JDK's classes.";

@@ -1,6 +1,6 @@
 //! What the command line asks of the VM.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
 use crate::base::flags::Flags;
@@ -26,8 +26,29 @@ pub struct Assertions {
     pub packages: Vec<(String, bool)>,
 }
 
+/// A native agent's library. A Java agent is an option of the JDK's own.
+#[derive(Debug)]
+pub struct Agent {
+    pub library: OsString,
+    /// Otherwise the library is named as `System.loadLibrary` would name it.
+    pub is_path: bool,
+    pub options: Option<OsString>,
+}
+
+impl Agent {
+    /// `jar` may be followed by `=` and the agent's options.
+    pub fn java(jar: &OsStr) -> Agent {
+        Agent { library: "instrument".into(), is_path: false, options: Some(jar.to_owned()) }
+    }
+
+    pub fn is_java_agent(&self) -> bool {
+        self.library == "instrument"
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Options {
+    pub agents: Vec<Agent>,
     pub flags: Flags,
     /// In the platform's encoding. Later entries win.
     pub properties: Vec<(String, OsString)>,

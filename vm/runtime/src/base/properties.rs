@@ -1,12 +1,13 @@
 //! The system properties that the VM supplies.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use crate::base::flags::Origin;
 use crate::base::vm::{VM_NAME, vm};
 
 /// What the VM tells the class library of itself, and then the command line's properties.
-pub fn all() -> Vec<(String, OsString)> {
+pub fn all(appended_boot_path: &[PathBuf]) -> Vec<(String, OsString)> {
     let (vm, flags) = (vm(), &vm().options.flags);
     let inherited = std::env::var("LD_LIBRARY_PATH").map_or(String::new(), |path| path + ":");
     let multiarch = "/usr/lib/x86_64-linux-gnu/jni:/lib/x86_64-linux-gnu:/usr/lib/x86_64-linux-gnu:/usr/lib/jni";
@@ -39,7 +40,7 @@ pub fn all() -> Vec<(String, OsString)> {
         (*direct_limit.origin.lock() != Origin::Default)
             .then(|| ("sun.nio.MaxDirectMemorySize", direct_limit.text().into())),
     );
-    let appended = std::env::join_paths(&vm.options.boot_class_path).ok().filter(|path| !path.is_empty());
+    let appended = std::env::join_paths(appended_boot_path).ok().filter(|path| !path.is_empty());
     properties.extend(appended.map(|path| ("jdk.boot.class.path.append", path)));
     let is_fixed = |key: &str| {
         matches!(

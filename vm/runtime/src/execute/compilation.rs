@@ -8,17 +8,20 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::Instant;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
+use rjvm_classfile::descriptor::Kind;
 use rjvm_heap::object::mark;
-use rjvm_jit::{CompileFailure, Frame, Virtual};
+use rjvm_jit::{CompileFailure, Frame, Review, SlowPath, Virtual};
 
 use crate::base::vm::vm;
 use crate::model::class::{Class, Method};
-use crate::model::exception::Result;
+use crate::model::exception::{self, Result};
 use crate::model::guard::no_collection;
-use crate::model::handle::Global;
+use crate::model::handle::{Global, Handle};
 use crate::model::live::Live;
 use crate::model::memory;
+use crate::model::scope::scope;
 use crate::model::thread::{Thread, blocking, monitor};
+use crate::model::value::Value;
 
 /// Spent in both compilers.
 pub static NANOSECONDS: AtomicU64 = AtomicU64::new(0);
@@ -116,9 +119,17 @@ pub fn baseline_is_hot(method: Live<Method>, frame: Frame) -> bool {
 /// Moves the innermost frame, which is optimized, to the interpreter. It makes the objects that the code did without.
 ///
 /// # Safety
-/// `blame` is the slow path's operand.
-pub unsafe fn deoptimize(blame: u64) -> Result<()> {
+/// These are the slow path's operands.
+pub unsafe fn deoptimize(blame: u64, result: u64) -> Result<()> {
     let (engine, context) = (&vm().engine, &Thread::current().context);
+    let result = match engine.result_on_leaving(context) {
+        // SAFETY: the call has just returned it.
+        Kind::Reference => unsafe { Handle::from_bits(result) }.into(),
+        _ => Value::Bits(result),
+    };
+    if vm().options.flags.deoptimize_a_lot.is_on() {
+        invalidate_now_and_then();
+    }
     let make = |(wanted, locks): (&Virtual, usize)| {
         let class = Class::of(wanted.class);
         let object =
@@ -131,9 +142,29 @@ pub unsafe fn deoptimize(blame: u64) -> Result<()> {
     made.iter().for_each(|&(object, locks)| (0..locks).for_each(|_| monitor::enter(object)));
     no_collection(|guard| {
         let objects: Vec<_> = made.iter().map(|(object, _)| object.raw(guard)).collect();
-        engine.finish_leaving(context, &objects);
+        engine.finish_leaving(context, &objects, result.to_slot(guard));
     });
     Ok(())
+}
+
+/// For testing. The gaps grow, since all the code on the stack is compiled again each time.
+fn invalidate_now_and_then() {
+    static COUNT: AtomicUsize = AtomicUsize::new(0);
+    let count = COUNT.fetch_add(1, Relaxed);
+    if count.is_multiple_of(count.isqrt().max(1) * 16) {
+        vm().engine.pretend_frames_are_stale(&Thread::current().context);
+    }
+}
+
+/// At the end of a slow path, after code has become stale. Says whether the innermost frame goes on elsewhere.
+#[cold]
+pub fn leave_stale_code(path: SlowPath) -> bool {
+    match vm().engine.review(&Thread::current().context, exception::check().ok().map(|()| path)) {
+        Review::Nothing => false,
+        Review::Resume => true,
+        // SAFETY: there is neither blame nor a result.
+        Review::Deoptimize => scope(|| unsafe { deoptimize(0, 0) }.is_ok()),
+    }
 }
 
 /// Runs a compiler, which gives the new code's address and size, and reports it as the flags ask.

@@ -24,12 +24,13 @@ use crate::native::call::invoke;
 pub struct SlowPaths;
 
 impl Runtime for SlowPaths {
-    extern "C" fn slow_path(_: &'static ThreadContext, path: SlowPath, first: u64, second: u64) -> u64 {
-        scope(|| {
+    extern "C" fn slow_path(context: &'static ThreadContext, path: SlowPath, first: u64, second: u64) -> u64 {
+        let result = scope(|| {
             // SAFETY: machine code passes the operands that `path` documents.
             let outcome = unsafe { take(path, first, second) };
             outcome.map_or(0, |value| no_collection(|guard| value.to_slot(guard)))
-        })
+        });
+        if context.needs_review() && compilation::leave_stale_code(path) { 1 } else { result }
     }
 
     fn without_collections(access: &mut dyn FnMut()) {
@@ -123,7 +124,7 @@ unsafe fn take(path: SlowPath, first: u64, second: u64) -> Result<Value> {
         }
         SlowPath::Deoptimize => {
             // SAFETY: the caller's promise.
-            return unsafe { compilation::deoptimize(first) }.map(|()| true.into());
+            return unsafe { compilation::deoptimize(first, second) }.map(|()| true.into());
         }
         // SAFETY: the caller's promise; and the result goes back before any safepoint.
         SlowPath::Invoke => unsafe {

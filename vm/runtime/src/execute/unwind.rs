@@ -49,12 +49,12 @@ pub fn unwind() {
 fn find_handler(method: Live<Method>, bci: usize, thrown: &mut Handle) -> Option<usize> {
     let found = method.code.source?.code.handlers_at(bci).find(|handler| {
         handler.catch_type == 0
-            || match resolution::class(method.class(), handler.catch_type) {
+            || match resolution::class(method.referrer(), handler.catch_type) {
                 Ok(caught) => thrown.class().is_subtype_of(caught),
                 // With no stack or memory left to load it, a class can still be told by its name.
                 Err(_) if exception::pending_is("java/lang/VirtualMachineError") => {
                     exception::take();
-                    let name = method.class().constants().class_name(handler.catch_type);
+                    let name = method.referrer().constants().class_name(handler.catch_type);
                     thrown.class().superclasses().any(|class| Some(class.name) == name)
                 }
                 Err(_) => exception::take().map(|error| *thrown = error).is_none(),

@@ -21,7 +21,7 @@ use crate::model::scope::scope;
 use crate::model::thread::Thread;
 use crate::model::thread::lifecycle::MAIN_GROUP;
 use crate::model::{backtrace, known, memory, release};
-use crate::native;
+use crate::native::{self, jvmti};
 use crate::watch::{self, Watchers};
 
 /// Sets up all that needs no Java thread. An error is for the user.
@@ -46,6 +46,7 @@ pub fn create(mut options: Options) -> Result<(), String> {
         method_body: native::builtin::body,
         jni_functions: native::jni::function_table(),
         withdraw_compilations: compilation::withdraw_unloadable,
+        transform: jvmti::hooks::transform,
         watcher: &Watchers,
     });
     watch::describe_configuration();
@@ -55,6 +56,7 @@ pub fn create(mut options: Options) -> Result<(), String> {
 /// Makes the calling thread the main one, and initializes the class library.
 pub fn initialize(stack_limit: usize) -> &'static Thread {
     let thread = Thread::attach(stack_limit, false);
+    jvmti::agents::load();
     if scope(|| run_phases(thread)).is_err() {
         let thrown = exception::pending().map(|thrown| {
             let trace = backtrace::locations(thrown).into_iter().map(backtrace::frame_line);
@@ -110,5 +112,7 @@ fn run_phases(thread: &Thread) -> Result<()> {
     known::INIT_PHASE_3.call(args![])?;
     memory::concurrent::start()?;
     watch::tools::counters::publish();
-    dispatcher::start(pipe)
+    dispatcher::start(pipe)?;
+    jvmti::agents::start();
+    Ok(())
 }

@@ -11,7 +11,7 @@ use rjvm_jit::{Body, CallKind, Link, MemberOffsets};
 use super::constants;
 use super::members::Lookup;
 use crate::model::class::resolution::{self, Resolved};
-use crate::model::class::{Class, Method, access_control};
+use crate::model::class::{Class, Method, Referrer, access_control};
 use crate::model::exception::{self, Result, Thrown};
 use crate::model::handle::Handle;
 use crate::model::live::Live;
@@ -71,7 +71,7 @@ pub fn method_type(referrer: Live<Class>, method: &str) -> Result<Handle> {
     known::FIND_METHOD_TYPE.call(args![accessible_type(referrer, descriptor::result(method))?, parameters])?.non_null()
 }
 
-pub fn method_handle(referrer: Live<Class>, kind: u8, member: u16) -> Result<Option<Handle>> {
+pub fn method_handle(referrer: Referrer, kind: u8, member: u16) -> Result<Option<Handle>> {
     let member = referrer.constants().member(member).expect("the format checks saw a member");
     let named = resolution::class(referrer, member.class)?;
     let is_method = member.descriptor.starts_with('(');
@@ -84,9 +84,9 @@ pub fn method_handle(referrer: Live<Class>, kind: u8, member: u16) -> Result<Opt
         );
     }
     let member_type = if is_method {
-        method_type(referrer, member.descriptor)
+        method_type(referrer.class, member.descriptor)
     } else {
-        referrer.loader.load_type(member.descriptor).map(Live::mirror)
+        referrer.class.loader.load_type(member.descriptor).map(Live::mirror)
     };
     if member_type.is_err() && !needs_invoker(&named, member.name) {
         // The lack of the member counts before the lack of a class in its type.
@@ -94,12 +94,12 @@ pub fn method_handle(referrer: Live<Class>, kind: u8, member: u16) -> Result<Opt
         if is_method { lookup.method().map(drop) } else { lookup.field().map(drop) }?;
     }
     let member_type = member_type?;
-    let arguments = args![referrer, i32::from(kind), named, string::interned(member.name)?, member_type];
+    let arguments = args![referrer.class, i32::from(kind), named, string::interned(member.name)?, member_type];
     Ok(known::LINK_HANDLE_CONSTANT.call(arguments)?.object())
 }
 
 /// The arguments that linking a call site and a dynamic constant have in common.
-fn bootstrap_arguments(referrer: Live<Class>, index: u16) -> Result<Vec<Value>> {
+fn bootstrap_arguments(referrer: Referrer, index: u16) -> Result<Vec<Value>> {
     let (Constant::Dynamic { bootstrap, .. } | Constant::InvokeDynamic { bootstrap, .. }) =
         referrer.constants().get(index)
     else {
@@ -111,14 +111,14 @@ fn bootstrap_arguments(referrer: Live<Class>, index: u16) -> Result<Vec<Value>> 
     let (name, descriptor) = referrer.constants().name_and_type(index).unwrap_or_default();
     let method = constants::boxed(referrer, specifier.method)?;
     let result_type = if descriptor.starts_with('(') {
-        method_type(referrer, descriptor)?
+        method_type(referrer.class, descriptor)?
     } else {
-        accessible_type(referrer, descriptor)?
+        accessible_type(referrer.class, descriptor)?
     };
     let statics =
         memory::array_of(known::OBJECT.get(), &specifier.arguments, |&argument| constants::boxed(referrer, argument))?;
     Ok([
-        &release::bootstrap_referrer(referrer, index),
+        &release::bootstrap_referrer(referrer.class, index),
         &args![method, string::interned(name)?, result_type, statics][..],
     ]
     .concat())
@@ -129,7 +129,7 @@ fn as_linkage_error(thrown: Thrown) -> Thrown {
     if exception::pending_is("java/lang/Error") { thrown } else { exception::wrap("BootstrapMethodError") }
 }
 
-pub fn dynamic_constant(referrer: Live<Class>, index: u16) -> Result<Option<Handle>> {
+pub fn dynamic_constant(referrer: Referrer, index: u16) -> Result<Option<Handle>> {
     known::LINK_DYNAMIC_CONSTANT
         .call(&bootstrap_arguments(referrer, index)?)
         .map(Value::object)
@@ -151,8 +151,9 @@ fn link_with(
     Ok((appendix.element(0).object(), Some(invoker)))
 }
 
-pub(super) fn link_call_site(referrer: Live<Class>, index: u16, link: &Link) -> Result<Resolved> {
-    referrer.resolve_once(link, || link_with(referrer, &known::LINK_CALL_SITE, bootstrap_arguments(referrer, index)?))
+pub(super) fn link_call_site(referrer: Referrer, index: u16, link: &Link) -> Result<Resolved> {
+    let class = referrer.class;
+    class.resolve_once(link, || link_with(class, &known::LINK_CALL_SITE, bootstrap_arguments(referrer, index)?))
 }
 
 pub(super) fn link_invoker(

@@ -157,9 +157,9 @@ impl Lookup<'_> {
 }
 
 pub fn field_for_instruction(method: &Method, opcode: u8, index: u16) -> Result<Live<Field>> {
-    let class = method.class();
-    let reference = class.constants().member(index).expect("the verifier checked the constant");
-    let (named, name) = (resolution::class(class, reference.class)?, reference.name);
+    let (class, referrer) = (method.class(), method.referrer());
+    let reference = referrer.constants().member(index).expect("the verifier checked the constant");
+    let (named, name) = (resolution::class(referrer, reference.class)?, reference.name);
     let field = Lookup { caller: Some(class), named, name, descriptor: reference.descriptor }.field()?;
     let wants_static = matches!(opcode, op::GETSTATIC | op::PUTSTATIC);
     let (quality, initializer) = if wants_static { ("static", "<clinit>") } else { ("non-static", "<init>") };
@@ -171,7 +171,7 @@ pub fn field_for_instruction(method: &Method, opcode: u8, index: u16) -> Result<
         if field.class() != class {
             throw!("IllegalAccessError", "{attempt} class ({class}) than the field's declaring class");
         }
-        if method.name != initializer && class.file.is_some_and(|file| file.major_version >= 53) {
+        if method.name != initializer && referrer.file.is_some_and(|file| file.major_version >= 53) {
             throw!(
                 "IllegalAccessError",
                 "{attempt} method ({}) than the initializer method {initializer} ",

@@ -11,17 +11,17 @@ use rjvm_jit::{CallKind, Constancy, Link};
 
 use crate::model::class::annotations::{Mark, Marks};
 use crate::model::class::resolution::{self, Resolved};
-use crate::model::class::{Class, Field, Method};
+use crate::model::class::{Class, Field, Method, Referrer};
 use crate::model::exception::Result;
 use crate::model::known;
 use crate::model::live::Live;
 
 /// Fills in an instruction's link, and marks it ready: for this thread alone, while it is initializing the class.
 pub fn link_instruction(method: Live<Method>, instruction: Instruction, link: &'static Link) -> Result<()> {
-    let (class, opcode, index) = (method.class(), instruction.opcode(), instruction.constant());
+    let (referrer, opcode, index) = (method.referrer(), instruction.opcode(), instruction.constant());
     let mut is_for_all_methods = true;
     let to_initialize = match opcode {
-        op::LDC..=op::LDC2_W => link_constant(class, index, link).map(|()| None)?,
+        op::LDC..=op::LDC2_W => link_constant(referrer, index, link).map(|()| None)?,
         op::GETSTATIC..=op::PUTFIELD => {
             let field = members::field_for_instruction(&method, opcode, index)?;
             link.set_field(field.kind, field.offset, field.access & access::VOLATILE != 0, field.holder);
@@ -31,16 +31,17 @@ pub fn link_instruction(method: Live<Method>, instruction: Instruction, link: &'
             is_for_all_methods = !(matches!(opcode, op::PUTSTATIC | op::PUTFIELD) && has_illegal_store(&field));
             field.is_static().then(|| field.class())
         }
-        op::INVOKEVIRTUAL..=op::INVOKEDYNAMIC => link_call(class, opcode, index, link)?,
+        op::INVOKEVIRTUAL..=op::INVOKEDYNAMIC => link_call(referrer, opcode, index, link)?,
         op::NEW => {
-            let target = resolution::class(class, index)?;
+            let target = resolution::class(referrer, index)?;
             target.check_instantiable("InstantiationError")?;
             Some(target)
         }
-        op::ANEWARRAY => {
-            resolution::class(class, index)?.array().map(|array| link.set_array_class(array.dispatch)).map(|()| None)?
-        }
-        _ => resolution::class(class, index).map(|_| None)?,
+        op::ANEWARRAY => resolution::class(referrer, index)?
+            .array()
+            .map(|array| link.set_array_class(array.dispatch))
+            .map(|()| None)?,
+        _ => resolution::class(referrer, index).map(|_| None)?,
     };
     to_initialize.into_iter().try_for_each(Live::initialize)?;
     // Methods share a link. If one of them may not use it, each must ask every time.
@@ -76,7 +77,7 @@ fn constancy(field: &Field) -> Constancy {
     };
     if known::REFERENT.is(field) || known::CALL_SITE_TARGET.is(field) || known::SESSION_STATE.is(field) {
         Constancy::Collected
-    } else if field.member.is_some_and(|member| Marks::of(&holder, member).has(Mark::Stable)) {
+    } else if field.member.is_some_and(|member| Marks::of(&holder, holder.constants(), member).has(Mark::Stable)) {
         Constancy::Stable
     } else if field.access & access::FINAL != 0 && is_trusted() {
         Constancy::Final
@@ -85,21 +86,24 @@ fn constancy(field: &Field) -> Constancy {
     }
 }
 
-fn link_constant(class: Live<Class>, index: u16, link: &Link) -> Result<()> {
-    match class.constants().get(index) {
-        Constant::Class(_) => link.set_reference(&resolution::class(class, index)?.dispatch.shape.mirror),
-        Constant::String(_) => link.set_reference(class.add_root(resolution::literal(&class, index)?.object())),
-        _ => match constants::primitive(class, index)? {
+fn link_constant(referrer: Referrer, index: u16, link: &Link) -> Result<()> {
+    match referrer.constants().get(index) {
+        Constant::Class(_) => link.set_reference(&resolution::class(referrer, index)?.dispatch.shape.mirror),
+        Constant::String(_) => {
+            link.set_reference(referrer.class.add_root(resolution::literal(referrer.constants(), index)?.object()))
+        }
+        _ => match constants::primitive(referrer, index)? {
             Some((_, value)) => link.set_number(value.bits()),
-            None => link.set_reference(constants::object(class, index)?),
+            None => link.set_reference(constants::object(referrer, index)?),
         },
     }
     Ok(())
 }
 
 /// Returns the class that the call must initialize.
-fn link_call(class: Live<Class>, opcode: u8, index: u16, link: &'static Link) -> Result<Option<Live<Class>>> {
-    let (name, descriptor) = class.constants().name_and_type(index).unwrap_or_default();
+fn link_call(referrer: Referrer, opcode: u8, index: u16, link: &'static Link) -> Result<Option<Live<Class>>> {
+    let class = referrer.class;
+    let (name, descriptor) = referrer.constants().name_and_type(index).unwrap_or_default();
     let set_invoker = |resolved: Resolved| {
         link.set_appendix(resolved.object);
         resolved
@@ -108,10 +112,10 @@ fn link_call(class: Live<Class>, opcode: u8, index: u16, link: &'static Link) ->
             .for_each(|invoker| link.set_call(opcode, descriptor, CallKind::Appendix, invoker.engine_code()));
         None
     };
-    let Some(reference) = class.constants().member(index) else {
-        return dynamic::link_call_site(class, index, link).map(set_invoker);
+    let Some(reference) = referrer.constants().member(index) else {
+        return dynamic::link_call_site(referrer, index, link).map(set_invoker);
     };
-    let named = resolution::class(class, reference.class)?;
+    let named = resolution::class(referrer, reference.class)?;
     if opcode == op::INVOKEVIRTUAL && dynamic::needs_invoker(&named, name) {
         return dynamic::link_invoker(class, named, name, descriptor, link).map(set_invoker);
     }

@@ -62,7 +62,7 @@ impl Location {
         element.set(&known::ELEMENT_CLASS, class.mirror());
         element.set(&known::ELEMENT_CLASS_NAME, string::interned(&class.to_string())?);
         element.set(&known::ELEMENT_METHOD_NAME, string::interned(self.method.name)?);
-        element.set(&known::ELEMENT_FILE_NAME, interned(class.source_file())?);
+        element.set(&known::ELEMENT_FILE_NAME, interned(self.method.source_file())?);
         element.set(
             &known::ELEMENT_LINE,
             if self.method.has(access::NATIVE) { -2 } else { self.line().map_or(-1, i32::from) },
@@ -183,7 +183,7 @@ pub fn origin(throwable: Handle) -> Option<Location> {
 pub fn frame_line(location: Location) -> String {
     let (method, class) = (location.method, location.method.class());
     let module = class.module.map(|module| module.versioned_name() + "/");
-    let place = match (class.source_file(), location.line()) {
+    let place = match (method.source_file(), location.line()) {
         _ if method.has(access::NATIVE) => "Native Method".into(),
         (Some(file), Some(line)) => format!("{file}:{line}"),
         (file, _) => file.unwrap_or("Unknown Source").into(),

@@ -5,6 +5,9 @@ use std::sync::OnceLock;
 use rjvm_heap::Observer;
 use rjvm_jit::Body;
 
+use crate::model::class::{Class, Loader};
+use crate::model::handle::Handle;
+use crate::model::live::Live;
 use crate::model::thread::safepoint::World;
 
 /// What the floors above supply.
@@ -15,7 +18,25 @@ pub struct UpperFloors {
     pub jni_functions: usize,
     /// Drops the queued compilations that would keep a class from being unloaded.
     pub withdraw_compilations: fn(),
+    /// Lets agents change a class file.
+    pub transform: fn(&ClassFileEvent, Vec<u8>) -> Transformed,
     pub watcher: &'static dyn Watcher,
+}
+
+/// A class is about to be defined or redefined.
+pub struct ClassFileEvent<'a> {
+    pub loader: Live<Loader>,
+    pub name: Option<&'a str>,
+    pub protection_domain: Option<Handle>,
+    pub redefined: Option<Live<Class>>,
+    pub is_retransformation: bool,
+}
+
+/// A class file that agents have had.
+pub struct Transformed {
+    pub result: Vec<u8>,
+    /// What retransforming starts from, if that is not the result.
+    pub base: Option<Vec<u8>>,
 }
 
 /// The events that dumps, logs, MXBeans and tools hear of.

@@ -95,6 +95,12 @@ pub fn message_of(exception: Handle) -> Option<String> {
     exception.get(&known::THROWABLE_MESSAGE).map(string::to_rust)
 }
 
+/// Clears the pending exception, and returns its class and its message.
+pub fn take_as_text() -> String {
+    let Some(exception) = take() else { return String::new() };
+    message_of(exception).map_or(exception.class().to_string(), |message| format!("{}: {message}", exception.class()))
+}
+
 /// Prints and clears the pending exception.
 pub fn describe() {
     let Some(exception) = take() else { return };

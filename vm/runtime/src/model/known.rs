@@ -142,6 +142,7 @@ known! {
         field CLASS_COMPONENT: Object = "componentType";
         field CLASS_DATA: Object = "classData";
         field CLASS_NAME: Object = "name";
+        field CLASS_REDEFINITIONS: i32 = "classRedefinedCount";
     }
     "java/lang/ClassLoader" {
         field LOADER_RECORD: i64 = "<record>";
@@ -164,6 +165,10 @@ known! {
         field MODULE_RECORD: i64 = "<record>";
         field MODULE_NAME: Object = "name";
         field MODULE_LOADER: Object = "loader";
+    }
+    "jdk/internal/module/Modules" {
+        method LOAD_MODULE = "loadModule" "(Ljava/lang/String;)Ljava/lang/Module;";
+        method TRANSFORMED_BY_AGENT = "transformedByAgent" "(Ljava/lang/Module;)V";
     }
     "java/lang/System" as SYSTEM {
         method INIT_PHASE_1 = "initPhase1" "()V";
@@ -233,7 +238,7 @@ known! {
         field VIRTUAL_IS_LISTED: bool = "onWaitingList";
         field VIRTUAL_NEXT: Object = "next";
     }
-    "jdk/internal/vm/Continuation" {
+    "jdk/internal/vm/Continuation" as CONTINUATION {
         field CONTINUATION_CHUNK: Object = "tail";
         method CONTINUATION_ENTER = "enter" "(Ljdk/internal/vm/Continuation;Z)V";
         method CONTINUATION_YIELD = "doYield" "()I";

@@ -10,7 +10,7 @@ use rjvm_classfile::{access, mutf8, op};
 use rjvm_heap::Slot;
 use rjvm_jit::NativeArguments;
 
-use super::{boundary, builtin};
+use super::{boundary, builtin, jvmti};
 use crate::base::library;
 use crate::base::vm::vm;
 use crate::model::class::{Class, Method, selection};
@@ -75,28 +75,43 @@ fn bind(method: Live<Method>, receiver: Option<Handle>) -> Result<usize> {
     if let Some(receiver) = receiver.filter(|_| method.has(access::ABSTRACT)) {
         throw!("AbstractMethodError", "{}", describe_abstract_call(&receiver.class(), method));
     }
-    let class = method.class();
-    let short = format!("Java_{}_{}", mangle(class.name), mangle(method.name));
-    let long = format!("{short}__{}", mangle(&descriptor::parameters(method.code.descriptor).collect::<String>()));
-    let in_libjava = |name: &str| vm().jdk.libjava.symbol(&CString::new(name).ok()?);
-    let mut function = class
-        .loader
-        .is_boot()
-        .then(|| builtin::function(class.name, method.name).or_else(|| in_libjava(&short)))
-        .flatten();
-    for name in [&short, &long] {
+    let mut function = None;
+    for name in [Some(method.name), wrapper_name(&method)].into_iter().flatten() {
         if function.is_none() {
-            function = Some(release::find_native(method, name)?).filter(|&found| found != 0);
+            function = find_function(method, name)?;
         }
     }
     let Some(function) = function else {
-        match builtin::unsupported_feature(&class) {
+        match builtin::unsupported_feature(&method.class()) {
             Some(feature) => throw!("UnsupportedOperationException", "rjava does not support {feature}"),
             None => throw!("UnsatisfiedLinkError", "'{method}'"),
         }
     };
     method.native.store(function, Release);
     Ok(function)
+}
+
+/// The C function for a method of this name.
+fn find_function(method: Live<Method>, name: &str) -> Result<Option<usize>> {
+    let class = method.class();
+    let short = format!("Java_{}_{}", mangle(class.name), mangle(name));
+    let long = format!("{short}__{}", mangle(&descriptor::parameters(method.code.descriptor).collect::<String>()));
+    let in_libjava = |symbol: &str| vm().jdk.libjava.symbol(&CString::new(symbol).ok()?);
+    let is_boot = class.loader.is_boot();
+    let mut function = is_boot.then(|| builtin::function(class.name, name).or_else(|| in_libjava(&short))).flatten();
+    for symbol in [&short, &long] {
+        if function.is_none() {
+            function = Some(release::find_native(method, symbol)?).filter(|&found| found != 0);
+        }
+    }
+    Ok(function)
+}
+
+/// The name that the method had before agents wrapped it.
+fn wrapper_name(method: &Method) -> Option<&'static str> {
+    let prefixes = jvmti::native_prefixes();
+    let name = prefixes.iter().rfold(method.name, |name, prefix| name.strip_prefix(prefix).unwrap_or(name));
+    (name != method.name && method.class().method(name, method.code.descriptor).is_some()).then_some(name)
 }
 
 /// The call may have named another method than the abstract one that it came to.

@@ -45,6 +45,7 @@ pub mod builtin;
 pub mod call;
 pub mod jni;
 mod jvm;
+pub mod jvmti;
 mod null_message;
 pub mod platform_string;
 pub mod reflection;

@@ -1,8 +1,9 @@
 //! `java.lang.reflect`'s objects for the VM's fields and methods, and calls through them.
 
-use rjvm_classfile::{Member, descriptor, words};
+use rjvm_classfile::{Attributes, descriptor, words};
 
-use crate::model::class::{Class, Field, Method, resolution};
+use crate::model::class::versions::Declaration;
+use crate::model::class::{Class, Field, Method, Referrer, resolution};
 use crate::model::exception::{self, Result};
 use crate::model::handle::Handle;
 use crate::model::live::Live;
@@ -12,19 +13,27 @@ use crate::model::{boxing, known, memory, string};
 pub const ANNOTATIONS: &str = "RuntimeVisibleAnnotations";
 pub const TYPE_ANNOTATIONS: &str = "RuntimeVisibleTypeAnnotations";
 
-/// An attribute's contents as a `byte[]`.
-pub fn attribute(class: &Class, member: Option<&Member>, name: &str) -> Result<Option<Handle>> {
-    let attributes = member.map(|member| member.attributes).or(class.file.map(|file| file.attributes));
-    attributes.and_then(|attributes| attributes.find(class.constants(), name)).map(memory::new_bytes).transpose()
+/// The contents of an attribute that holds annotations, as a `byte[]`.
+pub fn attribute(class: Live<Class>, declaration: Declaration, name: &str) -> Result<Option<Handle>> {
+    class.annotations(declaration, name).map(|bytes| memory::new_bytes(&bytes)).transpose()
 }
 
-/// The generic signature of a member, or with none, of the class.
-pub fn signature(class: &Class, member: Option<&Member>) -> Result<Option<Handle>> {
-    let attributes = member.map(|member| member.attributes).or(class.file.map(|file| file.attributes));
-    attributes
-        .and_then(|attributes| class.constants().utf8(attributes.index(class.constants(), "Signature")?))
-        .map(string::interned)
-        .transpose()
+/// The generic signature.
+pub fn signature(class: Live<Class>, declaration: Declaration) -> Result<Option<Handle>> {
+    let find = |(latest, attributes): (Referrer, Attributes)| {
+        latest.constants().utf8(attributes.index(latest.constants(), "Signature")?)
+    };
+    class.latest_attributes(declaration).and_then(find).map(string::interned).transpose()
+}
+
+/// The contents of one of a method's attributes, with the constants that it refers to.
+pub fn method_attribute(method: &Method, name: &str) -> Option<(Referrer, &'static [u8])> {
+    let (latest, attributes) = method.class().latest_attributes(Declaration::Method(method))?;
+    Some((latest, attributes.find(latest.constants(), name)?))
+}
+
+pub fn declaration_of(field: &Field) -> Declaration<'static> {
+    Declaration::Field(field.member.expect("reflection shows no field that the VM adds"))
 }
 
 pub fn field_object(field: Live<Field>) -> Result<Handle> {
@@ -37,31 +46,33 @@ pub fn field_object(field: Live<Field>) -> Result<Handle> {
         i32::from(field.access),
         field.is_trusted_final(),
         slot as i32,
-        signature(&class, field.member)?,
-        attribute(&class, field.member, ANNOTATIONS)?,
+        signature(class, declaration_of(&field))?,
+        attribute(class, declaration_of(&field), ANNOTATIONS)?,
     ])
 }
 
 /// A `Method` or a `Constructor`.
 pub fn method_object(method: Live<Method>) -> Result<Handle> {
-    let (class, member) = (method.class(), method.member);
+    let (class, declaration) = (method.class(), Declaration::Method(&method));
     let parameters: Vec<_> = descriptor::parameters(method.code.descriptor).collect();
     let parameters = memory::array_of(known::CLASS.get(), &parameters, |parameter| class.loader.load_type(parameter))?;
-    let exceptions: Vec<_> = method.attribute("Exceptions").into_iter().flat_map(words).skip(1).collect();
+    let (latest, exceptions) = method_attribute(&method, "Exceptions").unwrap_or((class.into(), &[]));
+    let exceptions: Vec<_> = words(exceptions).skip(1).collect();
     let common = args![
-        memory::array_of(known::CLASS.get(), &exceptions, |&index| resolution::class(class, index))?,
+        memory::array_of(known::CLASS.get(), &exceptions, |&index| resolution::class(latest, index))?,
         i32::from(method.code.access),
         method.index() as i32,
-        signature(&class, member)?,
-        attribute(&class, member, ANNOTATIONS)?,
-        attribute(&class, member, "RuntimeVisibleParameterAnnotations")?,
+        signature(class, declaration)?,
+        attribute(class, declaration, ANNOTATIONS)?,
+        attribute(class, declaration, "RuntimeVisibleParameterAnnotations")?,
     ];
     if method.is_constructor() {
         return known::NEW_CONSTRUCTOR.construct(&[&args![class, parameters][..], common].concat());
     }
     let result = class.loader.load_type(descriptor::result(method.code.descriptor))?;
     let head = args![class, string::interned(method.name)?, parameters, result];
-    known::NEW_METHOD.construct(&[&head[..], common, args![attribute(&class, member, "AnnotationDefault")?]].concat())
+    known::NEW_METHOD
+        .construct(&[&head[..], common, args![attribute(class, declaration, "AnnotationDefault")?]].concat())
 }
 
 pub fn field_of(object: Handle) -> Live<Field> {

@@ -45,6 +45,7 @@ impl Watcher for Watchers {
     }
 
     fn exiting(&self) {
+        crate::native::jvmti::agents::stop();
         dump::wait_until_written();
         gc_log::heap_at_exit();
         tools::native_memory::print_at_exit();

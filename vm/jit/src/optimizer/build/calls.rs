@@ -8,6 +8,7 @@ use rjvm_classfile::descriptor::{self, Kind};
 use rjvm_classfile::op;
 
 use super::{Builder, Built, Edge};
+use crate::assumptions::Assumption;
 use crate::optimizer::analysis::{Analysis, Order};
 use crate::optimizer::graph::{Facts, Id, Op, Relation, stack_kind};
 use crate::profile::Profile;
@@ -152,13 +153,19 @@ impl Builder<'_, '_> {
         let kinds = call.arguments.iter().map(|&argument| self.graph[argument].kind);
         let agrees = stack_kind(callee.result) == stack_kind(call.result)
             && callee.arguments().map(|argument| stack_kind(argument.1)).eq(kinds);
-        if agrees && let Some(edges) = self.library_call(callee, &call)? {
+        // What the VM knows of a method holds only of its first version.
+        let version = callee.current();
+        let is_known = agrees && version == callee;
+        if is_known && let Some(edges) = self.library_call(callee, &call)? {
+            self.graph.assumptions.push(Assumption::Body(version));
             return Ok(edges);
         }
-        let Some(analysis) = self.worth_inlining(callee, &call).filter(|_| agrees) else {
-            let (op, method) = match callee.leaf.filter(|_| agrees) {
-                Some(_) => (Op::CallLeaf(callee), None),
-                None => (Op::Call, Some(self.graph.address(callee))),
+        let Some(analysis) = self.worth_inlining(version, &call).filter(|_| agrees) else {
+            let (op, method) = if is_known && callee.leaf.is_some() {
+                self.graph.assumptions.push(Assumption::Body(version));
+                (Op::CallLeaf(callee), None)
+            } else {
+                (Op::Call, Some(self.graph.address(callee)))
             };
             let result = self.add_stop(op, call.result, &[method.as_slice(), &*call.arguments].concat());
             if agrees {
@@ -166,7 +173,8 @@ impl Builder<'_, '_> {
             }
             return Ok(self.returning(result));
         };
-        self.begin_activation(callee, analysis);
+        self.graph.assumptions.push(Assumption::Body(version));
+        self.begin_activation(version, analysis);
         for ((slot, _), value) in callee.arguments().zip(call.arguments) {
             self.here.slots[1 + slot] = Some(value);
         }

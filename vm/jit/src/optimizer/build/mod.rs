@@ -20,6 +20,7 @@ use rjvm_classfile::descriptor::Kind;
 use super::analysis::{Analysis, Locals, Order};
 use super::graph::{Block, BlockId, ENTRY, Facts, FrameInfo, Graph, Id, LOCK, Node, Op, Relation, Test, stack_kind};
 use crate::metadata::Readiness;
+use crate::optimized::Resumption;
 use crate::profile::{Blame, Guess, Profile};
 use crate::{Engine, MethodCode};
 
@@ -87,7 +88,7 @@ impl<'g, 'a> Builder<'g, 'a> {
     }
 
     fn begin_activation(&mut self, method: &'static MethodCode, analysis: Rc<(Analysis, Order)>) {
-        let caller = (!self.activations.is_empty()).then(|| self.frame(false));
+        let caller = (!self.activations.is_empty()).then(|| self.frame(Resumption::Never, false));
         let profile = Profile::of(method);
         let scale = self.frequency() / profile.map_or(1, |profile| profile.count(0).max(1)) as f32;
         let called_from = caller.map(|_| self.here.clone());
@@ -134,7 +135,12 @@ impl<'g, 'a> Builder<'g, 'a> {
 
     /// An operation during which the stack may be walked. Its operands have been popped.
     fn add_stop(&mut self, op: Op, kind: Kind, arguments: &[Id]) -> Id {
-        let frame = Some(self.frame(false));
+        let resumption = match op {
+            Op::Poll if self.here.bci.is_some() => Resumption::AtInstruction,
+            Op::Call | Op::Monitor { enters: true, .. } => Resumption::AfterInstruction,
+            _ => Resumption::Never,
+        };
+        let frame = Some(self.frame(resumption, false));
         if op.is_barrier() {
             self.here.checkpoint = None;
         }
@@ -178,7 +184,7 @@ impl<'g, 'a> Builder<'g, 'a> {
         }
     }
 
-    fn frame(&mut self, is_checkpoint: bool) -> Id {
+    fn frame(&mut self, resumption: Resumption, is_checkpoint: bool) -> Id {
         let mut state = self.here.clone();
         self.prune_locals(&mut state);
         let Activation { method, analysis, caller, .. } = self.top();
@@ -190,6 +196,7 @@ impl<'g, 'a> Builder<'g, 'a> {
             positions: live().map(|slot| slot.0).collect(),
             handled: state.bci.and_then(|bci| analysis.0.handled(bci)),
             is_checkpoint,
+            resumption,
         };
         let values: Vec<_> = live().map(|slot| self.graph.root(slot.1)).collect();
         let node = Node { frame: *caller, ..Node::new(Op::Frame(self.graph.frames.len() as u32), Kind::Void, &values) };
@@ -199,7 +206,7 @@ impl<'g, 'a> Builder<'g, 'a> {
 
     /// An instruction that may have guards asks for one before it pops its operands.
     fn checkpoint(&mut self) -> Id {
-        let checkpoint = self.here.checkpoint.unwrap_or_else(|| self.frame(true));
+        let checkpoint = self.here.checkpoint.unwrap_or_else(|| self.frame(Resumption::AtInstruction, true));
         *self.here.checkpoint.insert(checkpoint)
     }
 

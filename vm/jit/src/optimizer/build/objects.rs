@@ -20,7 +20,7 @@ pub const FEW_ELEMENTS: i64 = 8;
 
 fn class_at(address: u32) -> Option<&'static Dispatch> {
     // SAFETY: callers pass link words and table entries that hold classes.
-    unsafe { (address as usize as *const Dispatch).as_ref() }
+    unsafe { crate::metadata::from_low(address) }
 }
 
 impl Builder<'_, '_> {

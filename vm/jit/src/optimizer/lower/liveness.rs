@@ -41,7 +41,8 @@ impl<'g, 'a> Liveness<'g, 'a> {
             this.add_uses(frame, &mut held);
             this.in_frame[frame] = held;
         }
-        for frame in nodes().filter(|&id| graph[id].may_stop()).filter_map(|id| graph[id].frame) {
+        let of_stops = nodes().filter(|&id| graph[id].may_stop()).filter_map(|id| graph[id].frame);
+        for frame in of_stops.filter(|&frame| !graph.frame_info(frame).is_resumable()) {
             let mut held = &this.in_frame[frame] & &this.references;
             let for_handlers = graph.scopes(frame).flat_map(|scope| scope.1).filter(|held| held.serves_handler);
             for_handlers.for_each(|needed| this.add_value(needed.value, &mut held));

@@ -125,9 +125,9 @@ impl Lowerer<'_, '_> {
         *placed.places.entry(id).or_insert(place)
     }
 
-    /// Saves what a site must give: all of a checkpoint; or else references, and what handlers need.
+    /// Saves what a site must give: all of a resumable frame; or else references, and what handlers need.
     fn describe(&mut self, frame: Id, others: &[Id], placed: &mut Placed) -> Site {
-        let (graph, is_exit) = (self.graph, self.graph.frame_info(frame).is_checkpoint);
+        let (graph, innermost) = (self.graph, self.graph.frame_info(frame));
         let (mut scopes, mut catches) = (Vec::new(), false);
         for (info, values) in graph.scopes(frame).collect::<Vec<_>>().into_iter().rev() {
             let mut places = Vec::new();
@@ -138,7 +138,7 @@ impl Lowerer<'_, '_> {
                     // The lock is a root of its own.
                     places.push((held.position, Place::Reference(self.store_in_scratch(held.value, placed))));
                     catches = true;
-                } else if is_exit || is_real || held.serves_handler {
+                } else if innermost.is_resumable() || is_real || held.serves_handler {
                     places.push((held.position, self.place(held.value, placed)));
                 }
             }
@@ -170,7 +170,8 @@ impl Lowerer<'_, '_> {
             length: info.length,
             places: places.into(),
         };
-        Site { catches, scopes: scopes.into_iter().map(scope).collect(), virtuals: virtuals.into() }
+        let scopes = scopes.into_iter().map(scope).collect();
+        Site { resumption: innermost.resumption, catches, scopes, virtuals: virtuals.into() }
     }
 
     /// Emits the one call that a site describes.

@@ -7,6 +7,7 @@ use rjvm_classfile::descriptor::Kind;
 use rjvm_classfile::op;
 
 use super::world::WORLD;
+use crate::optimized::Resumption;
 use crate::optimizer::graph::{
     Allocation, Block, BlockId, Facts, Field, FrameInfo, Graph, Id, Location, Node, Op, Relation,
 };
@@ -49,7 +50,8 @@ fn facts(word: &str) -> Facts {
 fn add_frame(graph: &mut Graph, values: usize, is_checkpoint: bool) -> Op {
     let (length, method) = (1 + values as u32, WORLD.method);
     let positions = (1..length).collect();
-    graph.frames.push(FrameInfo { method, bci: None, length, positions, handled: None, is_checkpoint });
+    let resumption = if is_checkpoint { Resumption::AtInstruction } else { Resumption::Never };
+    graph.frames.push(FrameInfo { method, bci: None, length, positions, handled: None, is_checkpoint, resumption });
     Op::Frame(graph.frames.len() as u32 - 1)
 }
 

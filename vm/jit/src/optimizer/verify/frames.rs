@@ -29,6 +29,9 @@ impl Layout<'_, '_> {
                 self.check_no_effect_since(frame, id)
             }
             _ => {
+                if graph.frame_info(frame).is_resumable() {
+                    self.check_snapshots(frame)?;
+                }
                 let mut held = graph.scopes(frame).flat_map(|(_, values)| values);
                 let needs_virtual = held.any(|held| held.serves_handler && self.is_virtual(held.value));
                 ensure(!needs_virtual, "a handler needs an object that is never made")

@@ -1,6 +1,6 @@
 //! Annotations of the class library that mean something to the VM.
 
-use rjvm_classfile::{Attributes, ConstantPool, Member};
+use rjvm_classfile::{Attributes, ConstantPool, Member, annotation};
 
 use crate::model::class::Class;
 
@@ -31,8 +31,8 @@ const TYPES: [&str; 7] = [
 pub struct Marks(pub u8);
 
 impl Marks {
-    pub fn of(class: &Class, member: &Member) -> Marks {
-        let read = || annotations(member.attributes, class.constants());
+    pub fn of(class: &Class, constants: &ConstantPool, member: &Member) -> Marks {
+        let read = || annotations(member.attributes, constants);
         let all = class.loader.is_privileged().then(read).flatten().unwrap_or_default();
         Marks(
             TYPES
@@ -64,28 +64,9 @@ struct Annotation<'a> {
 
 /// Those that are visible at run time.
 fn annotations<'a>(attributes: Attributes<'a>, constants: &'a ConstantPool) -> Option<Vec<Annotation<'a>>> {
-    fn word(bytes: &mut &[u8]) -> Option<u16> {
-        rjvm_classfile::words(bytes.split_off(..2)?).next()
-    }
-    fn annotation(bytes: &mut &[u8]) -> Option<u16> {
-        let type_index = word(bytes)?;
-        (0..word(bytes)?).try_for_each(|_| word(bytes).and_then(|_| skip_value(bytes)))?;
-        Some(type_index)
-    }
-    fn skip_value(bytes: &mut &[u8]) -> Option<()> {
-        match *bytes.split_off_first()? {
-            b'@' => annotation(bytes).map(drop),
-            b'[' => (0..word(bytes)?).try_for_each(|_| skip_value(bytes)),
-            b'e' => bytes.split_off(..4).map(drop),
-            _ => word(bytes).map(drop),
-        }
-    }
-    let mut bytes = attributes.find(constants, "RuntimeVisibleAnnotations")?;
-    let count = word(&mut bytes)?;
-    let next = |_| {
-        let start = bytes;
-        let type_name = constants.utf8(annotation(&mut bytes)?)?;
-        Some(Annotation { type_name, elements: &start[2..start.len() - bytes.len()] })
+    let parse = |bytes: &'a [u8]| {
+        let (type_index, elements) = bytes.split_first_chunk()?;
+        Some(Annotation { type_name: constants.utf8(u16::from_be_bytes(*type_index))?, elements })
     };
-    (0..count).map(next).collect()
+    annotation::split(attributes.find(constants, "RuntimeVisibleAnnotations")?)?.into_iter().map(parse).collect()
 }

@@ -9,13 +9,14 @@ use rjvm_classfile::{ClassFile, Member, ParseError, access};
 use rjvm_heap::metadata::Metadata;
 use rjvm_heap::object::reference;
 use rjvm_heap::{Lifespan, Shape, ShapeKind, Strength};
-use rjvm_jit::{Body, Dispatch, Link, MethodCode, MethodSource, Supertype};
+use rjvm_jit::{Body, Dispatch, Link, Supertype};
 
 use super::loader::{JDK_SOURCE, Recorded};
 use super::vtable::{self, Vtable};
 use super::{access_control, constraints, field, package_of, unloading};
 use crate::base::vm::vm;
 use crate::model::class::{Class, Field, Loader, Method, Nascent};
+use crate::model::events::{ClassFileEvent, Transformed};
 use crate::model::exception::Result;
 use crate::model::handle::Handle;
 use crate::model::live::Live;
@@ -58,6 +59,7 @@ struct Supertypes {
 impl Definition<'_> {
     pub fn define(&self, bytes: Vec<u8>) -> Result<Live<Class>> {
         let _lock = self.loader.lock_unless_parallel()?;
+        let Transformed { result: bytes, base } = self.transform(bytes);
         // SAFETY: a vector's bytes don't move with it. `file` is dropped before `bytes`, or both go into `metadata`.
         let file = self.parse(unsafe { std::slice::from_raw_parts(bytes.as_ptr(), bytes.len()) })?;
         // A program may try again and again to define a class that is refused. That takes no metadata.
@@ -69,12 +71,26 @@ impl Definition<'_> {
         }
         let metadata = if self.is_strong() { self.loader.metadata } else { Metadata::create() };
         metadata.adopt(bytes);
-        let outcome =
-            self.derive(metadata.keep(file), supertypes, &vtable, metadata).and_then(|class| self.publish(class));
+        let outcome = self.derive(metadata.keep(file), supertypes, &vtable, metadata).and_then(|class| {
+            if let Some(base) = base {
+                class.history().base = metadata.adopt(base);
+            }
+            self.publish(class)
+        });
         if !self.is_strong() {
             unloading::watch(metadata, outcome.ok());
         }
         outcome
+    }
+
+    /// Agents never see a hidden class.
+    fn transform(&self, bytes: Vec<u8>) -> Transformed {
+        if self.hidden.is_some() {
+            return Transformed { result: bytes, base: None };
+        }
+        let &Definition { loader, name, protection_domain, .. } = self;
+        let event = ClassFileEvent { loader, name, protection_domain, redefined: None, is_retransformation: false };
+        (events::upper_floors().transform)(&event, bytes)
     }
 
     /// Throws what deriving or publishing a named class would, while it has taken none of its loader's metadata.
@@ -206,7 +222,6 @@ impl Definition<'_> {
         let is_boot = self.loader.is_boot();
         let is_interface = file.access & access::INTERFACE != 0;
         let class_name = file.name();
-        let text = |index| file.constants.utf8(index).unwrap_or_default();
 
         let (fields, layout) =
             field::lay_out(file, superclass.as_ref().map(|superclass| &superclass.layout), &self.loader);
@@ -216,8 +231,7 @@ impl Definition<'_> {
             assert_eq!(references[0].start as usize, reference::REFERENT);
             references[0].start += 4;
         }
-        let finalize =
-            file.methods.iter().find(|method| (text(method.name), text(method.descriptor)) == ("finalize", "()V"));
+        let finalize = file.find(&file.methods, ("finalize", "()V"));
         let dispatch = Dispatch::new(
             Shape::new(kind, layout.end, metadata.keep_all(references.into_iter())).kept_in(metadata),
             if is_interface { Supertype::Interface } else { Supertype::Class },
@@ -237,20 +251,13 @@ impl Definition<'_> {
 
         let links = Link::table(file.constants.count(), metadata);
         let methods = file.methods.iter().zip(&vtable.slots).map(|(member, slots): (&'static Member, _)| {
-            let (name, descriptor) = (text(member.name), text(member.descriptor));
-            let source = member.code.as_ref().map(|code| MethodSource { code, constants: &file.constants, links });
-            let access = if name == "<clinit>" { access::STATIC } else { member.access & 0x1dff };
+            let (name, descriptor) = file.signature_of(member);
             let body = if is_boot {
                 (events::upper_floors().method_body)(class_name, name, descriptor)
             } else {
                 Body::Ordinary
             };
-            Method::new(
-                MethodCode::new(dispatch, access, descriptor, source, slots.first().copied()),
-                name,
-                Some(member),
-                body,
-            )
+            Method::declared(dispatch, file, member, links, slots.first().copied(), body)
         });
         let methods = metadata.keep_all(methods);
         if let Some(superclass) = superclass {
@@ -321,6 +328,7 @@ impl Class {
             array: OnceLock::new(),
             nest_host: OnceLock::new(),
             late_stores: OnceLock::new(),
+            history: OnceLock::new(),
         }
     }
 }

@@ -76,8 +76,8 @@ impl Live<Class> {
 
     fn link_slowly(self) -> Result<()> {
         self.superclass.iter().chain(&self.interfaces).try_for_each(|supertype| supertype.link())?;
-        if self.file.is_some() && self.loader.needs_verification() {
-            verification::verify(self)?;
+        if let Some(file) = self.file.filter(|_| self.loader.needs_verification()) {
+            verification::verify(self, file)?;
         }
         if !self.loader.is_boot() {
             constraints::check_overrides(self)?;
@@ -133,7 +133,7 @@ impl Live<Class> {
             if let Some(index) =
                 field.member.and_then(|member| member.attributes.index(self.constants(), "ConstantValue"))
             {
-                let value = resolution::literal(&self, index)?;
+                let value = resolution::literal(self.constants(), index)?;
                 // SAFETY: the format checks have matched the constant's type with the field's.
                 unsafe { field.set(None, value) };
             }

@@ -2,6 +2,7 @@
 
 use std::collections::hash_map::Entry;
 use std::fmt;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use foldhash::HashMap;
@@ -262,8 +263,19 @@ impl Live<Loader> {
     }
 }
 
+/// `-Xbootclasspath/a`, and then what agents add.
+static APPENDED: LazyLock<RwLock<SearchPath>> =
+    LazyLock::new(|| RwLock::new(SearchPath::new(&vm().options.boot_class_path)));
+
+pub fn append_to_boot_path(entry: &Path) {
+    APPENDED.write().add(entry);
+}
+
+pub fn appended_boot_path() -> Vec<PathBuf> {
+    APPENDED.read().entries()
+}
+
 fn load_for_boot(name: &str) -> Result<Option<Live<Class>>> {
-    static APPENDED: LazyLock<SearchPath> = LazyLock::new(|| SearchPath::new(&vm().options.boot_class_path));
     static PATCHES: LazyLock<HashMap<&str, SearchPath>> = LazyLock::new(|| {
         vm().options.module_patches.iter().map(|(module, path)| (&**module, SearchPath::new(path))).collect()
     });
@@ -272,7 +284,9 @@ fn load_for_boot(name: &str) -> Result<Option<Live<Class>>> {
         Some(module) => PATCHES.get(&*module.name).and_then(|patch| patch.read(&file)).or_else(|| {
             vm().jdk.image.resource(&module.name, &file).map(|bytes| (bytes, format!("{JDK_SOURCE}{}", module.name)))
         }),
-        None => APPENDED.read(&file).inspect(|(_, source)| module::note_appended_package(package_of(name), source)),
+        None => {
+            APPENDED.read().read(&file).inspect(|(_, source)| module::note_appended_package(package_of(name), source))
+        }
     };
     let Some((bytes, source)) = found else { return Ok(None) };
     Definition { loader: Loader::boot(), name: Some(name), protection_domain: None, source: &source, hidden: None }

@@ -6,21 +6,27 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicUsize};
 
 use rjvm_classfile::descriptor::{self, Kind};
-use rjvm_classfile::{Member, access};
-use rjvm_jit::{Body, Inlining, MethodCode};
+use rjvm_classfile::{ClassFile, Member, access};
+use rjvm_jit::{Body, Dispatch, Inlining, Link, MethodCode, MethodSource};
 
 use super::annotations::{Mark, Marks};
 use crate::base::vm::vm;
-use crate::model::class::Class;
+use crate::model::class::{Class, Referrer};
 use crate::model::known;
 use crate::model::live::Live;
 
+/// The access flags that a class file may give a method.
+const METHOD_FLAGS: u16 = 0x1dff;
+
+/// A method, or a later version of one that an agent has changed. Only frames and traces name those.
 #[repr(C)]
 pub struct Method {
     pub code: MethodCode,
     pub name: &'static str,
     /// `None` for a method that the VM made.
     pub member: Option<&'static Member<'static>>,
+    /// The class file that has the member.
+    pub file: Option<&'static ClassFile<'static>>,
     /// The C function of a native method, once it is found.
     pub native: AtomicUsize,
     /// For a native method that has been called: the slot and the kind of each argument.
@@ -44,23 +50,32 @@ impl fmt::Display for Method {
 }
 
 impl Method {
-    pub fn new(mut code: MethodCode, name: &'static str, member: Option<&'static Member>, body: Body) -> Method {
+    fn new(mut code: MethodCode, name: &'static str, body: Body) -> Method {
         vm().engine.prepare(&mut code, body);
-        Method {
-            code,
-            name,
-            member,
-            native: 0.into(),
-            native_arguments: OnceLock::new(),
-            failure: None,
-            marks: 0.into(),
-        }
+        let (native, native_arguments, marks) = Default::default();
+        Method { code, name, member: None, file: None, native, native_arguments, failure: None, marks }
+    }
+
+    /// A method of a class file, whose constants have these links.
+    pub(super) fn declared(
+        holder: &'static Dispatch,
+        file: &'static ClassFile<'static>,
+        member: &'static Member<'static>,
+        links: &'static [Link],
+        vtable_index: Option<usize>,
+        body: Body,
+    ) -> Method {
+        let (name, descriptor) = file.signature_of(member);
+        let source = member.code.as_ref().map(|code| MethodSource { code, constants: &file.constants, links });
+        let access = if name == "<clinit>" { access::STATIC } else { member.access & METHOD_FLAGS };
+        let code = MethodCode::new(holder, access, descriptor, source, vtable_index);
+        Method { member: Some(member), file: Some(file), ..Method::new(code, name, body) }
     }
 
     /// A method that is in no class file.
     pub fn synthesize(holder: &Class, name: &'static str, descriptor: &'static str, access: u16, body: Body) -> Method {
         let access = access | access::NATIVE | access::SYNTHETIC | access::FINAL;
-        Method::new(MethodCode::new(holder.dispatch, access, descriptor, None, None), name, None, body)
+        Method::new(MethodCode::new(holder.dispatch, access, descriptor, None, None), name, body)
     }
 
     /// A method that ignores its arguments and throws.
@@ -119,13 +134,18 @@ impl Method {
         self.code.source.and_then(|source| source.code.line_number(source.constants, bci))
     }
 
-    pub fn attribute(&self, name: &str) -> Option<&'static [u8]> {
-        self.member?.attributes.find(self.class().constants(), name)
+    /// For resolving the constants of its instructions.
+    pub fn referrer(&self) -> Referrer {
+        Referrer { class: self.class(), file: self.file, links: self.code.source.map_or(&[], |source| source.links) }
+    }
+
+    pub fn source_file(&self) -> Option<&'static str> {
+        self.file.and_then(|file| file.constants.utf8(file.source_file))
     }
 
     fn has_mark(&self, mark: Mark) -> bool {
         if let (0, Some(member)) = (self.marks.load(Relaxed), self.member) {
-            self.marks.store(Marks::of(&self.class(), member).0, Relaxed);
+            self.marks.store(Marks::of(&self.class(), self.referrer().constants(), member).0, Relaxed);
         }
         Marks(self.marks.load(Relaxed)).has(mark)
     }
@@ -162,6 +182,11 @@ impl Method {
 }
 
 impl Live<Method> {
+    /// The version that calls of the method run.
+    pub fn current(self) -> Live<Method> {
+        Method::of(self.engine_code().current())
+    }
+
     /// For the engine, whose references to metadata have no bound. It keeps them only in frames, and in the code
     /// and tables of classes that keep this one alive.
     #[inline]

@@ -12,11 +12,13 @@ mod method;
 pub mod mirror;
 pub mod module;
 mod nascent;
+pub mod redefine;
 pub mod resolution;
 mod search_path;
 pub mod selection;
 pub mod unloading;
 mod verification;
+pub mod versions;
 mod vtable;
 
 use std::fmt;
@@ -41,6 +43,7 @@ pub use field::Field;
 pub use loader::Loader;
 pub use method::Method;
 pub use nascent::Nascent;
+pub use versions::Referrer;
 
 /// A class, an interface, an array class or a primitive type. It is held as a [`Live`] reference.
 pub struct Class {
@@ -63,6 +66,7 @@ pub struct Class {
     /// The class file's fields, and then those that the VM adds.
     pub all_fields: Live<[Field]>,
     pub methods: Live<[Method]>,
+    /// The one that it was defined from. There may be later [versions].
     pub file: Option<&'static ClassFile<'static>>,
     pub links: &'static [Link],
     pub resolutions: resolution::Resolutions,
@@ -73,6 +77,7 @@ pub struct Class {
     array: OnceLock<Live<Class>>,
     nest_host: OnceLock<Live<Class>>,
     late_stores: OnceLock<Box<[u16]>>,
+    history: OnceLock<Box<parking_lot::Mutex<versions::History>>>,
 }
 
 // SAFETY: what a class learns of others while it lives, it learns under a lock or once, and keeps alive by its roots.
@@ -158,12 +163,7 @@ impl Class {
     }
 
     pub fn constants(&self) -> &'static ConstantPool<'static> {
-        static NONE: ConstantPool = ConstantPool::EMPTY;
-        self.file.map_or(&NONE, |file| &file.constants)
-    }
-
-    pub fn source_file(&self) -> Option<&'static str> {
-        self.constants().utf8(self.file?.source_file)
+        versions::constants_of(self.file)
     }
 
     /// The class itself first.
@@ -181,7 +181,8 @@ impl Class {
     }
 
     pub fn method(&self, name: &str, descriptor: &str) -> Option<Live<Method>> {
-        self.methods.into_iter().find(|method| method.name == name && method.code.descriptor == descriptor)
+        let own = self.methods.into_iter().find(|method| method.name == name && method.code.descriptor == descriptor);
+        own.or_else(|| self.added_method(name, descriptor))
     }
 
     /// This class's own row of its `InnerClasses` attribute.

@@ -1,5 +1,7 @@
 //! Named modules: what each reads and exports, as the class library tells the VM.
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{LazyLock, OnceLock};
 
 use foldhash::{HashMap, HashSet};
@@ -15,6 +17,7 @@ pub struct Module {
     pub name: String,
     pub definition: OnceLock<ModuleDefinition>,
     reads: Mutex<Audience>,
+    is_transformed: AtomicBool,
 }
 
 pub struct ModuleDefinition {
@@ -154,7 +157,7 @@ fn check_definition(loader: &Loader, name: &str, packages: &[String]) -> Result<
 
 impl Module {
     fn new(name: String) -> Module {
-        Module { name, definition: OnceLock::new(), reads: Mutex::default() }
+        Module { name, definition: OnceLock::new(), reads: Mutex::default(), is_transformed: false.into() }
     }
 
     /// `None` for an unnamed module.
@@ -203,6 +206,16 @@ impl Module {
     pub fn versioned_name(&self) -> String {
         let version = self.definition.get().and_then(|definition| definition.version.as_ref());
         version.map_or_else(|| self.name.clone(), |version| format!("{}@{version}", self.name))
+    }
+
+    /// Its `java.lang.Module`.
+    pub fn object(&self) -> Option<Handle> {
+        self.definition.get()?.object.get()
+    }
+
+    /// An agent has changed one of its classes. Says whether that is the first.
+    pub fn note_transformed(&self) -> bool {
+        !self.is_transformed.swap(true, Relaxed)
     }
 
     pub fn add_reads(&self, target: Target) {

@@ -3,12 +3,12 @@
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use rjvm_classfile::Constant;
 use rjvm_classfile::descriptor::Kind;
+use rjvm_classfile::{Constant, ConstantPool};
 use rjvm_heap::ClassRoot;
 use rjvm_jit::Link;
 
-use crate::model::class::{Class, Method, access_control};
+use crate::model::class::{Class, Method, Referrer, access_control};
 use crate::model::exception::{self, Result, Thrown};
 use crate::model::handle::Handle;
 use crate::model::live::Live;
@@ -99,21 +99,22 @@ fn fail_again(first: &'static ClassRoot) -> Thrown {
     exception::with_cause(exception::raise_new(first.class(), exception::message_of(first).as_deref()), cause)
 }
 
-pub fn class(referrer: Live<Class>, index: u16) -> Result<Live<Class>> {
-    let link = &referrer.links[usize::from(index)];
+pub fn class(referrer: impl Into<Referrer>, index: u16) -> Result<Live<Class>> {
+    let referrer = referrer.into();
+    let (class, link) = (referrer.class, &referrer.links[usize::from(index)]);
     if let Some(known) = link.class() {
         return Ok(Class::of(known));
     }
-    referrer.check_earlier_failure(link)?;
+    class.check_earlier_failure(link)?;
     let name = referrer.constants().class_name(index).unwrap_or_default();
     // No loader finds a hidden class, so it is known only by its own constant.
-    let found = if name == referrer.name {
-        Ok(referrer)
+    let found = if name == class.name {
+        Ok(class)
     } else {
-        referrer.loader.load(name).and_then(|class| access_control::check_class(referrer, &class).map(|()| class))
+        class.loader.load(name).and_then(|found| access_control::check_class(class, &found).map(|()| found))
     };
-    found.iter().for_each(|class| referrer.keep_alive(Class::of(class.element().dispatch)));
-    referrer.settle_class(link, found)
+    found.iter().for_each(|found| class.keep_alive(Class::of(found.element().dispatch)));
+    class.settle_class(link, found)
 }
 
 pub fn number(constant: Constant) -> Option<(Kind, Value)> {
@@ -121,11 +122,10 @@ pub fn number(constant: Constant) -> Option<(Kind, Value)> {
 }
 
 /// A number or a string.
-pub fn literal(class: &Class, index: u16) -> Result<Value> {
-    match class.constants().get(index) {
+pub fn literal(constants: &ConstantPool, index: u16) -> Result<Value> {
+    match constants.get(index) {
         Constant::String(text) => {
-            Ok(string::intern(string::from_modified_utf8(class.constants().utf8_bytes(text).unwrap_or_default())?)
-                .into())
+            Ok(string::intern(string::from_modified_utf8(constants.utf8_bytes(text).unwrap_or_default())?).into())
         }
         other => Ok(number(other).map_or(Value::Bits(0), |(_, value)| value)),
     }

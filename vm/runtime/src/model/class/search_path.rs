@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 use zip::ZipArchive;
@@ -11,8 +11,18 @@ pub struct SearchPath(Vec<(PathBuf, Option<Mutex<ZipArchive<File>>>)>);
 
 impl SearchPath {
     pub fn new(entries: &[PathBuf]) -> SearchPath {
-        let open = |path: &PathBuf| ZipArchive::new(File::open(path).ok()?).ok().map(Mutex::new);
-        SearchPath(entries.iter().map(|path| (path.clone(), open(path))).collect())
+        let mut path = SearchPath(Vec::new());
+        entries.iter().for_each(|entry| path.add(entry));
+        path
+    }
+
+    pub fn add(&mut self, entry: &Path) {
+        let jar = File::open(entry).ok().and_then(|file| ZipArchive::new(file).ok());
+        self.0.push((entry.to_owned(), jar.map(Mutex::new)));
+    }
+
+    pub fn entries(&self) -> Vec<PathBuf> {
+        self.0.iter().map(|(entry, _)| entry.clone()).collect()
     }
 
     /// The first file of this name, and the entry that has it.

@@ -1,5 +1,6 @@
 //! Answers the verifier's questions about other classes.
 
+use rjvm_classfile::ClassFile;
 use rjvm_classfile::verify::{self, ClassId, Hierarchy, LoadFailed, VerifyFailure};
 
 use super::access_control;
@@ -51,11 +52,12 @@ impl Hierarchy for Seen {
     }
 }
 
-pub fn verify(class: Live<Class>) -> Result<()> {
-    match class.file.map(|file| verify::verify(file, &mut Seen(vec![class]))) {
-        None | Some(Ok(())) => Ok(()),
-        Some(Err(VerifyFailure::Verify(message))) => throw!("VerifyError", "{message}"),
-        Some(Err(VerifyFailure::ClassFormat(message))) => throw!("ClassFormatError", "{message}"),
-        Some(Err(VerifyFailure::Load)) => Err(Thrown),
+/// `file` is the class's own, or is to replace that.
+pub fn verify(class: Live<Class>, file: &ClassFile) -> Result<()> {
+    match verify::verify(file, &mut Seen(vec![class])) {
+        Ok(()) => Ok(()),
+        Err(VerifyFailure::Verify(message)) => throw!("VerifyError", "{message}"),
+        Err(VerifyFailure::ClassFormat(message)) => throw!("ClassFormatError", "{message}"),
+        Err(VerifyFailure::Load) => Err(Thrown),
     }
 }

@@ -128,6 +128,10 @@ pub fn take_pending() -> (Pending, Option<Handle>) {
     let Some(chunk) = current().and_then(|continuation| continuation.get(&known::CONTINUATION_CHUNK)) else {
         return (Pending::Nothing, None);
     };
+    if vm().engine.has_stale_code() {
+        // That may have happened while the frames were frozen.
+        Thread::current().context.request_review();
+    }
     let taken = (Pending::decode(chunk.get(&known::CHUNK_PENDING)), chunk.get(&known::CHUNK_MONITOR));
     chunk.set(&known::CHUNK_PENDING, 0);
     chunk.set(&known::CHUNK_MONITOR, None);

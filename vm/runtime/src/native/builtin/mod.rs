@@ -117,7 +117,6 @@ pub fn unsupported_feature(class: &Class) -> Option<&'static str> {
         ("jdk/internal/foreign/", "the foreign function API on this JDK"),
         ("jdk/internal/invoke/", "the foreign function API on this JDK"),
         ("jdk/internal/perf/", "performance counters of other processes"),
-        ("sun/instrument/", "Java agents"),
     ];
     features
         .into_iter()

@@ -7,6 +7,7 @@ use crate::model::scope::scope;
 use crate::model::thread::{Thread, lifecycle};
 use crate::model::{exception, release};
 use crate::native::boundary::{Buffer, FromNative, Name, Object};
+use crate::native::jvmti::Environment;
 
 const OK: i32 = 0;
 const ERROR: i32 = -1;
@@ -27,7 +28,7 @@ pub fn is_supported_version(version: i32) -> bool {
 }
 
 /// A `JavaVM*`.
-fn java_vm() -> usize {
+pub fn java_vm() -> usize {
     static TABLE: LazyLock<Vec<usize>> = LazyLock::new(|| {
         [&[0; 3][..], &addresses![destroy, attach::<false>, detach, get_env, attach::<true>]].concat()
     });
@@ -61,7 +62,9 @@ extern "C" fn destroy() -> i32 {
 extern "C" fn get_env(_: usize, out: Buffer<usize>, version: i32) -> i32 {
     const JVMTI: i32 = 0x3000_0000;
     if version & 0x7000_0000 == JVMTI {
-        eprintln!("rjava does not support JVMTI");
+        let environment = Environment::create(version);
+        out.put(environment.unwrap_or(0));
+        return if environment.is_some() { OK } else { BAD_VERSION };
     }
     let thread = Thread::try_current().filter(|_| is_supported_version(version));
     out.put(thread.map_or(0, |thread| &raw const thread.jni_functions as usize));

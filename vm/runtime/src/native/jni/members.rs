@@ -13,6 +13,7 @@ use crate::model::handle::Handle;
 use crate::model::live::Live;
 use crate::model::value::Value;
 use crate::native::boundary::{self, Buffer, FromNative, Name, Object, Unused};
+use crate::native::jvmti;
 use crate::native::reflection;
 
 #[repr(C)]
@@ -152,7 +153,15 @@ natives!(
             // SAFETY: an entry holds two C strings.
             let (name, descriptor) = unsafe { (Name::from_native(entry.name)?, Name::from_native(entry.descriptor)?) };
             let spelled = || Method::spell(&format!("{class}.{}", &*name), &descriptor);
-            match selection::find_in_classes(class, &name, &descriptor) {
+            let find = |name: &str| selection::find_in_classes(class, name, &descriptor).map(Live::current);
+            let wrapper = find(&name);
+            // An agent may have wrapped the native method in an ordinary one of its name.
+            let names = jvmti::native_prefixes().into_iter().scan(name.0.clone(), |name, prefix| {
+                *name = Some(prefix + name).filter(|longer| find(longer).is_some()).unwrap_or(name.clone());
+                Some(find(name))
+            });
+            let native = [wrapper].into_iter().chain(names).flatten().find(|method| method.has(access::NATIVE));
+            match native.or(wrapper) {
                 Some(method) if method.has(access::NATIVE) => method.native.store(entry.function, Release),
                 Some(_) => throw!("NoSuchMethodError", "Method '{}' is not declared as native", spelled()),
                 None => throw!("NoSuchMethodError", "Method '{}' name or signature does not match", spelled()),

@@ -9,7 +9,7 @@ mod strings;
 
 use std::sync::LazyLock;
 
-pub use invocation::{is_supported_version, with_attached_thread};
+pub use invocation::{is_supported_version, java_vm, with_attached_thread};
 
 /// The address of `JNINativeInterface_`. A function that goes by its field's, method's or array's own
 /// type stands for a whole family.

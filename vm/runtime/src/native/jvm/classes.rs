@@ -2,6 +2,7 @@
 
 use rjvm_classfile::{InnerClass, access, words};
 
+use crate::model::class::versions::Declaration;
 use crate::model::class::{Class, Method, resolution};
 use crate::model::exception::{self, Result};
 use crate::model::handle::Handle;
@@ -99,25 +100,25 @@ exports!(
     }
 
     fn JVM_GetClassSignature(class: Live<Class>) -> Result<Object> {
-        reflection::signature(&class, None)
+        reflection::signature(class, Declaration::Class)
     }
 
     fn JVM_GetClassAnnotations(class: Live<Class>) -> Result<Object> {
-        reflection::attribute(&class, None, ANNOTATIONS)
+        reflection::attribute(class, Declaration::Class, ANNOTATIONS)
     }
 
     fn JVM_GetClassTypeAnnotations(class: Live<Class>) -> Result<Object> {
-        reflection::attribute(&class, None, TYPE_ANNOTATIONS)
+        reflection::attribute(class, Declaration::Class, TYPE_ANNOTATIONS)
     }
 
     fn JVM_GetFieldTypeAnnotations(object: Handle) -> Result<Object> {
         let field = reflection::field_of(object);
-        reflection::attribute(&field.class(), field.member, TYPE_ANNOTATIONS)
+        reflection::attribute(field.class(), reflection::declaration_of(&field), TYPE_ANNOTATIONS)
     }
 
     fn JVM_GetMethodTypeAnnotations(executable: Handle) -> Result<Object> {
         let (method, _) = reflection::method_of(executable);
-        reflection::attribute(&method.class(), method.member, TYPE_ANNOTATIONS)
+        reflection::attribute(method.class(), Declaration::Method(&method), TYPE_ANNOTATIONS)
     }
 
     fn JVM_GetDeclaredClasses(class: Live<Class>) -> Result<Handle> {
@@ -174,11 +175,11 @@ exports!(
 
     fn JVM_GetMethodParameters(executable: Handle) -> Result<Object> {
         let (method, _) = reflection::method_of(executable);
-        let Some(table) = method.attribute("MethodParameters").and_then(|attribute| attribute.get(1..)) else {
+        let Some((latest, [_, table @ ..])) = reflection::method_attribute(&method, "MethodParameters") else {
             return Ok(None);
         };
         let rows: Vec<_> = words(table).step_by(2).zip(words(table).skip(1).step_by(2)).zip(0..).collect();
-        let constants = method.class().constants();
+        let constants = latest.constants();
         let parameter = |&((name, flags), index): &((u16, u16), i32)| match constants.utf8(name) {
             None if usize::from(name) >= constants.count() => {
                 throw!("IllegalArgumentException", "Constant pool index out of bounds")
@@ -195,7 +196,8 @@ exports!(
         let array = memory::array_of(component_class, components, |component| {
             let [name, descriptor] =
                 [component.name, component.descriptor].map(|index| class.constants().utf8(index).unwrap_or_default());
-            let object = memory::new_instance(component_class)?;
+            let (object, declaration) =
+                (memory::new_instance(component_class)?, Declaration::RecordComponent(component));
             object.set(&known::COMPONENT_CLASS, class.mirror());
             object.set(&known::COMPONENT_NAME, string::interned(name)?);
             object.set(&known::COMPONENT_TYPE, class.loader.load_type(descriptor)?.mirror());
@@ -203,12 +205,10 @@ exports!(
                 &known::COMPONENT_ACCESSOR,
                 class.method(name, &format!("(){descriptor}")).map(reflection::method_object).transpose()?,
             );
-            object.set(&known::COMPONENT_SIGNATURE, reflection::signature(&class, Some(component))?);
-            object.set(&known::COMPONENT_ANNOTATIONS, reflection::attribute(&class, Some(component), ANNOTATIONS)?);
-            object.set(
-                &known::COMPONENT_TYPE_ANNOTATIONS,
-                reflection::attribute(&class, Some(component), TYPE_ANNOTATIONS)?,
-            );
+            object.set(&known::COMPONENT_SIGNATURE, reflection::signature(class, declaration)?);
+            object.set(&known::COMPONENT_ANNOTATIONS, reflection::attribute(class, declaration, ANNOTATIONS)?);
+            object
+                .set(&known::COMPONENT_TYPE_ANNOTATIONS, reflection::attribute(class, declaration, TYPE_ANNOTATIONS)?);
             Ok(object)
         });
         array.map(Some)

@@ -13,19 +13,20 @@ use crate::native::boundary::{Object, Unused};
 use crate::native::reflection;
 
 /// What `pick` makes of a constant, which is `None` if it is of the wrong type.
-fn constant<T>(class: Live<Class>, index: i32, pick: impl FnOnce(u16, Constant) -> Option<T>) -> Result<T> {
-    let Some(index) = u16::try_from(index).ok().filter(|&index| (1..class.constants().count()).contains(&index.into()))
-    else {
+fn constant<T>(class: Live<Class>, index: i32, pick: impl FnOnce(u16, Constant<'static>) -> Option<T>) -> Result<T> {
+    let index = u16::try_from(index).ok().filter(|&index| index != 0);
+    let Some((index, found)) = index.and_then(|index| Some((index, class.reflected_constant(index)?))) else {
         throw!("IllegalArgumentException", "Constant pool index out of bounds")
     };
-    let Some(picked) = pick(index, class.constants().get(index)) else {
+    let Some(picked) = pick(index, found) else {
         throw!("IllegalArgumentException", "Wrong type at constant pool index")
     };
     Ok(picked)
 }
 
 fn literal(class: Live<Class>, index: i32, is_wanted: fn(Constant) -> bool) -> Result<Value> {
-    resolution::literal(&class, constant(class, index, |index, constant| is_wanted(constant).then_some(index))?)
+    let (index, found) = constant(class, index, |index, found| is_wanted(found).then_some((index, found)))?;
+    resolution::number(found).map_or_else(|| resolution::literal(class.constants(), index), |(_, value)| Ok(value))
 }
 
 fn class_at(class: Live<Class>, index: i32, may_load: bool) -> Result<Option<Live<Class>>> {
@@ -133,7 +134,8 @@ exports!(
     }
 
     fn JVM_ConstantPoolGetUTF8At(_: Unused, class: Live<Class>, index: i32) -> Result<Handle> {
-        string::from_modified_utf8(constant(class, index, |index, _| class.constants().utf8_bytes(index))?)
+        let text = |_, found| if let Constant::Utf8(bytes) = found { Some(bytes) } else { None };
+        string::from_modified_utf8(constant(class, index, text)?)
     }
 
     fn JVM_ConstantPoolGetTagAt(_: Unused, class: Live<Class>, index: i32) -> Result<i32> {

@@ -8,6 +8,7 @@ use rjvm_jit::{VaList, variadic};
 
 use crate::base::vm::vm;
 use crate::base::{machine, properties, signals};
+use crate::model::class::loader;
 use crate::model::exception::Result;
 use crate::model::handle::Handle;
 use crate::model::{exit, known, memory, string};
@@ -33,7 +34,8 @@ exports!(
 
     /// Keys and values in turn. `libjava` knows the platform's encoding by now, and decodes them.
     fn JVM_GetProperties() -> Result<Handle> {
-        let texts: Vec<_> = properties::all().into_iter().flat_map(|(key, value)| [key.into(), value]).collect();
+        let all = properties::all(&loader::appended_boot_path());
+        let texts: Vec<_> = all.into_iter().flat_map(|(key, value)| [key.into(), value]).collect();
         memory::array_of(known::STRING.get(), &texts, |text| platform_string::decode(text))
     }
 

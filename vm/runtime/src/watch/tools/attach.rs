@@ -11,10 +11,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::{commands, create_until_exit, own_user};
+use crate::base::options::Agent;
 use crate::base::vm::vm;
 use crate::model::exception;
 use crate::model::scope::scope;
 use crate::model::thread::{Thread, blocking};
+use crate::native::jvmti::agents;
 
 const MAX_REQUEST: u64 = 8 << 10;
 /// A client that stalls must not keep others out.
@@ -77,7 +79,11 @@ fn serve(mut client: &UnixStream) -> io::Result<()> {
         ["1", "inspectheap", scope, ..] => commands::run("GC.class_histogram", &[scope]),
         ["1", "dumpheap", path, scope, ""] => commands::run("GC.heap_dump", &[path, scope]),
         ["1", "dumpheap", path, scope, level] => commands::run("GC.heap_dump", &[path, scope, &format!("-gz={level}")]),
-        ["1", "load", ..] => Err("rjava does not support agents".into()),
+        ["1", "load", library, is_path, options] => {
+            let options = Some(options.into()).filter(|_| !options.is_empty());
+            let agent = Agent { library: library.into(), is_path: is_path == "true", options };
+            agents::attach(&agent).map(|status| format!("return code: {status}\n"))
+        }
         ["1", operation, ..] => Err(format!("rjava does not support this form of the operation {operation}")),
         _ => return Ok(()),
     };

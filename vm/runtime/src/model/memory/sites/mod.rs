@@ -73,7 +73,7 @@ impl Place {
             class: class.name,
             method: method.name,
             descriptor: method.code.descriptor,
-            file: class.source_file(),
+            file: method.source_file(),
             line: match method.has(access::NATIVE) {
                 true => Frame::NATIVE_LINE,
                 false => location.line().map_or(Frame::UNKNOWN_LINE, i32::from),

@@ -1,0 +1,123 @@
+//! What compiled code takes for granted with no check, and making it *stale* when that changes.
+//!
+//! Stale code is never entered again. The frames that are in it [leave](crate::stale_frames) when control comes
+//! back to them.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::{LazyLock, Mutex, MutexGuard};
+
+use foldhash::HashSet;
+use rjvm_heap::memory::low_address;
+
+use crate::{Engine, MethodCode};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Assumption {
+    /// This version of a method, which was inlined or stood in for, has not been replaced.
+    Body(&'static MethodCode),
+}
+
+impl Assumption {
+    fn holds(self) -> bool {
+        match self {
+            Assumption::Body(version) => !version.is_replaced(),
+        }
+    }
+}
+
+/// The assumptions of one piece of code of either compiler. It is boxed, since [`DEPENDENTS`] has its address.
+pub(crate) struct Dependent {
+    method: &'static MethodCode,
+    assumptions: Box<[Assumption]>,
+    is_stale: AtomicBool,
+}
+
+/// The address of each [`Dependent`] that has assumptions and is not stale. Code is published under this lock, so that
+/// no change falls between its last check and its first call. Changes are rare, and so go through the whole set.
+static DEPENDENTS: LazyLock<Mutex<HashSet<usize>>> = LazyLock::new(Mutex::default);
+
+fn dependents() -> MutexGuard<'static, HashSet<usize>> {
+    DEPENDENTS.lock().expect("a panic ends the process")
+}
+
+impl Dependent {
+    pub fn new(method: &'static MethodCode, mut assumptions: Vec<Assumption>) -> Box<Dependent> {
+        let mut seen = HashSet::default();
+        assumptions.retain(|&assumption| seen.insert(assumption));
+        Box::new(Dependent { method, assumptions: assumptions.into(), is_stale: false.into() })
+    }
+
+    pub fn is_stale(&self) -> bool {
+        self.is_stale.load(Acquire)
+    }
+
+    fn address(&self) -> usize {
+        std::ptr::from_ref(self) as usize
+    }
+
+    /// Runs `install`, unless an assumption was broken while the code was compiled.
+    pub fn publish(&self, install: impl FnOnce()) {
+        let mut dependents = dependents();
+        if !self.assumptions.iter().all(|assumption| assumption.holds()) {
+            return self.is_stale.store(true, Release);
+        }
+        if !self.assumptions.is_empty() {
+            dependents.insert(self.address());
+        }
+        install();
+    }
+}
+
+impl Drop for Dependent {
+    fn drop(&mut self) {
+        dependents().remove(&self.address());
+    }
+}
+
+impl Engine {
+    /// Makes each second method the current version of the first, which keeps its identity: tables, links and method
+    /// handles go on naming that one. Frames of earlier versions run to their end.
+    ///
+    /// Every other Java thread must be stopped. Each thread must then be told to
+    /// [review its frames](crate::ThreadContext::request_review).
+    pub fn replace_bodies(&self, changes: &[(&'static MethodCode, &'static MethodCode)]) {
+        let mut dependents = dependents();
+        for &(method, version) in changes {
+            method.current().is_replaced.store(true, Release);
+            method.current.store(low_address(version), Release);
+            method.entry.store(self.stubs.forward, Release);
+        }
+        dependents.retain(|&address| {
+            // SAFETY: a dependent takes itself out of the set when it is dropped.
+            let dependent = unsafe { &*(address as *const Dependent) };
+            let holds = dependent.assumptions.iter().all(|assumption| assumption.holds());
+            if !holds {
+                self.make_stale(dependent);
+            }
+            holds
+        });
+    }
+
+    fn make_stale(&self, dependent: &Dependent) {
+        dependent.is_stale.store(true, Release);
+        self.has_stale_code.store(true, Relaxed);
+        self.drop_stale_code(dependent.method);
+    }
+
+    /// For testing: treats the code of the running thread's frames as if its assumptions were broken.
+    pub fn pretend_frames_are_stale(&self, context: &crate::ThreadContext) {
+        let _publishing = dependents();
+        for anchor in self.anchors(context) {
+            if let Some(dependent) = self.dependent_at(anchor) {
+                self.make_stale(dependent);
+            }
+        }
+        context.request_review();
+    }
+
+    /// Whether any code has ever become stale.
+    pub fn has_stale_code(&self) -> bool {
+        self.has_stale_code.load(Relaxed)
+    }
+}
