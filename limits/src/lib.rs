@@ -49,7 +49,7 @@ pub fn processors() -> usize {
 }
 
 #[cfg(target_os = "linux")]
-fn allowed_processors() -> Option<usize> {
+pub fn allowed_processors() -> Option<usize> {
     // SAFETY: zeros are an empty set, and the call is given its size.
     unsafe {
         let mut set: libc::cpu_set_t = std::mem::zeroed();
@@ -59,7 +59,7 @@ fn allowed_processors() -> Option<usize> {
 }
 
 #[cfg(not(target_os = "linux"))]
-fn allowed_processors() -> Option<usize> {
+pub fn allowed_processors() -> Option<usize> {
     None
 }
 

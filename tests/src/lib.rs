@@ -5,6 +5,7 @@ pub mod bench;
 pub mod conformance;
 pub mod random_bytecode;
 pub mod random_program;
+pub mod service;
 
 use std::ffi::OsStr;
 use std::io::{Read, Seek};

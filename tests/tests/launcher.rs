@@ -67,13 +67,12 @@ fn command_lines() {
 #[test]
 fn what_is_not_supported_is_named() {
     for (option, expected) in [
-        ("-javaagent:a.jar", "Java agents"),
-        ("-agentlib:jdwp", "JVMTI"),
+        ("-agentlib:jdwp", "does not support debuggers"),
         ("-Xbootclasspath/p:a", "--patch-module"),
         ("-Djava.ext.dirs=a", "-classpath"),
     ] {
         let output = run(rjava().args([option, "-version"]));
-        assert!(output.status == Some(1) && output.stderr.contains(expected), "{}", output.stderr);
+        assert!(output.status == Some(1) && (output.stdout.clone() + &output.stderr).contains(expected), "{output:?}");
     }
     for option in ["-XX:+UseG1GC", "-XX:MaxPermSize=64m", "-XX:StartFlightRecording=duration=1s"] {
         let output = run(rjava().args([option, "--version"])).expect_success();

@@ -6,7 +6,8 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
-use rjvm_tests::{compile, hotspot, jdk, rjava, run, source};
+use rjvm_tests::service::{Service, assert_has, tool};
+use rjvm_tests::{compile, hotspot, rjava, run, source};
 
 struct Running(Child);
 
@@ -15,15 +16,6 @@ impl Drop for Running {
         unsafe { libc::kill(self.0.id() as i32, libc::SIGTERM) };
         _ = self.0.wait();
     }
-}
-
-fn tool(name: &str, arguments: &[&str]) -> String {
-    run(Command::new(jdk().join("bin").join(name)).args(arguments)).expect_success().stdout
-}
-
-#[track_caller]
-fn assert_has(text: &str, expected: &str) {
-    assert!(text.contains(expected), "no {expected} in {text}");
 }
 
 /// By the socket's mode, and by the VM if that mode has been loosened. Only root can become another user.
@@ -114,6 +106,61 @@ fn jps_jstat_jstack_jmap_and_jcmd() {
     }
     drop(running);
     assert!(!Path::new(&socket).exists() && !tool("jps", &[]).contains(&format!("{id} ")));
+}
+
+#[test]
+fn what_tools_say_of_a_program_is_what_they_say_on_hotspot() {
+    let [ours, theirs] = [rjava(), hotspot()].map(|mut java| {
+        let folder = tempfile::tempdir().unwrap();
+        let service = Service::start(java.args(["-XX:+UseSerialGC", "-Dkey=value"]).current_dir(&folder));
+        let (id, at) = (&*service.id, |name: &str| folder.path().join(name));
+        tool("jmap", &[&format!("-histo:live,file={}", at("histogram").display()), id]);
+        tool("jinfo", &["-flag", "+PrintConcurrentLocks", id]);
+        service.jcmd("VM.set_flag HeapDumpGzipLevel 4");
+        service.jcmd("VM.log output=late.log what=gc decorators=none");
+        service.jcmd("GC.run");
+        let read = |name: &str| std::fs::read_to_string(at(name)).unwrap();
+        let answers = [
+            (read("histogram"), "1234 ", 1..4),
+            (read("late.log"), "Pause Full", 1..5),
+            (tool("jstack", &["-l", id]), "ReentrantLock$NonfairSync", 2..4),
+            (tool("jinfo", &[id]), "key=", 0..1),
+            (tool("jinfo", &["-flag", "PrintConcurrentLocks", id]), "-XX", 0..1),
+            (service.jcmd("VM.flags -all"), " HeapDumpGzipLevel ", 1..4),
+            (service.jcmd("VM.set_flag MaxHeapSize 1"), "writeable", 0..5),
+            (service.jcmd("VM.command_line"), "java_command", 0..2),
+            (service.jcmd("VM.class_hierarchy Served$Item"), "Object", 0..1),
+            (service.jcmd("VM.classloader_stats"), "AppClassLoader", 6..7),
+            (service.jcmd("VM.classloaders"), "PlatformClassLoader", 1..3),
+            (service.jcmd("VM.metaspace"), "MaxMetaspaceSize", 0..2),
+            (service.jcmd("GC.finalizer_info"), "No instances", 0..6),
+        ];
+        answers.map(|(text, mark, columns)| {
+            let line = text.lines().find(|line| line.contains(mark)).unwrap_or_else(|| panic!("no {mark} in {text}"));
+            line.split_whitespace().take(columns.end).skip(columns.start).collect::<Vec<_>>().join(" ")
+        })
+    });
+    assert_eq!(ours, theirs);
+}
+
+#[test]
+fn jstat_counts_classes_and_compilations() {
+    let service = Service::start(&mut rjava());
+    for (option, least) in [("-class", 400.0), ("-compiler", 1.0)] {
+        let table = tool("jstat", &[option, &service.id, "200", "2"]);
+        let row: Vec<f64> =
+            table.lines().last().unwrap().split_whitespace().map(|cell| cell.parse().unwrap()).collect();
+        assert!(row[0] >= least, "{table}");
+    }
+}
+
+#[test]
+fn a_dump_is_named_by_its_process_and_an_option_is_not_a_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let service = Service::start(rjava().current_dir(&folder));
+    service.jcmd("GC.heap_dump x-%p.hprof");
+    run(Command::new(rjvm_tests::jdk().join("bin/jcmd")).args([&service.id, "GC.heap_dump -gz 1 other"]));
+    assert!(folder.path().join(format!("x-{}.hprof", service.id)).exists() && !folder.path().join("1").exists());
 }
 
 #[test]

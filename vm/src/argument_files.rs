@@ -7,13 +7,22 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 pub fn read(path: &OsStr) -> Result<Vec<OsString>, String> {
+    Ok(split_file(&contents(path)?))
+}
+
+/// Of `-XX:VMOptionsFile`, which has neither comments nor escapes.
+pub fn read_vm_options(path: &OsStr) -> Result<Vec<OsString>, String> {
+    split_words(&contents(path)?).ok_or(format!("Error: Unmatched quote in {}", path.display()))
+}
+
+fn contents(path: &OsStr) -> Result<Vec<u8>, String> {
     let mut text = Vec::new();
     std::fs::File::open(path)
         .and_then(|file| {
             DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file).read_to_end(&mut text)
         })
         .map_err(|error| format!("Error: could not open `{}': {error}", path.display()))?;
-    Ok(split_file(&text))
+    Ok(text)
 }
 
 /// White space separates, quotes group, `#` starts a comment, and within quotes a backslash escapes
@@ -49,10 +58,14 @@ fn split_file(text: &[u8]) -> Vec<OsString> {
     arguments.into_iter().chain(current).map(OsString::from_vec).collect()
 }
 
-/// White space separates, and quotes group.
 pub fn split_variable(name: &str, value: &OsStr) -> Result<Vec<OsString>, String> {
+    split_words(value.as_bytes()).ok_or(format!("Error: Unmatched quote in environment variable {name}"))
+}
+
+/// White space separates, and quotes group. `None` if a quote is left open.
+pub fn split_words(text: &[u8]) -> Option<Vec<OsString>> {
     let (mut arguments, mut current, mut quote) = (Vec::new(), None::<Vec<u8>>, None);
-    for &byte in value.as_bytes() {
+    for &byte in text {
         match (byte, quote) {
             (_, None) if byte.is_ascii_whitespace() => arguments.extend(current.take()),
             (b'"' | b'\'', None) => (quote, _) = (Some(byte), current.get_or_insert_default()),
@@ -60,8 +73,5 @@ pub fn split_variable(name: &str, value: &OsStr) -> Result<Vec<OsString>, String
             _ => current.get_or_insert_default().push(byte),
         }
     }
-    match quote {
-        Some(_) => Err(format!("Error: Unmatched quote in environment variable {name}")),
-        None => Ok(arguments.into_iter().chain(current).map(OsString::from_vec).collect()),
-    }
+    quote.is_none().then(|| arguments.into_iter().chain(current).map(OsString::from_vec).collect())
 }

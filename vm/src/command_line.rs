@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rjvm_runtime::{Main, Options};
 
@@ -12,10 +12,13 @@ use crate::{argument_files, class_path, help, vm_options};
 pub enum Request {
     Run(Box<Options>),
     Help { text: String, to_error: bool, status: u8 },
+    MakeJavaHome(PathBuf),
 }
 
 /// The options whose value may be the next argument, with the long form that the VM takes.
-const WITH_VALUE: [(&str, &str); 17] = [
+const WITH_VALUE: [(&str, &str); 19] = [
+    ("--make-java-home", "--make-java-home"),
+    ("--enable-native-access", "--enable-native-access"),
     ("-cp", "--class-path"),
     ("-classpath", "--class-path"),
     ("--class-path", "--class-path"),
@@ -88,6 +91,13 @@ pub fn parse(arguments: Vec<OsString>) -> Result<Request, String> {
     while options.main.is_none() && !only_version {
         let is_preset = pending.arguments.len() > given && pending.arguments.front().is_some_and(|next| !next.1);
         let Some(argument) = pending.next()? else { break };
+        if argument.as_bytes().starts_with(b"--source ") {
+            // The kernel passes all the options of a `#!` line as one.
+            let words =
+                argument_files::split_words(argument.as_bytes()).ok_or("Error: Unmatched quote after --source")?;
+            words.into_iter().rev().for_each(|word| pending.arguments.push_front((word, true)));
+            continue;
+        }
         let (name, attached) = split_option(&argument);
         if is_preset && (!name.starts_with('-') || matches!(&*name, "-jar" | "-m" | "--module")) {
             return Err(format!(
@@ -99,6 +109,7 @@ pub fn parse(arguments: Vec<OsString>) -> Result<Request, String> {
             let next = if attached.is_some() { attached.map(OsStr::to_owned) } else { pending.next()? };
             let value = next.ok_or(format!("Error: {name} requires a value"))?;
             match long {
+                "--make-java-home" => return Ok(Request::MakeJavaHome(value.into())),
                 "--class-path" => class_path = Some(class_path::expand(&value)),
                 "--module" => options.main = Some(Main::Module(value)),
                 "--describe-module" => options.main = Some(Main::DescribeModule(value)),
@@ -114,6 +125,15 @@ pub fn parse(arguments: Vec<OsString>) -> Result<Request, String> {
             "-X" | "--help-extra" => return help(&help::extra(), name == "-X", 0),
             "-version" | "--version" => (options.show_version, only_version) = (Some(name == "-version"), true),
             "-showversion" | "--show-version" => options.show_version = Some(name == "-showversion"),
+            "-fullversion" | "--full-version" => {
+                options.main = Some(Main::FullVersion { to_error: name == "-fullversion" })
+            }
+            "-Xinternalversion" => options.main = Some(Main::InternalVersion),
+            "--validate-modules" => {
+                options.properties.push(("jdk.module.validation".into(), "true".into()));
+                options.main = Some(Main::Nothing);
+            }
+            _ if name.starts_with("-XshowSettings") => options.show_settings = Some(name),
             "-jar" => is_jar = true,
             "--dry-run" => options.dry_run = true,
             "--list-modules" => options.main = Some(Main::ListModules),

@@ -1,6 +1,6 @@
 //! The text of `-help` and `-X`.
 
-use rjvm_runtime::flags::{FlagValue, Flags};
+use rjvm_runtime::flags::{FlagValue, Flags, Role};
 
 pub const USAGE: &str = "\
 Usage: rjava [options] <mainclass> [args...]
@@ -16,9 +16,11 @@ rjava takes the command line of java, and runs on the JDK in JAVA_HOME, else tha
     --upgrade-module-path, --list-modules, --describe-module, --enable-preview, --source, --dry-run
     -D<name>=<value>                        set a system property
     -ea, -da [:<package>...|:<class>]       turn assertions on or off; -esa and -dsa for the JDK's
+    -javaagent:<jar>[=<options>]            load a Java agent
     -verbose:gc, -verbose:class             log collections or class loading
     -version, --version, -showversion       print the version
     @<file>                                 read more options from a file
+    --make-java-home <folder>               make a JAVA_HOME whose bin/java is rjava
     -X, --help-extra                        list the memory, logging and -XX options
 
 To find a leak:
@@ -29,15 +31,17 @@ To find a leak:
 pub fn extra() -> String {
     let mut text = "    -Xms<size>, -Xmx<size>, -Xmn<size>, -Xss<size>
     -Xlog[:<tags>[:<output>[:<decorators>[:filecount=<n>,filesize=<size>]]]]
-    -Xint, -Xcomp, -Xrs, -Xbootclasspath/a:<path>
+    -Xint, -Xcomp, -Xrs, -Xbootclasspath/a:<path>, -XshowSettings[:<part>]
+    -XX:VMOptionsFile=<file>, -XX:Flags=<file>
 
 "
     .to_owned();
-    for flag in Flags::default().all() {
+    for flag in Flags::default().all().filter(|flag| flag.role != Role::Fixed) {
         let form = match flag.value {
             FlagValue::Switch(_) => format!("{}{}", if flag.is_on() { '-' } else { '+' }, flag.name),
             FlagValue::Number(..) if flag.is_on() => format!("{}={}", flag.name, flag.get()),
             FlagValue::Number(..) => format!("{}=<n>", flag.name),
+            FlagValue::Percentage(_) => format!("{}={}", flag.name, f64::from_bits(flag.get() as u64)),
             FlagValue::Text(_) => format!("{}=<text>", flag.name),
         };
         text += &format!("    -XX:{form}\n        {}\n", flag.help);

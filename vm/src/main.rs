@@ -22,6 +22,11 @@ fn main() -> ExitCode {
             };
             return status.into();
         }
+        Ok(Request::MakeJavaHome(folder)) => {
+            let Err(why) = rjvm_runtime::make_java_home(&folder) else { return ExitCode::SUCCESS };
+            eprintln!("{why}");
+            return ExitCode::FAILURE;
+        }
         Err(why) => why,
     };
     eprintln!(

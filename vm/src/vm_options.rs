@@ -3,10 +3,11 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
-use rjvm_runtime::flags::{Flag, FlagValue, Origin};
+use rjvm_runtime::flags::{Flag, FlagValue, Origin, Role};
 use rjvm_runtime::log::{OutputSpec, parse_size};
 use rjvm_runtime::{Agent, Options};
 
+use crate::argument_files;
 use crate::command_line::split_option;
 
 /// The names of the `-XX` flags that some release of HotSpot from 8 to 25 accepts.
@@ -22,8 +23,7 @@ const ALREADY_SO: &[&str] = &[
     "-Xverify:remote",
     "-verifyremote",
     "-XX:+UnlockExperimentalVMOptions",
-    "-XX:+UseCompressedOops",
-    "-XX:+UseCountedLoopSafepoints",
+    "-XX:+DisplayVMOutputToStdout",
 ];
 
 /// Prefixes of options that have no meaning here.
@@ -33,18 +33,28 @@ const MEANINGLESS: &[&str] = &[
     "-Xcheck:jni",
     "-Xfuture",
     "-Xdebug",
-    "-Xdiag",
     "-Xincgc",
     "-Xnoagent",
-    "-XshowSettings",
     "-verbose:",
     "--illegal-access",
     "-splash:",
 ];
 
+/// Options that are short for others.
+const ALIASES: [(&str, &str); 6] = [
+    ("-XX:ActiveProcessorCount=-1", "-XX:ActiveProcessorCount=0"),
+    ("-XX:+TraceClassLoading", "-Xlog:class+load"),
+    ("-XX:+TraceClassUnloading", "-Xlog:class+unload"),
+    ("-verbose", "-Xlog:class+load,class+unload"),
+    ("-verbose:class", "-Xlog:class+load,class+unload"),
+    ("-Xdiag", "-Dsun.java.launcher.diag=true"),
+];
+
+/// HotSpot's least. The VM's own frames take none of it here.
+const MIN_STACK_KIB: usize = 136;
+
 /// Prefixes of options that can't be ignored, each with why it is refused.
-const REFUSED: [(&str, &str); 5] = [
-    ("--finalization=disabled", "rjava always runs finalizers"),
+const REFUSED: [(&str, &str); 4] = [
     ("-Xbootclasspath/p:", "Java 9 removed it. Use --patch-module instead"),
     ("-Xbootclasspath:", "Java 9 removed it. Use --patch-module or -Xbootclasspath/a instead"),
     ("-Djava.ext.dirs=", "Java 9 removed it. Use -classpath instead"),
@@ -68,26 +78,61 @@ const MODULE_OPTIONS: [(&str, &str); 12] = [
 ];
 
 pub fn apply(given: &[OsString], options: &mut Options) -> Result<(), String> {
+    let given = with_files(given)?;
     let is_lenient = given.iter().any(|option| option == "-XX:+IgnoreUnrecognizedVMOptions");
-    for option in given {
+    let mut ignored = Vec::new();
+    for option in &given {
         let text = option.to_string_lossy();
-        if !apply_one(option, &text, options)? && !is_lenient {
-            return Err(match text.strip_prefix("-XX:") {
-                Some(flag) => format!("Unrecognized VM option '{}'", flag.trim_start_matches(['+', '-'])),
-                None => format!("Unrecognized option: {text}"),
-            });
+        let meant = ALIASES.iter().find(|(alias, _)| *alias == text).map_or(&**option, |(_, meant)| meant.as_ref());
+        match apply_one(meant, &meant.to_string_lossy(), options)? {
+            Effect::Obeyed => {}
+            Effect::Ignored => ignored.push(text.clone()),
+            Effect::Unknown if is_lenient => {}
+            Effect::Unknown => {
+                return Err(match text.strip_prefix("-XX:") {
+                    Some(flag) => format!("Unrecognized VM option '{}'", flag.trim_start_matches(['+', '-'])),
+                    None => format!("Unrecognized option: {text}"),
+                });
+            }
         }
         options.input_arguments.push(text.into_owned());
     }
-    choose_gc_log(options)?;
-    Ok(())
+    let flags = &options.flags;
+    for option in ignored.iter().filter(|_| flags.print_warnings.is_on()) {
+        eprintln!("rjava: ignoring {option}, which has no meaning here");
+    }
+    let given_flags = options.input_arguments.iter().filter_map(|option| option.strip_prefix("-XX:"));
+    for flag in given_flags.filter(|_| flags.print_vm_options.is_on()) {
+        println!("VM option '{flag}'");
+    }
+    if (1..MIN_STACK_KIB).contains(&flags.thread_stack_size.get()) {
+        return Err(format!("The Java thread stack size specified is too small. Specify at least {MIN_STACK_KIB}k"));
+    }
+    choose_gc_log(options)
+}
+
+/// Those of `-XX:Flags=FILE`, which lack their `-XX:`, come first. `-XX:VMOptionsFile=FILE` stands for its contents.
+fn with_files(given: &[OsString]) -> Result<Vec<OsString>, String> {
+    let file_of = |option: &OsStr, prefix: &str| {
+        option.as_bytes().strip_prefix(prefix.as_bytes()).map(OsStr::from_bytes).map(OsStr::to_owned)
+    };
+    let mut all = Vec::new();
+    for option in given {
+        match file_of(option, "-XX:VMOptionsFile=") {
+            Some(path) => all.extend(argument_files::read_vm_options(&path)?),
+            None => all.push(option.clone()),
+        }
+    }
+    let settings = all.iter().rev().find_map(|option| file_of(option, "-XX:Flags="));
+    let settings = settings.map(|path| argument_files::read(&path)).transpose()?.unwrap_or_default();
+    Ok(settings.into_iter().map(|flag| ["-XX:".into(), flag].join("".as_ref())).chain(all).collect())
 }
 
 /// JDK 8's options ask for JDK 8's format. `-verbose:gc` goes with either.
 fn choose_gc_log(options: &mut Options) -> Result<(), String> {
     let (flags, given) = (&options.flags, &options.input_arguments);
     let path = given.iter().rev().find_map(|option| option.strip_prefix("-Xloggc:"));
-    if path.is_some() && *flags.print_gc_time_stamps.origin.lock() == Origin::Default {
+    if path.is_some() && !flags.print_gc_time_stamps.is_given() {
         flags.print_gc_time_stamps.set(1, Origin::Ergonomic);
     }
     let is_verbose = given.iter().any(|option| matches!(&**option, "-verbose:gc" | "-verbosegc"));
@@ -104,12 +149,43 @@ fn choose_gc_log(options: &mut Options) -> Result<(), String> {
     Ok(())
 }
 
-fn ignore(option: &str) {
-    eprintln!("rjava: ignoring {option}, which has no meaning here");
+enum Effect {
+    Obeyed,
+    /// HotSpot knows the option, and it has no meaning here.
+    Ignored,
+    Unknown,
 }
 
-/// Says whether the option is known.
-fn apply_one(option: &OsStr, text: &str, options: &mut Options) -> Result<bool, String> {
+/// `property` is one of [`MODULE_OPTIONS`].
+fn set_module_property(options: &mut Options, property: &str, value: &OsStr) {
+    let number = options.properties.iter().filter(|(key, _)| key.starts_with(property)).count();
+    let key = if property.ends_with('.') { format!("{property}{number}") } else { property.into() };
+    options.properties.push((key, value.to_owned()));
+}
+
+fn add_module(options: &mut Options, module: &str) {
+    set_module_property(options, "jdk.module.addmods.", module.as_ref());
+}
+
+/// Only the module options may set these.
+fn is_reserved(key: &str) -> bool {
+    let is_its = |(_, property): &(&str, &str)| {
+        key.starts_with(&format!("{}.", property.trim_end_matches('.'))) || key == property.trim_end_matches('.')
+    };
+    key.starts_with("jdk.module.") && key != "jdk.module.showModuleResolution" && MODULE_OPTIONS.iter().any(is_its)
+}
+
+/// `text` is a library, and perhaps `=` and its options.
+fn add_native_agent(options: &mut Options, text: &OsStr, is_path: bool) {
+    let (library, agent_options) = split_option(text);
+    let agent = Agent { library: library.into(), is_path, options: agent_options.map(OsStr::to_owned) };
+    if agent.is_java_agent() {
+        add_module(options, "java.instrument");
+    }
+    options.agents.push(agent);
+}
+
+fn apply_one(option: &OsStr, text: &str, options: &mut Options) -> Result<Effect, String> {
     let (name, value) = split_option(option);
     let flags = &options.flags;
     let set = |flag: &Flag, number: u64| flag.set(number, Origin::CommandLine);
@@ -119,26 +195,36 @@ fn apply_one(option: &OsStr, text: &str, options: &mut Options) -> Result<bool, 
         return Err(format!("{text} is not supported: {why}."));
     }
     if let Some(&(_, property)) = MODULE_OPTIONS.iter().find(|(known, _)| *known == name) {
-        let number = options.properties.iter().filter(|(key, _)| key.starts_with(property)).count();
-        let key = if property.ends_with('.') { format!("{property}{number}") } else { property.into() };
         if let Some((module, Some(path))) = value.map(split_option).filter(|_| name == "--patch-module") {
             options.module_patches.push((module, std::env::split_paths(path).collect()));
         }
-        options.properties.push((key, value.unwrap_or("true".as_ref()).to_owned()));
-        return Ok(true);
+        set_module_property(options, property, value.unwrap_or("true".as_ref()));
+        return Ok(Effect::Obeyed);
     }
     let (head, tail) = text.split_once(':').map_or((text, None), |(head, tail)| (head, Some(tail)));
+    let raw_tail = OsStr::from_bytes(option.as_bytes().get(head.len() + 1..).unwrap_or_default());
+    let percent = |what: &str| {
+        let share = text[6..].parse::<f64>().ok().filter(|share| (0.0..=1.0).contains(share));
+        share.map(|share| (100.0 * share) as u64).ok_or(format!("Bad {what} heap free percentage size: {text}"))
+    };
     match (head, tail) {
-        _ if ALREADY_SO.contains(&text) => {}
+        _ if ALREADY_SO.contains(&text) || text.starts_with("-XX:Flags=") => {}
         ("--enable-preview", None) => options.enable_preview = true,
+        ("--finalization=disabled", None) => options.disables_finalization = true,
+        _ if name.strip_prefix("-D").is_some_and(is_reserved) => return Ok(Effect::Ignored),
         _ if name.starts_with("-D") => {
+            if name.starts_with("-Dcom.sun.management") && !flags.management_server.is_on() {
+                set(&flags.management_server, 1);
+                add_module(options, "jdk.management.agent");
+            }
             options.properties.push((name[2..].into(), value.unwrap_or_default().to_owned()))
         }
         ("-javaagent", Some(_)) => {
-            options.agents.push(Agent::java(OsStr::from_bytes(&option.as_bytes()[head.len() + 1..])));
-            let number = options.properties.iter().filter(|(key, _)| key.starts_with("jdk.module.addmods.")).count();
-            options.properties.push((format!("jdk.module.addmods.{number}"), "java.instrument".into()));
+            options.agents.push(Agent::java(raw_tail));
+            add_module(options, "java.instrument");
         }
+        ("-agentlib" | "-agentpath", Some(_)) => add_native_agent(options, raw_tail, head == "-agentpath"),
+        _ if text.starts_with("-Xrun") => add_native_agent(options, text[5..].replacen(':', "=", 1).as_ref(), false),
         ("-XX", Some(flag)) => return apply_flag(flag, options),
         ("-ea" | "-enableassertions" | "-da" | "-disableassertions", _) => {
             let (assertions, is_on) = (&mut options.assertions, head.starts_with("-e"));
@@ -152,16 +238,13 @@ fn apply_one(option: &OsStr, text: &str, options: &mut Options) -> Result<bool, 
             options.assertions.for_system_classes = head.starts_with("-e")
         }
         ("-Xlog", Some("disable")) => options.logs.clear(),
-        ("-Xlog", Some("async")) => ignore(text),
+        ("-Xlog", Some(mode)) if mode.split(':').next() == Some("async") => return Ok(Effect::Ignored),
         ("-Xlog", _) => options.logs.push(
             OutputSpec::parse(tail.unwrap_or_default())
                 .map_err(|why| format!("Invalid -Xlog option '{text}': {why}"))?,
         ),
         ("-Xloggc", Some(_)) | ("-verbose", Some("gc")) | ("-verbosegc", None) => {}
-        ("-verbose", None | Some("class")) => options.logs.push(OutputSpec::parse("class+load")?),
-        ("-Xbootclasspath/a", Some(_)) => options
-            .boot_class_path
-            .extend(std::env::split_paths(OsStr::from_bytes(&option.as_bytes()[head.len() + 1..]))),
+        ("-Xbootclasspath/a", Some(_)) => options.boot_class_path.extend(std::env::split_paths(raw_tail)),
         ("-Xint", None) => set(&flags.use_compiler, 0),
         ("-Xcomp", None) => {
             set(&flags.optimize_threshold, 50);
@@ -173,60 +256,56 @@ fn apply_one(option: &OsStr, text: &str, options: &mut Options) -> Result<bool, 
         ("-Xrs", None) => set(&flags.reduce_signal_usage, 1),
         ("-Xverify", None | Some("all")) | ("-verify", None) => set(&flags.verify_local, 1),
         ("-Xverify", Some("none")) | ("-noverify", None) => set(&flags.verify_remote, 0),
+        _ if text.starts_with("-Xminf") => set(&flags.min_heap_free_ratio, percent("min")?),
+        _ if text.starts_with("-Xmaxf") => set(&flags.max_heap_free_ratio, percent("max")?),
         _ if text.starts_with("-Xms") => set(&flags.initial_heap_size, size("initial heap")?),
         _ if text.starts_with("-Xmx") => set(&flags.max_heap_size, size("maximum heap")?.max(1)),
         _ if text.starts_with("-Xmn") => [&flags.new_size, &flags.max_new_size]
             .into_iter()
             .try_for_each(|flag| size("initial young generation").map(|size| set(flag, size)))?,
         _ if text.starts_with("-Xss") => set(&flags.thread_stack_size, size("thread stack")?.div_ceil(1024)),
-        _ if MEANINGLESS.iter().any(|prefix| text.starts_with(prefix)) => ignore(text),
-        _ => return Ok(false),
+        _ if MEANINGLESS.iter().any(|prefix| text.starts_with(prefix)) => return Ok(Effect::Ignored),
+        _ => return Ok(Effect::Unknown),
     }
-    Ok(true)
+    Ok(Effect::Obeyed)
 }
 
 /// `text` is what follows `-XX:`.
-fn apply_flag(text: &str, options: &mut Options) -> Result<bool, String> {
-    let switch = text.strip_prefix(['+', '-']).map(|name| (name, text.starts_with('+')));
-    let (name, value) = text
-        .split_once('=')
-        .map_or((switch.map_or(text, |switch| switch.0), None), |(name, value)| (name, Some(value)));
-    let Some(flag) = options.flags.find(name) else {
+fn apply_flag(text: &str, options: &mut Options) -> Result<Effect, String> {
+    let sign = text.chars().next().filter(|sign| matches!(sign, '+' | '-'));
+    let spelled = &text[usize::from(sign.is_some())..];
+    // JFR's flags take their values after a colon too.
+    let (name, value) = spelled.split_once(['=', ':']).map_or((spelled, None), |(name, value)| (name, Some(value)));
+    let flags = &options.flags;
+    let Some(flag) = flags.find(name) else {
         let is_known = HOTSPOT_FLAGS.split_whitespace().any(|known| known == name);
-        if is_known {
-            ignore(&format!("-XX:{text}"));
-        }
-        return Ok(is_known);
+        return Ok(if is_known { Effect::Ignored } else { Effect::Unknown });
     };
-    if name == options.flags.print_nmt_statistics.name && !options.flags.unlock_diagnostic.is_on() {
+    if name == flags.print_nmt_statistics.name && !flags.unlock_diagnostic.is_on() {
         return Err(format!(
             "Error: VM option '{name}' is diagnostic and must be enabled via -XX:+UnlockDiagnosticVMOptions."
         ));
     }
-    if name == options.flags.native_memory_tracking.name && !matches!(value, Some("off" | "summary" | "detail")) {
+    if name == flags.native_memory_tracking.name && !matches!(value, Some("off" | "summary" | "detail")) {
         return Err("Syntax error, expecting -XX:NativeMemoryTracking=[off|summary|detail]".into());
     }
-    match (&flag.value, switch, value) {
-        (FlagValue::Switch(_), Some((_, is_on)), None) => flag.set(is_on.into(), Origin::CommandLine),
-        (FlagValue::Switch(_), ..) => return Err(format!("Missing +/- setting for VM option '{text}'")),
-        (FlagValue::Text(_), None, Some(value)) => flag.set_text(value, Origin::CommandLine),
-        (FlagValue::Number(_, range), None, Some(value)) => {
-            match parse_size(value).filter(|number| range.contains(number)) {
-                Some(number) => flag.set(number, Origin::CommandLine),
-                None => {
-                    return Err(format!(
-                        "Improperly specified VM option '{text}': it takes a number from {} to {}",
-                        range.start(),
-                        range.end()
-                    ));
-                }
+    let value = match (matches!(flag.value, FlagValue::Switch(_)), sign, value) {
+        (true, Some(sign), None) => {
+            if sign == '+' {
+                "true"
+            } else {
+                "false"
             }
         }
-        _ => return Err(format!("Improperly specified VM option '{text}'")),
+        (true, None, _) => return Err(format!("Missing +/- setting for VM option '{spelled}'")),
+        (false, Some(_), _) => return Err(format!("Unexpected +/- setting in VM option '{spelled}'")),
+        (false, None, Some(value)) => value,
+        _ => return Err(format!("Improperly specified VM option '{spelled}'")),
+    };
+    if flag.role == Role::Fixed {
+        return Ok(if flag.text() == value { Effect::Obeyed } else { Effect::Ignored });
     }
-    let share = options.flags.max_ram_percentage.text();
-    if !share.is_empty() && !share.parse::<f64>().is_ok_and(|share| (0.0..=100.0).contains(&share)) {
-        return Err(format!("Improperly specified VM option '{text}': it takes a percentage"));
-    }
-    Ok(true)
+    flag.parse(value, Origin::CommandLine)
+        .map_err(|why| format!("Improperly specified VM option '{spelled}': {why}"))?;
+    Ok(Effect::Obeyed)
 }

@@ -13,6 +13,8 @@ pub enum Harness {
     Main,
     TestNg,
     JUnit,
+    /// The "class" is a script beside the test.
+    Shell,
 }
 
 pub struct Run {
@@ -39,6 +41,12 @@ pub struct Description {
     pub runs: Vec<Run>,
 }
 
+/// A script's comments, as those of a Java file.
+pub fn as_java_comments(script: &str) -> String {
+    let comments: Vec<_> = script.lines().map(|line| line.strip_prefix('#').unwrap_or("*/ /*")).collect();
+    format!("/*{}*/", comments.join("\n"))
+}
+
 /// The text of each comment from its `@test` on.
 pub fn headers(text: &str) -> impl Iterator<Item = &str> {
     let comments = text.split("/*").skip(1).filter_map(|rest| Some(rest.split_once("*/")?.0));
@@ -61,13 +69,28 @@ fn tags(header: &str) -> Vec<(&str, Vec<&str>)> {
     tags
 }
 
+/// Quotes join words.
 fn owned(words: &[&str]) -> Vec<String> {
-    words.iter().map(|word| word.replace('"', "")).collect()
+    let (mut joined, mut open_quote) = (Vec::<String>::new(), None);
+    for word in words {
+        match joined.last_mut() {
+            Some(last) if open_quote.is_some() => last.push(' '),
+            _ => joined.push(String::new()),
+        }
+        for letter in word.chars() {
+            match open_quote {
+                None if "'\"".contains(letter) => open_quote = Some(letter),
+                Some(quote) if quote == letter => open_quote = None,
+                _ => joined.last_mut().expect("a word").push(letter),
+            }
+        }
+    }
+    joined
 }
 
 impl Description {
     /// `None` if the test is not for this VM, or needs what only jtreg has.
-    pub fn parse(header: &str, class: &str) -> Option<Description> {
+    pub fn parse(header: &str, file_name: &str) -> Option<Description> {
         let mut this = Description::default();
         for (name, words) in tags(header) {
             match name {
@@ -82,7 +105,10 @@ impl Description {
             }
         }
         if this.runs.is_empty() && this.steps.is_empty() {
-            this.add_action("main", &[class])?;
+            match file_name.strip_suffix(".java") {
+                Some(class) => this.add_action("main", &[class])?,
+                None => this.add_action("shell", &[file_name])?,
+            }
         }
         (!this.runs.is_empty()).then_some(this)
     }
@@ -100,6 +126,7 @@ impl Description {
             "main" | "driver" => self.add_run(Harness::Main, words)?,
             "testng" => self.add_run(Harness::TestNg, words)?,
             "junit" => self.add_run(Harness::JUnit, words)?,
+            "shell" => self.add_run(Harness::Shell, words)?,
             _ => return None,
         }
         Some(())
@@ -115,7 +142,9 @@ impl Description {
             count += if takes_value(words[count]) { 2 } else { 1 };
         }
         let class = words[count].to_owned();
-        self.steps.push(Step::Build(class.clone()));
+        if harness != Harness::Shell {
+            self.steps.push(Step::Build(class.clone()));
+        }
         self.runs.push(Run { harness, options: owned(&words[..count]), class, arguments: owned(&words[count + 1..]) });
         Some(())
     }

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 
 use crate::files;
-use description::Description;
+use description::{Description, Harness};
 use run::{Outcome, Runner};
 
 /// Each suite's root, with the folders of it that are run.
@@ -22,6 +22,8 @@ const SUITES: [(&str, &[&str]); 2] = [
     ("hotspot/jtreg", &["compiler", "runtime", "gc"]),
     ("jdk", &["java/lang", "java/util", "java/io", "java/math", "java/text", "java/nio", "jdk/internal", "sun/misc"]),
 ];
+/// The one folder whose shell scripts are run, since they build its agents.
+const WITH_SCRIPTS: &str = "jdk/java/lang/instrument";
 /// Tests of security and of crashing, by their paths.
 const EXCLUDED_PATHS: [&str; 6] = ["security", "crash", "fuzz", "errorhandling", "cve", "exploit"];
 /// Tests that may use the network, and those that look inside HotSpot, by their text.
@@ -67,14 +69,18 @@ fn tests_in(file: &Path, suite: &Path, root: &Path, work: &Path) -> Vec<Test> {
         return Vec::new();
     }
     let library = |path: &String| match path.strip_prefix('/') {
-        Some(path) if path.starts_with("test/") => root.join("..").join(path),
+        Some(path) if path == "test" || path.starts_with("test/") => root.join("..").join(path),
         Some(path) => suite.join(path),
         None => file.with_file_name(path),
     };
-    let class = file.file_stem().unwrap_or_default().to_string_lossy();
+    let file_name = file.file_name().unwrap_or_default().to_string_lossy();
+    let text = if file_name.ends_with(".sh") { description::as_java_comments(&text) } else { text };
     let mut tests = Vec::new();
     for (index, header) in description::headers(&text).enumerate() {
-        let Some(description) = Description::parse(header, &class) else { continue };
+        let Some(description) = Description::parse(header, &file_name) else { continue };
+        if !name.starts_with(WITH_SCRIPTS) && description.runs.iter().any(|run| run.harness == Harness::Shell) {
+            continue;
+        }
         let name = if index == 0 { name.clone() } else { format!("{name}#{index}") };
         let libraries = description.libraries.iter().map(library).collect();
         tests.push(Test { work: work.join(&name), name, file: file.to_owned(), libraries, description });
@@ -89,7 +95,8 @@ pub fn run_all(checkout: &Path, work: &Path, filters: &[String], resumes: bool) 
     let mut tests = Vec::new();
     for (suite, folders) in SUITES {
         let suite = root.join(suite);
-        for file in folders.iter().flat_map(|folder| files(&suite.join(folder), "java")) {
+        let sources = |folder: &&str| ["java", "sh"].map(|extension| files(&suite.join(folder), extension)).concat();
+        for file in folders.iter().flat_map(sources) {
             tests.extend(tests_in(&file, &suite, &root, work));
         }
     }

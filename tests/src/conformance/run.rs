@@ -1,7 +1,6 @@
 //! Running one test, on rjava and on HotSpot.
 
 use std::fs;
-use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
@@ -34,21 +33,11 @@ pub struct Runner {
     class_path: Vec<PathBuf>,
 }
 
-fn link_all_but(folder: &Path, into: &Path, except: &str) -> std::io::Result<()> {
-    fs::create_dir_all(into)?;
-    for entry in folder.read_dir()?.flatten().filter(|entry| entry.file_name() != except) {
-        symlink(entry.path(), into.join(entry.file_name()))?;
-    }
-    Ok(())
-}
-
 impl Runner {
     pub fn new(root: &Path, work: &Path, class_path: Vec<PathBuf>) -> Runner {
         let rjava = work.join("rjava-as-jdk");
         _ = fs::remove_dir_all(&rjava);
-        link_all_but(&jdk(), &rjava, "bin").expect("a JDK folder");
-        link_all_but(&jdk().join("bin"), &rjava.join("bin"), "java").expect("the JDK's tools");
-        fs::copy(program("rjava"), rjava.join("bin/java")).expect("a copy of rjava");
+        crate::run(Command::new(program("rjava")).arg("--make-java-home").arg(&rjava)).expect_success();
         Runner { root: root.to_owned(), rjava, class_path }
     }
 
@@ -67,9 +56,10 @@ impl Runner {
         let mut result = self.run(test, &self.rjava, SECONDS);
         if let Err(output) = &result {
             if !on_hotspot.exists() {
-                let passes = self.run(test, &jdk(), SECONDS).is_ok();
-                fs::write(on_hotspot, passes.to_string()).expect("the record");
-                if !passes {
+                let result = self.run(test, &jdk(), SECONDS);
+                fs::write(on_hotspot, result.is_ok().to_string()).expect("the record");
+                if let Err(output) = result {
+                    fs::write(test.work.join("hotspot-output"), output.stdout + &output.stderr).expect("the record");
                     return Outcome::LeftOut;
                 }
             }
@@ -98,7 +88,8 @@ impl Runner {
         let result = test.description.runs.iter().try_for_each(|run| {
             let mut java = self.command(test, run, home, seconds);
             let (output, _) = measure(java.current_dir(&scratch), Duration::from_secs(CLOCK_OVER_PROCESSOR * seconds));
-            if output.status == Some(PASSED) { Ok(()) } else { Err(output) }
+            let success = if run.harness == Harness::Shell { 0 } else { PASSED };
+            if output.status == Some(success) { Ok(()) } else { Err(output) }
         });
         _ = fs::remove_dir_all(&scratch);
         result
@@ -126,14 +117,20 @@ impl Runner {
         };
 
         let mut java = Command::new("prlimit");
-        java.args([format!("--cpu={seconds}"), "--core=0".into()]).arg(home.join("bin/java"));
-        java.env("JAVA_HOME", home).env("CLASSPATH", joined(&class_path));
+        java.args([format!("--cpu={seconds}"), "--core=0".into()]).env("JAVA_HOME", home);
+        if run.harness == Harness::Shell {
+            java.env("TESTSRC", test.folder()).env("TESTCLASSES", test.classes());
+            java.env("TESTJAVA", home).env("COMPILEJAVA", jdk()).env("FS", "/").env("PS", ":");
+            java.arg("sh").arg(test.folder().join(&run.class)).args(run.arguments.iter().map(expand));
+            return java;
+        }
+        java.arg(home.join("bin/java")).env("CLASSPATH", joined(&class_path));
         java.args(properties.iter().map(|(key, value)| format!("-D{key}={value}")));
         java.arg("-ea").args(test.description.module_options(false));
         java.args(test.description.uses_preview.then_some("--enable-preview"));
         java.args(run.options.iter().map(expand)).arg("RunMain");
         java.args(match run.harness {
-            Harness::Main => None,
+            Harness::Main | Harness::Shell => None,
             Harness::TestNg => Some("RunMain$TestNg"),
             Harness::JUnit => Some("RunMain$JUnit"),
         });

@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 
 use parking_lot::Mutex;
 
-use crate::memory;
+use crate::memory::{self, GRANULE};
 
 const PAGE: usize = 4096;
 const ORDERS: usize = 32;
@@ -32,6 +32,7 @@ struct State {
     /// The most that may be in chunks at once.
     limit: usize,
     free: FreeChunks,
+    open_granules: BTreeSet<usize>,
     in_chunks: usize,
     used: usize,
     /// Kept elsewhere, but counted here.
@@ -91,18 +92,21 @@ impl FreeChunks {
 impl Arena {
     const fn new(capacity: usize, executable: bool) -> Arena {
         let free = FreeChunks([const { BTreeSet::new() }; ORDERS]);
-        let state = State { limit: capacity, free, in_chunks: 0, used: 0, adopted: 0 };
+        let state = State { limit: capacity, free, open_granules: BTreeSet::new(), in_chunks: 0, used: 0, adopted: 0 };
         Arena { capacity, executable, range: OnceLock::new(), state: Mutex::new(state) }
     }
 
     fn range(&self) -> Option<&Range<usize>> {
         let reserve = || {
-            let reserve = if self.executable { memory::reserve_code } else { memory::reserve_low };
-            let range = reserve(self.capacity).ok()?;
+            let range = memory::reserve_low(self.capacity).ok()?;
             self.state.lock().free.fill(self.capacity);
             Some(range)
         };
         self.range.get_or_init(reserve).as_ref()
+    }
+
+    pub(crate) fn reserve(&self) -> std::io::Result<()> {
+        self.range().map(drop).ok_or(std::io::ErrorKind::OutOfMemory.into())
     }
 
     pub fn set_limit(&self, limit: usize) {
@@ -117,6 +121,11 @@ impl Arena {
         }
         let start = base + state.free.take(size.ilog2() as usize)?;
         state.in_chunks += size;
+        for granule in start / GRANULE..(start + size).div_ceil(GRANULE) {
+            if state.open_granules.insert(granule) {
+                memory::open(granule * GRANULE..(granule + 1) * GRANULE, self.executable);
+            }
+        }
         Some(start..start + size)
     }
 

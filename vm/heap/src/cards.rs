@@ -1,10 +1,13 @@
 //! The card table: a byte for every 512 bytes of address space, set by each reference store, which
 //! tells a scavenge where old objects may refer to young ones.
 
+use std::io;
 use std::ops::Range;
 use std::sync::LazyLock;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
+
+use crate::memory;
 
 pub const SHIFT: u32 = 9;
 pub const SIZE: usize = 1 << SHIFT;
@@ -12,12 +15,23 @@ pub const DIRTY: u8 = 1;
 /// The table covers the addresses below this.
 pub(crate) const COVERED: usize = 256 << 30;
 
-static TABLE: LazyLock<usize> =
-    LazyLock::new(|| crate::memory::reserve_low(COVERED >> SHIFT).expect("cannot reserve the card table").start);
+static TABLE: LazyLock<io::Result<Range<usize>>> = LazyLock::new(|| memory::reserve_low(COVERED >> SHIFT));
+
+pub(crate) fn reserve() -> io::Result<()> {
+    TABLE.as_ref().map(drop).map_err(|error| error.kind().into())
+}
 
 /// The address of card 0, which is below 2 GiB.
+#[inline(always)]
 pub fn base() -> usize {
-    *TABLE
+    TABLE.as_ref().expect("a heap has reserved the card table").start
+}
+
+/// Makes the cards of all addresses up to the end of a heap usable, with a few more for reading ahead.
+pub(crate) fn open_below(end: usize) -> io::Result<()> {
+    reserve()?;
+    memory::open(base()..base() + ((end >> SHIFT) + 32).min(COVERED >> SHIFT), false);
+    Ok(())
 }
 
 #[inline(always)]

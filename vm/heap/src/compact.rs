@@ -59,6 +59,10 @@ pub(crate) fn collect(heap: &Heap, soft_cutoff: i64, thorough: bool, host: &mut 
 
     let straddlers = phase(observer, Phase::Mark, |observer| mark::mark_live(heap, soft_cutoff, host, observer));
     let forwarding = phase(observer, Phase::Summarize, |_| Forwarding::new(heap, thorough));
+    let ends = forwarding.destinations.iter().skip(1).map(|next| next.0).chain([forwarding.live]);
+    let tops: Vec<_> =
+        forwarding.destinations.iter().zip(ends).map(|(&(first, start), end)| start + end - first).collect();
+    spaces.iter().zip(&tops).for_each(|(space, &top)| space.open_below(top));
     phase(observer, Phase::AdjustRoots, |_| {
         host.strong_roots(&mut |slot| forwarding.update(slot));
         host.weak_roots(&mut |slot| forwarding.update(slot));
@@ -75,10 +79,7 @@ pub(crate) fn collect(heap: &Heap, soft_cutoff: i64, thorough: bool, host: &mut 
         forwarding.slide(heap, &regions);
     });
     phase(observer, Phase::Finish, |_| {
-        let ends = forwarding.destinations.iter().skip(1).map(|next| next.0).chain([forwarding.live]);
-        for ((space, (first, start)), end) in spaces.iter().zip(forwarding.destinations).zip(ends) {
-            space.set_top(start + end - first);
-        }
+        spaces.iter().zip(tops).for_each(|(space, top)| space.set_top(top));
         heap.old.forget_chunks();
         let mut hole = bitmap.find(false, used[0].start..forwarding.dense_end);
         while hole < forwarding.dense_end {

@@ -221,6 +221,7 @@ impl Heap {
         self.unswept[1].store(occupied.end, Relaxed);
         let chunks = self.old.withdraw_chunks();
         state.cycle = Cycle::Sweeping(Sweep { hole: occupied.start, chunks, sorted: Vec::new() });
+        state.free_percents = host.free_percents();
         host.unload_classes(false);
         self.verify(host);
     }
@@ -231,7 +232,8 @@ impl Heap {
         if !has_more {
             let usage = self.usage();
             (state.old_after_last_cycle, state.used_after_last) = (usage.old.used, usage.total().used);
-            let Sizes { old, eden, survivor } = self.config.sizes_for(usage.old.used, usage.old.capacity, &mut 0);
+            let Sizes { old, eden, survivor } =
+                self.config.sizes_for(usage.old.used, usage.old.capacity, state.free_percents, &mut 0);
             self.spaces().iter().zip([old, eden, survivor, survivor]).for_each(|(space, size)| space.grow_to(size));
         }
         has_more

@@ -31,6 +31,10 @@ pub trait Host {
     fn weak_roots(&mut self, visit: &mut dyn FnMut(Slot));
     /// The time, in milliseconds, that a soft reference would record if it were used now.
     fn soft_clock(&self) -> i64;
+    /// The bounds on the percentage of the old generation that is free after a full collection.
+    fn free_percents(&self) -> [usize; 2] {
+        [40, 70]
+    }
     /// The heap may be walked during these three. They come before a full collection is announced, when
     /// it or a remark has found which classes are dead, and after its end is announced.
     fn before_full(&mut self) {}
@@ -112,6 +116,8 @@ pub(crate) struct State {
     pub used_after_last: usize,
     pub old_after_last_cycle: usize,
     pub cycle: Cycle,
+    /// [`Host::free_percents`] at the last remark, for the end of its sweep.
+    pub free_percents: [usize; 2],
     /// The young generation holds forwarded objects, until the full collection that follows.
     promotion_failed: bool,
     surpluses: usize,
@@ -149,12 +155,13 @@ impl Heap {
         let end = |shift: u8| (1 << (32 + shift)) - memory::HEAP_BASE / 64;
         let shift = (3..=6).find(|&shift| memory::HEAP_BASE + size <= end(shift)).ok_or(io::ErrorKind::OutOfMemory)?;
         object::set_shift(shift);
-        let range = memory::reserve_heap(size, end(shift).min(cards::COVERED))?;
+        let range = memory::reserve_heap(size, end(shift).min(cards::COVERED), config.has_huge_pages)?;
+        cards::open_below(range.end)?;
         let mut next = range.start;
         let [old, eden, first, second] = sizes.map(|size| {
             let start = next;
             next += padded(size);
-            Space::new(start..start + size)
+            Space::new(start..start + size, config.touches_early)
         });
         let heap = Heap {
             births: config.births_since.map(|start| Births::new(start, eden.start..second.limit)).transpose()?,
@@ -312,6 +319,10 @@ impl Heap {
         if let Some(address) = tlab.allocate(size) {
             return Some(address);
         }
+        self.allocate_beyond(tlab, size).inspect(|_| tlab.count(size))
+    }
+
+    fn allocate_beyond(&self, tlab: &Tlab, size: usize) -> Option<usize> {
         if size > self.eden.capacity() {
             return self.allocate_old(size, self.config.initiating_percent.is_some());
         }
@@ -457,7 +468,8 @@ impl Heap {
                 state.expected_promotion = (state.expected_promotion - state.expected_promotion / 4).max(growth);
                 state.old_after_last_cycle = after.old.used;
                 self.is_overflowing.store(after.young().used + after.to.used > 0, Relaxed);
-                self.resize(&self.config.sizes_for(after.total().used, after.old.capacity, &mut state.surpluses));
+                let (live, bounds) = (after.total().used, host.free_percents());
+                self.resize(&self.config.sizes_for(live, after.old.capacity, bounds, &mut state.surpluses));
                 host.unload_classes(true);
             }
         }

@@ -96,6 +96,14 @@ impl Metadata {
         drop(unsafe { Box::from_raw(std::ptr::from_ref(self).cast_mut()) });
     }
 
+    /// Without code.
+    pub fn chunk_bytes(&self) -> usize {
+        [&self.class_space, &self.other]
+            .map(|chunks| chunks.lock().taken.iter().map(Range::len).sum::<usize>())
+            .iter()
+            .sum()
+    }
+
     /// Zeroed memory for a [`Shape`](crate::Shape) and what follows it.
     pub fn allocate_shape(&self, size: usize) -> usize {
         let alignment = crate::Shape::ALIGNMENT;

@@ -20,9 +20,9 @@ pub struct Config {
     pub max_tenuring_threshold: usize,
     /// How full a survivor space should be after a scavenge.
     pub target_survivor_percent: usize,
-    /// The bounds on the share of the old generation that is free after a full collection.
-    pub min_free_percent: usize,
-    pub max_free_percent: usize,
+    /// Whether the heap is made resident as it grows.
+    pub touches_early: bool,
+    pub has_huge_pages: bool,
     /// How long an unused soft reference lasts for each free mebibyte.
     pub soft_millis_per_mib: usize,
     /// Memory has run out when collections keep taking more than the first percentage of the time,
@@ -50,8 +50,8 @@ impl Default for Config {
             survivor_ratio: 8,
             max_tenuring_threshold: 15,
             target_survivor_percent: 50,
-            min_free_percent: 40,
-            max_free_percent: 70,
+            touches_early: false,
+            has_huge_pages: true,
             soft_millis_per_mib: 1000,
             overhead_limit: None,
             young_workers: 1,
@@ -103,10 +103,16 @@ impl Config {
 
     /// The sizes for after a full collection. `surpluses` counts those in a row that found the old
     /// generation too large: it shrinks ever faster, so that one quiet moment doesn't undo its growth.
-    pub(crate) fn sizes_for(&self, live: usize, capacity: usize, surpluses: &mut usize) -> Sizes {
+    pub(crate) fn sizes_for(
+        &self,
+        live: usize,
+        capacity: usize,
+        free_percents: [usize; 2],
+        surpluses: &mut usize,
+    ) -> Sizes {
         let (initial, max) = (self.initial_sizes(), self.max_sizes());
-        let [least, most] = [self.min_free_percent, self.max_free_percent]
-            .map(|percent| self.old_size_with_free(live, percent).max(initial.old).min(max.old));
+        let [least, most] =
+            free_percents.map(|percent| self.old_size_with_free(live, percent).max(initial.old).min(max.old));
         let surplus = capacity.saturating_sub(most);
         let old = least.max(capacity - surplus * [0, 10, 40, 100][(*surpluses).min(3)] / 100);
         *surpluses = if surplus > 0 { *surpluses + 1 } else { 0 };

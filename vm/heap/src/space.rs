@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::{AcqRel, Relaxed};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use crate::buffer::Destination;
 use crate::heap::SpaceUsage;
+use crate::memory;
 use crate::object::{self, Object};
 
 /// `start <= top <= end <= limit`: in use, then free, then reserved for growth.
@@ -14,11 +15,27 @@ pub(crate) struct Space {
     top: AtomicUsize,
     end: AtomicUsize,
     pub limit: usize,
+    /// The memory below this has been [opened](memory::open). It is at least `end`.
+    open_end: AtomicUsize,
+    /// Whether growth makes the memory resident.
+    touches_early: bool,
 }
 
 impl Space {
-    pub fn new(reserved: Range<usize>) -> Space {
-        Space { start: reserved.start, top: reserved.start.into(), end: reserved.start.into(), limit: reserved.end }
+    pub fn new(reserved: Range<usize>, touches_early: bool) -> Space {
+        let [top, end, open_end] = [reserved.start; 3].map(AtomicUsize::new);
+        Space { start: reserved.start, top, end, limit: reserved.end, open_end, touches_early }
+    }
+
+    /// Must come before any use of the memory below `end`. Safe from any thread.
+    #[inline]
+    pub fn open_below(&self, end: usize) {
+        let opened = self.open_end.load(Acquire);
+        if end > opened {
+            // Growing by a share keeps the system calls few.
+            let goal = end.max(opened + (opened - self.start) / 8).min(self.limit);
+            self.open_end.fetch_max(memory::open(opened..goal, false), Release);
+        }
     }
 
     #[inline(always)]
@@ -52,13 +69,19 @@ impl Space {
     }
 
     pub fn grow_to(&self, capacity: usize) {
-        self.end.fetch_max((self.start + capacity.next_multiple_of(crate::policy::GRAIN)).min(self.limit), Relaxed);
+        let end = (self.start + capacity.next_multiple_of(crate::policy::GRAIN)).min(self.limit);
+        self.open_below(end);
+        let before = self.end.fetch_max(end, Relaxed);
+        if self.touches_early && before < end {
+            memory::touch(before..end);
+        }
     }
 
     /// Grows or shrinks, though not below what is in use. The world must be stopped.
     pub fn resize(&self, capacity: usize) {
-        let old_end = self.end.swap(self.start, Relaxed);
-        self.grow_to(capacity.max(self.used()));
+        let capacity = capacity.max(self.used());
+        let old_end = self.end.fetch_min(self.start + capacity.next_multiple_of(crate::policy::GRAIN), Relaxed);
+        self.grow_to(capacity);
         if self.end() < old_end {
             // SAFETY: the pages are the heap's, and hold no objects.
             unsafe { libc::madvise(self.end() as _, old_end - self.end(), libc::MADV_DONTNEED) };
@@ -69,6 +92,7 @@ impl Space {
     pub fn allocate_below(&self, needed: usize, desired: usize, bound: usize) -> Option<Range<usize>> {
         let next = |top: usize| (top + desired).min(bound);
         let top = self.top.fetch_update(AcqRel, Relaxed, |top| (top + needed <= bound).then(|| next(top))).ok()?;
+        self.open_below(next(top));
         Some(top..next(top))
     }
 

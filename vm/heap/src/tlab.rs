@@ -18,6 +18,9 @@ pub struct Tlab {
     trip: Cell<Option<usize>>,
     /// Doubles with each refill, so that threads that allocate little waste little.
     last_size: Cell<usize>,
+    start: Cell<usize>,
+    /// The bytes of its thread's objects outside this buffer.
+    elsewhere: Cell<usize>,
 }
 
 impl Tlab {
@@ -29,6 +32,17 @@ impl Tlab {
 
     pub fn unused(&self) -> usize {
         self.limit.get() - self.top.get()
+    }
+
+    /// The bytes of all the objects that its thread has made. Another thread that asks during a refill gets a
+    /// figure that is off by one buffer at most.
+    pub fn allocated(&self) -> usize {
+        self.elsewhere.get() + self.top.get().saturating_sub(self.start.get()).min(MAX_SIZE)
+    }
+
+    /// Of an object that lies outside the buffer.
+    pub fn count(&self, size: usize) {
+        self.elsewhere.update(|bytes| bytes + size);
     }
 
     /// Lets only so many more bytes be allocated from this buffer and those that follow it.
@@ -57,6 +71,8 @@ impl Tlab {
     }
 
     pub(crate) fn refill(&self, free: Range<usize>, size: usize) {
+        self.elsewhere.set(self.allocated());
+        self.start.set(free.start);
         self.top.set(free.start);
         self.end.set(free.end);
         self.limit.set(free.end);

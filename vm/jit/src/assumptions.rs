@@ -43,6 +43,7 @@ fn dependents() -> MutexGuard<'static, HashSet<usize>> {
 
 impl Dependent {
     pub fn new(method: &'static MethodCode, mut assumptions: Vec<Assumption>) -> Box<Dependent> {
+        #[expect(clippy::mutable_key_type, reason = "a method is hashed by its address")]
         let mut seen = HashSet::default();
         assumptions.retain(|&assumption| seen.insert(assumption));
         Box::new(Dependent { method, assumptions: assumptions.into(), is_stale: false.into() })

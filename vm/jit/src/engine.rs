@@ -103,6 +103,8 @@ pub struct Tiers {
     pub optimized: Option<u32>,
     /// For testing: optimized code often leaves its frame for no reason.
     pub deoptimizes_a_lot: bool,
+    /// Otherwise a loop that is known to end within milliseconds has no poll.
+    pub polls_every_loop: bool,
     /// Whether the optimizing compiler checks its work after each pass.
     pub verifies_graphs: bool,
 }

@@ -25,4 +25,4 @@ pub mod rules;
 
 pub use base::options::{Agent, Assertions, Main, Options};
 pub use base::{flags, log};
-pub use launch::launch;
+pub use launch::{launch, make_java_home};

@@ -3,6 +3,7 @@
 use std::fmt::{Arguments, Write as _};
 use std::fs::File;
 use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -54,6 +55,8 @@ pub struct OutputSpec {
     decorators: Vec<&'static str>,
     file_count: u64,
     file_size: u64,
+    /// Whether a message of several lines becomes one.
+    folds_lines: bool,
     is_legacy: bool,
 }
 
@@ -73,10 +76,20 @@ impl OutputSpec {
             is_quoted ^= character == '"';
             character == ':' && !is_quoted
         });
-        let mut next = |default: &'static str| parts.next().filter(|part| !part.is_empty()).unwrap_or(default);
-        let (selectors, target, decorators, options) =
-            (next("all"), next("stdout"), next("uptime,level,tags"), next(""));
+        OutputSpec::of_parts(std::array::from_fn(|_| parts.next().unwrap_or_default()))
+    }
 
+    /// The selectors, the output, the decorators and the options. One that is empty has its default.
+    pub fn of_parts(parts: [&str; 4]) -> Result<OutputSpec, String> {
+        let defaults = ["all", "stdout", "uptime,level,tags", ""];
+        let [selectors, target, decorators, options] =
+            std::array::from_fn(|index| if parts[index].is_empty() { defaults[index] } else { parts[index] });
+        // HotSpot's numbers for the standard streams.
+        let target = match target {
+            "#0" => "stdout",
+            "#1" => "stderr",
+            named => named,
+        };
         let selector = |text: &str| {
             let (tags, level) = text.split_once('=').unwrap_or((text, "info"));
             let level = LEVELS
@@ -107,12 +120,16 @@ impl OutputSpec {
                 .collect(),
             file_count: 5,
             file_size: 20 << 20,
+            folds_lines: false,
             is_legacy: false,
         };
         for option in options.split(',').filter(|option| !option.is_empty()) {
             match option.split_once('=').map(|(name, value)| (name, parse_size(value))) {
                 Some(("filecount", Some(count @ ..=1000))) => spec.file_count = count,
                 Some(("filesize", Some(size))) => spec.file_size = size,
+                _ if matches!(option, "foldmultilines=true" | "foldmultilines=false") => {
+                    spec.folds_lines = option.ends_with("true")
+                }
                 _ => return Err(format!("Invalid option '{option}' for log output ({target}).")),
             }
         }
@@ -122,7 +139,8 @@ impl OutputSpec {
     /// The legacy GC log, which has no tags. A `file_size` of 0 is no limit.
     pub fn legacy(path: Option<&str>, file_count: u64, file_size: u64) -> OutputSpec {
         let target = path.unwrap_or("stdout").to_owned();
-        OutputSpec { selectors: Vec::new(), target, decorators: Vec::new(), file_count, file_size, is_legacy: true }
+        let (selectors, decorators) = Default::default();
+        OutputSpec { selectors, target, decorators, file_count, file_size, folds_lines: false, is_legacy: true }
     }
 
     fn wants(&self, level: Level, tags: &str) -> bool {
@@ -156,7 +174,9 @@ impl Output {
         {
             std::fs::rename(path, archive)?;
         }
-        (self.sink, self.written) = (Box::new(File::create(path)?), 0);
+        // Appending leaves no hole when logrotate's `copytruncate` has emptied the file.
+        let file = File::options().write(true).create(true).truncate(true).custom_flags(libc::O_APPEND).open(path)?;
+        (self.sink, self.written) = (Box::new(file), 0);
         Ok(())
     }
 
@@ -167,12 +187,42 @@ impl Output {
             *width = decoration.len().max(*width);
             _ = write!(line, "[{decoration:width$}]");
         }
+        let mut text = text.to_string();
+        if self.spec.folds_lines {
+            text = text.replace('\\', r"\\").replace('\n', r"\n");
+        }
         _ = writeln!(line, "{}{text}", if line.is_empty() { "" } else { " " });
         self.sink.write_all(line.as_bytes())?;
         self.written += line.len() as u64;
-        let is_full = self.spec.file_count > 0 && (1..=self.written).contains(&self.spec.file_size);
-        if is_full && self.path.as_ref().is_some_and(|path| path.is_file()) { self.rotate() } else { Ok(()) }
+        if !self.is_full() {
+            return Ok(());
+        }
+        // Something else may have emptied it.
+        let file = self.path.as_ref().and_then(|path| path.metadata().ok()).filter(|file| file.is_file());
+        self.written = file.map_or(0, |file| file.len());
+        if self.is_full() { self.rotate() } else { Ok(()) }
     }
+
+    fn is_full(&self) -> bool {
+        self.spec.file_count > 0 && (1..=self.written).contains(&self.spec.file_size)
+    }
+
+    fn open(spec: OutputSpec) -> Result<Output, String> {
+        let sink: Box<dyn Write + Send> =
+            if spec.target == "stderr" { Box::new(io::stderr()) } else { Box::new(io::stdout()) };
+        let path = (!matches!(&*spec.target, "stdout" | "stderr")).then(|| {
+            let now = jiff::ZonedDateTime::now().strftime("%Y-%m-%d_%H-%M-%S").to_string();
+            let id = std::process::id().to_string();
+            PathBuf::from(spec.target.replace("%p", &id).replace("%t", &now).replace("%hn", &host_name()))
+        });
+        let mut output = Output { spec, path, sink, written: 0, widths: Default::default() };
+        output.rotate().map_err(|error| format!("Error opening log file '{}': {error}", output.spec.target))?;
+        Ok(output)
+    }
+}
+
+fn host_name() -> String {
+    std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().to_owned()
 }
 
 /// The date and time so long `ago`.
@@ -190,7 +240,7 @@ fn decoration(name: &str, level: Level, tags: &str) -> String {
         "uptimemillis" => format!("{}ms", uptime.as_millis()),
         "timenanos" => format!("{}ns", machine::nano_time()),
         "uptimenanos" => format!("{}ns", uptime.as_nanos()),
-        "hostname" => std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().to_owned(),
+        "hostname" => host_name(),
         "pid" => std::process::id().to_string(),
         // SAFETY: `gettid` has no preconditions.
         "tid" => unsafe { libc::gettid() }.to_string(),
@@ -200,44 +250,67 @@ fn decoration(name: &str, level: Level, tags: &str) -> String {
 }
 
 /// The first output is standard output, which the management interface can switch tags on for.
-pub(crate) struct Log(Vec<Mutex<Output>>);
+pub(crate) struct Log(Mutex<Vec<Output>>);
 
 impl Log {
-    /// Options that name one output share it.
     pub fn open(specs: Vec<OutputSpec>) -> Result<Log, String> {
-        let mut outputs: Vec<Output> = Vec::new();
-        for mut spec in [OutputSpec::parse("all=off")?].into_iter().chain(specs) {
-            if let Some(output) = outputs.iter_mut().find(|output| output.spec.target == spec.target && !spec.is_legacy)
-            {
+        let log = Log(Mutex::new(vec![Output::open(OutputSpec::parse("all=off")?)?]));
+        specs.into_iter().try_for_each(|spec| log.configure(spec))?;
+        Ok(log)
+    }
+
+    /// Options that name one output share it.
+    pub fn configure(&self, mut spec: OutputSpec) -> Result<(), String> {
+        let mut outputs = self.0.lock();
+        match outputs.iter_mut().find(|output| output.spec.target == spec.target && !spec.is_legacy) {
+            Some(output) => {
                 output.spec.selectors.append(&mut spec.selectors);
                 output.spec.decorators = spec.decorators;
-                continue;
+                output.spec.folds_lines |= spec.folds_lines;
             }
-            let sink: Box<dyn Write + Send> =
-                if spec.target == "stderr" { Box::new(io::stderr()) } else { Box::new(io::stdout()) };
-            let path = (!matches!(&*spec.target, "stdout" | "stderr")).then(|| {
-                let now = jiff::ZonedDateTime::now().strftime("%Y-%m-%d_%H-%M-%S").to_string();
-                PathBuf::from(spec.target.replace("%p", &std::process::id().to_string()).replace("%t", &now))
-            });
-            let mut output = Output { spec, path, sink, written: 0, widths: Default::default() };
-            output.rotate().map_err(|error| format!("Error opening log file '{}': {error}", output.spec.target))?;
-            outputs.push(output);
+            None => outputs.push(Output::open(spec)?),
         }
-        Ok(Log(outputs.into_iter().map(Mutex::new).collect()))
+        Ok(())
+    }
+
+    pub fn disable(&self) {
+        let mut outputs = self.0.lock();
+        outputs.truncate(1);
+        outputs[0].spec.selectors.truncate(1);
+    }
+
+    pub fn rotate(&self) -> Result<(), String> {
+        let mut outputs = self.0.lock();
+        let mut rotating = outputs.iter_mut().filter(|output| output.spec.file_count > 0);
+        rotating.try_for_each(|output| output.rotate().map_err(|error| format!("{}: {error}", output.spec.target)))
+    }
+
+    pub fn describe(&self) -> String {
+        let spell = |selector: &Selector| match (selector.tags.join("+"), selector.is_wildcard) {
+            (tags, _) if tags.is_empty() => format!("all={}", LEVELS[selector.level]),
+            (tags, is_wildcard) => format!("{tags}{}={}", if is_wildcard { "*" } else { "" }, LEVELS[selector.level]),
+        };
+        let mut text = "Log output configuration:\n".to_owned();
+        for (number, Output { spec, .. }) in self.0.lock().iter().enumerate() {
+            let selectors: Vec<_> = spec.selectors.iter().map(spell).collect();
+            _ = writeln!(text, " #{number}: {} {} {}", spec.target, selectors.join(","), spec.decorators.join(","));
+        }
+        text
     }
 
     pub fn has_outputs(&self) -> bool {
-        self.0.len() > 1 || self.0[0].lock().spec.selectors.len() > 1
+        let outputs = self.0.lock();
+        outputs.len() > 1 || outputs[0].spec.selectors.len() > 1
     }
 
     /// Whether standard output gets these tags.
     pub fn is_on(&self, tags: &str) -> bool {
-        self.0[0].lock().spec.wants(Level::Info, tags)
+        self.0.lock()[0].spec.wants(Level::Info, tags)
     }
 
     pub fn switch(&self, selector: &str, is_on: bool) {
         let spec = OutputSpec::parse(&format!("{selector}={}", if is_on { "info" } else { "off" }));
-        self.0[0].lock().spec.selectors.extend(spec.into_iter().flat_map(|spec| spec.selectors));
+        self.0.lock()[0].spec.selectors.extend(spec.into_iter().flat_map(|spec| spec.selectors));
     }
 
     pub fn info(&self, tags: &'static str, text: Arguments) {
@@ -245,7 +318,7 @@ impl Log {
     }
 
     pub fn wants(&self, level: Level, tags: &str) -> bool {
-        self.0.iter().any(|output| output.lock().spec.wants(level, tags))
+        self.0.lock().iter().any(|output| output.spec.wants(level, tags))
     }
 
     pub fn write(&self, level: Level, tags: &'static str, text: Arguments) {
@@ -263,7 +336,7 @@ impl Log {
 
     /// A log that can't be written must not stop the program.
     fn write_where(&self, is_wanted: impl Fn(&Output) -> bool, level: Level, tags: &str, text: Arguments) {
-        for mut output in self.0.iter().map(Mutex::lock).filter(|output| is_wanted(output)) {
+        for output in self.0.lock().iter_mut().filter(|output| is_wanted(output)) {
             _ = output.write(level, tags, text);
         }
     }

@@ -1,20 +1,53 @@
 //! What the machine or its container offers.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-pub use rjvm_limits::{available_memory, page_size, physical_memory, private_memory, spare_memory};
+use parking_lot::Mutex;
+pub use rjvm_limits::{page_size, physical_memory, private_memory, spare_memory};
 
+use crate::base::flags::Flags;
 use crate::base::vm::vm;
 
-pub fn processors() -> usize {
-    processors_under(&vm().options.flags)
+/// Some libraries ask for the number of processors all the time, and a container's quota may change.
+const PROCESSORS_LAST: Duration = Duration::from_millis(20);
+
+pub fn available_memory(flags: &Flags) -> usize {
+    if flags.use_container_support.is_on() { rjvm_limits::available_memory() } else { physical_memory() }
 }
 
-pub fn processors_under(flags: &crate::base::flags::Flags) -> usize {
+pub fn processors() -> usize {
+    static LAST: Mutex<Option<(Instant, usize)>> = Mutex::new(None);
+    let recent = LAST.lock().filter(|(asked, _)| asked.elapsed() < PROCESSORS_LAST);
+    recent.map(|(_, count)| count).unwrap_or_else(|| {
+        let count = processors_under(&vm().options.flags);
+        LAST.lock().insert((Instant::now(), count)).1
+    })
+}
+
+pub fn processors_under(flags: &Flags) -> usize {
     match flags.active_processor_count.get() {
-        0 => rjvm_limits::processors(),
+        0 if flags.use_container_support.is_on() => rjvm_limits::processors(),
+        0 => rjvm_limits::allowed_processors().unwrap_or_else(rjvm_limits::online_processors),
         given => given,
     }
+}
+
+fn resource_limit(resource: libc::__rlimit_resource_t) -> libc::rlimit {
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
+    // SAFETY: `limit` is writable.
+    unsafe { libc::getrlimit(resource, &mut limit) };
+    limit
+}
+
+/// In bytes, as `ulimit -v` sets it.
+pub fn address_space_limit() -> usize {
+    resource_limit(libc::RLIMIT_AS).rlim_cur as usize
+}
+
+pub fn raise_file_limit() {
+    let limit = resource_limit(libc::RLIMIT_NOFILE);
+    // SAFETY: the limit is only read.
+    unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &libc::rlimit { rlim_cur: limit.rlim_max, ..limit }) };
 }
 
 /// Whether the process may use fewer processors than are online.

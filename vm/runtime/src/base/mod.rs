@@ -5,6 +5,7 @@ macro_rules! addresses {
     ($($function:expr),* $(,)?) => { [$($function as *const () as usize),*] };
 }
 
+pub mod console;
 pub mod flags;
 pub mod jdk;
 pub mod library;

@@ -15,6 +15,12 @@ pub enum Main {
     Source(OsString),
     ListModules,
     DescribeModule(OsString),
+    FullVersion {
+        to_error: bool,
+    },
+    InternalVersion,
+    /// The class library's start-up does all that was asked.
+    Nothing,
 }
 
 #[derive(Debug, Default)]
@@ -62,6 +68,9 @@ pub struct Options {
     pub input_arguments: Vec<String>,
     /// Print the version first: to standard error if `true`.
     pub show_version: Option<bool>,
+    /// The `-XshowSettings` option.
+    pub show_settings: Option<String>,
+    pub disables_finalization: bool,
     /// Load the main class but don't run it.
     pub dry_run: bool,
     pub main: Option<Main>,

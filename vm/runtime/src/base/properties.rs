@@ -3,8 +3,17 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use crate::base::flags::Origin;
 use crate::base::vm::{VM_NAME, vm};
+
+/// The JDK's version and then rjava's, in a form that `Runtime.Version` parses.
+pub fn vm_version() -> String {
+    format!("{}+0-rjava-{}", vm().jdk.version, env!("CARGO_PKG_VERSION"))
+}
+
+/// As the command line has it.
+pub fn given(key: &str) -> Option<String> {
+    vm().options.properties.iter().rfind(|(known, _)| known == key).map(|(_, value)| value.to_string_lossy().into())
+}
 
 /// What the VM tells the class library of itself, and then the command line's properties.
 pub fn all(appended_boot_path: &[PathBuf]) -> Vec<(String, OsString)> {
@@ -29,17 +38,18 @@ pub fn all(appended_boot_path: &[PathBuf]) -> Vec<(String, OsString)> {
         ("java.vm.specification.version", (vm.jdk.release as u32).to_string().into()),
         ("java.vm.name", VM_NAME.into()),
         ("java.vm.vendor", "rjvm".into()),
-        ("java.vm.version", format!("{}+rjava-{}", vm.jdk.version, env!("CARGO_PKG_VERSION")).into()),
+        ("java.vm.version", vm_version().into()),
         ("java.vm.info", mode.into()),
         ("java.vm.compressedOopsMode", "Zero based".into()),
         ("jdk.debug", "release".into()),
     ];
     properties.extend(flags.use_compiler.is_on().then(|| ("sun.management.compiler", "rjava tiered compilers".into())));
-    let direct_limit = &flags.max_direct_memory_size;
-    properties.extend(
-        (*direct_limit.origin.lock() != Origin::Default)
-            .then(|| ("sun.nio.MaxDirectMemorySize", direct_limit.text().into())),
-    );
+    for (key, flag) in [
+        ("sun.nio.MaxDirectMemorySize", &flags.max_direct_memory_size),
+        ("java.lang.Integer.IntegerCache.high", &flags.auto_box_cache_max),
+    ] {
+        properties.extend(flag.is_given().then(|| (key, flag.text().into())));
+    }
     let appended = std::env::join_paths(appended_boot_path).ok().filter(|path| !path.is_empty());
     properties.extend(appended.map(|path| ("jdk.boot.class.path.append", path)));
     let is_fixed = |key: &str| {

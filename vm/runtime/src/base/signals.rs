@@ -5,6 +5,7 @@ use std::os::fd::IntoRawFd;
 use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::Relaxed;
 
+use crate::base::flags::Flags;
 use crate::base::vm::vm;
 
 /// By number, from 1.
@@ -64,6 +65,20 @@ pub fn register(signal: i32, handler: usize) -> Option<usize> {
 pub fn raise(signal: i32) -> bool {
     // SAFETY: `raise` has no preconditions.
     !is_left_alone(signal) && unsafe { libc::raise(signal) } == 0
+}
+
+/// For the calling thread and those that it starts. Build tools start their children with signals blocked.
+pub fn unblock(flags: &Flags) {
+    let faults = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE];
+    let requests = [libc::SIGHUP, libc::SIGINT, libc::SIGTERM, libc::SIGQUIT];
+    // SAFETY: zeros are an empty set.
+    unsafe {
+        let mut set = std::mem::zeroed();
+        for signal in faults.into_iter().chain(requests.into_iter().filter(|_| !flags.reduce_signal_usage.is_on())) {
+            libc::sigaddset(&mut set, signal);
+        }
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &set, std::ptr::null_mut());
+    }
 }
 
 /// Opens the pipe from handlers to the dispatcher. Signals wait in it until that starts.

@@ -3,6 +3,8 @@
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
+use crate::base::console;
+
 pub enum Stage {
     CanThrow = 1,
     HasModules,
@@ -24,6 +26,6 @@ pub fn has_modules() -> bool {
 }
 
 pub fn fail(why: &str) -> ! {
-    println!("Error occurred during initialization of VM\n{why}");
+    _ = writeln!(console::output(), "Error occurred during initialization of VM\n{why}");
     std::process::exit(1)
 }

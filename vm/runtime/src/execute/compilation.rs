@@ -12,6 +12,7 @@ use rjvm_classfile::descriptor::Kind;
 use rjvm_heap::object::mark;
 use rjvm_jit::{CompileFailure, Frame, Review, SlowPath, Virtual};
 
+use crate::base::console;
 use crate::base::vm::vm;
 use crate::model::class::{Class, Method};
 use crate::model::exception::{self, Result};
@@ -25,6 +26,16 @@ use crate::model::value::Value;
 
 /// Spent in both compilers.
 pub static NANOSECONDS: AtomicU64 = AtomicU64::new(0);
+
+/// For `jstat`.
+pub struct Statistics {
+    pub compiled: usize,
+    pub failed: usize,
+    /// The method that was compiled last, as a class and a name, with the length of its bytecode.
+    pub last: (String, usize),
+}
+
+pub static STATISTICS: Mutex<Statistics> = Mutex::new(Statistics { compiled: 0, failed: 0, last: (String::new(), 0) });
 
 struct Request {
     method: Live<Method>,
@@ -53,6 +64,7 @@ impl Request {
 
 /// The method runs on in baseline code, unless a flag asks for the end.
 fn report_fault(method: &Method, cause: &str) {
+    STATISTICS.lock().failed += 1;
     let flags = &vm().options.flags;
     assert!(!flags.abort_on_compilation_failure.is_on(), "the compilation of {method} failed: {cause}");
     if flags.print_compilation.is_on() || flags.verify_graphs.is_on() {
@@ -169,7 +181,6 @@ pub fn leave_stale_code(path: SlowPath) -> bool {
 
 /// Runs a compiler, which gives the new code's address and size, and reports it as the flags ask.
 fn compile(method: &Method, level: u8, loop_head: Option<usize>, compiler: impl FnOnce() -> Option<(usize, usize)>) {
-    static COUNT: AtomicUsize = AtomicUsize::new(1);
     static PERF_MAP: LazyLock<Option<std::fs::File>> =
         LazyLock::new(|| std::fs::File::create_new(format!("/tmp/perf-{}.map", std::process::id())).ok());
     let started = Instant::now();
@@ -183,13 +194,18 @@ fn compile(method: &Method, level: u8, loop_head: Option<usize>, compiler: impl 
         return;
     };
     NANOSECONDS.fetch_add(started.elapsed().as_nanos() as u64, Relaxed);
-    let flags = &vm().options.flags;
+    let (flags, length) = (&vm().options.flags, method.code.source.map_or(0, |source| source.code.bytes.len()));
+    let number = {
+        let mut statistics = STATISTICS.lock();
+        statistics.last = ([method.class().name, method.name].join(" "), length);
+        statistics.compiled += 1;
+        statistics.compiled
+    };
     if flags.print_compilation.is_on() {
-        let (time, number) = (vm().uptime().as_millis(), COUNT.fetch_add(1, Relaxed));
-        let length = method.code.source.map_or(0, |source| source.code.bytes.len());
+        let time = vm().uptime().as_millis();
         let (mark, place) = loop_head.map_or((' ', String::new()), |bci| ('%', format!(" @ {bci}")));
         let name = format!("{}::{}{place}", method.class(), method.name);
-        _ = writeln!(std::io::stdout(), "{time:7} {number:4} {mark}     {level}       {name} ({length} bytes)");
+        _ = writeln!(console::output(), "{time:7} {number:4} {mark}     {level}       {name} ({length} bytes)");
     }
     if flags.dump_perf_map.is_on()
         && let Some(mut map) = PERF_MAP.as_ref()

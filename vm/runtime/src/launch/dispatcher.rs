@@ -1,12 +1,14 @@
 //! The thread that passes signals on to `jdk.internal.misc.Signal`, and answers `SIGQUIT`.
 
-use std::io::{PipeReader, Read, Write};
+use std::io::{PipeReader, Read};
 
+use crate::base::console;
+use crate::base::vm::vm;
 use crate::model::exception::{self, Result};
 use crate::model::known;
 use crate::model::scope::scope;
 use crate::model::thread::{Thread, blocking};
-use crate::watch::tools::attach;
+use crate::watch::tools::{attach, commands};
 use crate::watch::{gc_log, thread_dump};
 
 pub fn start(mut pipe: PipeReader) -> Result<()> {
@@ -25,6 +27,10 @@ fn dispatch(signal: i32) {
             exception::describe();
         }
     } else if !attach::start_if_asked() {
-        _ = writeln!(std::io::stdout(), "{}{}\n", thread_dump::all_threads(), gc_log::describe_heap().join("\n"));
+        let flags = &vm().options.flags;
+        let (threads, heap) = (thread_dump::all_threads(flags.print_concurrent_locks.is_on()), gc_log::describe_heap());
+        let histogram =
+            flags.print_class_histogram.is_on().then(|| commands::run_lines("GC.class_histogram", false).ok());
+        _ = write!(console::output(), "{threads}{}\n\n{}", heap.join("\n"), histogram.flatten().unwrap_or_default());
     }
 }

@@ -3,17 +3,22 @@
 mod boot;
 mod crash;
 mod dispatcher;
+mod java_home;
 
 use std::ffi::OsStr;
 
+use crate::base::flags::{Flag, Origin};
 use crate::base::options::{Main, Options};
-use crate::base::vm::vm;
+use crate::base::properties;
+use crate::base::vm::{VM_NAME, vm};
 use crate::model::exception::{self, Result};
 use crate::model::scope::scope;
 use crate::model::thread::{Thread, lifecycle};
 use crate::model::value::Value;
-use crate::model::{exit, known, memory, release};
+use crate::model::{exit, known, memory, release, string};
 use crate::native::platform_string;
+
+pub use java_home::make_java_home;
 
 /// Returns only if the VM can't be created, with the reason.
 pub fn launch(options: Options) -> String {
@@ -49,10 +54,37 @@ fn run(stack_limit: usize) {
 /// Returns the exit status.
 fn run_main() -> Result<i32> {
     let options = &vm().options;
+    if let Some(option) = &options.show_settings {
+        let flags = &options.flags;
+        let given = |flag: &Flag, unit: usize| {
+            if *flag.origin.lock() == Origin::CommandLine { (flag.get() * unit) as i64 } else { 0 }
+        };
+        let (initial, max) = (given(&flags.initial_heap_size, 1), given(&flags.max_heap_size, 1));
+        known::SHOW_SETTINGS.call(args![
+            true,
+            string::new(option)?,
+            initial,
+            max,
+            given(&flags.thread_stack_size, 1024)
+        ])?;
+    }
     options.show_version.into_iter().try_for_each(|to_error| known::PRINT_VERSION.call(args![to_error]).map(drop))?;
     let source_launcher = release::source_launcher();
     let (mode, what): (i32, &OsStr) = match &options.main {
-        None => return Ok(0),
+        None | Some(Main::Nothing) => return Ok(0),
+        Some(Main::FullVersion { to_error }) => {
+            let version = &vm().jdk.runtime_version;
+            if *to_error {
+                eprintln!("openjdk full version \"{version}\"")
+            } else {
+                println!("openjdk {version}")
+            }
+            return Ok(0);
+        }
+        Some(Main::InternalVersion) => {
+            println!("{VM_NAME} ({}) for linux-amd64 JRE ({})", properties::vm_version(), vm().jdk.runtime_version);
+            return Ok(0);
+        }
         Some(Main::Class(name)) => (1, name),
         Some(Main::Jar(path)) => (2, path),
         Some(Main::Module(name)) => (3, name),

@@ -141,6 +141,9 @@ fn store(throwable: Handle, locations: &[Location], is_top_hidden: bool, mirrors
 }
 
 pub fn fill(throwable: Handle) -> Result<()> {
+    if !vm().options.flags.stack_trace_in_throwable.is_on() {
+        return Ok(());
+    }
     let limit = vm().options.flags.max_java_stack_trace_depth.get();
     let (locations, is_top_hidden) = capture(throwable.class(), if limit == 0 { usize::MAX } else { limit });
     let mirrors = mirrors_to_keep(&locations);

@@ -1,10 +1,10 @@
 //! Ending the process.
 
 use crate::model::events;
-use crate::model::thread::safepoint::stop_the_world;
+use crate::model::thread::safepoint::pause_threads;
 
 /// Ends it without waiting for any thread.
 pub fn halt(status: i32) -> ! {
     events::watcher().exiting();
-    stop_the_world(|_| std::process::exit(status))
+    pause_threads("Halt", |_| std::process::exit(status))
 }

@@ -183,6 +183,7 @@ known! {
     }
     "sun/launcher/LauncherHelper" as LAUNCHER_HELPER {
         method LOAD_MAIN = "checkAndLoadMain" "(ZILjava/lang/String;)Ljava/lang/Class;";
+        method SHOW_SETTINGS = "showSettings" "(ZLjava/lang/String;JJJ)V";
         method LIST_MODULES = "listModules" "()V";
         method DESCRIBE_MODULE = "describeModule" "(Ljava/lang/String;)Z|(Ljava/lang/String;)V";
     }
@@ -399,6 +400,24 @@ known! {
     "jdk/internal/misc/UnsafeConstants" as UNSAFE_CONSTANTS {}
     "jdk/internal/vm/VMSupport" {
         method SERIALIZE_PROPERTIES = "serializePropertiesToByteArray" "()[B";
+        method SERIALIZE_AGENT_PROPERTIES = "serializeAgentPropertiesToByteArray" "()[B";
+    }
+    "java/util/Properties" {
+        method SET_PROPERTY = "setProperty" "(Ljava/lang/String;Ljava/lang/String;)Ljava/lang/Object;";
+    }
+    "jdk/internal/agent/Agent" {
+        method START_AGENTS = "startAgent" "()V";
+        method START_LOCAL_AGENT = "startLocalManagementAgent" "()V";
+        method START_REMOTE_AGENT = "startRemoteManagementAgent" "(Ljava/lang/String;)V";
+        method STOP_REMOTE_AGENT = "stopRemoteManagementAgent" "()V";
+        method AGENT_STATUS = "getManagementAgentStatus" "()Ljava/lang/String;";
+    }
+    "java/lang/ref/FinalizerHistogram" {
+        method FINALIZER_HISTOGRAM = "getFinalizerHistogram" "()[Ljava/lang/ref/FinalizerHistogram$Entry;";
+    }
+    "java/lang/ref/FinalizerHistogram$Entry" {
+        field HISTOGRAM_CLASS: Object = "className";
+        field HISTOGRAM_COUNT: i32 = "instanceCount";
     }
     "java/lang/Runtime" {
         method GET_RUNTIME = "getRuntime" "()Ljava/lang/Runtime;";

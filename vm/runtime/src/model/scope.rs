@@ -6,7 +6,7 @@
 //!
 //! A lifetime on each handle would do the same, but every function that makes one would need its scope as an argument.
 
-use std::cell::{Cell, UnsafeCell};
+use std::cell::{Cell, RefCell, UnsafeCell};
 
 use rjvm_heap::{ObjectRef, Slot};
 
@@ -45,8 +45,10 @@ impl OpenScope {
         no_collection(|guard| {
             // SAFETY: the slot is read at once. C code may pass a reference that has been cleared.
             let object = unsafe { result.slot() }.object(guard);
+            let handles = self.handles;
             drop(self);
-            object.map(Handle::new)
+            // SAFETY: the root is of this scope or of one around it.
+            object.map(|object| unsafe { Handle::at(handles.reuse_or_push(object)) })
         })
     }
 }
@@ -65,6 +67,8 @@ const CHUNK: usize = 256;
 pub struct LocalHandles {
     chunks: UnsafeCell<Vec<Box<[Cell<u32>]>>>,
     top: Cell<usize>,
+    /// The indexes of handles that C code has deleted. Any may have been freed or taken since.
+    deleted: RefCell<Vec<usize>>,
 }
 
 impl LocalHandles {
@@ -88,19 +92,42 @@ impl LocalHandles {
         slot
     }
 
+    /// The same, but in the place of a deleted one if there is such a place, so that a long loop in C takes no more.
+    #[inline]
+    fn reuse_or_push(&self, object: ObjectRef) -> Slot {
+        while let Some(index) = self.deleted.borrow_mut().pop() {
+            if index < self.top.get() && self.slot(index).is_empty() {
+                self.slot(index).set(Some(object));
+                return self.slot(index);
+            }
+        }
+        self.push(object)
+    }
+
+    /// `None` for a native method's argument, which lies in its frame.
+    fn index_of(&self, slot: Slot) -> Option<usize> {
+        let index_in = |chunk: usize| {
+            let offset = slot.address().checked_sub(self.slot(chunk * CHUNK).address())? / size_of::<u32>();
+            (offset < CHUNK).then_some(chunk * CHUNK + offset)
+        };
+        (0..self.top.get().div_ceil(CHUNK)).rev().find_map(index_in)
+    }
+
     pub fn slots(&self) -> impl Iterator<Item = Slot> {
         (0..self.top.get()).map(|index| self.slot(index))
     }
 
-    /// Frees a handle early. Its place is reused once all above it are free too.
+    /// Frees a handle early.
     ///
     /// # Safety
     /// The handle is not used again.
     pub unsafe fn delete(&self, handle: Handle) {
         // SAFETY: the slot is not kept.
-        unsafe { handle.slot() }.set(None);
-        while self.top.get().checked_sub(1).is_some_and(|last| self.slot(last).is_empty()) {
-            self.top.update(|top| top - 1);
+        let slot = unsafe { handle.slot() };
+        slot.set(None);
+        match self.index_of(slot) {
+            Some(last) if last + 1 == self.top.get() => self.top.set(last),
+            other => self.deleted.borrow_mut().extend(other),
         }
     }
 }

@@ -2,12 +2,14 @@
 
 use std::cell::Cell;
 use std::hash::BuildHasher;
+use std::ops::Range;
 
 use hashbrown::HashTable;
 use parking_lot::Mutex;
 use rjvm_classfile::mutf8;
 use rjvm_heap::Slot;
 
+use crate::base::vm::vm;
 use crate::model::exception::Result;
 use crate::model::handle::Handle;
 use crate::model::scope::scope;
@@ -17,6 +19,9 @@ const LATIN1: i8 = 0;
 const UTF16: i8 = 1;
 
 fn with_value(bytes: &[u8], coder: i8) -> Result<Handle> {
+    if coder == LATIN1 && !vm().options.flags.compact_strings.is_on() {
+        return with_value(&bytes.iter().flat_map(|&byte| u16::from(byte).to_ne_bytes()).collect::<Vec<_>>(), UTF16);
+    }
     let value = memory::new_bytes(bytes)?;
     let string = memory::new_instance(known::STRING.get())?;
     string.set(&known::STRING_VALUE, value);
@@ -60,9 +65,13 @@ pub fn length(string: Handle) -> usize {
 }
 
 pub fn units(string: Handle) -> Vec<u16> {
+    units_in(string, 0..length(string)).unwrap_or_default()
+}
+
+pub fn units_in(string: Handle, range: Range<usize>) -> Option<Vec<u16>> {
     with_contents(string, |bytes, coder| match coder {
-        LATIN1 => bytes.iter().map(|&byte| byte.into()).collect(),
-        _ => bytes.as_chunks().0.iter().map(|&pair| u16::from_ne_bytes(pair)).collect(),
+        LATIN1 => Some(bytes.get(range)?.iter().map(|&byte| byte.into()).collect()),
+        _ => Some(bytes.as_chunks().0.get(range)?.iter().map(|&pair| u16::from_ne_bytes(pair)).collect()),
     })
 }
 

@@ -1,6 +1,7 @@
 //! Values crossing between C and the VM.
 
 use std::ffi::{CStr, c_char};
+use std::sync::atomic::Ordering::Relaxed;
 
 use rjvm_classfile::descriptor::Kind;
 use rjvm_classfile::mutf8;
@@ -23,26 +24,30 @@ pub type Unused = usize;
 /// Keeps the thread running, whatever state it came in.
 pub struct Entered {
     was_running: bool,
+    was_in_native: bool,
 }
 
 impl Entered {
     #[inline]
     pub fn new() -> Entered {
         let thread = Thread::current();
-        // Within a critical section it runs only for that section's sake.
-        let was_running = thread.is_running() && thread.critical_depth.get() == 0;
-        if !thread.is_running() {
+        let was_running = thread.is_running();
+        if !was_running {
             thread.start_running();
         }
-        Entered { was_running }
+        let was_in_native = thread.is_in_native.load(Relaxed);
+        thread.is_in_native.store(false, Relaxed);
+        Entered { was_running, was_in_native }
     }
 }
 
 impl Drop for Entered {
     #[inline]
     fn drop(&mut self) {
+        let thread = Thread::current();
+        thread.is_in_native.store(self.was_in_native, Relaxed);
         if !self.was_running {
-            Thread::current().stop_running();
+            thread.stop_running();
         }
     }
 }

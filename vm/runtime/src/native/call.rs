@@ -2,7 +2,7 @@
 
 use std::ffi::CString;
 use std::fmt::Write;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use rjvm_classfile::bytecode::Instruction;
 use rjvm_classfile::descriptor::{self, Kind};
@@ -51,12 +51,14 @@ pub unsafe fn invoke(method: Live<Method>, slots: usize) -> Result<Value> {
 
     let (is_foreign, frames) = (!library::is_built_in(function), thread.jni_frames.borrow().len());
     if is_foreign {
+        thread.is_in_native.store(true, Relaxed);
         thread.stop_running();
     }
     // SAFETY: the function was bound to this method, and is trusted to have its signature.
     let result = unsafe { arguments.call(function) };
     if is_foreign {
         thread.start_running();
+        thread.is_in_native.store(false, Relaxed);
     }
     exception::check()?;
     // SAFETY: a native method that returns an object returns a handle.

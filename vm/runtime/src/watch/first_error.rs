@@ -1,10 +1,10 @@
 //! What the first `OutOfMemoryError` sets off: a dump, commands, or the exit.
 
-use std::io::Write;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::dump;
+use crate::base::console;
 use crate::base::vm::vm;
 use crate::model::thread::safepoint::World;
 
@@ -14,21 +14,19 @@ pub fn report(world: &World, message: &str) {
     if REPORTED.swap(true, Relaxed) {
         return;
     }
-    let (flags, mut out) = (&vm().options.flags, std::io::stdout());
+    let (flags, mut out) = (&vm().options.flags, console::output());
     if flags.heap_dump_on_out_of_memory_error.is_on() {
         _ = writeln!(out, "java.lang.OutOfMemoryError: {message}");
         dump::by_flags(world, true);
     }
     let commands = flags.on_out_of_memory_error.text();
     if !commands.is_empty() {
-        _ = writeln!(out, "#\n# java.lang.OutOfMemoryError: {message}\n# -XX:OnOutOfMemoryError=\"{commands}\"");
+        _ = writeln!(out, "#\n# java.lang.OutOfMemoryError: {message}");
+        console::run_commands(flags.on_out_of_memory_error.name, &commands);
     }
-    for command in commands.split(';').map(str::trim).filter(|command| !command.is_empty()) {
-        let command = command.replace("%p", &std::process::id().to_string());
-        _ = writeln!(out, "#   Executing /bin/sh -c \"{command}\"...");
-        if let Err(error) = std::process::Command::new("/bin/sh").args(["-c", &command]).status() {
-            _ = writeln!(out, "# The command could not be run: {error}");
-        }
+    if flags.crash_on_out_of_memory_error.is_on() {
+        _ = writeln!(out, "Aborting due to java.lang.OutOfMemoryError: {message}");
+        panic!("OutOfMemory encountered: {message}");
     }
     if flags.exit_on_out_of_memory_error.is_on() {
         _ = writeln!(out, "Terminating due to java.lang.OutOfMemoryError: {message}");

@@ -354,7 +354,7 @@ pub fn configuration() {
     let init = |text: std::fmt::Arguments| log.info("gc,init", text);
     init(format_args!("Version: {} (rjava {})", vm().jdk.version, env!("CARGO_PKG_VERSION")));
     init(format_args!("CPUs: {0} total, {0} available", machine::processors()));
-    init(format_args!("Memory: {}M", machine::available_memory() >> 20));
+    init(format_args!("Memory: {}M", machine::available_memory(&vm().options.flags) >> 20));
     init(format_args!("Compressed Oops: Enabled (Zero based)"));
     init(format_args!("Heap Min Capacity: {}", exact_size(config.initial_size)));
     init(format_args!("Heap Initial Capacity: {}", exact_size(config.initial_size)));

@@ -11,6 +11,7 @@ pub mod thread_dump;
 mod thread_snapshot;
 pub mod tools;
 
+use crate::base::console;
 use crate::base::vm::vm;
 use crate::model::events::{Recording, Watcher};
 use crate::model::thread::safepoint::World;
@@ -56,7 +57,14 @@ impl Watcher for Watchers {
 /// Prints and logs what the flags ask to know of a new VM.
 pub fn describe_configuration() {
     gc_log::configuration();
-    if vm().options.flags.print_flags_final.is_on() {
-        print!("{}", tools::commands::all_flags());
+    let (flags, mut out) = (&vm().options.flags, console::output());
+    if flags.print_command_line_flags.is_on() {
+        _ = write!(out, "{}", tools::commands::changed_flags());
+    }
+    if flags.print_flags_final.is_on() || flags.print_flags_initial.is_on() {
+        _ = write!(out, "{}", tools::commands::all_flags());
+    }
+    if flags.print_flags_initial.is_on() {
+        std::process::exit(0);
     }
 }

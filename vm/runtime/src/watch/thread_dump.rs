@@ -4,15 +4,17 @@ use std::fmt::Write as _;
 use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::{HashMap, HashSet};
-use rjvm_heap::Slot;
+use rjvm_heap::{ObjectRef, Slot};
+use rjvm_jit::Dispatch;
 
 use crate::base::vm::{VM_NAME, vm};
 use crate::model::backtrace::{self, Location};
+use crate::model::class::{Class, Loader};
 use crate::model::guard::{NoCollection, no_collection};
 use crate::model::handle::Handle;
 use crate::model::known;
 use crate::model::thread::monitor::holders::Holders;
-use crate::model::thread::safepoint::{World, stop_the_world};
+use crate::model::thread::safepoint::{World, pause_threads};
 use crate::model::thread::{Status, Thread};
 
 /// What a thread is blocked, waiting or parked on.
@@ -104,6 +106,20 @@ fn find_depths(locks: &mut [Lock], thread: &Thread, guard: &NoCollection) {
     }
 }
 
+/// The locks of `java.util.concurrent` that each thread holds, by its address.
+pub fn owned_synchronizers(world: &World) -> HashMap<usize, Vec<Handle>> {
+    let mut owned = HashMap::<_, Vec<_>>::default();
+    let Some(base) = Loader::boot().loaded(known::OWNABLE_SYNCHRONIZER.0) else { return owned };
+    let is_lock = |object: &ObjectRef| Class::of(Dispatch::of(*object)).is_subtype_of(base);
+    let locks: Vec<_> = no_collection(|guard| world.objects(guard).filter(is_lock).map(Handle::new).collect());
+    for lock in locks {
+        if let Some(owner) = lock.get(&known::SYNCHRONIZER_OWNER).and_then(Thread::of) {
+            owned.entry(owner.address()).or_default().push(lock);
+        }
+    }
+    owned
+}
+
 fn identify(object: Handle) -> String {
     format!("<{:#018x}> (a {})", no_collection(|guard| object.raw(guard).address()), object.class())
 }
@@ -158,18 +174,29 @@ fn describe(holders: &Holders, thread: &Thread, out: &mut String) -> Option<()> 
     writeln!(out).ok()
 }
 
-/// Every thread's stack, and any deadlock.
-pub fn all_threads() -> String {
+fn describe_synchronizers(owned: &[Handle], out: &mut String) {
+    out.push_str("   Locked ownable synchronizers:\n");
+    for &lock in owned {
+        _ = writeln!(out, "\t- {}", identify(lock));
+    }
+    out.push_str(if owned.is_empty() { "\t- None\n\n" } else { "\n" });
+}
+
+/// Every thread's stack, and any deadlock. Finding the synchronizers takes a walk of the heap.
+pub fn all_threads(with_synchronizers: bool) -> String {
     let mut out = format!(
         "{}\nFull thread dump {} ({}):\n\n",
         jiff::ZonedDateTime::now().strftime("%F %T"),
         VM_NAME,
         vm().jdk.version
     );
-    stop_the_world(|world| {
+    pause_threads("PrintThreads", |world| {
         let holders = Holders::of(world);
+        let synchronizers = with_synchronizers.then(|| owned_synchronizers(world));
         for thread in &world.threads {
-            describe(&holders, thread, &mut out);
+            if let Some(((), owned)) = describe(&holders, thread, &mut out).zip(synchronizers.as_ref()) {
+                describe_synchronizers(owned.get(&thread.address()).map_or(&[], Vec::as_slice), &mut out);
+            }
         }
         let deadlocked = deadlocked(world, &holders, true);
         if !deadlocked.is_empty() {

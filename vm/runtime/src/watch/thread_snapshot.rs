@@ -5,7 +5,7 @@ use crate::model::backtrace::{self, Location};
 use crate::model::exception::Result;
 use crate::model::handle::Handle;
 use crate::model::thread::monitor::holders::Holders;
-use crate::model::thread::safepoint::{World, stop_the_world};
+use crate::model::thread::safepoint::{World, pause_threads};
 use crate::model::thread::{Status, Thread, continuation};
 use crate::model::{known, memory};
 use crate::native::boundary::Object;
@@ -52,7 +52,9 @@ fn of(object: Handle) -> Result<Option<Handle>> {
     let state = known::THREAD_STATE.call(args![object])?.non_null()?.get(&known::ENUM_ORDINAL);
     // By the ordinals of `Thread.State`, of which the first is for a new thread.
     let status = [Runnable, Runnable, Blocked, Waiting, TimedWaiting].get(state as usize).copied();
-    let Some((status, taken)) = status.zip(stop_the_world(|world| take(world, object))) else { return Ok(None) };
+    let Some((status, taken)) = status.zip(pause_threads("ThreadDump", |world| take(world, object))) else {
+        return Ok(None);
+    };
     let on_monitor = if matches!(status, Blocked) { Blocker::Entering } else { Blocker::Waiting };
     let parked = object.get(&known::THREAD_PARK_BLOCKER).map(|blocker| (Blocker::Park, blocker));
 

@@ -37,7 +37,9 @@ pub fn optimize(graph: &mut Graph) -> bool {
         let unless_wrong = |guess| blame.map(|blame| blame.of(guess)).filter(|blame| !blame.was_wrong());
         mover.move_invariants(unless_wrong(Guess::Invariant));
         mover.move_range_checks(unless_wrong(Guess::InRange));
-        mover.remove_poll(unless_wrong(Guess::Short));
+        if !mover.graph.objects.engine.tiers.polls_every_loop {
+            mover.remove_poll(unless_wrong(Guess::Short));
+        }
         graph[before].body.push(end);
         graph.update_all();
     }

@@ -24,6 +24,8 @@ pub struct Jdk {
     pub home: PathBuf,
     /// As in `17.0.15`.
     pub version: String,
+    /// With the build, as in `17.0.15+6-LTS`.
+    pub runtime_version: String,
     pub(crate) release: JavaRelease,
     pub(crate) image: Image,
     pub(crate) libjava: Library,
@@ -53,13 +55,14 @@ impl Jdk {
     fn open_at(home: &Path) -> Result<Jdk, String> {
         let home = home.canonicalize().map_err(|error| format!("which cannot be opened: {error}"))?;
         let release = std::fs::read_to_string(home.join("release")).map_err(|_| "which has no release file")?;
-        let version =
-            release.lines().find_map(|line| line.strip_prefix("JAVA_VERSION=")).unwrap_or_default().trim_matches('"');
+        let entry = |key: &str| release.lines().find_map(|line| Some(line.strip_prefix(key)?.trim_matches('"')));
+        let version = entry("JAVA_VERSION=").unwrap_or_default();
+        let runtime_version = entry("JAVA_RUNTIME_VERSION=").unwrap_or(version).to_owned();
         let is_meant = |&release: &JavaRelease| version.split(['.', '-']).next() == Some(&(release as u32).to_string());
         let release = JavaRelease::ALL.into_iter().find(is_meant).ok_or(format!("which is Java {version}"))?;
         let (path, load) = (|name: &str| path_in(&home, name), |name: &str| load_from(&home, name));
         let image = Image::open(load("libjimage.so")?, &path("modules")).ok_or("whose lib/modules cannot be read")?;
-        Ok(Jdk { libjava: load("libjava.so")?, image, release, version: version.to_owned(), home })
+        Ok(Jdk { libjava: load("libjava.so")?, image, release, version: version.to_owned(), runtime_version, home })
     }
 
     pub(crate) fn library(&self, name: &str) -> Result<Library, String> {

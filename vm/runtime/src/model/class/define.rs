@@ -13,9 +13,9 @@ use rjvm_jit::{Body, Dispatch, Link, Supertype};
 
 use super::loader::{JDK_SOURCE, Recorded};
 use super::vtable::{self, Vtable};
-use super::{access_control, constraints, field, package_of, unloading};
+use super::{access_control, constraints, field, package_of, statistics, unloading};
 use crate::base::vm::vm;
-use crate::model::class::{Class, Field, Loader, Method, Nascent};
+use crate::model::class::{Class, Loader, Method, Nascent};
 use crate::model::events::{ClassFileEvent, Transformed};
 use crate::model::exception::Result;
 use crate::model::handle::Handle;
@@ -23,9 +23,6 @@ use crate::model::live::Live;
 use crate::model::memory::metaspace::{self, Demand};
 use crate::model::thread::Thread;
 use crate::model::{events, known, memory, release};
-
-/// How many classes have been defined from class files, unloaded ones included.
-pub static CLASSES_LOADED: AtomicU64 = AtomicU64::new(0);
 
 /// Makes hidden classes' names unique. It looks like the address that HotSpot puts there.
 static HIDDEN_NUMBER: AtomicU64 = AtomicU64::new(0x8_0000_0000);
@@ -61,17 +58,19 @@ impl Definition<'_> {
         let _lock = self.loader.lock_unless_parallel()?;
         let Transformed { result: bytes, base } = self.transform(bytes);
         // SAFETY: a vector's bytes don't move with it. `file` is dropped before `bytes`, or both go into `metadata`.
-        let file = self.parse(unsafe { std::slice::from_raw_parts(bytes.as_ptr(), bytes.len()) })?;
+        let file =
+            statistics::timed(|| self.parse(unsafe { std::slice::from_raw_parts(bytes.as_ptr(), bytes.len()) }))?;
         // A program may try again and again to define a class that is refused. That takes no metadata.
         let supertypes = self.load_supertypes(&file)?;
         let vtable = Vtable::new(&file, supertypes.superclass, &self.loader)?;
         if !(self.loader.is_boot() && self.source.starts_with(JDK_SOURCE)) {
             self.refuse_early(&file, &supertypes)?;
-            metaspace::make_room(self.demand(&file, bytes.len(), supertypes.superclass.as_deref()))?;
+            metaspace::make_room(Demand::of(&file, supertypes.superclass.as_deref(), self.loader.is_boot()))?;
         }
         let metadata = if self.is_strong() { self.loader.metadata } else { Metadata::create() };
         metadata.adopt(bytes);
-        let outcome = self.derive(metadata.keep(file), supertypes, &vtable, metadata).and_then(|class| {
+        let derived = statistics::timed(|| self.derive(metadata.keep(file), supertypes, &vtable, metadata));
+        let outcome = derived.and_then(|class| {
             if let Some(base) = base {
                 class.history().base = metadata.adopt(base);
             }
@@ -128,16 +127,6 @@ impl Definition<'_> {
         }
     }
 
-    fn demand(&self, file: &ClassFile, file_size: usize, superclass: Option<&Class>) -> Demand {
-        let inherited = superclass.map_or(0, |superclass| superclass.dispatch.vtable_length());
-        let members = file.methods.len() * size_of::<Method>() + file.fields.len() * size_of::<Field>();
-        Demand {
-            tables: size_of::<Dispatch>() + size_of::<u32>() * (inherited + file.methods.len()),
-            other: file_size + members + file.constants.count() * size_of::<Link>(),
-            is_for_boot_loader: self.loader.is_boot(),
-        }
-    }
-
     /// Finishes the class and lets others see it, unless the loader has one of that name.
     fn publish(&self, nascent: Nascent) -> Result<Live<Class>> {
         let finish = |nascent: Nascent| nascent.finish(self.lifespan(), self.protection_domain);
@@ -162,8 +151,7 @@ impl Definition<'_> {
             known::ADD_CLASS.call(args![loader, class])?;
             class.is_held_by_loader.store(true, Release);
         }
-        CLASSES_LOADED.fetch_add(1, Relaxed);
-        vm().log.info("class,load", format_args!("{class} source: {}", self.source));
+        statistics::note_loaded(&class, self.source);
         Ok(class)
     }
 
@@ -241,6 +229,7 @@ impl Definition<'_> {
             |dispatch| {
                 dispatch.is_final = file.access & access::FINAL != 0;
                 dispatch.has_finalizer = match finalize.filter(|method| method.access & access::STATIC == 0) {
+                    _ if vm().options.disables_finalization => false,
                     Some(method) => method.code.as_ref().is_none_or(|code| code.bytes.len() > 1),
                     None => superclass.is_some_and(|superclass| superclass.dispatch.has_finalizer),
                 };

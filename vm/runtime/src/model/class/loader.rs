@@ -136,6 +136,11 @@ impl Loader {
         self.role <= Role::Application
     }
 
+    /// The bytes of the chunks of metadata that it alone has. The JDK's loaders share theirs.
+    pub fn own_chunk_bytes(&self) -> usize {
+        if self.is_permanent() { 0 } else { self.metadata.chunk_bytes() }
+    }
+
     pub fn is_dead(&self) -> bool {
         self.object.as_ref().is_some_and(Global::is_cleared)
     }

@@ -16,6 +16,7 @@ pub mod redefine;
 pub mod resolution;
 mod search_path;
 pub mod selection;
+pub mod statistics;
 pub mod unloading;
 mod verification;
 pub mod versions;
@@ -36,6 +37,7 @@ use crate::base::vm::vm;
 use crate::model::exception::Result;
 use crate::model::handle::Handle;
 use crate::model::live::Live;
+use crate::model::memory::metaspace::Demand;
 use crate::model::value::Value;
 use crate::model::{known, memory};
 
@@ -125,6 +127,12 @@ impl Class {
     pub fn all() -> impl Iterator<Item = Live<Class>> {
         let complete = vm().heap.shapes().into_iter().filter(|shape| !shape.mirror.slot().is_empty());
         complete.map(|shape| Class::of(Dispatch::of_shape(shape)))
+    }
+
+    /// About the bytes of metadata that it took when it was defined.
+    pub fn footprint(&self) -> usize {
+        let demand = self.file.map(|file| Demand::of(file, self.superclass.as_deref(), false));
+        demand.map_or(size_of::<Dispatch>(), |demand| demand.tables + demand.other)
     }
 
     pub fn is_interface(&self) -> bool {

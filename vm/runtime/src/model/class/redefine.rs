@@ -16,7 +16,7 @@ use crate::model::events::{self, ClassFileEvent, Transformed};
 use crate::model::exception::{self, Thrown};
 use crate::model::live::Live;
 use crate::model::memory::metaspace::{self, Demand};
-use crate::model::thread::safepoint::stop_the_world_for;
+use crate::model::thread::safepoint::pause_threads;
 use crate::model::{known, release};
 
 /// Why no class was changed.
@@ -60,7 +60,7 @@ pub fn redefine(requests: Vec<(Live<Class>, Option<Vec<u8>>)>) -> Result<(), Ref
         return Err(Refusal::Unmodifiable);
     }
     let accepted: Vec<_> = requests.into_iter().map(|(class, bytes)| accept(class, bytes)).collect::<Result<_, _>>()?;
-    stop_the_world_for("RedefineClasses", |world| {
+    pause_threads("RedefineClasses", |world| {
         let classes: HashSet<_> = accepted.iter().map(|accepted| accepted.class.address()).collect();
         for accepted in accepted {
             install(accepted);

@@ -31,6 +31,7 @@ pub(super) fn run<T>(
     collect: impl FnOnce(&mut dyn Host, &mut dyn Observer) -> T,
 ) -> T {
     Thread::current().assert_unguarded();
+    assert!(world.may_move_objects, "native code may hold an array's address");
     world.threads.iter().for_each(|thread| thread.context.tlab.retire());
     monitor::deflate_idle(world);
     let mut roots = Roots { world, has_run_full: false };
@@ -93,14 +94,17 @@ pub fn allocate_slowly(size: usize) -> Result<usize> {
         }
     }
     let attempt = || {
+        let address = heap.allocate(&thread.context.tlab, size);
         // Under stress no buffer is kept, so that every allocation is counted.
-        let unkept = rjvm_heap::Tlab::default();
-        heap.allocate(if stress_interval > 0 { &unkept } else { &thread.context.tlab }, size)
+        if stress_interval > 0 {
+            thread.context.tlab.retire();
+        }
+        address
     };
     let collect_and_attempt = |world: &World| {
         // SAFETY: as in `collect_in`.
         let collect = |host: &mut dyn Host, observer: &mut dyn Observer| unsafe {
-            heap.collect_and_allocate(size, host, observer)
+            heap.collect_and_allocate(size, host, observer).inspect(|_| thread.context.tlab.count(size))
         };
         // Another thread may have collected while this one waited for its turn.
         let outcome =

@@ -3,12 +3,15 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
+use rjvm_classfile::ClassFile;
 use rjvm_heap::Collection;
 use rjvm_heap::memory::{CLASS_SPACE, METASPACE};
+use rjvm_jit::{Dispatch, Link};
 
 use super::collector::{Collector, Family};
 use super::{collect, concurrent, out_of_memory};
 use crate::base::vm::vm;
+use crate::model::class::{Class, Field, Method};
 use crate::model::exception::Result;
 use crate::model::thread::safepoint::stop_the_world;
 
@@ -49,6 +52,18 @@ pub struct Demand {
     /// All else: its class file, its members and its links.
     pub other: usize,
     pub is_for_boot_loader: bool,
+}
+
+impl Demand {
+    pub fn of(file: &ClassFile, superclass: Option<&Class>, is_for_boot_loader: bool) -> Demand {
+        let inherited = superclass.map_or(0, |superclass| superclass.dispatch.vtable_length());
+        let members = file.methods.len() * size_of::<Method>() + file.fields.len() * size_of::<Field>();
+        Demand {
+            tables: size_of::<Dispatch>() + size_of::<u32>() * (inherited + file.methods.len()),
+            other: file.bytes.len() + members + file.constants.count() * size_of::<Link>(),
+            is_for_boot_loader,
+        }
+    }
 }
 
 /// The name of the space that has no room for it.

@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rjvm_heap::{Host, Slot};
 
+use crate::base::vm::vm;
 use crate::model::class::{loader, unloading};
 use crate::model::handle::{JNI_GLOBALS, VM_ROOTS, WEAK_ROOTS};
 use crate::model::thread::monitor;
@@ -76,6 +77,11 @@ impl Host for Roots<'_> {
 
     fn soft_clock(&self) -> i64 {
         super::collect::SOFT_CLOCK.load(Relaxed)
+    }
+
+    fn free_percents(&self) -> [usize; 2] {
+        let flags = &vm().options.flags;
+        [flags.min_heap_free_ratio.get(), flags.max_heap_free_ratio.get()]
     }
 
     fn before_full(&mut self) {

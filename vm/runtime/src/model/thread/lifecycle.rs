@@ -22,6 +22,8 @@ const MIN_STACK: usize = 128 << 10;
 
 pub static STARTED: AtomicU64 = AtomicU64::new(0);
 pub static PEAK: AtomicUsize = AtomicUsize::new(0);
+/// The bytes of the objects that threads made which have ended since.
+pub static ALLOCATED_BY_ENDED: AtomicUsize = AtomicUsize::new(0);
 pub static MAIN_GROUP: OnceLock<Global> = OnceLock::new();
 static NON_DAEMONS: Mutex<usize> = Mutex::new(0);
 static ONE_ENDED: Condvar = Condvar::new();
@@ -217,8 +219,11 @@ impl Thread {
         });
         self.jni_frames.take();
         self.asynchronous_exception.lock().take();
+        ALLOCATED_BY_ENDED.fetch_add(self.context.tlab.allocated(), Relaxed);
         self.unregister();
-        self.critical_depth.set(0);
+        while self.critical_depth.get() > 0 {
+            self.leave_critical();
+        }
         self.stop_running();
         CURRENT.set(None);
         // SAFETY: `adopt` gave up this count.

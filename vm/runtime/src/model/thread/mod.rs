@@ -1,6 +1,7 @@
 //! Java threads, each on an OS thread.
 
 pub mod continuation;
+mod critical;
 pub mod lifecycle;
 pub mod monitor;
 pub mod safepoint;
@@ -50,8 +51,10 @@ pub struct Thread {
     pub handles: LocalHandles,
     /// Those of `PushLocalFrame`.
     pub jni_frames: RefCell<Vec<OpenScope>>,
-    /// Open JNI critical sections. The thread stays running through them, which delays collections.
-    pub critical_depth: Cell<u32>,
+    /// Open JNI [critical] sections.
+    critical_depth: Cell<u32>,
+    /// Whether it runs a library's native method, and not the VM's own code.
+    pub is_in_native: AtomicBool,
     /// The classes whose supertypes it is loading.
     pub defining: RefCell<Vec<(String, Live<Loader>)>>,
     /// The class that another thread is initializing while this one waits.

@@ -11,6 +11,7 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex};
 use rjvm_heap::ObjectRef;
 
+use super::critical::Exclusion;
 use crate::base::vm::vm;
 use crate::model::exception::{self, Result};
 use crate::model::guard::NoCollection;
@@ -28,6 +29,8 @@ static ENDED: Mutex<Vec<Arc<Thread>>> = Mutex::new(Vec::new());
 /// Proof that all other threads are stopped.
 pub struct World {
     pub threads: Vec<Arc<Thread>>,
+    /// Whether none of them is in a [critical section](super::critical).
+    pub may_move_objects: bool,
 }
 
 impl World {
@@ -52,9 +55,7 @@ impl Thread {
     #[inline]
     pub fn stop_running(&self) {
         self.assert_unguarded();
-        if self.critical_depth.get() == 0 {
-            self.is_running.store(false, Release);
-        }
+        self.is_running.store(false, Release);
     }
 
     #[inline]
@@ -119,12 +120,33 @@ pub fn between_safepoints(access: impl FnOnce()) {
     access()
 }
 
+/// For what takes microseconds, as a rule.
+pub(super) fn wait_until(is_done: impl Fn() -> bool) {
+    for attempt in (0u32..).take_while(|_| !is_done()) {
+        match attempt {
+            ..200 => std::hint::spin_loop(),
+            200..400 => std::thread::yield_now(),
+            _ => std::thread::sleep(Duration::from_micros(50)),
+        }
+    }
+}
+
 pub fn stop_the_world<T>(operation: impl FnOnce(&World) -> T) -> T {
     stop_the_world_for("VMOperation", operation)
 }
 
-/// `name` is for the log.
+/// For an operation that may collect. `name` is for the log.
 pub fn stop_the_world_for<T>(name: &str, operation: impl FnOnce(&World) -> T) -> T {
+    let _exclusion = Exclusion::wait();
+    stop(name, true, operation)
+}
+
+/// For an operation that doesn't collect, and so need not wait for critical sections.
+pub fn pause_threads<T>(name: &str, operation: impl FnOnce(&World) -> T) -> T {
+    stop(name, false, operation)
+}
+
+fn stop<T>(name: &str, may_move_objects: bool, operation: impl FnOnce(&World) -> T) -> T {
     let mut last_ended = blocking(|| OPERATION.lock());
     let asked = vm().uptime();
     REQUESTED.store(true, SeqCst);
@@ -132,19 +154,13 @@ pub fn stop_the_world_for<T>(name: &str, operation: impl FnOnce(&World) -> T) ->
     others.retain(|thread| thread.address() != Thread::current().address());
     others.iter().for_each(|thread| thread.context.request_poll());
     for thread in &others {
-        for attempt in (0u32..).take_while(|_| thread.is_running.load(SeqCst)) {
-            match attempt {
-                ..200 => std::hint::spin_loop(),
-                200..400 => std::thread::yield_now(),
-                _ => std::thread::sleep(Duration::from_micros(50)),
-            }
-        }
+        wait_until(|| !thread.is_running.load(SeqCst));
     }
     let reached = vm().uptime();
     ENDED.lock().clear();
     let cleaned = vm().uptime();
     // A thread may have started another meanwhile, which waits before it runs.
-    let result = operation(&World { threads: Thread::all() });
+    let result = operation(&World { threads: Thread::all(), may_move_objects });
     let gate = GATE.lock();
     REQUESTED.store(false, SeqCst);
     drop(gate);

@@ -6,7 +6,7 @@ use crate::base::jdk::JavaRelease;
 use crate::model::exception::Result;
 use crate::model::handle::{Global, Handle};
 use crate::model::scope::scope;
-use crate::model::thread::safepoint::stop_the_world;
+use crate::model::thread::safepoint::pause_threads;
 use crate::model::thread::{Thread, blocking};
 use crate::model::{known, release};
 use crate::native::boundary::{Entered, Object, Unused};
@@ -223,7 +223,7 @@ natives!(
         let is_accessing = |thread: &Thread| thread.frames().any(|(method, _)| method.is_scoped_access());
         let mut busy: Option<Vec<usize>> = None;
         while busy.as_ref().is_none_or(|busy| !busy.is_empty()) {
-            busy = Some(stop_the_world(|world| {
+            busy = Some(pause_threads("CloseScopedMemory", |world| {
                 let suspects = world
                     .threads
                     .iter()

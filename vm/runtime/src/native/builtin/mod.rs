@@ -4,16 +4,14 @@ mod foreign;
 mod invoke;
 mod leaves;
 mod object;
+pub mod perf;
 pub mod unsafe_memory;
 
 use rjvm_jit::{Body, Intrinsic};
 
-use crate::base::vm::vm;
 use crate::model::class::Class;
 use crate::model::exception::Result;
 use crate::model::handle::Handle;
-use crate::model::release;
-use crate::native::boundary::Unused;
 
 /// How a method of the boot loader runs.
 pub fn body(class: &str, name: &str, descriptor: &str) -> Body {
@@ -89,9 +87,13 @@ pub fn function(class: &str, name: &str) -> Option<usize> {
         }
         "jdk/internal/perf/Perf" => {
             "registerNatives" => nothing_to_register,
-            "createLong" => create_counter,
-            "highResCounter" => elapsed_nanoseconds,
-            "highResFrequency" => nanoseconds_per_second,
+            "createLong" => perf::create_long,
+            "createByteArray" => perf::create_bytes,
+            "attach" => perf::attach_as_user,
+            "attach0" => perf::attach,
+            "detach" => perf::detach,
+            "highResCounter" => perf::elapsed_nanoseconds,
+            "highResFrequency" => perf::nanoseconds_per_second,
         }
         "java/lang/invoke/MethodHandleNatives" => {
             "registerNatives" => nothing_to_register,
@@ -116,7 +118,6 @@ pub fn unsupported_feature(class: &Class) -> Option<&'static str> {
         ("jdk/jfr/", "JFR"),
         ("jdk/internal/foreign/", "the foreign function API on this JDK"),
         ("jdk/internal/invoke/", "the foreign function API on this JDK"),
-        ("jdk/internal/perf/", "performance counters of other processes"),
     ];
     features
         .into_iter()
@@ -137,18 +138,5 @@ natives!(
 
     fn no_vector_features() -> Result<Handle> {
         crate::model::string::new("")
-    }
-
-    /// The class library's counters live in memory of their own, which nothing else reads.
-    fn create_counter(_: Unused, _: Unused, _: i32, _: i32, initial: i64) -> Result<Handle> {
-        release::new_direct_buffer(Box::into_raw(Box::new(initial)) as i64, 8)
-    }
-
-    fn elapsed_nanoseconds() -> Result<i64> {
-        Ok(vm().uptime().as_nanos() as i64)
-    }
-
-    fn nanoseconds_per_second() -> Result<i64> {
-        Ok(1_000_000_000)
     }
 );

@@ -113,15 +113,14 @@ natives!(
         Ok(())
     }
 
-    /// The thread keeps running until the section ends, so no collection can move the array.
     fn get_critical(array: Handle, is_copy: Buffer<u8>) -> Result<usize> {
-        Thread::current().critical_depth.update(|depth| depth + 1);
+        Thread::current().enter_critical();
         is_copy.put(0);
         Ok(array.with_bytes(|bytes| bytes.as_ptr() as usize))
     }
 
     fn release_critical(_: Unused) -> Result<()> {
-        Thread::current().critical_depth.update(|depth| depth.saturating_sub(1));
+        Thread::current().leave_critical();
         Ok(())
     }
 

@@ -35,7 +35,8 @@ natives!(
     }
 
     fn find_class(name: Name) -> Result<Live<Class>> {
-        let class = context_loader()?.load(&name)?;
+        let name = name.strip_prefix('L').and_then(|rest| rest.strip_suffix(';')).unwrap_or(&name);
+        let class = context_loader()?.load(name)?;
         class.initialize().map(|()| class)
     }
 

@@ -3,6 +3,7 @@
 use std::ffi::c_char;
 use std::sync::LazyLock;
 
+use crate::base::signals;
 use crate::model::scope::scope;
 use crate::model::thread::{Thread, lifecycle};
 use crate::model::{exception, release};
@@ -77,6 +78,7 @@ extern "C" fn get_env(_: usize, out: Buffer<usize>, version: i32) -> i32 {
 
 extern "C" fn attach<const DAEMON: bool>(vm: usize, out: Buffer<usize>, arguments: Option<&AttachArguments>) -> i32 {
     if Thread::try_current().is_none() {
+        signals::unblock(&crate::base::vm::vm().options.flags);
         let thread = Thread::attach(lifecycle::foreign_stack_limit(), DAEMON);
         let create = || {
             let arguments = arguments.filter(|arguments| is_supported_version(arguments.version));

@@ -13,7 +13,7 @@ use crate::native::boundary::{Buffer, Object, Unused};
 fn region(text: Handle, start: i32, length: i32) -> Result<Vec<u16>> {
     let range =
         usize::try_from(start).ok().zip(usize::try_from(length).ok()).map(|(start, length)| start..start + length);
-    let Some(units) = range.and_then(|range| string::units(text).get(range).map(<[u16]>::to_vec)) else {
+    let Some(units) = range.and_then(|range| string::units_in(text, range)) else {
         throw!("StringIndexOutOfBoundsException")
     };
     Ok(units)

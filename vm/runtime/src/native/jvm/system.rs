@@ -12,7 +12,7 @@ use crate::model::class::loader;
 use crate::model::exception::Result;
 use crate::model::handle::Handle;
 use crate::model::{exit, known, memory, string};
-use crate::native::boundary::{Entered, Object, Unused};
+use crate::native::boundary::{Entered, Unused};
 use crate::native::platform_string;
 
 exports!(
@@ -47,8 +47,16 @@ exports!(
         string::new("/tmp")
     }
 
-    fn JVM_InitAgentProperties(_: Unused) -> Result<Object> {
-        throw!("UnsupportedOperationException", "rjava does not support agents")
+    fn JVM_InitAgentProperties(target: Handle) -> Result<Handle> {
+        let (command, options) = (properties::given("sun.java.command"), vm().options.input_arguments.join(" "));
+        for (key, value) in [
+            ("sun.java.command", command.unwrap_or_default()),
+            ("sun.jvm.flags", String::new()),
+            ("sun.jvm.args", options),
+        ] {
+            known::SET_PROPERTY.call(args![target, string::new(key)?, string::new(&value)?])?;
+        }
+        Ok(target)
     }
 );
 
@@ -59,7 +67,7 @@ extern "C" fn JVM_ActiveProcessorCount() -> i32 {
 
 #[unsafe(no_mangle)]
 extern "C" fn JVM_IsContainerized() -> bool {
-    machine::available_memory() < machine::physical_memory() || machine::has_processor_limit()
+    machine::available_memory(&vm().options.flags) < machine::physical_memory() || machine::has_processor_limit()
 }
 
 #[unsafe(no_mangle)]
@@ -67,7 +75,17 @@ extern "C" fn JVM_IsPreviewEnabled() -> bool {
     vm().options.enable_preview
 }
 
-answers!(1: JVM_IsUseContainerSupport JVM_SupportsCX8 JVM_IsFinalizationEnabled);
+#[unsafe(no_mangle)]
+extern "C" fn JVM_IsUseContainerSupport() -> bool {
+    vm().options.flags.use_container_support.is_on()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn JVM_IsFinalizationEnabled() -> bool {
+    !vm().options.disables_finalization
+}
+
+answers!(1: JVM_SupportsCX8);
 // HotSpot's own linker of foreign functions. Without it, the class library takes its fallback.
 answers!(0: JVM_IsForeignLinkerSupported);
 // A chance to act while Java code can still run, of which this VM needs none.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::model::exception::Result;
 use crate::model::handle::{Global, Handle};
-use crate::model::thread::safepoint::stop_the_world;
+use crate::model::thread::safepoint::pause_threads;
 use crate::model::thread::{Thread, blocking, lifecycle, monitor};
 use crate::model::{backtrace, known, memory, release};
 use crate::native::boundary::{Object, Unused};
@@ -72,7 +72,9 @@ exports!(
 
     fn JVM_SuspendThread(object: Handle) -> Result<()> {
         // The safepoint makes sure that the thread has stopped by the time this returns.
-        stop_the_world(|_| Thread::of(object).into_iter().for_each(|thread| thread.set_suspended(true)));
+        pause_threads("ThreadSuspend", |_| {
+            Thread::of(object).into_iter().for_each(|thread| thread.set_suspended(true))
+        });
         Thread::current().poll()
     }
 
@@ -88,7 +90,7 @@ exports!(
 
     fn JVM_DumpThreads(_: Unused, threads: Handle) -> Result<Handle> {
         let trace = |index| Thread::of(threads.element(index).object()?).map(backtrace::of_thread);
-        let traces: Vec<_> = stop_the_world(|_| (0..threads.length()).map(trace).collect());
+        let traces: Vec<_> = pause_threads("ThreadDump", |_| (0..threads.length()).map(trace).collect());
         memory::array_of(known::STACK_TRACE_ELEMENT.load()?.array()?, &traces, |trace| {
             trace.as_deref().map(backtrace::to_elements).transpose()
         })

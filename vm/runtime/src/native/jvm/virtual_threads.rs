@@ -7,7 +7,7 @@ use crate::model::backtrace::{self, Location};
 use crate::model::exception::Result;
 use crate::model::guard::no_collection;
 use crate::model::handle::Handle;
-use crate::model::thread::safepoint::stop_the_world;
+use crate::model::thread::safepoint::pause_threads;
 use crate::model::thread::{Thread, monitor, unblocking};
 use crate::model::{known, release};
 use crate::native::boundary::{Object, Unused};
@@ -33,7 +33,7 @@ exports!(
 
     /// Null for a virtual thread that isn't mounted.
     fn JVM_GetStackTrace(object: Handle) -> Result<Object> {
-        let trace = stop_the_world(|world| {
+        let trace = pause_threads("ThreadDump", |world| {
             let of_virtual = || Some(backtrace::shown(world.carrier_of(object)?.mounted_frames().map(Location::of)));
             Thread::of(object).map(backtrace::of_thread).or_else(of_virtual)
         });

@@ -7,7 +7,6 @@ use parking_lot::Mutex;
 
 use super::environment::Event;
 use super::hooks::{announce, call_agent};
-use crate::base::flags::Origin;
 use crate::base::library::Library;
 use crate::base::options::Agent;
 use crate::base::stage;
@@ -95,5 +94,5 @@ pub fn attach(agent: &Agent) -> Result<i32, String> {
 
 #[unsafe(no_mangle)]
 extern "C" fn JVM_PrintWarningAtDynamicAgentLoad() -> bool {
-    *vm().options.flags.enable_dynamic_agent_loading.origin.lock() == Origin::Default
+    !vm().options.flags.enable_dynamic_agent_loading.is_given()
 }

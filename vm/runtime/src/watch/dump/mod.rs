@@ -7,14 +7,15 @@ mod records;
 mod traces;
 
 use std::fs::File;
-use std::io::{self, Seek, Write};
+use std::io::{self, Seek};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use parking_lot::Mutex;
 use rjvm_heap::Collection;
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, PersistError};
 
+use crate::base::console;
 use crate::base::vm::vm;
 use crate::model::memory::collect;
 use crate::model::thread::blocking;
@@ -60,7 +61,7 @@ pub fn on_request(path: &Path, request: Request) -> io::Result<u64> {
         part.as_file().rewind()?;
         may_fork = false;
     }
-    let file = if request.overwrites { part.persist(path) } else { part.persist_noclobber(path) }?;
+    let file = if request.overwrites { part.persist(path) } else { persist_unless_taken(part, path) }?;
     Ok(file.metadata()?.len())
 }
 
@@ -107,7 +108,7 @@ pub fn by_flags(world: &World, is_after_error: bool) {
     }
     let mut names =
         (0..).map(|number| numbered(&path, number)).filter(|name| name.symlink_metadata().is_err()).peekable();
-    let (planned, started, mut out) = (names.peek().unwrap_or(&path).clone(), Instant::now(), io::stdout());
+    let (planned, started, mut out) = (names.peek().unwrap_or(&path).clone(), Instant::now(), console::output());
     _ = writeln!(out, "Dumping heap to {} ...", planned.display());
     let written = create_beside(&planned).and_then(|part| {
         Snapshot::take(world, is_after_error).write(&Output::new(part.as_file(), gzip_level))?;
@@ -132,10 +133,20 @@ fn numbered(path: &Path, number: u32) -> PathBuf {
     }
 }
 
+/// Some volumes can neither rename without replacing nor link. There the name is checked first.
+fn persist_unless_taken(part: NamedTempFile, name: &Path) -> Result<File, PersistError> {
+    part.persist_noclobber(name).or_else(|failure| {
+        if name.symlink_metadata().is_ok() {
+            return Err(PersistError { error: io::Error::from_raw_os_error(libc::EEXIST), ..failure });
+        }
+        failure.file.persist(name)
+    })
+}
+
 /// Gives the file the first of `names` that is free.
 fn publish(mut part: NamedTempFile, names: impl Iterator<Item = PathBuf>) -> io::Result<PathBuf> {
     for name in names {
-        match part.persist_noclobber(&name) {
+        match persist_unless_taken(part, &name) {
             Ok(_) => return Ok(name),
             Err(failure) if failure.error.kind() == io::ErrorKind::AlreadyExists => part = failure.file,
             Err(failure) => return Err(failure.error),

@@ -2,7 +2,7 @@
 
 use rjvm_classfile::descriptor::Kind;
 
-use crate::base::flags::{Flag, FlagValue, Origin};
+use crate::base::flags::{Flag, FlagValue, Origin, Role};
 use crate::base::vm::vm;
 use crate::model::exception::Result;
 use crate::model::handle::Handle;
@@ -22,13 +22,13 @@ pub struct Description {
 }
 
 fn describe(flag: &Flag) -> Result<Description> {
-    let flags = &vm().options.flags;
     let (kind, value) = match flag.value {
         FlagValue::Switch(_) => (1, flag.get() as u64),
         FlagValue::Text(_) => (2, boundary::to_bits(Some(string::new(&flag.text())?))),
         FlagValue::Number(..) => (3, flag.get() as u64),
+        FlagValue::Percentage(_) => (4, flag.get() as u64),
     };
-    let (origin, properties) = (*flag.origin.lock() as i32, if flags.is_manageable(flag) { 0b11 } else { 0 });
+    let (origin, properties) = (*flag.origin.lock() as i32, if flag.role == Role::Manageable { 0b11 } else { 0 });
     Ok(Description { name: Some(string::new(flag.name)?), value, kind, origin, properties, reserved: [0; 2] })
 }
 
@@ -55,17 +55,16 @@ natives!(
 
     fn set_flag(name: String, value: u64) -> Result<()> {
         let flags = &vm().options.flags;
-        let Some(flag) = flags.find(&name).filter(|flag| flags.is_manageable(flag)) else {
-            throw!("IllegalArgumentException", "only 'writeable' flags can be set")
-        };
-        match flag.value {
+        let text = match flags.find(&name).map(|flag| &flag.value) {
             // SAFETY: the `jvalue` of a text flag is a string.
-            FlagValue::Text(_) => flag.set_text(
-                &string::to_rust(unsafe { boundary::from_bits(Kind::Reference, value) }.non_null()?),
-                Origin::Management,
-            ),
-            FlagValue::Switch(_) => flag.set(value & 1, Origin::Management),
-            FlagValue::Number(..) => flag.set(value, Origin::Management),
+            Some(FlagValue::Text(_)) => {
+                string::to_rust(unsafe { boundary::from_bits(Kind::Reference, value) }.non_null()?)
+            }
+            Some(FlagValue::Switch(_)) => (value & 1).to_string(),
+            _ => (value as i64).to_string(),
+        };
+        if let Err(why) = flags.manage(&name, &text, Origin::Management) {
+            throw!("IllegalArgumentException", "{why}");
         }
         Ok(())
     }

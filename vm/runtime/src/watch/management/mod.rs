@@ -1,5 +1,6 @@
 //! The table through which `libmanagement` serves the MXBeans (`jmm.h`).
 
+mod commands;
 mod flags;
 mod notifications;
 mod pools;
@@ -16,7 +17,7 @@ use crate::base::jdk::JavaRelease;
 use crate::base::machine;
 use crate::base::vm::vm;
 use crate::model::class::Class;
-use crate::model::class::define::CLASSES_LOADED;
+use crate::model::class::statistics::LOADED;
 use crate::model::exception::Result;
 use crate::model::release;
 use crate::model::thread::{Thread, lifecycle};
@@ -29,40 +30,21 @@ pub use pools::note_peaks;
 /// Zero for a version that the VM doesn't speak.
 fn function_table(version: i32) -> usize {
     static TABLE: LazyLock<Vec<usize>> = LazyLock::new(|| {
-        use {flags::*, notifications::*, pools::*, threads::*};
+        use {commands::*, flags::*, notifications::*, pools::*, threads::*};
+        // JDK 21 has this function early in the table, and JDK 17 in a place that was spare.
+        let total_is_early = release::since(JavaRelease::Java21);
         [
             &[0; 2][..],
             &addresses![get_version, get_optional_support, get_thread_info, get_pools, get_managers, get_pool_usage],
             &addresses![get_peak_usage],
-            &addresses![unsupported].repeat(release::since(JavaRelease::Java21).into()),
-            &addresses![unsupported, unsupported, get_memory_usage, get_long_attribute, get_bool_attribute],
-            &addresses![
-                set_bool_attribute,
-                unsupported,
-                find_monitor_deadlocks,
-                get_cpu_time,
-                get_flag_names,
-                get_flags
-            ],
-            &addresses![
-                unsupported,
-                reset_statistic,
-                set_sensor,
-                set_threshold,
-                get_collection_usage,
-                get_gc_attributes
-            ],
-            &addresses![get_last_collection, get_cpu_time_of_kind, get_cpu_times, dump_heap, find_deadlocks, set_flag],
-            &addresses![
-                unsupported,
-                dump_threads,
-                set_notifications,
-                unsupported,
-                unsupported,
-                unsupported,
-                unsupported,
-                unsupported
-            ],
+            &addresses![get_total_allocated_bytes].repeat(total_is_early.into()),
+            &addresses![get_allocated_bytes, get_each_allocated_bytes, get_memory_usage, get_long_attribute],
+            &addresses![get_bool_attribute, set_bool_attribute, unsupported, find_monitor_deadlocks, get_cpu_time],
+            &addresses![get_flag_names, get_flags, unsupported, reset_statistic, set_sensor, set_threshold],
+            &addresses![get_collection_usage, get_gc_attributes, get_last_collection, get_cpu_time_of_kind],
+            &addresses![get_cpu_times, dump_heap, find_deadlocks, set_flag, get_total_allocated_bytes, dump_threads],
+            &addresses![set_notifications, get_commands, get_command_info, get_parameter_info, execute_command],
+            &addresses![set_command_notifications],
         ]
         .concat()
     });
@@ -79,9 +61,10 @@ natives!(
         Ok(release::management_version())
     }
 
-    /// Low memory, compilation time, contention, threads' CPU times, and the monitors and synchronizers they hold.
+    /// Low memory, compilation time, contention, threads' CPU times, the monitors and synchronizers they hold,
+    /// the bytes they allocate, and diagnostic commands.
     fn get_optional_support(bits: Buffer<u32>) -> Result<i32> {
-        bits.put(0b111_1111);
+        bits.put(0b1_1111_1111);
         Ok(0)
     }
 
@@ -90,8 +73,8 @@ natives!(
         let live_classes = || Class::all().filter(|class| class.file.is_some()).count() as u64;
         let totals = || manager.and_then(pools::totals_of).unwrap_or_default();
         Ok(match attribute {
-            1 => CLASSES_LOADED.load(Relaxed),
-            2 => CLASSES_LOADED.load(Relaxed).saturating_sub(live_classes()),
+            1 => LOADED.classes.load(Relaxed),
+            2 => LOADED.classes.load(Relaxed).saturating_sub(live_classes()),
             3 => lifecycle::STARTED.load(Relaxed),
             4 => Thread::all().len() as u64,
             5 => lifecycle::PEAK.load(Relaxed) as u64,
@@ -115,6 +98,7 @@ natives!(
             22 => vm().log.is_on("class,load"),
             23 => threads::MEASURES_CONTENTION.load(Relaxed),
             24 => threads::MEASURES_CPU_TIME.load(Relaxed),
+            25 => threads::MEASURES_ALLOCATION.load(Relaxed),
             _ => false,
         })
     }
@@ -125,6 +109,7 @@ natives!(
             22 => vm().log.switch("class+load", is_on),
             23 => threads::MEASURES_CONTENTION.store(is_on, Relaxed),
             24 => threads::MEASURES_CPU_TIME.store(is_on, Relaxed),
+            25 => threads::MEASURES_ALLOCATION.store(is_on, Relaxed),
             _ => throw!("UnsupportedOperationException", "rjava does not support management attribute {attribute}"),
         }
         Ok(is_on)

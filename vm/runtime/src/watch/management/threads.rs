@@ -5,29 +5,29 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashMap;
 use rjvm_classfile::descriptor::Kind;
-use rjvm_heap::ObjectRef;
-use rjvm_jit::Dispatch;
 
 use crate::base::machine;
 use crate::model::backtrace::{self, Location};
-use crate::model::class::{Class, Loader};
+use crate::model::class::Class;
 use crate::model::exception::Result;
-use crate::model::guard::no_collection;
 use crate::model::handle::Handle;
 use crate::model::thread::monitor::holders::{Holders, NeedsPause};
-use crate::model::thread::safepoint::{World, stop_the_world};
+use crate::model::thread::safepoint::pause_threads;
 use crate::model::thread::waiting::Tally;
-use crate::model::thread::{Status, Thread};
+use crate::model::thread::{Status, Thread, lifecycle};
 use crate::model::{known, memory};
 use crate::native::boundary::Object;
 use crate::watch::thread_dump::{self, Lock, Obstacle};
 
 pub static MEASURES_CPU_TIME: AtomicBool = AtomicBool::new(true);
 
+pub static MEASURES_ALLOCATION: AtomicBool = AtomicBool::new(true);
+
 pub static MEASURES_CONTENTION: AtomicBool = AtomicBool::new(false);
 
 /// The flag in a `ThreadInfo`'s state for a thread that `Thread.suspend` has stopped.
 const SUSPENDED: i32 = 0x10_0000;
+const IN_NATIVE: i32 = 0x40_0000;
 
 struct Snapshot {
     thread: Handle,
@@ -60,9 +60,10 @@ impl Snapshot {
     fn brief(thread: &Thread, obstacle: Option<Obstacle>) -> Option<Snapshot> {
         let status = thread_dump::status(thread);
         let obstacle = obstacle.filter(|_| status != Status::Runnable as i32);
+        let flag = |is_set: &AtomicBool, flag: i32| if is_set.load(Relaxed) { flag } else { 0 };
         Some(Snapshot {
             thread: thread.object()?,
-            status: status | if thread.is_suspended.load(Relaxed) { SUSPENDED } else { 0 },
+            status: status | flag(&thread.is_suspended, SUSPENDED) | flag(&thread.is_in_native, IN_NATIVE),
             obstacle: obstacle.map(|obstacle| obstacle.object),
             obstacle_holder: obstacle.and_then(|obstacle| obstacle.holder?.object()),
             blocked: Pauses::of(&thread.blocked),
@@ -100,20 +101,6 @@ fn ids(array: Handle) -> impl Iterator<Item = i64> {
     (0..array.length()).map(move |index| array.element(index).bits() as i64)
 }
 
-/// The locks of `java.util.concurrent` that each thread holds, by its address.
-fn owned_synchronizers(world: &World) -> HashMap<usize, Vec<Handle>> {
-    let mut owned = HashMap::<_, Vec<_>>::default();
-    let Some(base) = Loader::boot().loaded(known::OWNABLE_SYNCHRONIZER.0) else { return owned };
-    let is_lock = |object: &ObjectRef| Class::of(Dispatch::of(*object)).is_subtype_of(base);
-    let locks: Vec<_> = no_collection(|guard| world.objects(guard).filter(is_lock).map(Handle::new).collect());
-    for lock in locks {
-        if let Some(owner) = lock.get(&known::SYNCHRONIZER_OWNER).and_then(Thread::of) {
-            owned.entry(owner.address()).or_default().push(lock);
-        }
-    }
-    owned
-}
-
 fn snapshots(chosen: Object, wanted: Wanted) -> Vec<Option<Snapshot>> {
     // Monitoring tools ask for each thread's state in turn, and a pause costs as much as there are threads.
     if let (Some(chosen), Wanted { depth: 0, monitors: false, synchronizers: false }) = (chosen, wanted)
@@ -121,9 +108,10 @@ fn snapshots(chosen: Object, wanted: Wanted) -> Vec<Option<Snapshot>> {
     {
         return snapshots;
     }
-    stop_the_world(|world| {
+    pause_threads("ThreadDump", |world| {
         let holders = Holders::of(world);
-        let synchronizers = if wanted.synchronizers { owned_synchronizers(world) } else { HashMap::default() };
+        let synchronizers =
+            if wanted.synchronizers { thread_dump::owned_synchronizers(world) } else { HashMap::default() };
         let snapshot = |thread: &Thread| {
             let mut snapshot = Snapshot::brief(thread, thread_dump::obstacle(&holders, thread))?;
             snapshot.stack = backtrace::of_thread(thread);
@@ -167,7 +155,7 @@ fn infos(chosen: Object, wanted: Wanted) -> Result<Handle> {
 }
 
 fn deadlocks(with_synchronizers: bool) -> Result<Object> {
-    let threads: Vec<_> = stop_the_world(|world| {
+    let threads: Vec<_> = pause_threads("ThreadDump", |world| {
         thread_dump::deadlocked(world, &Holders::of(world), with_synchronizers)
             .iter()
             .map(|thread| thread.object())
@@ -183,7 +171,26 @@ fn cpu_time(id: i64, with_system: bool) -> i64 {
     with_id(id).map(clock).and_then(machine::clock).map_or(-1, |time| time.as_nanos() as i64)
 }
 
+/// -1 for a thread that has ended.
+fn allocated_bytes(id: i64) -> i64 {
+    with_id(id).map_or(-1, |thread| thread.context.tlab.allocated() as i64)
+}
+
 natives!(
+    fn get_allocated_bytes(id: i64) -> Result<i64> {
+        Ok(allocated_bytes(id))
+    }
+
+    fn get_each_allocated_bytes(chosen: Handle, out: Handle) -> Result<()> {
+        ids(chosen).enumerate().for_each(|(index, id)| out.set_element(index, allocated_bytes(id)));
+        Ok(())
+    }
+
+    fn get_total_allocated_bytes() -> Result<i64> {
+        let by_live: usize = Thread::all().iter().map(|thread| thread.context.tlab.allocated()).sum();
+        Ok((by_live + lifecycle::ALLOCATED_BY_ENDED.load(Relaxed)) as i64)
+    }
+
     fn get_thread_info(chosen: Handle, depth: i32, out: Handle) -> Result<i32> {
         let infos = infos(Some(chosen), Wanted { depth, monitors: false, synchronizers: false })?;
         memory::copy::array_copy(infos, 0, out, 0, infos.length() as i32).map(|()| 0)

@@ -11,12 +11,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::{commands, create_until_exit, own_user};
+use crate::base::flags::{Flag, Origin};
 use crate::base::options::Agent;
 use crate::base::vm::vm;
 use crate::model::exception;
 use crate::model::scope::scope;
 use crate::model::thread::{Thread, blocking};
-use crate::native::jvmti::agents;
+use crate::watch::thread_dump;
 
 const MAX_REQUEST: u64 = 8 << 10;
 /// A client that stalls must not keep others out.
@@ -32,10 +33,16 @@ pub fn start_if_asked() -> bool {
     let is_trigger = |folder: &str| {
         Path::new(folder).join(format!(".attach_pid{id}")).metadata().is_ok_and(|file| is_trusted(file.uid()))
     };
-    if vm().options.flags.disable_attach.is_on() || ![".", "/tmp"].into_iter().any(is_trigger) {
+    [".", "/tmp"].into_iter().any(is_trigger) && start()
+}
+
+/// Says whether the listener runs now.
+pub fn start() -> bool {
+    if vm().options.flags.disable_attach.is_on() {
         return false;
     }
-    let Some(listener) = create_until_exit(PathBuf::from(format!("/tmp/.java_pid{id}")), listen) else { return false };
+    let path = PathBuf::from(format!("/tmp/.java_pid{}", std::process::id()));
+    let Some(listener) = create_until_exit(path, listen) else { return false };
     let started = Thread::start_service("Attach Listener", move || {
         while let Ok((client, _)) = blocking(|| listener.accept()) {
             _ = scope(|| serve(&client));
@@ -63,6 +70,16 @@ fn peer_user(client: &UnixStream) -> Option<u32> {
     (status == 0).then_some(peer.uid)
 }
 
+/// For `jmap -histo`, which may name a file.
+fn histogram(scope: &str, file: &str) -> Result<String, String> {
+    let table = commands::run("GC.class_histogram", &[format!("-all={}", scope == "-all")])?;
+    if file.is_empty() {
+        return Ok(table);
+    }
+    std::fs::write(file, table).map_err(|error| format!("Failed to write {file}: {error}"))?;
+    Ok(format!("Heap inspection file created: {file}\n"))
+}
+
 fn serve(mut client: &UnixStream) -> io::Result<()> {
     if !peer_user(client).is_some_and(is_trusted) {
         return Ok(());
@@ -73,16 +90,28 @@ fn serve(mut client: &UnixStream) -> io::Result<()> {
         blocking(|| BufReader::new(client.take(MAX_REQUEST)).split(0).take(5).collect::<io::Result<_>>())?;
     let parts: Vec<_> = parts.iter().map(|part| String::from_utf8_lossy(part)).collect();
     let outcome = match parts.iter().map(|part| &**part).collect::<Vec<_>>()[..] {
-        ["1", "jcmd", line, ..] => commands::run_lines(line),
-        ["1", "threaddump", ..] => commands::run("Thread.print", &[]),
-        ["1", "properties", ..] => commands::run("VM.system_properties", &[]),
-        ["1", "inspectheap", scope, ..] => commands::run("GC.class_histogram", &[scope]),
-        ["1", "dumpheap", path, scope, ""] => commands::run("GC.heap_dump", &[path, scope]),
-        ["1", "dumpheap", path, scope, level] => commands::run("GC.heap_dump", &[path, scope, &format!("-gz={level}")]),
+        ["1", "jcmd", line, ..] => commands::run_lines(line, false),
+        ["1", "threaddump", options, ..] => Ok(thread_dump::all_threads(options.contains('l'))),
+        ["1", "properties", ..] => commands::run_lines("VM.system_properties", false),
+        ["1", "agentProperties", ..] => commands::agent_properties(),
+        ["1", "inspectheap", scope, file, _] => histogram(scope, file),
+        ["1", "dumpheap", path, scope, level] => {
+            let options =
+                [(scope == "-all").then(|| "-all".into()), (!level.is_empty()).then(|| format!("-gz={level}"))];
+            commands::run(
+                "GC.heap_dump",
+                &Vec::from_iter(options.into_iter().flatten().chain([format!("filename={path}")])),
+            )
+        }
+        ["1", "printflag", name, ..] => {
+            Ok(vm().options.flags.find(name).map_or(format!("no such flag '{name}'"), Flag::as_option) + "\n")
+        }
+        ["1", "setflag", name, value, _] => {
+            vm().options.flags.manage(name, value, Origin::Attach).map(|()| String::new())
+        }
         ["1", "load", library, is_path, options] => {
             let options = Some(options.into()).filter(|_| !options.is_empty());
-            let agent = Agent { library: library.into(), is_path: is_path == "true", options };
-            agents::attach(&agent).map(|status| format!("return code: {status}\n"))
+            commands::load_agent(&Agent { library: library.into(), is_path: is_path == "true", options })
         }
         ["1", operation, ..] => Err(format!("rjava does not support this form of the operation {operation}")),
         _ => return Ok(()),

@@ -1,7 +1,7 @@
 //! The counters that `jps` and `jstat` map from `/tmp/hsperfdata_USER/PID`.
 //!
 //! The file is a 32-byte prologue and then entries, each a 20-byte header, a name and a value. Its
-//! layout never changes while the VM runs, so a thread simply writes it anew at intervals.
+//! layout only grows while the VM runs, so a thread simply writes it anew at intervals.
 
 use std::ffi::CStr;
 use std::fs::{self, File};
@@ -13,12 +13,16 @@ use std::time::Duration;
 use rjvm_heap::SpaceUsage;
 
 use super::{create_until_exit, own_user};
-use crate::base::machine;
 use crate::base::vm::{VM_NAME, vm};
-use crate::model::class::define::CLASSES_LOADED;
+use crate::base::{machine, properties};
+use crate::execute::compilation;
+use crate::model::class::statistics::{self, LOADED, UNLOADED};
+use crate::native::builtin::perf;
 use crate::watch::gc_log;
 
 const INTERVAL: Duration = Duration::from_millis(100);
+/// For the counters that the class library adds later.
+const ROOM_TO_GROW: usize = 16 << 10;
 const PROLOGUE: usize = 32;
 const HEADER: usize = 20;
 
@@ -36,17 +40,21 @@ enum Unit {
 struct Entries {
     bytes: Vec<u8>,
     count: u32,
+    capacity: usize,
 }
 
 impl Entries {
-    fn add(&mut self, name: &str, unit: Unit, value: &[u8]) {
+    /// One that doesn't fit the file is left out.
+    fn add(&mut self, name: &str, unit: u8, value: &[u8]) {
         const VARIABLE: u8 = 3;
-        let (kind, length) = if let Unit::Text = unit { (b'B', value.len()) } else { (b'J', 0) };
+        let (kind, length) = if unit == Unit::Text as u8 { (b'B', value.len()) } else { (b'J', 0) };
         let (start, data) = (self.bytes.len(), (HEADER + name.len() + 1).next_multiple_of(8));
         let size = (data + value.len()).next_multiple_of(8);
+        if PROLOGUE + start + size > self.capacity {
+            return;
+        }
         self.bytes.extend([size, HEADER, length].into_iter().flat_map(|word| (word as u32).to_le_bytes()));
-        self.bytes
-            .extend([kind, 1, unit as u8, VARIABLE].into_iter().chain((data as u32).to_le_bytes()).chain(name.bytes()));
+        self.bytes.extend([kind, 1, unit, VARIABLE].into_iter().chain((data as u32).to_le_bytes()).chain(name.bytes()));
         self.bytes.resize(start + data, 0);
         self.bytes.extend(value);
         self.bytes.resize(start + size, 0);
@@ -54,11 +62,55 @@ impl Entries {
     }
 
     fn number(&mut self, name: &str, unit: Unit, value: usize) {
-        self.add(name, unit, &(value as u64).to_le_bytes());
+        self.add(name, unit as u8, &(value as u64).to_le_bytes());
     }
 
     fn text(&mut self, name: &str, value: &str) {
-        self.add(name, Unit::Text, format!("{value}\0").as_bytes());
+        self.add(name, Unit::Text as u8, format!("{value}\0").as_bytes());
+    }
+
+    /// Padding keeps the layout the same.
+    fn varying_text(&mut self, name: &str, value: &str) {
+        const LENGTH: usize = 160;
+        let bytes: Vec<_> = value.bytes().take(LENGTH - 1).chain(std::iter::repeat(0)).take(LENGTH).collect();
+        self.add(name, Unit::Text as u8, &bytes);
+    }
+
+    fn classes(&mut self) {
+        for (state, shared, tally) in [("loaded", "sharedLoaded", &LOADED), ("unloaded", "sharedUnloaded", &UNLOADED)] {
+            self.number(&format!("java.cls.{state}Classes"), Unit::Events, tally.classes.load(Relaxed) as usize);
+            self.number(&format!("sun.cls.{state}Bytes"), Unit::Bytes, tally.bytes.load(Relaxed) as usize);
+            // No class comes from an archive.
+            self.number(&format!("java.cls.{shared}Classes"), Unit::Events, 0);
+            self.number(&format!("sun.cls.{shared}Bytes"), Unit::Bytes, 0);
+        }
+        self.number("sun.cls.time", Unit::Ticks, statistics::NANOSECONDS.load(Relaxed) as usize);
+    }
+
+    fn compilers(&mut self) {
+        let statistics = compilation::STATISTICS.lock();
+        let (last, size) = &statistics.last;
+        for (name, count) in [
+            ("totalCompiles", statistics.compiled),
+            ("totalBailouts", statistics.failed),
+            ("totalInvalidates", 0),
+            ("lastSize", *size),
+            ("lastType", statistics.compiled.min(1)),
+            ("lastFailedType", statistics.failed.min(1)),
+        ] {
+            self.number(&format!("sun.ci.{name}"), Unit::Events, count);
+        }
+        self.varying_text("sun.ci.lastMethod", last);
+        self.text("sun.ci.lastFailedMethod", "");
+        self.number("java.ci.totalTime", Unit::Ticks, compilation::NANOSECONDS.load(Relaxed) as usize);
+    }
+
+    /// These come last, since their number grows.
+    fn of_class_library(&mut self) {
+        for counter in perf::COUNTERS.lock().iter() {
+            let bytes: Vec<_> = counter.words.iter().flat_map(|word| word.load(Relaxed).to_ne_bytes()).collect();
+            self.add(&counter.name, counter.unit, &bytes[..counter.length.unwrap_or(bytes.len())]);
+        }
     }
 
     fn space(&mut self, name: &str, usage: SpaceUsage) {
@@ -68,11 +120,9 @@ impl Entries {
     }
 }
 
-fn contents() -> Vec<u8> {
-    let (options, heap, mut entries) = (&vm().options, vm().heap.usage(), Entries::default());
-    let command =
-        options.properties.iter().rfind(|(key, _)| key == "sun.java.command").map(|(_, value)| value.to_string_lossy());
-    entries.text("sun.rt.javaCommand", &command.unwrap_or_default());
+fn contents(capacity: usize) -> Vec<u8> {
+    let (options, heap, mut entries) = (&vm().options, vm().heap.usage(), Entries { capacity, ..Entries::default() });
+    entries.text("sun.rt.javaCommand", &properties::given("sun.java.command").unwrap_or_default());
     entries.text("java.rt.vmArgs", &options.input_arguments.join(" "));
     entries.text("java.rt.vmFlags", "");
     entries.text("java.property.java.vm.name", VM_NAME);
@@ -80,7 +130,8 @@ fn contents() -> Vec<u8> {
     entries.text("sun.rt.jvmCapabilities", &format!("{:0<64}", u8::from(!options.flags.disable_attach.is_on())));
     entries.number("sun.os.hrt.frequency", Unit::Hertz, 1_000_000_000);
     entries.number("sun.os.hrt.ticks", Unit::Ticks, vm().uptime().as_nanos() as usize);
-    entries.number("java.cls.loadedClasses", Unit::Events, CLASSES_LOADED.load(Relaxed) as usize);
+    entries.classes();
+    entries.compilers();
 
     let survivors = if heap.from.start < heap.to.start { [heap.from, heap.to] } else { [heap.to, heap.from] };
     let [metaspace, class_space] = gc_log::metaspace();
@@ -108,13 +159,14 @@ fn contents() -> Vec<u8> {
     entries.number("sun.gc.policy.desiredSurvivorSize", Unit::Bytes, desired);
     let totals = *gc_log::TOTALS.lock();
     let last = totals.iter().flatten().max_by_key(|totals| totals.last[1].0);
-    // Padding keeps the layout the same. A collection that is under way is not shown.
-    entries.text("sun.gc.lastCause", &format!("{:\0<80}", last.map_or("No GC", |totals| totals.cause)));
+    // A collection that is under way is not shown.
+    entries.varying_text("sun.gc.lastCause", last.map_or("No GC", |totals| totals.cause));
     entries.text("sun.gc.cause", "No GC");
     for (index, totals) in totals.into_iter().map(Option::unwrap_or_default).enumerate() {
         entries.number(&format!("sun.gc.collector.{index}.invocations"), Unit::Events, totals.count as usize);
         entries.number(&format!("sun.gc.collector.{index}.time"), Unit::Ticks, totals.time.as_nanos() as usize);
     }
+    entries.of_class_library();
     // The magic number; little-endian, version 2.0, readable; the size, no overflow, no time stamp; the entries.
     let words = [(PROLOGUE + entries.bytes.len()) as u32, 0, 0, 0, PROLOGUE as u32, entries.count];
     [0xca, 0xfe, 0xc0, 0xc0, 1, 2, 0, 1]
@@ -160,9 +212,11 @@ fn keep_current() -> Option<()> {
     let create = |path: &PathBuf| File::options().write(true).create_new(true).mode(0o600).open(path);
     let file = create_until_exit(folder.join(std::process::id().to_string()), create)?;
     file.try_lock().ok()?;
-    // Readers map whole pages.
-    file.set_len(contents().len().next_multiple_of(machine::page_size()) as u64).ok()?;
-    while file.write_all_at(&contents(), 0).is_ok() {
+    let first = contents(usize::MAX);
+    // Readers map whole pages, and take a file that has a size for one that is ready.
+    let capacity = (first.len() + ROOM_TO_GROW).next_multiple_of(machine::page_size());
+    file.write_all_at(&[&first[..], &vec![0; capacity - first.len()]].concat(), 0).ok()?;
+    while file.write_all_at(&contents(capacity), 0).is_ok() {
         std::thread::sleep(INTERVAL);
     }
     None
@@ -170,7 +224,7 @@ fn keep_current() -> Option<()> {
 
 /// The program runs just as well without the counters, so a failure is not reported.
 pub fn publish() {
-    if vm().options.flags.use_perf_data.is_on() {
+    if vm().options.flags.publishes_counters() {
         _ = std::thread::Builder::new().name("counters".into()).spawn(keep_current);
     }
 }

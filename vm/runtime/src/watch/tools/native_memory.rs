@@ -7,8 +7,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rjvm_heap::memory::{ArenaUsage, CLASS_SPACE, CODE_CACHE, METASPACE, side_tables};
 
-use crate::base::machine;
 use crate::base::vm::vm;
+use crate::base::{console, machine};
 use crate::model::class::Class;
 use crate::model::exception::Result;
 use crate::model::thread::Thread;
@@ -59,22 +59,37 @@ fn level() -> Option<String> {
     Some(vm().options.flags.native_memory_tracking.text()).filter(|level| !level.is_empty() && level != "off")
 }
 
-/// `jcmd VM.native_memory [summary|detail] [scale=1|KB|MB|GB]`.
-pub fn report(arguments: &[&str]) -> Result<String, String> {
-    let Some(level) = level() else { return Ok("Native memory tracking is not enabled\n".into()) };
-    let (mut unit, mut is_detailed) = (("KB", 10), false);
-    for argument in arguments {
-        match &*argument.to_ascii_lowercase() {
-            "summary" | "scale=kb" => {}
-            "scale=1" => unit = ("", 0),
-            "detail" if level == "detail" => is_detailed = true,
-            "detail" => return Ok("Detail tracking is not enabled\n".into()),
-            "scale=mb" => unit = ("MB", 20),
-            "scale=gb" => unit = ("GB", 30),
-            _ => return Err(format!("rjava does not support the option {argument}")),
-        }
+/// The unit in which a command shows sizes.
+#[derive(Clone, Copy)]
+pub struct Scale {
+    name: &'static str,
+    shift: u32,
+}
+
+impl Scale {
+    pub fn parse(text: Option<&str>) -> Result<Scale, String> {
+        let (name, shift) = match &*text.unwrap_or("kb").to_ascii_lowercase() {
+            "1" | "b" => ("", 0),
+            "kb" | "k" => ("KB", 10),
+            "mb" | "m" => ("MB", 20),
+            "gb" | "g" => ("GB", 30),
+            other => return Err(format!("Incorrect scale value: {other}")),
+        };
+        Ok(Scale { name, shift })
     }
-    let size = |bytes: usize| format!("{}{}", (bytes + (1 << unit.1) / 2) >> unit.1, unit.0);
+
+    pub fn show(self, bytes: usize) -> String {
+        format!("{}{}", bytes.saturating_add((1 << self.shift) / 2) >> self.shift, self.name)
+    }
+}
+
+pub fn report(is_detailed: bool, scale: Option<&str>) -> Result<String, String> {
+    let Some(level) = level() else { return Ok("Native memory tracking is not enabled\n".into()) };
+    if is_detailed && level != "detail" {
+        return Ok("Detail tracking is not enabled\n".into());
+    }
+    let scale = Scale::parse(scale)?;
+    let size = |bytes: usize| scale.show(bytes);
     let pair =
         |(reserved, committed): (usize, usize)| format!("reserved={}, committed={}", size(reserved), size(committed));
     let add = |sum: (usize, usize), part: (usize, usize)| (sum.0 + part.0, sum.1 + part.1);
@@ -121,6 +136,6 @@ pub fn report(arguments: &[&str]) -> Result<String, String> {
 
 pub fn print_at_exit() {
     if let Some(level) = level().filter(|_| vm().options.flags.print_nmt_statistics.is_on()) {
-        print!("{}", report(&[&level, "scale=1"]).unwrap_or_default());
+        _ = write!(console::output(), "{}", report(level == "detail", Some("1")).unwrap_or_default());
     }
 }
