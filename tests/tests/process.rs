@@ -39,6 +39,7 @@ fn the_heap_is_sized_by_the_memory() {
         "-XX:MaxRAM=2g -XX:MaxRAMPercentage=62.5 -XX:InitialRAMPercentage=12.5",
         "-XX:MaxRAM=128m -XX:MinRAMPercentage=75",
         "-XX:MaxRAM=1g -Xms512m",
+        "-XX:+AggressiveHeap -Xlog:disable",
         if jdk_release() < 23 { "-XX:MaxRAM=1g -XX:MaxRAMFraction=2" } else { "-XX:MaxRAM=1g" },
     ] {
         compare(Path::new("."), options, "MaxHeapSize InitialHeapSize");
@@ -139,6 +140,16 @@ fn tools_attach_without_a_signal() {
         assert!(Path::new(&format!("/tmp/.java_pid{}", service.id)).exists());
         assert_has(&service.jcmd("VM.version"), "rjava");
         assert!(!tool("jps", &["-q"]).lines().any(|id| id == service.id));
+    }
+}
+
+#[test]
+fn counters_are_saved_at_exit() {
+    for mut java in [rjava(), hotspot()] {
+        let folder = tempfile::tempdir().unwrap();
+        ask(&mut java, folder.path(), "-XX:PerfDataSaveFile=saved -XX:+UseSerialGC -Xms60m -Xmn10m", "version")
+            .expect_success();
+        assert_has(&tool("jstat", &["-gc", &format!("file://{}/saved", folder.path().display())]), " 51200.0 ");
     }
 }
 

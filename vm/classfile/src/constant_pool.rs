@@ -101,6 +101,20 @@ impl<'a> ConstantPool<'a> {
         self.starts.len()
     }
 
+    /// The same, without those at the end that are never resolved, such as the names of local variables.
+    pub fn count_to_last_resolvable(&self) -> usize {
+        let is_inert = |index: &u16| matches!(self.get(*index), Constant::Utf8(_) | Constant::NameAndType { .. });
+        (0..self.count())
+            .map(|index| index as u16)
+            .rfind(|index| !is_inert(index))
+            .map_or(0, |last| usize::from(last) + 1)
+    }
+
+    /// The bytes of the class file that hold its names, descriptors and strings.
+    pub fn text_bytes(&self) -> usize {
+        self.indexes().filter_map(|index| Some(self.utf8_bytes(index)?.len())).sum()
+    }
+
     pub fn indexes(&self) -> impl Iterator<Item = u16> + use<> {
         (0..=u16::MAX).take(self.count())
     }

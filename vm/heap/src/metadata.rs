@@ -145,16 +145,16 @@ impl Metadata {
         unsafe { std::slice::from_raw_parts(start, written) }
     }
 
-    /// Keeps bytes where they are, and counts them as part of the metaspace.
-    pub fn adopt(&self, bytes: Vec<u8>) -> &'static [u8] {
-        struct Counted(Vec<u8>);
+    /// Keeps bytes where they are, and counts `counted` of them as part of the metaspace.
+    pub fn adopt(&self, bytes: Vec<u8>, counted: usize) -> &'static [u8] {
+        struct Counted(Vec<u8>, usize);
         impl Drop for Counted {
             fn drop(&mut self) {
-                METASPACE.count_use(0, -(self.0.capacity() as isize));
+                METASPACE.count_use(0, -(self.1 as isize));
             }
         }
-        METASPACE.count_use(0, bytes.capacity() as isize);
-        &self.keep(Counted(bytes)).0
+        METASPACE.count_use(0, counted as isize);
+        &self.keep(Counted(bytes, counted)).0
     }
 
     pub fn keep_text(&self, text: &str) -> &'static str {

@@ -263,7 +263,7 @@ impl From<Option<u64>> for LeafResult {
 pub struct MethodSource {
     pub code: &'static Code<'static>,
     pub constants: &'static ConstantPool<'static>,
-    /// One for each constant.
+    /// By index, for each constant that can be resolved.
     pub links: &'static [Link],
 }
 

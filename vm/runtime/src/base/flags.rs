@@ -91,6 +91,7 @@ flags! {
     initial_heap_size "InitialHeapSize" size(), "The heap's first size (-Xms). By default InitialRAMPercentage of memory.";
     max_heap_size "MaxHeapSize" size(), "The heap's largest size (-Xmx). By default MaxRAMPercentage of memory.";
     min_heap_size "MinHeapSize" size(), "The heap's least size, and so its least first size.";
+    aggressive_heap "AggressiveHeap" switch(false), "Give the heap half of the memory from the start.";
     max_ram "MaxRAM" size(), "The memory from which the heap's sizes are chosen. By default the machine's or the container's.";
     max_ram_percentage "MaxRAMPercentage" percentage(25.0), "The default heap limit, as a share of that memory.";
     min_ram_percentage "MinRAMPercentage" percentage(50.0), "The same, where it gives less than 125 MB.";
@@ -150,6 +151,7 @@ flags! {
     max_metaspace_free_ratio "MaxMetaspaceFreeRatio" number(70, 0..=100), "After a collection, the mark falls until at most this percentage of it is free.";
     class_unloading "ClassUnloading" switch(true), "Unload classes with their loaders. -Xnoclassgc turns this off.";
     reserved_code_cache_size "ReservedCodeCacheSize" number(240 << 20, 2 << 20..=2 << 30), "The limit on compiled code; at most 240 MiB is used.";
+    trim_native_heap_interval "TrimNativeHeapInterval" number(0, 0..=u32::MAX as u64), "Return the C library's free memory to the system after each so many milliseconds; 0 is never.";
     native_memory_tracking "NativeMemoryTracking" text(), "off, summary or detail: account for native memory, for jcmd VM.native_memory.";
     print_nmt_statistics "PrintNMTStatistics" switch(false), "Print that account at exit. Needs -XX:+UnlockDiagnosticVMOptions.";
     unlock_diagnostic "UnlockDiagnosticVMOptions" switch(false), "Allow PrintNMTStatistics.";
@@ -163,6 +165,8 @@ flags! {
     print_class_histogram "PrintClassHistogram" switch(false), Manageable, "Add a class histogram to it.";
     use_perf_data "UsePerfData" switch(true), "Publish counters for jps and jstat, in /tmp/hsperfdata_USER.";
     perf_disable_shared_mem "PerfDisableSharedMem" switch(false), "The opposite.";
+    perf_data_save_to_file "PerfDataSaveToFile" switch(false), "Save those counters at exit, in hsperfdata_PID.";
+    perf_data_save_file "PerfDataSaveFile" text(), "The same, in this file; %p is the process id.";
     management_server "ManagementServer" switch(false), "Start the JDK's JMX agent. Any -Dcom.sun.management property turns this on.";
     start_attach_listener "StartAttachListener" switch(false), "Listen for jcmd from the start, as with -Xrs, and not from its first signal.";
     disable_attach "DisableAttachMechanism" switch(false), "Refuse jcmd, jmap and jstack.";

@@ -32,6 +32,23 @@ pub fn processors_under(flags: &Flags) -> usize {
     }
 }
 
+/// Returns the C library's free memory to the system.
+pub fn trim_native_heap() {
+    // SAFETY: `malloc_trim` has no preconditions.
+    unsafe { libc::malloc_trim(0) };
+}
+
+/// Does that for ever, on a thread of its own.
+pub fn keep_trimming(interval: Duration) -> std::io::Result<()> {
+    let trim = move || {
+        loop {
+            std::thread::sleep(interval);
+            trim_native_heap();
+        }
+    };
+    std::thread::Builder::new().name("trimmer".into()).spawn(trim).map(drop)
+}
+
 fn resource_limit(resource: libc::__rlimit_resource_t) -> libc::rlimit {
     let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
     // SAFETY: `limit` is writable.

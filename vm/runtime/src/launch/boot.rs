@@ -140,6 +140,10 @@ fn run_phases(thread: &Thread) -> Result<()> {
 fn start_services(signals: PipeReader) -> Result<()> {
     let flags = &vm().options.flags;
     tools::counters::publish();
+    if flags.trim_native_heap_interval.is_on() {
+        let interval = std::time::Duration::from_millis(flags.trim_native_heap_interval.get() as u64);
+        machine::keep_trimming(interval).unwrap_or_else(|error| fail(&format!("Cannot start a thread: {error}")));
+    }
     if flags.reduce_signal_usage.is_on() {
         // No Java handler runs, and no tool may ask for the listener with a signal.
         std::mem::forget(signals);

@@ -50,6 +50,7 @@ impl Watcher for Watchers {
         dump::wait_until_written();
         gc_log::heap_at_exit();
         tools::native_memory::print_at_exit();
+        tools::counters::save();
         tools::clean_up();
     }
 }

@@ -68,11 +68,11 @@ impl Definition<'_> {
             metaspace::make_room(Demand::of(&file, supertypes.superclass.as_deref(), self.loader.is_boot()))?;
         }
         let metadata = if self.is_strong() { self.loader.metadata } else { Metadata::create() };
-        metadata.adopt(bytes);
+        metadata.adopt(bytes, metaspace::counted_bytes(&file));
         let derived = statistics::timed(|| self.derive(metadata.keep(file), supertypes, &vtable, metadata));
         let outcome = derived.and_then(|class| {
             if let Some(base) = base {
-                class.history().base = metadata.adopt(base);
+                class.history().base = metadata.adopt(base, 0);
             }
             self.publish(class)
         });
@@ -238,7 +238,7 @@ impl Definition<'_> {
             },
         );
 
-        let links = Link::table(file.constants.count(), metadata);
+        let links = Link::table(file.constants.count_to_last_resolvable(), metadata);
         let methods = file.methods.iter().zip(&vtable.slots).map(|(member, slots): (&'static Member, _)| {
             let (name, descriptor) = file.signature_of(member);
             let body = if is_boot {

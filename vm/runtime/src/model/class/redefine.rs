@@ -118,7 +118,9 @@ fn install(Accepted { class, bytes, is_retransformation }: Accepted) {
     if bytes.result != old.bytes {
         // A class often goes back to its first file, when a transformer is removed.
         let first = class.file.filter(|first| first.bytes == bytes.result);
-        let parse_anew = || metadata.keep(parse(metadata.adopt(bytes.result), &class, true).expect("it was checked"));
+        let length = bytes.result.len();
+        let parse_anew =
+            || metadata.keep(parse(metadata.adopt(bytes.result, length), &class, true).expect("it was checked"));
         file = first.unwrap_or_else(parse_anew);
         let links = if first.is_some() { class.links } else { Link::table(file.constants.count(), metadata) };
         vm().engine.replace_bodies(&new_versions(class, file, links));
@@ -126,7 +128,7 @@ fn install(Accepted { class, bytes, is_retransformation }: Accepted) {
         (history.file, history.links) = (file, links);
     }
     if !is_retransformation {
-        class.history().base = bytes.base.map_or(file.bytes, |base| metadata.adopt(base));
+        class.history().base = bytes.base.map_or(file.bytes, |base| metadata.adopt(base, 0));
     }
     vm().log.info("redefine,class,load", format_args!("redefined name={class}"));
 }

@@ -44,6 +44,11 @@ pub fn resize() {
     MARK.store(mark().min(with_free(flags.max_metaspace_free_ratio.get())).max(least), Relaxed);
 }
 
+/// How much of a class file counts as metadata. Its text doesn't on HotSpot, whose limits users bring.
+pub fn counted_bytes(file: &ClassFile) -> usize {
+    file.bytes.len() - file.constants.text_bytes()
+}
+
 /// What a new class will take.
 #[derive(Clone, Copy)]
 pub struct Demand {
@@ -60,7 +65,7 @@ impl Demand {
         let members = file.methods.len() * size_of::<Method>() + file.fields.len() * size_of::<Field>();
         Demand {
             tables: size_of::<Dispatch>() + size_of::<u32>() * (inherited + file.methods.len()),
-            other: file.bytes.len() + members + file.constants.count() * size_of::<Link>(),
+            other: counted_bytes(file) + members + file.constants.count_to_last_resolvable() * size_of::<Link>(),
             is_for_boot_loader,
         }
     }

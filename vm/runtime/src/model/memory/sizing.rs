@@ -33,6 +33,11 @@ fn heap_sizes(flags: &Flags) -> (usize, usize) {
         }
         (*memory as f64 * f64::from_bits(percentage.get() as u64) / 100.0) as usize
     };
+    if flags.aggressive_heap.is_on() && !flags.max_heap_size.is_given() {
+        let size =
+            (*memory / 2).min(memory.saturating_sub(160 << 20)).max(LEAST_DEFAULT_HEAP).next_multiple_of(MIN_HEAP);
+        return (size, size);
+    }
     let least = flags.initial_heap_size.get().max(flags.min_heap_size.get());
     let default_max = || {
         let of_small_memory = share(&flags.min_ram_percentage, &flags.min_ram_fraction);

@@ -222,6 +222,20 @@ fn keep_current() -> Option<()> {
     None
 }
 
+/// At exit, if a flag asks for that.
+pub fn save() {
+    let (flags, id) = (&vm().options.flags, std::process::id().to_string());
+    let path = match flags.perf_data_save_file.text() {
+        path if !path.is_empty() => path.replace("%p", &id),
+        _ if flags.perf_data_save_to_file.is_on() => format!("hsperfdata_{id}"),
+        _ => return,
+    };
+    let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&path);
+    if let Err(error) = file.and_then(|file| file.write_all_at(&contents(usize::MAX), 0)) {
+        eprintln!("rjava: cannot save the counters in {path}: {error}");
+    }
+}
+
 /// The program runs just as well without the counters, so a failure is not reported.
 pub fn publish() {
     if vm().options.flags.publishes_counters() {

@@ -53,8 +53,7 @@ pub fn info(arguments: &Arguments) -> Outcome {
 
 pub fn trim_native_heap(_: &Arguments) -> Outcome {
     let before = machine::private_memory() >> 10;
-    // SAFETY: `malloc_trim` has no preconditions.
-    unsafe { libc::malloc_trim(0) };
+    machine::trim_native_heap();
     let after = machine::private_memory() >> 10;
     Ok(format!("Trim native heap: RSS+Swap: {before}K->{after}K ({:+}K)\n", after as isize - before as isize))
 }
