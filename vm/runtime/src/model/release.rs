@@ -48,11 +48,6 @@ pub fn unmounts_with_monitors() -> bool {
     since(Java25)
 }
 
-/// Whether the description of a diagnostic command names the permission that it needs.
-pub fn commands_have_permissions() -> bool {
-    !since(Java25)
-}
-
 pub fn dumps_threads_to_files() -> bool {
     since(Java21)
 }

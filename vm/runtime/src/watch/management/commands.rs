@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use crate::model::exception::Result;
 use crate::model::handle::Handle;
-use crate::model::{release, string};
+use crate::model::string;
 use crate::native::boundary::Buffer;
 use crate::watch::tools::commands::syntax::{Audience, Command};
 use crate::watch::tools::commands::{self, COMMANDS};
@@ -26,15 +26,13 @@ fn find(name: Handle) -> Result<&'static Command> {
     Ok(command)
 }
 
-/// The words of a `dcmdInfo`. The last holds the number of parameters, and then that the command is enabled.
+/// The words of a `dcmdInfo`. The permission has no action. The last word holds the number of parameters, and then
+/// that the command is enabled.
 fn describe(command: &Command) -> Vec<usize> {
-    let mut texts = vec![command.name, command.description, command.impact];
-    let action = if command.audience == Audience::Control { "control" } else { "monitor" };
-    if release::commands_have_permissions() {
-        texts.extend(["java.lang.management.ManagementPermission", action]);
-    }
-    let no_action = release::commands_have_permissions().then_some(0);
-    texts.into_iter().map(lasting).chain(no_action).chain([command.parameters.len() | 1 << 32]).collect()
+    let permission = if command.audience == Audience::Control { "control" } else { "monitor" };
+    let texts =
+        [command.name, command.description, command.impact, "java.lang.management.ManagementPermission", permission];
+    texts.into_iter().map(lasting).chain([0, command.parameters.len() | 1 << 32]).collect()
 }
 
 /// `dcmdArgInfo`.
