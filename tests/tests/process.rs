@@ -125,6 +125,21 @@ fn limits_too_low_to_start_are_named() {
 }
 
 #[test]
+fn no_limit_on_memory_makes_it_crash() {
+    for (limit, megabytes) in [("as", 2000..2400), ("data", 10..210)] {
+        for megabytes in megabytes.step_by(10) {
+            let mut java = under(&format!("prlimit --core=0 --{limit}={}", (megabytes as u64) << 20), &rjava());
+            let folder = tempfile::tempdir().unwrap();
+            let output = ask(&mut java, folder.path(), "-Xmx64m", "version");
+            assert!(
+                matches!(output.status, Some(0 | 1)) && !output.stderr.contains("fatal error"),
+                "{limit} of {megabytes} MB: {output:?}"
+            );
+        }
+    }
+}
+
+#[test]
 fn blocked_signals_are_unblocked() {
     let mut service = Service::start(&mut under("env --block-signal", &rjava()));
     assert_has(&service.jcmd("Thread.print"), "at Served.read(");

@@ -74,15 +74,20 @@ pub(crate) fn open(range: Range<usize>, is_for_code: bool) -> usize {
     if unsafe { libc::mprotect(start as _, end - start, READ_WRITE | if is_for_code { libc::PROT_EXEC } else { 0 }) }
         != 0
     {
-        let (size, error) = ((end - start) >> 20, io::Error::last_os_error());
-        eprintln!("There is insufficient memory for the Java Runtime Environment to continue.");
-        eprintln!(
-            "The system refused {size} MB more: {error}. Check ulimit -d and vm.overcommit_memory, or lower -Xms and -Xmx."
-        );
-        // SAFETY: `_exit` has no preconditions. Other threads may be in the middle of a collection.
-        unsafe { libc::_exit(1) }
+        refused(end - start);
     }
     end
+}
+
+/// Ends the process for want of so many bytes. It allocates nothing.
+#[cold]
+pub fn refused(size: usize) -> ! {
+    eprintln!("There is insufficient memory for the Java Runtime Environment to continue.");
+    eprintln!(
+        "The system refused {size} bytes. Check ulimit -d, ulimit -v and vm.overcommit_memory, or lower -Xms and -Xmx."
+    );
+    // SAFETY: `_exit` has no preconditions. Other threads may be in the middle of a collection.
+    unsafe { libc::_exit(1) }
 }
 
 /// Makes memory that is open resident. A kernel before 5.14 refuses, which is harmless.

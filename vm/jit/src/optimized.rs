@@ -28,8 +28,8 @@ use crate::{Dispatch, Engine, MethodCode, ThreadContext};
 pub(crate) const GRANULE: usize = 256;
 
 static OWNERS: LazyLock<(usize, &[AtomicU32])> = LazyLock::new(|| {
-    let table: &mut [u32] =
-        rjvm_heap::memory::table(CODE_CACHE.capacity() / GRANULE).expect("a few megabytes of address space");
+    let length = CODE_CACHE.capacity() / GRANULE;
+    let table: &mut [u32] = rjvm_heap::memory::table(length).unwrap_or_else(|_| rjvm_heap::memory::refused(4 * length));
     // SAFETY: the table is zeroed, never freed, and not used otherwise.
     (CODE_CACHE.usage().start, unsafe { std::slice::from_raw_parts(table.as_mut_ptr().cast(), table.len()) })
 });

@@ -5,6 +5,7 @@ macro_rules! addresses {
     ($($function:expr),* $(,)?) => { [$($function as *const () as usize),*] };
 }
 
+mod allocator;
 pub mod console;
 pub mod flags;
 pub mod jdk;
