@@ -3,6 +3,7 @@
 pub mod application;
 pub mod collections;
 pub mod contents;
+mod group_sets;
 mod notes;
 mod open;
 pub mod owner_tree;
@@ -50,6 +51,7 @@ pub struct Heap {
     owners: OnceLock<OwnerTree>,
     roles: OnceLock<Vec<Role>>,
     forms: OnceLock<contents::Forms>,
+    walks: contents::Walks,
     words_in_code: OnceLock<Vec<u64>>,
     big_endian: OnceLock<bool>,
     notes: Notes,
@@ -149,6 +151,7 @@ impl Heap {
             owners,
             roles,
             forms,
+            walks: contents::Walks::default(),
             words_in_code,
             big_endian,
             notes,

@@ -107,7 +107,9 @@ impl OwnerTree {
         let count = |nodes: Vec<NodeId>, test: &dyn Fn(NodeId) -> bool| {
             nodes.into_iter().filter(|&n| test(n)).map(|n| self[n].own.objects).sum::<u64>()
         };
-        let nodes = count(self.parts(collection), &|part| self.role(heap, part) == Role::Node);
+        // A skip list has about half as many of these again, which hold no entries.
+        let is_index = |part: NodeId| heap.classes()[self[part].class].name.ends_with("Index");
+        let nodes = count(self.parts(collection), &|part| self.role(heap, part) == Role::Node && !is_index(part));
         nodes.max(count(self.contents(heap, collection), &|held| self[held].slot == Slot::ELEMENT))
     }
 

@@ -7,65 +7,16 @@
 
 use std::collections::VecDeque;
 
-use rustc_hash::FxHashMap;
-
 use super::Heap;
+use super::group_sets::{EMPTY, Sets};
 use crate::graph::bits::Bits;
 use crate::graph::model::{Amount, ObjectId, Reachability};
-
-/// A set is the groups on the way from its node to the empty set. 0 marks an object not reached yet.
-const EMPTY: u32 = 1;
-
-struct Sets {
-    /// The set without its last group, and that group.
-    nodes: Vec<(u32, u32)>,
-    additions: FxHashMap<(u32, u32), u32>,
-    intersections: FxHashMap<(u32, u32), u32>,
-}
-
-impl Sets {
-    fn groups(&self, set: u32) -> impl Iterator<Item = u32> {
-        std::iter::successors(Some(set), |&set| Some(self.nodes[set as usize].0))
-            .take_while(|&set| set != EMPTY)
-            .map(|set| self.nodes[set as usize].1)
-    }
-
-    #[inline]
-    fn with(&mut self, set: u32, group: Option<u32>) -> u32 {
-        let Some(group) = group.filter(|&group| self.nodes[set as usize].1 != group) else { return set };
-        if let Some(&known) = self.additions.get(&(set, group)) {
-            return known;
-        }
-        let mut result = set;
-        if !self.groups(set).any(|member| member == group) {
-            result = self.nodes.len() as u32;
-            self.nodes.push((set, group));
-        }
-        self.additions.insert((set, group), result);
-        result
-    }
-
-    /// Is `set` itself if nothing is lost.
-    fn intersection(&mut self, set: u32, other: u32) -> u32 {
-        if let Some(&known) = self.intersections.get(&(set, other)) {
-            return known;
-        }
-        let others: Vec<u32> = self.groups(other).collect();
-        let common: Vec<u32> = self.groups(set).filter(|group| others.contains(group)).collect();
-        let result = common.into_iter().rev().fold(EMPTY, |set, group| self.with(set, Some(group)));
-        self.intersections.insert((set, other), result);
-        result
-    }
-}
 
 impl Heap {
     /// What each of `groups` groups retains. An unreachable member counts with its own size.
     pub fn retained_by(&self, groups: usize, group_of: impl Fn(ObjectId) -> Option<u32>) -> Vec<Amount> {
-        let mut sets = Sets {
-            nodes: vec![(EMPTY, u32::MAX); 2],
-            additions: FxHashMap::default(),
-            intersections: FxHashMap::default(),
-        };
+        let mut sets = Sets::new(groups);
+        // 0 marks an object not reached yet.
         let mut set_of = vec![0_u32; self.facts.objects];
         // Sweeps in the order of the objects read the columns in order. What changes behind one waits in the queue.
         let (mut waiting, mut behind) = (Bits::new(set_of.len()), VecDeque::new());
@@ -109,7 +60,7 @@ impl Heap {
             }
         }
 
-        let (mut by_set, mut by_group) = (vec![Amount::default(); sets.nodes.len()], vec![Amount::default(); groups]);
+        let (mut by_set, mut by_group) = (vec![Amount::default(); sets.count()], vec![Amount::default(); groups]);
         for object in self.objects() {
             match set_of[object.index()] {
                 0 => group_of(object)
@@ -118,8 +69,8 @@ impl Heap {
                 set => by_set[set as usize] += Amount::one(self.shallow(object)),
             }
         }
-        for (set, &(smaller, group)) in sets.nodes.iter().enumerate().skip(2).rev() {
-            let amount = by_set[set];
+        for (set, smaller, group) in sets.largest_first() {
+            let amount = by_set[set as usize];
             by_set[smaller as usize] += amount;
             by_group[group as usize] += amount;
         }

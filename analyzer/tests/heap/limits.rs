@@ -8,7 +8,7 @@ use rjvm_hprof::RootKind;
 
 use crate::dumps::{Body, Dump};
 use crate::origins::saved;
-use crate::{ANALYZER, json, list, refusal};
+use crate::{ANALYZER, json, jvms, list, refusal};
 
 const LEAST_MB: u64 = 48;
 /// Any of the commands here takes a second or two, and took minutes while it was quadratic.
@@ -138,4 +138,34 @@ fn an_array_that_many_lists_share_takes_linear_time() {
     let sizes = "SELECT sum(size(id)) AS n FROM objects WHERE class_name(id) LIKE '%ArrayList'";
     assert_eq!(in_time(folder.path(), &["sql", "a.hprof", sizes])["rows"][0]["n"], 150_000_u64 * 150_000);
     assert_eq!(json(folder.path(), &["a.hprof"])["heap"]["truncated"], false);
+}
+
+#[test]
+fn the_sizes_of_many_views_take_linear_time() {
+    const VIEWS: u64 = 60_000;
+    let folder = tempfile::tempdir().unwrap();
+    jvms::output(Path::new("java"), folder.path(), &["Views", "a.hprof", &VIEWS.to_string()]);
+    let sizes = "SELECT sum(size(target)) AS n FROM refs \
+        WHERE source = (SELECT field(field(id, 'VIEWS'), 'elementData') FROM classes WHERE name = 'Views')";
+    assert_eq!(in_time(folder.path(), &["sql", "a.hprof", sizes])["rows"][0]["n"], VIEWS * (VIEWS - 1) + VIEWS * VIEWS);
+}
+
+#[test]
+fn a_chain_of_many_classes_takes_linear_time() {
+    const CLASSES: u64 = 150_000;
+    let mut dump = Dump::new();
+    let link = |number| dump.class(&format!("Link{number}"), dump.object, &["next", "shared"]);
+    let classes: Vec<u64> = (0..CLASSES).map(link).collect();
+    let (shared, mut first) = (dump.add(Body::Bytes(Vec::new())), 0);
+    for &class in classes.iter().chain(&classes) {
+        first = dump.add(Body::Instance(class, vec![first, shared]));
+    }
+    dump.roots.extend([(first, RootKind::Monitor), (shared, RootKind::Monitor)]);
+    let histogram = in_time(saved(&dump).path(), &["histogram", "a.hprof", "--filter", "Link", "--top", "0"]);
+    assert_eq!(histogram["rows"], CLASSES);
+    for row in list(&histogram["classes"]) {
+        // The first of its two objects retains all that follow.
+        let number: u64 = row["class"].as_str().unwrap()["Link".len()..].parse().unwrap();
+        assert_eq!(row["retained_bytes"], row["shallow_bytes"].as_u64().unwrap() / 2 * (CLASSES + number + 1));
+    }
 }

@@ -5,6 +5,7 @@
 mod forms;
 mod stores;
 mod views;
+mod walks;
 
 use rjvm_hprof::BasicType;
 
@@ -15,6 +16,7 @@ use crate::dump::classes::{ClassId, PlacedField};
 use crate::graph::model::{ObjectId, Slot};
 pub(super) use forms::Forms;
 use forms::{Form, Inherited};
+pub(super) use walks::Walks;
 
 /// Views of views may be stacked without end, or in a circle.
 const MOST_VIEWS: usize = 64;
@@ -135,7 +137,7 @@ impl<'a> Collection<'a> {
             Form::View { part, .. } => self.view(part, limit),
             Form::Reversed(_) => self.viewed()?.backwards(),
             Form::SubList(of) => self.sub_list(of, limit),
-            Form::Range => self.range(),
+            Form::Range => self.range(limit),
             _ => self.stored(limit),
         }?;
         contents.entries.truncate(limit);
@@ -151,11 +153,11 @@ impl<'a> Collection<'a> {
         }
         match self.inherited.form {
             // It counts entries whose keys are gone.
-            Form::WeakHash => None,
-            Form::SubList(of) => Some(self.backing_list(of).and(self.count())?),
-            _ => self.count(),
+            Form::WeakHash => self.walked_size(),
+            Form::SubList(of) => self.backing_list(of).and(self.count()),
+            Form::Range => self.stretch().map(|(_, stretch)| stretch.len() as u64),
+            _ => self.count().or_else(|| self.walked_size()),
         }
-        .or_else(|| Some(self.contents(usize::MAX)?.entries.len() as u64))
     }
 
     /// The number of entries, where a few fields say it.

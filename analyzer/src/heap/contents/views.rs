@@ -1,8 +1,11 @@
 //! Collections that show another's entries: some part of each, a stretch of them, or all of them backwards.
 
 use std::cmp::Ordering;
+use std::ops::Range;
+use std::sync::Arc;
 
 use super::forms::Part;
+use super::walks::Sorted;
 use super::{Collection, Contents, Entry};
 use crate::graph::model::ObjectId;
 use crate::heap::Heap;
@@ -46,16 +49,27 @@ impl Collection<'_> {
         Some(Contents { has_keys: false, entries })
     }
 
-    pub(super) fn range(&self) -> Option<Contents> {
+    pub(super) fn range(&self, limit: usize) -> Option<Contents> {
+        let (sorted, stretch) = self.stretch()?;
+        let shown = sorted.entries[stretch].iter().copied();
+        let is_descending =
+            self.number("isDescending") == Some(1) || self.heap.is_a(self.object, "java.util.TreeMap$DescendingSubMap");
+        let entries = if is_descending { shown.rev().take(limit).collect() } else { shown.take(limit).collect() };
+        Some(Contents { has_keys: true, entries })
+    }
+
+    /// The map that a range is of, and the places of the range's entries in it.
+    pub(super) fn stretch(&self) -> Option<(Arc<Sorted>, Range<usize>)> {
         let (heap, map) = (self.heap, self.inner(&["m"])?);
-        let mut entries = map.contents(usize::MAX)?.entries;
+        let sorted = map.sorted()?;
+        let entries = &sorted.entries;
         let is_natural = map.get("comparator")?.is_none();
         // How many entries come before a bound, or with `past` up to and with it.
         let rank = |bound: Option<ObjectId>, past: bool| {
             if heap.is_redacted() {
                 return None;
             }
-            if let Some(at) = entries.iter().position(|entry| entry.key == bound) {
+            if let Some(&at) = sorted.places.get(&bound) {
                 return Some(at + usize::from(past));
             }
             let bound = bound.filter(|_| is_natural)?;
@@ -75,12 +89,7 @@ impl Collection<'_> {
         let (low, high) = (self.get("lo")?, self.get("hi")?);
         let start = if is_open("fromStart", low) { 0 } else { rank(low, self.number("loInclusive")? == 0)? };
         let end = if is_open("toEnd", high) { entries.len() } else { rank(high, self.number("hiInclusive")? == 1)? };
-        entries.truncate(end);
-        entries.drain(..start.min(end));
-        if self.number("isDescending") == Some(1) || heap.is_a(self.object, "java.util.TreeMap$DescendingSubMap") {
-            entries.reverse();
-        }
-        Some(Contents { has_keys: true, entries })
+        Some((sorted, start.min(end)..end))
     }
 }
 
