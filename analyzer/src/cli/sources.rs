@@ -10,6 +10,8 @@ use crate::heap::Heap;
 use crate::intake::{Intake, Item, Kind, Skipped};
 use crate::settings::Settings;
 
+const LEFT_OUT: &str = "was left out: only the oldest dump and the newest are compared";
+
 /// All that a report is made from.
 pub struct Sources {
     /// At most two, the older first.
@@ -61,27 +63,52 @@ fn in_one_line(skipped: &[Skipped]) -> String {
 
 /// A report compares no more than these two, so those between are not even opened.
 fn oldest_and_newest(mut dumps: Vec<Item>, settings: &Settings, skipped: &mut Vec<Skipped>) -> Vec<Heap> {
-    dumps.sort_by_key(|dump| if let Kind::Dump { time_ms } = dump.kind { time_ms } else { None });
+    let time = |dump: &Item| if let Kind::Dump { time_ms } = dump.kind { time_ms } else { None };
+    dumps.sort_by_key(time);
     let (mut dumps, mut opened) = (VecDeque::from(dumps), Vec::<(Item, Heap)>::new());
     let passed_over = |dump: &Item, reason: String| Skipped { is_harmless: true, ..dump.skipped(reason) };
-    while opened.len() < 2 {
-        let Some(dump) = (if opened.is_empty() { dumps.pop_back() } else { dumps.pop_front() }) else { break };
-        match (Heap::of(&dump, settings), opened.first()) {
-            (Err(error), _) => skipped.push(dump.skipped(format!("cannot be read: {error:#}"))),
-            // An archive often lies beside its contents, and a dump compared with itself would show no growth.
-            (Ok(heap), Some((other, newest))) if is_copy(&heap, newest) && !(dump.is_named && other.is_named) => {
+    loop {
+        // An archive often lies beside its contents, and a dump compared with itself would show no growth.
+        let may_be_copy = |dump: &Item, of: &Item| time(dump) == time(of) && !(dump.is_named && of.is_named);
+        let has_twin = |dump: &Item| opened.iter().any(|(other, _)| may_be_copy(dump, other));
+        let next = match opened.len() {
+            0 => dumps.pop_back(),
+            _ if dumps.back().is_some_and(has_twin) => dumps.pop_back(),
+            count if count == 1 || dumps.front().is_some_and(has_twin) => dumps.pop_front(),
+            _ => None,
+        };
+        let Some(mut dump) = next else { break };
+        let mut heap = match Heap::of(&dump, settings) {
+            Ok(heap) => heap,
+            Err(error) => {
+                skipped.push(dump.skipped(format!("cannot be read: {error:#}")));
+                continue;
+            }
+        };
+        let is_full = opened.len() == 2;
+        match opened.iter_mut().find(|(other, kept)| may_be_copy(&dump, other) && is_copy(&heap, kept)) {
+            Some((other, kept)) => {
+                if completeness(&heap) > completeness(kept) {
+                    std::mem::swap(&mut dump, other);
+                    std::mem::swap(&mut heap, kept);
+                }
                 skipped.push(passed_over(&dump, format!("is a copy of {}", other.name())));
             }
-            (Ok(heap), _) => opened.push((dump, heap)),
+            None if is_full => skipped.push(passed_over(&dump, LEFT_OUT.into())),
+            None => opened.push((dump, heap)),
         }
     }
     for dump in dumps {
-        skipped.push(passed_over(&dump, "was left out: only the oldest dump and the newest are compared".into()));
+        skipped.push(passed_over(&dump, LEFT_OUT.into()));
     }
     opened.into_iter().rev().map(|(_, heap)| heap).collect()
 }
 
 fn is_copy(heap: &Heap, other: &Heap) -> bool {
-    let is_cut = heap.facts.truncated || other.facts.truncated;
-    heap.facts.time_ms == other.facts.time_ms && (is_cut || heap.facts.records == other.facts.records)
+    heap.facts.truncated || other.facts.truncated || heap.facts.records == other.facts.records
+}
+
+/// Of two copies, one may have been cut short or redacted.
+fn completeness(heap: &Heap) -> (bool, usize, bool) {
+    (!heap.facts.truncated, heap.facts.objects, !heap.is_redacted())
 }

@@ -164,6 +164,30 @@ fn of_many_dumps_the_oldest_and_the_newest_are_compared_and_no_copy() {
 }
 
 #[test]
+fn of_copies_the_most_complete_is_used() {
+    let (whole, old, log) = (dump(3000, 9000), dump(1000, 1000), log(Some(0), leaking).into_bytes());
+    for [good, poor] in [["in/a", "in/b"], ["in/b", "in/a"]] {
+        let folder = tempfile::tempdir().unwrap();
+        let folder = folder.path();
+        save(folder, &[(good, &whole), (poor, &whole[..whole.len() / 2]), ("in/old", &old)]);
+        let compares_the_good = |report: Value| {
+            assert!(list(&report["next"]).contains(&format!("rjvm-analyze compare in/old {good}").into()));
+            assert_eq!(skipped(&report), [format!("{poor} is a copy of {good}")]);
+        };
+        compares_the_good(json(folder, &["in"]));
+        text(folder, &["redact", good, "-o", poor]);
+        compares_the_good(json(folder, &["in"]));
+
+        for (copy, what) in [(&log[..], "a copy of"), (&log[..log.len() / 2], "a copy of the start of")] {
+            save(folder, &[(good, &log), (poor, &zip(&[("gc.log", &gzip(copy))]))]);
+            let report = json(folder, &["in/a", "in/b"]);
+            assert_eq!((list(&report["gc"]).len(), &report["gc"][0]["pauses"]), (1, &60.into()));
+            assert_eq!(skipped(&report), [format!("{poor}/gc.log is {what} {good}")]);
+        }
+    }
+}
+
+#[test]
 fn the_parts_of_a_dump_are_joined_inside_an_archive() {
     let (folder, whole) = (tempfile::tempdir().unwrap(), dump(9000, 1));
     let starts = crate::damage::segments(&whole);

@@ -1,5 +1,6 @@
 //! From text files to parsed items: picks out the logs, puts them in time order, and parses each on all cores.
 
+mod copies;
 mod order;
 
 use std::collections::VecDeque;
@@ -19,7 +20,7 @@ const SNIFF_LIMIT: u64 = 1 << 30;
 
 pub const NO_LOG: &str = "is neither an HPROF heap dump nor a GC log";
 
-/// The logs among `texts`, oldest first by their first record. A pipe can't be looked at, and comes first.
+/// The logs among `texts`, once each and oldest first by their first record. A pipe can't be looked at, and comes first.
 pub fn in_time_order(texts: Vec<intake::Item>, skipped: &mut Vec<Skipped>) -> Vec<intake::Item> {
     let mut keyed = Vec::new();
     for mut text in texts {
@@ -33,7 +34,17 @@ pub fn in_time_order(texts: Vec<intake::Item>, skipped: &mut Vec<Skipped>) -> Ve
         }
     }
     keyed.sort_by(|(a, _), (b, _)| a.partial_cmp(b).unwrap_or(std::cmp::Ordering::Equal));
-    keyed.into_iter().map(|(_, log)| log).collect()
+    let (mut logs, mut same_start) = (Vec::new(), (0, None));
+    for (key, log) in keyed {
+        if same_start.1 != Some(key) {
+            same_start = (logs.len(), Some(key));
+        }
+        match copies::resolve(&mut logs[same_start.0..], log) {
+            Ok(log) => logs.push(log),
+            Err(copy) => skipped.push(copy),
+        }
+    }
+    logs
 }
 
 /// The time and id of the first collection, or `None` for a file with no GC line.
