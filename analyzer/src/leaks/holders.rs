@@ -83,8 +83,14 @@ impl Holder {
         }
         let deepest = if at + 1 == self.chain.len() { survey.descent(pile).first().copied() } else { None };
         let chain = deepest.map_or_else(|| self.chain.clone(), |value| heap.chain(tree[value].sample));
-        let entry = chain.iter().skip(at).position(|&object| heap.is_a(object, "java.lang.ref.Reference"));
-        let key = entry.and_then(|entry| heap.get(chain[at + entry], "referent"));
+        // An entry is a weak reference to its key, or in a recent JDK's `ClassValue` it has one.
+        let reference_of = |object| match heap.class(object).name.as_str() {
+            _ if heap.is_a(object, "java.lang.ref.Reference") => Some(object),
+            "java.lang.ClassValue$Entry" => heap.get(object, "version"),
+            _ => None,
+        };
+        let entry = chain.iter().skip(at).position(|&object| reference_of(object).is_some());
+        let key = entry.and_then(|entry| heap.get(reference_of(chain[at + entry])?, "referent"));
         // A `ClassValue` is known in the map by a token.
         let key = key.filter(|&key| heap.reachability(key) == Reachability::Strong);
         let key = if is_thread_local { key } else { key.and_then(|token| heap.parent(token)) };
@@ -245,7 +251,7 @@ impl<'a> Owners<'a> {
         let sources = &self.referrers[&at];
         let direct = sources.iter().find_map(|&source| Some((heap.chain(source), users_field(heap, source, owner)?)));
         // One of the pile's own entries, such as a logger, refers to the container without standing for it.
-        let contents = self.survey.descent(self.pile);
+        let contents = [self.survey.descent(self.pile), self.survey.entries(self.pile)].concat();
         let is_entry = |object| contents.iter().any(|&node| tree[node].class == heap.class_id(object));
         let is_wrapper = |&&source: &&ObjectId| {
             let is_plain = heap.as_class(source).is_none() && !heap.class(source).is_array();

@@ -71,7 +71,7 @@ impl Survey<'_> {
             let largest = if role == Role::ObjectArray {
                 heap.edges(this.sample).len() as u64
             } else {
-                heap.stored_size(this.sample).unwrap_or(0).min(u32::MAX.into())
+                heap.stored_size(this.sample).or_else(|| heap.size(this.sample)).unwrap_or(0).min(u32::MAX.into())
             };
             let count =
                 if this.own.objects == 1 && largest > 0 { largest } else { tree.entry_count(heap, node).max(largest) };

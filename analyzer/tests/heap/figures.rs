@@ -43,6 +43,31 @@ fn loaders_are_alive_where_a_class_value_pins_them() {
     }
 }
 
+#[test]
+fn the_holder_of_pinned_loaders_is_the_field_with_the_class_value() {
+    for java in this_and(&[25]) {
+        let folder = tempfile::tempdir().unwrap();
+        jvms::output(&java, folder.path(), &["Pinned", "a.hprof", "live", "jdk", "40"]);
+        let report = json(folder.path(), &["a.hprof"]);
+        let loaders = list(&report["suspects"]).iter().find(|suspect| suspect["kind"] == "class_loader");
+        assert_eq!(loaders.unwrap()["holder"], "Pinned$Plugin.values", "{java:?}");
+    }
+}
+
+#[test]
+fn a_suspect_has_as_many_entries_as_its_collections_say() {
+    let folder = tempfile::tempdir().unwrap();
+    let sizes = jvms::output(Path::new("java"), folder.path(), &["Uncounted", "a.hprof"]);
+    text(folder.path(), &["redact", "a.hprof", "-o", "redacted.hprof"]);
+    for dump in ["a.hprof", "redacted.hprof"] {
+        let report = json(folder.path(), &[dump]);
+        let line = |suspect: &Value| format!("{} {}", suspect["holder"].as_str().unwrap(), suspect["count"]);
+        let mut ours: Vec<String> = list(&report["suspects"]).iter().map(line).collect();
+        ours.sort();
+        assert_eq!(ours, Vec::from_iter(sizes.lines()), "{dump}");
+    }
+}
+
 fn run_of(folder: &Path, log: &str) -> Value {
     json(folder, &[log])["gc"][0].take()
 }

@@ -85,7 +85,7 @@ fn every_entry_is_right_on_its_library() {
         let is_found = list(&report["suspects"]).iter().find(is_it).is_some_and(|found| {
             list(&redacted["suspects"])
                 .iter()
-                .any(|hidden| hidden["library"] == found["library"] && hidden["bound"] == found["bound"])
+                .any(|hidden| ["library", "bound", "holder"].iter().all(|key| hidden[key] == found[key]))
         });
         let summaries: Vec<_> =
             list(&report["suspects"]).iter().map(|suspect| suspect["summary"].to_string()).collect();
