@@ -6,7 +6,7 @@
 
 use crate::graph::model::ObjectId;
 use crate::heap::Heap;
-use crate::memory::{Array, Memory};
+use crate::memory::{Array, Memory, prefetch};
 
 const FIRST_ADDRESS: u64 = 0x1000;
 
@@ -45,6 +45,10 @@ impl<'a> Addresses<'a> {
             self.placed += 1;
         }
         self.new[object.index()]
+    }
+
+    pub fn prefetch(&self, object: ObjectId) {
+        prefetch(&self.new, object.index());
     }
 
     pub fn known(&self, object: ObjectId) -> Option<u64> {

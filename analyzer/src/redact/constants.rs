@@ -21,6 +21,19 @@ const LONGEST_TABLE: usize = 4096;
 /// Their instances are known by more than a reference.
 const NEVER_CONSTANT: [&str; 4] =
     ["java.lang.Class", "java.lang.ClassLoader", "java.lang.Thread", "java.lang.ref.Reference"];
+/// The JDK's classes of values, by the start of their names. Most others that are as small are parts of some machinery.
+const VALUE_CLASSES: [&str; 8] = [
+    "java.lang.Number",
+    "java.math.",
+    "java.time.",
+    "java.nio.charset.",
+    "sun.nio.cs.",
+    "java.util.Currency",
+    "java.util.Date",
+    "java.util.UUID",
+];
+/// A value is made of no more objects than this.
+const MOST_PARTS: usize = 32;
 
 #[derive(Default)]
 pub struct Constants {
@@ -62,13 +75,63 @@ impl Search<'_> {
 
     /// Whether `object` is a constant that had no home yet.
     fn add(&mut self, holder: ClassId, object: ObjectId) -> bool {
-        if self.types.contains_key(&object) {
+        let class = if self.types.contains_key(&object) { None } else { self.type_of(holder, object) };
+        class.inspect(|&class| self.insert(object, class)).is_some()
+    }
+
+    /// As [`Self::add`], for a value that a class of constants such as `Roles` holds.
+    fn add_value(&mut self, holder: ClassId, object: ObjectId) -> bool {
+        let heap = self.heap;
+        let lasts = heap.class_object(holder).is_some_and(|home| heap.reachability(home) <= heap.reachability(object));
+        let is_new = lasts && !self.types.contains_key(&object) && self.is_value(object);
+        if is_new {
+            self.insert(object, heap.class_id(object));
+        }
+        is_new
+    }
+
+    fn insert(&mut self, constant: ObjectId, class: ClassId) {
+        self.types.insert(constant, class);
+        self.found.push(constant);
+    }
+
+    /// Whether it leads to nothing but a little data and other constants, so that no path to anything else passes it.
+    fn is_value(&self, object: ObjectId) -> bool {
+        let (heap, classes) = (self.heap, self.heap.classes());
+        let is_plain = |class: ClassId| {
+            let name = classes[class].name.as_str();
+            !classes[class].platform
+                || ["java.lang.Object", "java.lang.Record"].contains(&name)
+                || VALUE_CLASSES.iter().any(|start| name.starts_with(start))
+        };
+        if heap.class(object).is_array()
+            || heap.class(object).name == "java.lang.Object"
+            || !classes.lineage(heap.class_id(object)).all(is_plain)
+            || heap.retained(object) > MOST_BYTES
+        {
             return false;
         }
-        let Some(class) = self.type_of(holder, object) else { return false };
-        self.types.insert(object, class);
-        self.found.push(object);
-        true
+        // Through a value that leads to another loader's class, one reference pins that loader and another doesn't.
+        let pins_nothing = |part: ObjectId| {
+            let class = &classes[heap.as_class(part).unwrap_or(heap.class_id(part))];
+            class.permanent || class.loader == heap.class(object).loader
+        };
+        let (mut parts, mut done) = (vec![object], 0);
+        while done < parts.len() && parts.len() <= MOST_PARTS {
+            let held = heap.edges(parts[done]);
+            if held.len() > MOST_PARTS {
+                return false;
+            }
+            for (part, _) in held {
+                if !pins_nothing(part) {
+                    return false;
+                } else if heap.as_class(part).is_none() && !self.types.contains_key(&part) {
+                    parts.push(part);
+                }
+            }
+            done += 1;
+        }
+        done == parts.len() && parts.iter().map(|&part| heap.shallow(part)).sum::<u64>() <= MOST_BYTES
     }
 
     /// Whether `array` is the first home of some constant.
@@ -117,6 +180,14 @@ impl Constants {
                     && (heap.edges(array).len() <= LONGEST_TABLE || class.platform);
                 if is_table && search.add_elements(id, array, false) {
                     constants.home_arrays.insert(array);
+                }
+            }
+        }
+        // These come last, or a variable that is `Boolean.TRUE` just now could become its home.
+        for (id, class) in classes.dumped() {
+            for (number, field) in class.statics.iter().enumerate() {
+                if held(field).is_some_and(|object| search.add_value(id, object)) {
+                    constants.home_fields.insert((id, number));
                 }
             }
         }

@@ -6,6 +6,7 @@
 
 mod addresses;
 mod constants;
+mod drafts;
 mod names;
 mod numbers;
 mod order;

@@ -2,103 +2,33 @@
 
 use std::io::{self, Write};
 
-use anyhow::{Context, Result};
-use rjvm_hprof::read::{self, Item, ObjectHeader, Shape, value_bits};
+use anyhow::Result;
+use rayon::prelude::*;
+use rjvm_hprof::read::{Item, value_bits};
 use rjvm_hprof::{BasicType, ClassDump, Root, RootKind, Writer};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::addresses::Addresses;
-use super::constants::{self, Constants};
+use super::constants::Constants;
+use super::drafts::{Body, Draft, DraftValue, Drafter, FieldPlan, OldRecords};
 use super::names::Names;
-use super::numbers::{self, Number};
-use super::order::{Dice, Link, Order};
-use crate::dump::classes::{ClassId, PlacedField};
+use super::numbers;
+use super::order::{Dice, Order};
+use crate::dump::classes::ClassId;
 use crate::dump::items::Items;
-use crate::dump::source::{Source, Window};
+use crate::dump::source::Window;
 use crate::graph::model::{ObjectId, Slot};
 use crate::heap::collections::Role;
 use crate::heap::{Heap, Unpacked};
-use crate::memory::Memory;
+use crate::memory::{Memory, prefetch};
 
 /// So many objects are read in their old order, and then written in the new. Read one by one, nearly each would be a
 /// miss of the cache, and under a limit on memory a read from the disk.
 const BATCH: usize = 1 << 18;
-/// Records are read one by one, far apart.
-const SMALL_RECORD: usize = 256;
-/// Android leaves some arrays' contents out, so nothing but their headers vouches for their lengths.
-const MOST_UNSEEN_BYTES: u64 = 1 << 28;
-
-/// How to write one field of a class's instances.
-struct FieldPlan {
-    kind: BasicType,
-    offset: usize,
-    source: FieldSource,
-}
-
-enum FieldSource {
-    Number(Number),
-    Reference { slot: Slot, is_referent: bool, link: Link, is_told: bool },
-}
-
-/// An object that is ready to be written, but for the addresses of what it refers to.
-#[derive(Clone, Copy)]
-struct Draft {
-    address: u64,
-    class: ClassId,
-    trace: u32,
-    body: Body,
-}
-
-#[derive(Clone, Copy)]
-enum Body {
-    /// `first` indexes the batch's values.
-    Fields {
-        first: usize,
-    },
-    Elements {
-        length: usize,
-    },
-    Primitives {
-        element: BasicType,
-        bytes: usize,
-    },
-}
-
-#[derive(Clone, Copy)]
-enum DraftValue {
-    Bits(u64),
-    /// An object that had no address yet, and its size.
-    Unplaced(ObjectId, u64),
-}
-
-/// Reads single records of the old dump.
-struct OldRecords<'a> {
-    heap: &'a Heap,
-    source: &'a Source,
-    window: Window<'a>,
-}
-
-impl OldRecords<'_> {
-    /// Also returns where the values start.
-    fn header(&mut self, object: ObjectId) -> Option<(ObjectHeader, u64)> {
-        let offset = self.heap.columns.offset.get(object.index());
-        let bytes = self.window.at(offset, ObjectHeader::MAX_SIZE);
-        let (header, used) = read::object_header(bytes, self.heap.classes().ids()).ok()?;
-        Some((header, offset + used as u64))
-    }
-
-    fn length(&mut self, array: ObjectId) -> usize {
-        self.header(array).map_or(0, |(header, _)| header.body as usize / self.heap.classes().ids().bytes())
-    }
-
-    /// The bits of a field.
-    fn bits(&mut self, object: ObjectId, field: &FieldPlan) -> u64 {
-        let size = field.kind.size(self.heap.classes().ids());
-        let header = self.header(object).filter(|(header, _)| (field.offset + size) as u64 <= header.body);
-        let bytes = header.and_then(|(_, body)| self.window.at(body + field.offset as u64, size).get(..size));
-        bytes.map_or(0, value_bits)
-    }
-}
+/// One thread drafts so many of a batch at a time.
+const SHARE: usize = 1 << 13;
+/// What writing an object will read is asked for this many objects before.
+const AHEAD: usize = 8;
 
 struct Rewriter<'a, W: Write, const ID: usize> {
     heap: &'a Heap,
@@ -112,9 +42,8 @@ struct Rewriter<'a, W: Write, const ID: usize> {
     dice: Dice,
     /// The arrays of threads' names, each with what is left of its name.
     texts: FxHashMap<ObjectId, String>,
-    /// The `AtomicInteger`s in which queues count their elements.
+    /// These two are for the [`Drafter`].
     counters: FxHashSet<ObjectId>,
-    /// By class: whether it is `String` or one of its builders.
     is_text: Vec<bool>,
 }
 
@@ -187,7 +116,7 @@ impl<'a, W: Write, const ID: usize> Rewriter<'a, W, ID> {
         let counters = queues.into_iter().filter_map(|queue| heap.get(queue, "LinkedBlockingQueue.count")).collect();
         let is_text = classes.extending(&["java.lang.String", "java.lang.AbstractStringBuilder"]);
 
-        let mut old = OldRecords { heap, source: &dump.source, window: Window::new(&dump.source, SMALL_RECORD) };
+        let mut old = OldRecords::new(heap, &dump.source);
         let mut dice = Dice::new()?;
         let order = Order::draw(heap, memory, &mut dice, |table| old.length(table));
         Ok(Self { heap, old, writer, addresses, class_addresses, constants, order, dice, texts, counters, is_text })
@@ -231,30 +160,9 @@ impl<'a, W: Write, const ID: usize> Rewriter<'a, W, ID> {
         root.object != 0
     }
 
-    fn plan(&self, class: ClassId) -> Vec<FieldPlan> {
-        let (heap, classes) = (self.heap, self.heap.classes());
-        let mut references = 0;
-        let plan = |placed: PlacedField| {
-            let (owner, name) = (&classes[placed.owner].name, placed.field.name.as_str());
-            let source = if placed.field.kind == BasicType::Object {
-                references += 1;
-                FieldSource::Reference {
-                    slot: Slot::field(references - 1),
-                    is_referent: name == "referent" && owner.starts_with("java.lang.ref."),
-                    link: Link::of(classes, class, placed),
-                    is_told: constants::is_told(owner, name),
-                }
-            } else {
-                FieldSource::Number(numbers::treatment(heap, placed.owner, name))
-            };
-            FieldPlan { kind: placed.field.kind, offset: placed.offset, source }
-        };
-        classes.fields(class).map(plan).collect()
-    }
-
     fn write_objects(&mut self, memory: &Memory) -> Result<()> {
         let heap = self.heap;
-        let plans: Vec<_> = heap.classes().iter().map(|(class, _)| self.plan(class)).collect();
+        let plans: Vec<_> = heap.classes().iter().map(|(class, _)| FieldPlan::of_class(heap, class)).collect();
         let mut written = heap.classes().dumped as usize;
         self.write_placed(&mut written, &plans)?;
         // What is left is garbage, and what roots that the dump doesn't record hold.
@@ -270,42 +178,50 @@ impl<'a, W: Write, const ID: usize> Rewriter<'a, W, ID> {
 
     /// Writes all objects that have addresses, and so also all that they lead to.
     fn write_placed(&mut self, written: &mut usize, plans: &[Vec<FieldPlan>]) -> Result<()> {
-        let (mut batch, mut drafts, mut values) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut batch, mut drafts) = (Vec::new(), Vec::new());
         while *written < self.addresses.placed().len() {
+            batch.clear();
             batch.extend(self.addresses.placed()[*written..].iter().copied().take(BATCH).zip(0_u32..));
             batch.sort_unstable();
+            let (old, addresses, counters) = (&self.old, &self.addresses, &self.counters);
+            let (heap, constants, order, is_text) = (self.heap, &self.constants, &self.order, &self.is_text[..]);
+            let draft_all = |share: &[(u32, u32)]| {
+                let (old, edges, mut values) = (OldRecords::new(heap, old.source), Default::default(), Vec::new());
+                let mut drafter = Drafter { heap, old, addresses, constants, order, counters, is_text, edges };
+                let drafts = share.iter().map(|&(object, _)| drafter.draft(ObjectId(object), plans, &mut values));
+                Ok((drafts.collect::<Result<Vec<_>>>()?, values))
+            };
+            // A long chain is written one object at a time.
+            let shares: Vec<_> = match batch.len() {
+                ..=SHARE => vec![draft_all(&batch)?],
+                _ => batch.par_chunks(SHARE).map(draft_all).collect::<Result<_>>()?,
+            };
+            drafts.clear();
             drafts.resize(batch.len(), None);
-            values.clear();
-            for (object, place) in batch.drain(..) {
-                drafts[place as usize] = Some(self.draft(ObjectId(object), plans, &mut values)?);
+            for (share, (drafted, _)) in shares.iter().enumerate() {
+                for (&(_, place), &draft) in batch[share * SHARE..].iter().zip(drafted) {
+                    drafts[place as usize] = Some((draft, share));
+                }
             }
-            for draft in drafts.drain(..).flatten() {
-                let object = ObjectId(self.addresses.placed()[*written]);
-                self.write_object(object, draft, &plans[draft.class.0 as usize], &values)?;
+            let values_of = |&(draft, share): &(Draft, usize)| match draft.body {
+                Body::Fields { first } => &shares[share].1[first..][..plans[draft.class.0 as usize].len()],
+                _ => &[],
+            };
+            for (at, drafted) in drafts.iter().flatten().enumerate() {
+                if let Some(Some(later)) = drafts.get(at + 2 * AHEAD) {
+                    prefetch(values_of(later), 0);
+                }
+                for value in drafts.get(at + AHEAD).into_iter().flatten().flat_map(values_of) {
+                    if let DraftValue::Unplaced(target, _) = *value {
+                        self.addresses.prefetch(target);
+                    }
+                }
+                let (object, draft) = (ObjectId(self.addresses.placed()[*written]), drafted.0);
+                self.write_object(object, draft, &plans[draft.class.0 as usize], values_of(drafted))?;
                 *written += 1;
             }
         }
         Ok(())
-    }
-
-    fn draft(&mut self, object: ObjectId, plans: &[Vec<FieldPlan>], values: &mut Vec<DraftValue>) -> Result<Draft> {
-        let (heap, class) = (self.heap, self.heap.class_id(object));
-        // A damaged dump may have lost an array's class.
-        let may_be_array = heap.classes()[class].is_array() || class == ClassId::default();
-        let header = if may_be_array { Some(self.old.header(object).context("the dump has changed")?.0) } else { None };
-        let body = match header.map(|header| (header.shape, header.body)) {
-            Some((Shape::PrimitiveArray { element, length }, body)) => {
-                Body::Primitives { element, bytes: self.blank_bytes(object, element, length, body) as usize }
-            }
-            Some((Shape::ObjectArray { .. }, body)) => Body::Elements { length: body as usize / ID },
-            _ => {
-                let first = values.len();
-                values.extend(plans[class.0 as usize].iter().map(|field| self.value(object, field)));
-                Body::Fields { first }
-            }
-        };
-        let trace = heap.columns.trace.get(self.order.donor(object).index()) as u32;
-        Ok(Draft { address: self.addresses.of(Some(object)), class, trace, body })
     }
 
     fn write_object(
@@ -330,8 +246,8 @@ impl<'a, W: Write, const ID: usize> Rewriter<'a, W, ID> {
                 };
                 self.writer.object_array(address, trace, class, (0..length).map(element_address))
             }
-            Body::Fields { first } => self.writer.instance(address, trace, class, |record| {
-                for (field, &value) in plan.iter().zip(&values[first..]) {
+            Body::Fields { .. } => self.writer.instance(address, trace, class, |record| {
+                for (field, &value) in plan.iter().zip(values) {
                     let bits = match value {
                         DraftValue::Bits(bits) => bits,
                         DraftValue::Unplaced(target, bytes) => self.addresses.place(target, bytes),
@@ -340,34 +256,6 @@ impl<'a, W: Write, const ID: usize> Rewriter<'a, W, ID> {
                 }
             }),
         }
-    }
-
-    fn value(&mut self, object: ObjectId, field: &FieldPlan) -> DraftValue {
-        let heap = self.heap;
-        let (slot, is_referent, link, is_told) = match field.source {
-            FieldSource::Number(Number::Zero) if field.kind == BasicType::Int && self.counters.contains(&object) => {
-                return DraftValue::Bits(self.old.bits(object, field));
-            }
-            FieldSource::Number(Number::Zero) => return DraftValue::Bits(0),
-            FieldSource::Number(number) => return DraftValue::Bits(number.of(self.old.bits(object, field))),
-            FieldSource::Reference { slot, is_referent, link, is_told } => (slot, is_referent, link, is_told),
-        };
-        let source = if link == Link::Content { self.order.donor(object) } else { object };
-        let dealt = if matches!(link, Link::Chain | Link::Tree) { self.order.next(object) } else { None };
-        let target = match (link, dealt) {
-            (Link::Chain, Some(next)) => next,
-            (Link::Tree, Some(_)) => None,
-            _ if slot == Slot::LATE_FIELD && !is_referent => heap.at(self.old.bits(source, field)),
-            _ => {
-                let mut recorded = heap.edges(source).take_while(|edge| !edge.1.is_implied());
-                recorded.find(|edge| edge.1 == slot || (is_referent && edge.1 >= Slot::SOFT)).map(|edge| edge.0)
-            }
-        };
-        let Some(target) = target else { return DraftValue::Bits(0) };
-        let target = if is_told { target } else { self.constants.disguise(target) };
-        self.addresses
-            .known(target)
-            .map_or_else(|| DraftValue::Unplaced(target, heap.shallow(target)), DraftValue::Bits)
     }
 
     /// An array's elements in a random order, without its nulls.
@@ -388,20 +276,6 @@ impl<'a, W: Write, const ID: usize> Rewriter<'a, W, ID> {
         let mut elements = self.order.take_table(array).unwrap_or_else(as_dumped);
         self.dice.shuffle(&mut elements);
         elements
-    }
-
-    /// How many bytes a primitive array gets. `body` is how many the old record has.
-    fn blank_bytes(&self, array: ObjectId, element: BasicType, length: u32, body: u64) -> u64 {
-        let (heap, layout) = (self.heap, &self.heap.classes().layout);
-        let whole = u64::from(length) * layout.value_size(element);
-        let is_text = element == BasicType::Char
-            || heap.referrers(array).next().is_some_and(|holder| self.is_text[heap.class_id(holder).0 as usize]);
-        match body {
-            0 if !heap.facts.truncated && whole > 0 => whole.min(MOST_UNSEEN_BYTES),
-            // Text is as long as its array could be in the same memory, which hides most of a short one's length.
-            _ if is_text && body == whole => heap.shallow(array) - layout.array_header_bytes,
-            _ => body,
-        }
     }
 
     /// Zeros, or a thread's name.

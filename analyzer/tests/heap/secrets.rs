@@ -65,7 +65,7 @@ fn check(java: &Path) {
 
     let [whole, redacted] = ["a.hprof", "redacted.hprof"].map(|dump| open(folder.join(dump)));
     only_counts_and_states_are_left(&redacted);
-    assert!(choices(&whole) == [2, 4, 4, 4, 4, 4, 4, 2, 4] && choices(&redacted) == [1; 9]);
+    assert_eq!([&whole, &redacted].map(choices), [[2, 4, 4, 4, 4, 4, 4, 2, 4, 2, 2], [1; 11]]);
     assert!(neighbours(&whole).iter().all(|&[listed, _]| listed >= 100), "{:?}", neighbours(&whole));
     assert!(neighbours(&redacted).iter().flatten().all(|&pairs| pairs < 30), "{:?}", neighbours(&redacted));
 
@@ -111,8 +111,8 @@ fn only_counts_and_states_are_left(heap: &Heap) {
 }
 
 /// How many different objects each field of the choices refers to.
-fn choices(heap: &Heap) -> [usize; 9] {
-    ["flag", "tiny", "letter", "small", "number", "large", "blood", "role", "amount"].map(|field| {
+fn choices(heap: &Heap) -> [usize; 11] {
+    ["flag", "tiny", "letter", "small", "number", "large", "blood", "role", "amount", "grade", "rate"].map(|field| {
         held(heap, "CHOICES").into_iter().map(|choice| heap.get(choice, field).unwrap()).collect::<BTreeSet<_>>().len()
     })
 }

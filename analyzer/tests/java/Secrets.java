@@ -26,7 +26,17 @@ public class Secrets {
 
     /** Each field refers to one of some constants. */
     record Choice(Boolean flag, Byte tiny, Character letter, Short small, Integer number, Long large, Blood blood,
-            String role, BigDecimal amount) {}
+            String role, BigDecimal amount, Grade grade, BigDecimal rate) {}
+
+    record Grade(String name, Blood blood) {}
+
+    /** Constants of other classes than the one that holds them. */
+    interface Terms {
+        Grade GOOD = new Grade("good", Blood.A);
+        Grade BAD = new Grade("bad", Blood.B);
+        BigDecimal LOW = new BigDecimal("1.5");
+        BigDecimal HIGH = new BigDecimal("19.5");
+    }
 
     static final int RANKS = 300;
     static final long LARGE = 0x5a17c0de5a17c0deL;
@@ -46,7 +56,8 @@ public class Secrets {
         plant(text);
         for (int i = 0; i < 4; i++) {
             CHOICES.add(new Choice(i % 2 == 0, (byte) i, (char) ('a' + i), (short) i, i, (long) i, Blood.values()[i],
-                    i < 2 ? "admin" : "a guest of the house", BigDecimal.valueOf(i)));
+                    i < 2 ? "admin" : "a guest of the house", BigDecimal.valueOf(i),
+                    i < 2 ? Terms.GOOD : Terms.BAD, i < 2 ? Terms.LOW : Terms.HIGH));
         }
         List<Map<Integer, Object>> maps = List.of(new HashMap<>(), new Hashtable<>(), new ConcurrentHashMap<>(),
                 new TreeMap<>(), new ConcurrentSkipListMap<>(), new LinkedHashMap<>());
