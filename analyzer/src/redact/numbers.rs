@@ -66,6 +66,9 @@ pub fn treatment(heap: &Heap, owner: ClassId, field: &str) -> Number {
         | ("sun.misc.Unsafe" | "jdk.internal.misc.Unsafe", "ARRAY_OBJECT_INDEX_SCALE" | "ARRAY_BYTE_BASE_OFFSET") => {
             Number::Kept
         }
+        // VisualVM works out the size of a reference from these.
+        ("java.lang.Class$Atomic", "annotationDataOffset" | "annotationTypeOffset")
+        | ("java.util.concurrent.FutureTask", "runnerOffset" | "waitersOffset") => Number::Kept,
         (_, "isData") if name.starts_with("java.util.concurrent.LinkedTransferQueue$") => Number::Kept,
         ("java.io.FileDescriptor", "fd" | "handle") => Number::WhetherClosed,
         (_, "address") if name.starts_with("java.util.zip.") => Number::WhetherSet,

@@ -65,6 +65,8 @@ fn check(java: &Path) {
 
     let [whole, redacted] = ["a.hprof", "redacted.hprof"].map(|dump| open(folder.join(dump)));
     only_counts_and_states_are_left(&redacted);
+    let offset = |heap: &Heap| heap.integer(heap.statics_of("java.lang.Class$Atomic")?, "annotationDataOffset");
+    assert_eq!(offset(&redacted), Some(offset(&whole).unwrap()), "VisualVM's sizes rest on it");
     assert_eq!([&whole, &redacted].map(choices), [[2, 4, 4, 4, 4, 4, 4, 2, 4, 2, 2], [1; 11]]);
     assert!(neighbours(&whole).iter().all(|&[listed, _]| listed >= 100), "{:?}", neighbours(&whole));
     assert!(neighbours(&redacted).iter().flatten().all(|&pairs| pairs < 30), "{:?}", neighbours(&redacted));
@@ -88,7 +90,8 @@ fn held(heap: &Heap, field: &str) -> Vec<ObjectId> {
 /// Reads every primitive in the file. The names are those of `docs/secrets.md`.
 fn only_counts_and_states_are_left(heap: &Heap) {
     let kept = "size count elementCount baseCount n offset capacity elements threadStatus daemon state closed fd handle \
-        address closeRequested MAX_MEMORY ARRAY_OBJECT_INDEX_SCALE ARRAY_BYTE_BASE_OFFSET nbElements maximumPoolSize";
+        address closeRequested MAX_MEMORY ARRAY_OBJECT_INDEX_SCALE ARRAY_BYTE_BASE_OFFSET nbElements maximumPoolSize \
+        annotationDataOffset annotationTypeOffset";
     let names: Vec<_> =
         heap.facts.threads.iter().map(|thread| heap.thread_name_object(thread.object).unwrap()).collect();
     for object in heap.objects() {
