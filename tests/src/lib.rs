@@ -107,6 +107,13 @@ pub fn compile(name: &str, sources: &[PathBuf], options: &[&str]) -> PathBuf {
     classes
 }
 
+/// Builds a JNI library from one of the project's C files.
+pub fn compile_library(file: &str, library: &Path) {
+    let (mut cc, include) = (Command::new("cc"), jdk().join("include"));
+    cc.args(["-shared", "-fPIC", "-pthread", "-Wall", "-Wextra", "-Werror", "-o"]).arg(library);
+    run(cc.arg("-I").arg(&include).arg("-I").arg(include.join("linux")).arg(source(file))).expect_success();
+}
+
 /// The class path of the jars whose names start with one of `prefixes`.
 pub fn jars(prefixes: &[&str]) -> String {
     let matching = |prefix: &&str| {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use rjvm_tests::{analyze, compile, files, hotspot, jdk, rjava, run, same_as_hotspot, source};
+use rjvm_tests::{analyze, compile, compile_library, files, hotspot, jdk, rjava, run, same_as_hotspot, source};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -16,7 +16,7 @@ const MODES: [&[&str]; 5] = [
 ];
 
 const MANIFEST: &str = "Premain-Class: Agent\nAgent-Class: Agent\nLauncher-Agent-Class: Agent\nMain-Class: Transforming\n\
-                        Can-Redefine-Classes: true\nCan-Retransform-Classes: true\n";
+                        Can-Redefine-Classes: true\nCan-Retransform-Classes: true\nCan-Set-Native-Method-Prefix: true\n";
 
 fn classes(version: &str) -> PathBuf {
     compile(&format!("agents-{version}"), &files(&source("tests/fixtures/agents").join(version), "java"), &[])
@@ -59,6 +59,25 @@ fn methods_are_replaced_while_they_run_or_are_inlined() {
     let jars = Jars::new();
     let output = same_as_hotspot(&jars.arguments(&[&jars.agent_option(), "Redefining"]), &MODES).expect_success();
     assert!(output.stdout.starts_with("premain a=b,c\n2121\n100121291\n2120\n2120\n100121291\n"), "{}", output.stdout);
+}
+
+#[test]
+fn no_change_is_lost() {
+    let jars = Jars::new();
+    let output = same_as_hotspot(&jars.arguments(&[&jars.agent_option(), "Changing"]), &MODES).expect_success();
+    assert!(output.stdout.contains("\n72\n2\nOther: ") && output.stdout.contains("latter"), "{}", output.stdout);
+}
+
+#[test]
+fn a_wrapped_native_method_stays_registered() {
+    let jars = Jars::new();
+    let library = jars.path("libregistered.so");
+    compile_library("tests/fixtures/agents/registered.c", library.as_ref());
+    let arguments =
+        jars.arguments(&["-XX:+AllowRedefinitionToAddDeleteMethods", &jars.agent_option(), "Wrapping", &library]);
+    for mut java in [hotspot(), rjava()] {
+        assert_eq!(run(java.args(&arguments)).expect_success().stdout, "premain a=b,c\n42\n41\n");
+    }
 }
 
 #[test]

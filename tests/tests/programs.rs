@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use rjvm_tests::{compile, files, same_as_hotspot, source};
+use rjvm_tests::{compile, compile_library, files, same_as_hotspot, source};
 
 const MODES: [&[&str]; 6] = [
     &[],
@@ -130,12 +130,8 @@ fn contended_fields_are_padded() {
 }
 
 fn jni_arguments() -> (tempfile::TempDir, Vec<String>) {
-    let (folder, include) = (tempfile::tempdir().unwrap(), rjvm_tests::jdk().join("include"));
-    let mut cc = std::process::Command::new("cc");
-    cc.args(["-shared", "-fPIC", "-pthread", "-Wall", "-Wextra", "-Werror", "-o"])
-        .arg(folder.path().join("libnative.so"));
-    cc.arg("-I").arg(&include).arg("-I").arg(include.join("linux")).arg(source("tests/fixtures/jni/native.c"));
-    rjvm_tests::run(&mut cc).expect_success();
+    let folder = tempfile::tempdir().unwrap();
+    compile_library("tests/fixtures/jni/native.c", &folder.path().join("libnative.so"));
     let classes = compile("jni", &[source("tests/fixtures/jni/Native.java")], &[]);
     let library_path = format!("-Djava.library.path={}", folder.path().display());
     (folder, vec![library_path, "-cp".into(), classes.display().to_string(), "Native".into()])

@@ -86,7 +86,7 @@ pub struct Versions<'v> {
 }
 
 impl Versions<'_> {
-    /// Whether a method of the old file does what one of the new does, with the same stack traces.
+    /// Whether a method of the old file does what one of the new does, with the same stack traces and messages.
     pub fn are_equivalent(self, old: &Member, new: &Member) -> bool {
         match (&old.code, &new.code) {
             (Some(old), Some(new)) => self.have_same_code(old, new),
@@ -99,10 +99,14 @@ impl Versions<'_> {
             let handlers =
                 code.handlers.iter().map(|it| (it.start, it.end, it.handler, file.constants.class_name(it.catch_type)));
             let lines = code.rows::<2>(&file.constants, "LineNumberTable");
+            // A `NullPointerException` names them.
+            let locals = code.rows::<5>(&file.constants, "LocalVariableTable");
+            let locals = locals.map(|[start, length, name, _, slot]| (start, length, file.constants.utf8(name), slot));
             (
                 code.bytes.len(),
                 handlers.collect::<Vec<_>>(),
                 lines.collect::<Vec<_>>(),
+                locals.collect::<Vec<_>>(),
                 file.constants.utf8(file.source_file),
             )
         });

@@ -106,6 +106,11 @@ impl ClassFile<'_> {
     pub fn name(&self) -> &str {
         self.constants.class_name(self.this_class).unwrap_or_default()
     }
+
+    /// The class's own row of its `InnerClasses` attribute.
+    pub fn inner_class_entry(&self) -> Option<InnerClass> {
+        self.inner_classes.iter().find(|entry| self.constants.class_name(entry.inner) == Some(self.name())).copied()
+    }
 }
 
 impl Code<'_> {

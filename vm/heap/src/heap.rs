@@ -322,6 +322,11 @@ impl Heap {
         self.allocate_beyond(tlab, size).inspect(|_| tlab.count(size))
     }
 
+    /// The same in the old generation, for a thread that finds no other room and may not collect.
+    pub fn allocate_tenured(&self, tlab: &Tlab, size: usize) -> Option<usize> {
+        self.allocate_old(size, true).inspect(|_| tlab.count(size))
+    }
+
     fn allocate_beyond(&self, tlab: &Tlab, size: usize) -> Option<usize> {
         if size > self.eden.capacity() {
             return self.allocate_old(size, self.config.initiating_percent.is_some());

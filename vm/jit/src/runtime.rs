@@ -30,7 +30,7 @@ slow_paths! {
     Deoptimize,
     /// Calls a method whose leaf declined. Operands: as for `Native`, with at least four slots readable.
     Invoke,
-    /// Resolves the current instruction's [`Link`](crate::Link), which is the operand.
+    /// Resolves the current instruction's [`Link`](crate::Link), which is the operand. Returns as `Hot` does.
     Link,
     /// Operand: the class.
     NewInstance,
@@ -64,7 +64,7 @@ slow_paths! {
 
 impl SlowPath {
     pub(crate) fn may_resume_elsewhere(self) -> bool {
-        matches!(self, Self::Poll | Self::Hot | Self::Optimize | Self::Deoptimize | Self::MonitorEnter)
+        matches!(self, Self::Poll | Self::Hot | Self::Optimize | Self::Deoptimize | Self::Link | Self::MonitorEnter)
     }
 
     /// Whether the operand stack is dead, so that it need not be in memory.

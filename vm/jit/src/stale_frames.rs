@@ -4,7 +4,7 @@
 //! | A stale frame that is | in baseline code | in optimized code |
 //! |---|---|---|
 //! | calling a method | becomes an interpreted one now | gets a return address that leads to the interpreter |
-//! | back from a loop's poll or from taking a lock | goes on in the interpreter | is unpacked |
+//! | back from a loop's poll, from linking or from taking a lock | goes on in the interpreter | is unpacked |
 //! | in the middle of any other instruction | runs on to its next call or poll | the same |
 
 use std::sync::atomic::Ordering::Relaxed;
@@ -85,7 +85,7 @@ impl Engine {
     }
 
     fn leave_now(&self, context: &ThreadContext, anchor: Anchor, path: SlowPath) -> Review {
-        if !matches!(path, SlowPath::Poll | SlowPath::MonitorEnter | SlowPath::MonitorRetry) {
+        if !matches!(path, SlowPath::Poll | SlowPath::Link | SlowPath::MonitorEnter | SlowPath::MonitorRetry) {
             return Review::Nothing;
         }
         if let Some((_, site)) = Optimized::at(anchor.pc) {
@@ -96,7 +96,7 @@ impl Engine {
             // A synchronized method has yet to take its lock.
             (None, SlowPath::Poll) => return Review::Nothing,
             (None, _) => (0, 0),
-            (Some(bci), SlowPath::Poll) => (bci, operand_count(frame, bci)),
+            (Some(bci), SlowPath::Poll | SlowPath::Link) => (bci, operand_count(frame, bci)),
             (Some(bci), _) => (bci + 1, operand_count(frame, bci) - 1),
         };
         context.resume_at(self.resume_interpreted(frame, bci, depth));

@@ -207,6 +207,7 @@ flags! {
     use_compressed_oops "UseCompressedOops" switch(true), Fixed, "A reference takes four bytes.";
     use_compressed_class_pointers "UseCompressedClassPointers" switch(true), Fixed, "An object's header takes twelve bytes.";
     use_compact_object_headers "UseCompactObjectHeaders" switch(false), Fixed, "It never takes eight.";
+    use_empty_slots_in_supers "UseEmptySlotsInSupers" switch(true), Fixed, "A class's fields fill the gaps between those that it inherits.";
     object_alignment "ObjectAlignmentInBytes" number(8, 8..=256), Fixed, "It is larger in a heap of more than 30 GiB.";
     use_large_pages "UseLargePages" switch(false), Fixed, "rjava takes no pages from the kernel's pool of large ones.";
     use_string_deduplication "UseStringDeduplication" switch(false), Fixed, "Equal strings don't come to share their bytes.";

@@ -96,6 +96,11 @@ fn bind(method: Live<Method>, receiver: Option<Handle>) -> Result<usize> {
 /// The C function for a method of this name.
 fn find_function(method: Live<Method>, name: &str) -> Result<Option<usize>> {
     let class = method.class();
+    // What was registered before an agent renamed or wrapped the method still holds.
+    let registered = class.method(name, method.code.descriptor).map(|first| first.native.load(Acquire));
+    if let Some(function) = registered.filter(|&function| function != 0) {
+        return Ok(Some(function));
+    }
     let short = format!("Java_{}_{}", mangle(class.name), mangle(name));
     let long = format!("{short}__{}", mangle(&descriptor::parameters(method.code.descriptor).collect::<String>()));
     let in_libjava = |symbol: &str| vm().jdk.libjava.symbol(&CString::new(symbol).ok()?);

@@ -28,7 +28,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Acquire;
 
 use rjvm_classfile::descriptor::Kind;
-use rjvm_classfile::{ClassFile, ConstantPool, InnerClass, access};
+use rjvm_classfile::{ClassFile, ConstantPool, access};
 use rjvm_heap::ObjectRef;
 use rjvm_heap::metadata::Metadata;
 use rjvm_jit::{Dispatch, Link};
@@ -193,12 +193,6 @@ impl Class {
         own.or_else(|| self.added_method(name, descriptor))
     }
 
-    /// This class's own row of its `InnerClasses` attribute.
-    pub fn inner_class_entry(&self) -> Option<InnerClass> {
-        let file = self.file?;
-        file.inner_classes.iter().find(|entry| file.constants.class_name(entry.inner) == Some(self.name)).copied()
-    }
-
     /// As `Class.getModifiers` gives them.
     pub fn modifiers(&self) -> u16 {
         match self.component {
@@ -207,7 +201,11 @@ impl Class {
                     | access::ABSTRACT
                     | access::FINAL
             }
-            None => self.inner_class_entry().map_or(self.access, |entry| entry.access) & !access::SUPER & 0x7fff,
+            None => {
+                self.file.and_then(ClassFile::inner_class_entry).map_or(self.access, |entry| entry.access)
+                    & !access::SUPER
+                    & 0x7fff
+            }
         }
     }
 

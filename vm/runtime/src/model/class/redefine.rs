@@ -4,9 +4,12 @@
 //! then on. Frames of earlier versions run to their end, so stack traces and allocation sites name the lines that
 //! really ran. Every version's metadata lasts as long as the class.
 
+use std::sync::LazyLock;
+
 use foldhash::{HashMap, HashSet};
+use parking_lot::{Condvar, Mutex};
 use rjvm_classfile::compare::{self, Incompatibility, Versions};
-use rjvm_classfile::{ClassFile, Member, ParseError};
+use rjvm_classfile::{ClassFile, Member, ParseError, access};
 use rjvm_jit::{Body, Intrinsic, Link, MethodCode};
 
 use super::verification;
@@ -17,6 +20,7 @@ use crate::model::exception::{self, Thrown};
 use crate::model::live::Live;
 use crate::model::memory::metaspace::{self, Demand};
 use crate::model::thread::safepoint::pause_threads;
+use crate::model::thread::{Thread, blocking};
 use crate::model::{known, release};
 
 /// Why no class was changed.
@@ -54,14 +58,43 @@ impl Class {
     }
 }
 
+/// The address of each class that is being redefined, with that of the thread that does it.
+static CLAIMED: LazyLock<Mutex<HashMap<usize, usize>>> = LazyLock::new(Mutex::default);
+static RELEASED: Condvar = Condvar::new();
+
+/// Keeps other threads from redefining these classes. Otherwise one whose transformers are slow would undo a later change.
+struct Claim(HashSet<usize>);
+
+impl Claim {
+    /// A transformer may itself redefine a class, even one that its thread has claimed.
+    fn wait(classes: &HashSet<usize>) -> Claim {
+        let own = Thread::current().address();
+        blocking(|| {
+            let mut claimed = CLAIMED.lock();
+            while classes.iter().any(|class| claimed.get(class).is_some_and(|&thread| thread != own)) {
+                RELEASED.wait(&mut claimed);
+            }
+            Claim(classes.iter().copied().filter(|&class| claimed.insert(class, own).is_none()).collect())
+        })
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        CLAIMED.lock().retain(|class, _| !self.0.contains(class));
+        RELEASED.notify_all();
+    }
+}
+
 /// Changes all the classes or none. One that comes with no class file is retransformed.
 pub fn redefine(requests: Vec<(Live<Class>, Option<Vec<u8>>)>) -> Result<(), Refusal> {
     if !requests.iter().all(|(class, _)| class.is_modifiable()) {
         return Err(Refusal::Unmodifiable);
     }
+    let classes: HashSet<_> = requests.iter().map(|(class, _)| class.address()).collect();
+    let _claim = Claim::wait(&classes);
     let accepted: Vec<_> = requests.into_iter().map(|(class, bytes)| accept(class, bytes)).collect::<Result<_, _>>()?;
     pause_threads("RedefineClasses", |world| {
-        let classes: HashSet<_> = accepted.iter().map(|accepted| accepted.class.address()).collect();
         for accepted in accepted {
             install(accepted);
         }
@@ -147,7 +180,9 @@ fn new_versions(
         let declare = |body| class.keep(Method::declared(class.dispatch, file, member, links, None, body));
         match remaining.remove(&file.signature_of(member)) {
             Some(method) if is_equivalent(&method.current(), file, member) => {}
-            Some(method) => changes.push((method.engine_code(), declare(body_of_version(&method)).engine_code())),
+            Some(method) => {
+                changes.push((method.engine_code(), declare(body_of_version(&method, member)).engine_code()))
+            }
             None => class.history().added.push(declare(Body::Ordinary)),
         }
     }
@@ -163,11 +198,13 @@ fn is_equivalent(current: &Method, file: &ClassFile, member: &Member) -> bool {
     current.is_some_and(|(old, old_member)| Versions { old, new: file }.are_equivalent(old_member, member))
 }
 
-/// A new version runs as it is written, but for what the VM adds to the method's bytecode.
-fn body_of_version(method: &Method) -> Body {
+/// A new version runs as it is written, but for what the VM adds to the method's bytecode. A native method that
+/// was wrapped, and is native again, runs as it did at first.
+fn body_of_version(method: &Method, member: &Member) -> Body {
     let class = method.class();
     match (events::upper_floors().method_body)(class.name, method.name, method.code.descriptor) {
         body @ (Body::Framed | Body::Intrinsic(Intrinsic::ObjectInit)) if class.loader.is_boot() => body,
+        body if class.loader.is_boot() && method.has(access::NATIVE) && member.access & access::NATIVE != 0 => body,
         _ => Body::Ordinary,
     }
 }

@@ -67,7 +67,11 @@ fn operation(parallel: &'static str, other: &'static str) -> &'static str {
     if Collector::current().family == Family::Parallel { parallel } else { other }
 }
 
+/// Does nothing in a critical section.
 pub fn collect_in(world: &World, collection: Collection, cause: &'static str) {
+    if Thread::current().is_in_critical_section() {
+        return;
+    }
     // SAFETY: the world is stopped, and `run` retires the buffers and shows every root.
     run(world, &mut *events::watcher().collecting(cause), |host, observer| unsafe {
         vm().heap.collect(collection, host, observer)
@@ -76,6 +80,14 @@ pub fn collect_in(world: &World, collection: Collection, cause: &'static str) {
 
 pub fn collect(collection: Collection, cause: &'static str) {
     stop_the_world_for(operation("ParallelGCSystemGC", "GenCollectFull"), |world| collect_in(world, collection, cause));
+}
+
+/// At the end of a critical section.
+pub fn collect_if_owed() {
+    let thread = Thread::current();
+    if !thread.is_in_critical_section() && thread.owes_collection.take() {
+        collect(Collection::Young, "GCLocker Initiated GC");
+    }
 }
 
 /// Memory for an object that doesn't fit in the thread's buffer.
@@ -117,6 +129,10 @@ pub fn allocate_slowly(size: usize) -> Result<usize> {
     let outcome = match attempt() {
         Some(address) => Ok(address),
         None if thread.must_not_collect.get() => Err(Exhausted::HeapSpace),
+        None if thread.is_in_critical_section() => {
+            thread.owes_collection.set(true);
+            heap.allocate_tenured(&thread.context.tlab, size).ok_or(Exhausted::HeapSpace)
+        }
         None => {
             stop_the_world_for(operation("ParallelGCFailedAllocation", "GenCollectForAllocation"), collect_and_attempt)
         }

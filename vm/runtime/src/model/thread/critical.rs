@@ -2,6 +2,8 @@
 //!
 //! A thread in one counts as stopped, so most safepoints don't wait for it. One at which objects may move first keeps
 //! new sections out and waits for the open ones, while the other threads run on.
+//!
+//! JNI forbids allocating in a section, but libraries do, if only to throw. The thread then collects nothing until it leaves.
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -17,6 +19,10 @@ static IS_CLOSED: AtomicBool = AtomicBool::new(false);
 static CLOSURE: Mutex<()> = Mutex::new(());
 
 impl Thread {
+    pub fn is_in_critical_section(&self) -> bool {
+        self.critical_depth.get() > 0
+    }
+
     /// It may wait for a collection.
     pub fn enter_critical(&self) {
         if self.critical_depth.get() == 0 {
@@ -37,18 +43,18 @@ impl Thread {
     }
 }
 
-/// While it lasts, no other thread is in a critical section.
+/// While it lasts, no thread is in a critical section.
 pub(super) struct Exclusion {
     _closure: MutexGuard<'static, ()>,
 }
 
 impl Exclusion {
+    /// The calling thread must be in none.
     pub fn wait() -> Exclusion {
-        let own = usize::from(Thread::current().critical_depth.get() > 0);
         blocking(|| {
             let closure = CLOSURE.lock();
             IS_CLOSED.store(true, SeqCst);
-            wait_until(|| THREADS_INSIDE.load(SeqCst) == own);
+            wait_until(|| THREADS_INSIDE.load(SeqCst) == 0);
             Exclusion { _closure: closure }
         })
     }

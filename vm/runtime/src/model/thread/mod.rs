@@ -53,6 +53,8 @@ pub struct Thread {
     pub jni_frames: RefCell<Vec<OpenScope>>,
     /// Open JNI [critical] sections.
     critical_depth: Cell<u32>,
+    /// Whether it did without a collection because it was in one.
+    pub owes_collection: Cell<bool>,
     /// Whether it runs a library's native method, and not the VM's own code.
     pub is_in_native: AtomicBool,
     /// The classes whose supertypes it is loading.

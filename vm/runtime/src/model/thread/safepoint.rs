@@ -137,8 +137,8 @@ pub fn stop_the_world<T>(operation: impl FnOnce(&World) -> T) -> T {
 
 /// For an operation that may collect. `name` is for the log.
 pub fn stop_the_world_for<T>(name: &str, operation: impl FnOnce(&World) -> T) -> T {
-    let _exclusion = Exclusion::wait();
-    stop(name, true, operation)
+    let exclusion = (!Thread::current().is_in_critical_section()).then(Exclusion::wait);
+    stop(name, exclusion.is_some(), operation)
 }
 
 /// For an operation that doesn't collect, and so need not wait for critical sections.

@@ -121,6 +121,7 @@ natives!(
 
     fn release_critical(_: Unused) -> Result<()> {
         Thread::current().leave_critical();
+        memory::collect::collect_if_owed();
         Ok(())
     }
 

@@ -1,6 +1,6 @@
 //! What `java.lang.Class` and reflection ask about a class.
 
-use rjvm_classfile::{InnerClass, access, words};
+use rjvm_classfile::{ClassFile, InnerClass, access, words};
 
 use crate::model::class::versions::Declaration;
 use crate::model::class::{Class, Method, resolution};
@@ -13,11 +13,12 @@ use crate::native::reflection::{self, ANNOTATIONS, TYPE_ANNOTATIONS};
 
 /// The other side of a nesting must declare it too.
 fn check_nesting(outer: Live<Class>, inner: &Class, is_member: bool) -> Result<()> {
-    let name = |index| outer.constants().class_name(index);
+    let latest = outer.latest();
+    let name = |index| latest.constants().class_name(index);
     let agrees = |entry: &InnerClass| {
         name(entry.inner) == Some(inner.name) && (!is_member || name(entry.outer) == Some(outer.name))
     };
-    if !outer.file.is_some_and(|file| file.inner_classes.iter().any(agrees)) {
+    if !latest.file.is_some_and(|file| file.inner_classes.iter().any(agrees)) {
         throw!("IncompatibleClassChangeError", "{outer} and {inner} disagree on InnerClasses attribute");
     }
     Ok(())
@@ -122,36 +123,36 @@ exports!(
     }
 
     fn JVM_GetDeclaredClasses(class: Live<Class>) -> Result<Handle> {
-        let entries = class.file.into_iter().flat_map(|file| &file.inner_classes);
+        let latest = class.latest();
+        let entries = latest.file.into_iter().flat_map(|file| &file.inner_classes);
         let members: Vec<_> =
-            entries.filter(|entry| class.constants().class_name(entry.outer) == Some(class.name)).collect();
+            entries.filter(|entry| latest.constants().class_name(entry.outer) == Some(class.name)).collect();
         memory::array_of(known::CLASS.get(), &members, |entry| {
-            let inner = resolution::class(class, entry.inner)?;
+            let inner = resolution::class(latest, entry.inner)?;
             check_nesting(class, &inner, true).map(|()| inner)
         })
     }
 
     fn JVM_GetDeclaringClass(class: Live<Class>) -> Result<Option<Live<Class>>> {
-        let Some(entry) = class.inner_class_entry() else { return Ok(None) };
-        let enclosing = class.file.and_then(|file| file.enclosing_method).map(|(enclosing, _)| enclosing);
+        let latest = class.latest();
+        let Some(entry) = latest.file.and_then(ClassFile::inner_class_entry) else { return Ok(None) };
+        let enclosing = latest.file.and_then(|file| file.enclosing_method).map(|(enclosing, _)| enclosing);
         let Some(index) = Some(entry.outer).filter(|&outer| outer != 0).or(enclosing) else { return Ok(None) };
-        let outer = resolution::class(class, index)?;
+        let outer = resolution::class(latest, index)?;
         check_nesting(outer, &class, entry.outer != 0).map(|()| (entry.outer != 0).then_some(outer))
     }
 
     fn JVM_GetSimpleBinaryName(class: Live<Class>) -> Result<Object> {
-        class
-            .inner_class_entry()
-            .and_then(|entry| class.constants().utf8(entry.simple_name))
-            .map(string::interned)
-            .transpose()
+        let simple_name = |file: &'static ClassFile| file.constants.utf8(file.inner_class_entry()?.simple_name);
+        class.latest().file.and_then(simple_name).map(string::interned).transpose()
     }
 
     fn JVM_GetEnclosingMethodInfo(class: Live<Class>) -> Result<Object> {
-        let Some((enclosing, method)) = class.file.and_then(|file| file.enclosing_method) else { return Ok(None) };
-        let (name, descriptor) = class.constants().name_and_type(method).unzip();
+        let latest = class.latest();
+        let Some((enclosing, method)) = latest.file.and_then(|file| file.enclosing_method) else { return Ok(None) };
+        let (name, descriptor) = latest.constants().name_and_type(method).unzip();
         let parts = [
-            Some(resolution::class(class, enclosing)?.mirror()),
+            Some(resolution::class(latest, enclosing)?.mirror()),
             string::optional(name)?,
             string::optional(descriptor)?,
         ];

@@ -54,7 +54,7 @@ pub static COMMANDS: &[Command] = &[
         &[mandatory("library path", "Its absolute path"), argument("agent option", "Its options")], agents::load),
     command(("ManagementAgent.start", "Start the remote JMX agent."), (LOW, Local), &agents::SETTINGS, agents::start),
     command(("ManagementAgent.start_local", "Start the local JMX agent."), (LOW, Local), &[], agents::start_local),
-    command(("ManagementAgent.status", "Describe the JMX agents."), (LOW, Monitoring), &[], agents::status),
+    command(("ManagementAgent.status", "Describe the JMX agents."), (LOW, Local), &[], agents::status),
     command(("ManagementAgent.stop", "Stop the remote JMX agent."), (LOW, Local), &[], agents::stop),
     command(("System.trim_native_heap", "Return the C library's free memory to the system."), (LOW, Control),
         &[], process::trim_native_heap),
@@ -109,8 +109,11 @@ pub fn run(name: &str, words: &[impl AsRef<str>]) -> Outcome {
     (command.run)(&command.parse(&words)?)
 }
 
-/// A command on each line. Those that come over JMX may not be all.
+/// A command on each line. A JMX client may run only some, and only the one whose permission was checked.
 pub fn run_lines(lines: &str, is_remote: bool) -> Outcome {
+    if is_remote && lines.trim().contains('\n') {
+        return Err("Invalid syntax".into());
+    }
     let run_line = |line: &str| match syntax::words(line).split_first() {
         None => help(&Arguments(Vec::new())),
         Some((name, _)) if is_remote && find(name)?.audience == Local => Err(format!("{name} can't be run over JMX")),
