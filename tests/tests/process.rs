@@ -39,6 +39,7 @@ fn the_heap_is_sized_by_the_memory() {
         "-XX:MaxRAM=2g -XX:MaxRAMPercentage=62.5 -XX:InitialRAMPercentage=12.5",
         "-XX:MaxRAM=128m -XX:MinRAMPercentage=75",
         "-XX:MaxRAM=1g -Xms512m",
+        "-XX:MaxRAM=64g -XX:MaxRAMPercentage=75 -Xms64m",
         "-XX:+AggressiveHeap -Xlog:disable",
         if jdk_release() < 23 { "-XX:MaxRAM=1g -XX:MaxRAMFraction=2" } else { "-XX:MaxRAM=1g" },
     ] {
@@ -112,6 +113,7 @@ fn limits_too_low_to_start_are_named() {
         ("--as=6000000000", "-Xmx16g", "object heap"),
         ("--data=300000000", "-Xms1g", "ulimit -d"),
         ("--core=0", "-Xmx1m", "Too small maximum heap"),
+        ("--core=0", "-Xms64m -XX:MinHeapSize=128m", "Incompatible minimum and initial heap sizes"),
         ("--core=0", "-Xss16k", "stack size specified is too small"),
         ("--core=0", "-XX:MaxMetaspaceSize=64k", "Metaspace"),
     ] {

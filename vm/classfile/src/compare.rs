@@ -54,7 +54,11 @@ pub fn check_replacement(old: &ClassFile, new: &ClassFile, may_add_or_delete: bo
     require(old.access == new.access, Incompatibility::ClassModifiers)?;
     let [before, after] = [old, new].map(|file| {
         let permitted = file.permitted_subclasses.as_ref().map(|indexes| file.sorted_names(indexes));
-        let components = file.record_components.as_ref().map(|components| file.outline(components));
+        let describe = |component: &Member| {
+            let generic = component.attributes.index(&file.constants, "Signature");
+            (file.signature_of(component), generic.and_then(|index| file.constants.utf8(index)))
+        };
+        let components = file.record_components.as_ref().map(|all| all.iter().map(describe).collect::<Vec<_>>());
         (file.constants.class_name(file.nest_host), file.sorted_names(&file.nest_members), permitted, components)
     });
     require(before == after, Incompatibility::ClassAttributes)?;

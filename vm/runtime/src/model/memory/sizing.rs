@@ -13,6 +13,8 @@ use crate::base::stage::fail;
 const MIN_HEAP: usize = 2 << 20;
 /// Beyond this, objects need a larger alignment, which a default must not cost.
 const MAX_DEFAULT_HEAP: usize = 29 << 30;
+/// The same for a heap that flags size by the memory. The card table covers little more.
+const MAX_SHARE_HEAP: usize = 248 << 30;
 
 /// HotSpot's default limit. Memory of which `MinRAMPercentage` is less than this counts as small.
 const SMALL_HEAP: usize = 130_862_280;
@@ -22,6 +24,14 @@ const MIN_METASPACE: usize = 256 << 10;
 
 fn given(flag: &Flag) -> Option<usize> {
     Some(flag.get()).filter(|&size| size > 0)
+}
+
+/// Of a heap without `-Xmx`. As on HotSpot, whoever asks for a share of the memory gets it, however large.
+fn ceiling(flags: &Flags) -> usize {
+    let percentages = [&flags.max_ram_percentage, &flags.min_ram_percentage, &flags.initial_ram_percentage];
+    let others = [&flags.max_ram_fraction, &flags.min_ram_fraction, &flags.initial_ram_fraction, &flags.max_ram];
+    let asks_for_share = percentages.into_iter().chain(others).any(Flag::is_given);
+    if asks_for_share { MAX_SHARE_HEAP } else { MAX_DEFAULT_HEAP }
 }
 
 /// The heap's first and largest sizes, by HotSpot's rules.
@@ -45,7 +55,7 @@ fn heap_sizes(flags: &Flags) -> (usize, usize) {
         let wanted = if of_small_memory < SMALL_HEAP { of_small_memory } else { usual };
         // Libraries, stacks and the C heap need address space too.
         let addressable = machine::address_space_limit().saturating_sub(FIXED_RESERVATION) / 2;
-        let most = given(&flags.ergonomic_heap_limit).unwrap_or(usize::MAX).min(MAX_DEFAULT_HEAP).min(addressable);
+        let most = given(&flags.ergonomic_heap_limit).unwrap_or(usize::MAX).min(ceiling(flags)).min(addressable);
         wanted.min(most).max(LEAST_DEFAULT_HEAP).max(least)
     };
     let max_size = given(&flags.max_heap_size).unwrap_or_else(default_max).next_multiple_of(MIN_HEAP);
@@ -55,6 +65,9 @@ fn heap_sizes(flags: &Flags) -> (usize, usize) {
     };
     if given(&flags.max_heap_size).is_some_and(|size| size < MIN_HEAP) {
         fail("Too small maximum heap");
+    }
+    if given(&flags.initial_heap_size).is_some_and(|size| size < least) {
+        fail("Incompatible minimum and initial heap sizes specified");
     }
     if least > max_size {
         fail("Initial heap size set to a larger value than the maximum heap size");
