@@ -76,6 +76,8 @@ pub struct ConstantPool<'a> {
     starts: Vec<u32>,
     /// By index, the form as a name of each text whose modified UTF-8 is not also UTF-8.
     converted: Vec<(u16, String)>,
+    /// How many of the bytes hold names, descriptors and strings.
+    pub text_bytes: usize,
     /// See [`ConstantPool::rename_class`].
     renamed: Option<Box<(u16, String)>>,
 }
@@ -84,16 +86,18 @@ const UNUSABLE: u32 = u32::MAX;
 
 impl<'a> ConstantPool<'a> {
     pub const EMPTY: ConstantPool<'static> =
-        ConstantPool { bytes: &[], starts: Vec::new(), converted: Vec::new(), renamed: None };
+        ConstantPool { bytes: &[], starts: Vec::new(), converted: Vec::new(), text_bytes: 0, renamed: None };
 
     /// Of the constants that start at these places. Index 0 is among them.
     pub fn new(bytes: &'a [u8], starts: impl Iterator<Item = Option<usize>>) -> ConstantPool<'a> {
         let starts = starts.take(1 << 16).map(|start| start.map_or(UNUSABLE, |start| start as u32)).collect();
         let mut pool = ConstantPool { bytes, starts, ..ConstantPool::EMPTY };
         let texts = pool.indexes().filter_map(|index| Some((index, pool.utf8_bytes(index)?)));
+        let mut text_bytes = 0;
+        let texts = texts.inspect(|(_, text)| text_bytes += text.len());
         let odd = texts.filter(|(_, text)| !text.is_ascii() && std::str::from_utf8(text).is_err());
         pool.converted = odd.map(|(index, text)| (index, mutf8::name_from_units(&mutf8::decode(text)))).collect();
-        pool
+        ConstantPool { text_bytes, ..pool }
     }
 
     /// With index 0.
@@ -108,11 +112,6 @@ impl<'a> ConstantPool<'a> {
             .map(|index| index as u16)
             .rfind(|index| !is_inert(index))
             .map_or(0, |last| usize::from(last) + 1)
-    }
-
-    /// The bytes of the class file that hold its names, descriptors and strings.
-    pub fn text_bytes(&self) -> usize {
-        self.indexes().filter_map(|index| Some(self.utf8_bytes(index)?.len())).sum()
     }
 
     pub fn indexes(&self) -> impl Iterator<Item = u16> + use<> {

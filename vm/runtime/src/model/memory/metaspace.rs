@@ -46,7 +46,7 @@ pub fn resize() {
 
 /// How much of a class file counts as metadata. Its text doesn't on HotSpot, whose limits users bring.
 pub fn counted_bytes(file: &ClassFile) -> usize {
-    file.bytes.len() - file.constants.text_bytes()
+    file.bytes.len() - file.constants.text_bytes
 }
 
 /// What a new class will take.
