@@ -11,6 +11,7 @@ use rjvm_analyze::analysis::paths::Paths;
 use rjvm_analyze::analysis::reachability::Scopes;
 use rjvm_analyze::analysis::sites::Sites;
 use rjvm_analyze::analysis::strings::Matches;
+use rjvm_analyze::intake::Intake;
 use rjvm_analyze::report::{Extent, Report};
 use rjvm_analyze::{Heap, Settings};
 use rjvm_fuzz::render;
@@ -20,7 +21,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         let settings = Settings { work_dir: file.parent().map(Into::into), ..Settings::default() };
         // An error is a right answer to a damaged file.
         let _ = rjvm_analyze::catch(|| {
-            render(&Histogram::shallow(file, &settings, &Default::default(), 5)?);
+            for dump in Intake::of(&[file], file.parent())?.items {
+                render(&Histogram::shallow(&dump, &settings, &Default::default(), 5)?);
+            }
             let heap = Arc::new(Heap::open(file, &settings)?);
             render(&Report::new(
                 &[&heap, &heap],
