@@ -6,6 +6,7 @@
 //! cli, explorer, redact       arguments and requests
 //! report                      all wording and all pictures
 //! diagnosis                   typed evidence in, one verdict out
+//! observation                 evidence with no graph, as suspects and sizes
 //! analysis, leaks, sql        holders, histograms and queries, as data
 //! heap, gclog                 one reader for each kind of file
 //! dump, store, graph          the file, its database, and the build of one from the other
@@ -26,6 +27,7 @@ pub mod heap;
 pub mod intake;
 pub mod leaks;
 mod memory;
+pub mod observation;
 mod platform;
 mod progress;
 mod redact;
@@ -34,6 +36,7 @@ mod settings;
 pub mod sql;
 pub mod store;
 mod temporary;
+pub mod trend;
 mod units;
 
 pub use failure::catch;

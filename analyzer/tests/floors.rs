@@ -4,11 +4,11 @@ use std::path::Path;
 
 /// From the bottom up. On one floor, a module may use those to its left.
 const FLOORS: [&[&str]; 8] = [
-    &["failure", "platform", "temporary", "memory", "progress", "settings", "units", "evidence"],
+    &["failure", "platform", "temporary", "memory", "progress", "settings", "units", "evidence", "trend"],
     &["intake"],
     &["dump", "store", "graph"],
     &["heap", "gclog"],
-    &["analysis", "leaks", "sql"],
+    &["analysis", "leaks", "sql", "observation"],
     &["diagnosis"],
     &["report"],
     &["redact", "explorer", "cli"],

@@ -106,7 +106,8 @@ impl Arguments {
     fn report(&self, sources: &mut Sources, appendix: bool) -> Report {
         let extent = Extent { top: self.output.top(10), show_values: self.output.show_values, appendix };
         let (heaps, runs): (Vec<_>, _) = (sources.heaps.iter().collect(), std::mem::take(&mut sources.runs));
-        let mut report = Report::new(&heaps, runs, &self.accept, self.reading.work_dir.as_deref(), extent);
+        let work_dir = self.reading.work_dir.as_deref();
+        let mut report = Report::of(&heaps, runs, &sources.observations, &self.accept, work_dir, extent);
         report.skipped = std::mem::take(&mut sources.skipped);
         report
     }

@@ -8,15 +8,19 @@ use anyhow::{Result, bail};
 use crate::gclog::{self, RunReport};
 use crate::heap::Heap;
 use crate::intake::{Intake, Item, Kind, Skipped};
+use crate::observation::Observation;
 use crate::settings::Settings;
 
 const LEFT_OUT: &str = "was left out: only the oldest dump and the newest are compared";
 
 /// All that a report is made from.
+#[derive(Default)]
 pub struct Sources {
     /// At most two, the older first.
     pub heaps: Vec<Heap>,
     pub runs: Vec<RunReport>,
+    /// Evidence with no graph, from files or gathered in memory.
+    pub observations: Vec<Observation>,
     pub skipped: Vec<Skipped>,
     /// Something that the user named was of no use at all.
     pub has_unusable_argument: bool,
@@ -46,7 +50,7 @@ impl Sources {
             skipped.iter().any(|skipped| !skipped.is_harmless && !useful.contains(&skipped.argument));
         // What went wrong comes before what was merely passed over.
         skipped.sort_by_key(|skipped| skipped.is_harmless);
-        Ok(Self { heaps, runs, skipped, has_unusable_argument })
+        Ok(Self { heaps, runs, observations: Vec::new(), skipped, has_unusable_argument })
     }
 }
 

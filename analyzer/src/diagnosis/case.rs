@@ -1,12 +1,14 @@
 //! The evidence on one process, gathered from what the readers and the analyses return.
 
+use super::process::Process;
 use super::runs::{self, Match};
 use super::{Diagnosis, Evidence, Outcome, Standing, diagnose};
 use crate::analysis::overview::Overview;
-use crate::evidence::{Holding, MemoryKind, Pressure, Source, Usage};
+use crate::evidence::{Footprint, Holding, MemoryKind, Part, Pressure, Source, Usage};
 use crate::gclog::{RunReport, Verdict};
 use crate::graph::model::Reachability;
-use crate::leaks::{Suspect, Suspects};
+use crate::leaks::{Kind, Sign, Suspect, Suspects};
+use crate::observation::{self, Observation};
 
 pub struct Case {
     pub evidence: Evidence,
@@ -24,7 +26,7 @@ pub struct Ruling {
 }
 
 impl Case {
-    pub fn new(dump: Option<&Overview>, runs: &[RunReport]) -> Self {
+    pub fn new(dump: Option<&Overview>, runs: &[RunReport], observations: &[Observation]) -> Self {
         let matched = dump.and_then(|dump| runs::matching(dump, runs));
         let run = if dump.is_some() { matched.map(|matched| matched.index) } else { runs::worst(runs) };
         let mut usage = dump.map(usage).unwrap_or_default();
@@ -32,16 +34,27 @@ impl Case {
             let has_failed = dump.is_some_and(|dump| dump.out_of_memory.is_some());
             usage.extend(runs::usage(&runs[run], matched.and_then(|matched| matched.uptime_s), has_failed));
         }
-        Self { evidence: Evidence { holdings: Vec::new(), usage }, run, matched }
+        usage.extend(observations.iter().flat_map(|observation| &observation.usage).cloned());
+        Self { evidence: Evidence { usage, ..Evidence::default() }, run, matched }
     }
 
-    /// Whether a log says so. Such a heap must have something to show.
+    /// Whether other evidence than the dump says so. Such a heap must have something to show.
     pub fn has_full_heap(&self) -> bool {
-        self.evidence.of(MemoryKind::Heap).any(|usage| usage.source == Source::Log && usage.pressure.is_some())
+        self.evidence.of(MemoryKind::Heap).any(|usage| usage.source != Source::Dump && usage.pressure.is_some())
     }
 
-    /// `accepted` are fields, as `Class.field` with or without the package.
-    pub fn add(&mut self, suspects: &Suspects, accepted: &[String]) {
+    /// Also adds to `suspects` those that have no graph. `accepted` are fields, as `Class.field` with or without the
+    /// package.
+    pub fn add(&mut self, suspects: &mut Suspects, observations: &[Observation], accepted: &[String]) {
+        let has_dump = self.evidence.usage.iter().any(|usage| usage.source == Source::Dump);
+        observation::lend(&mut suspects.all, observations, has_dump);
+        // Shares are of what the dump counts, so that comes before what a log says.
+        self.evidence.usage.extend(suspects.usage.iter().cloned());
+        self.evidence.usage.sort_by_key(|usage| usage.source != Source::Dump);
+        let observed = observations.iter().filter_map(|observation| observation.footprint.as_ref());
+        let footprints: Vec<&Footprint> = suspects.footprint.iter().chain(observed).collect();
+        self.add_process(&footprints, &mut suspects.all, has_dump);
+
         let is_accepted = |suspect: &Suspect| {
             let fields =
                 suspect.holder.iter().chain(&suspect.held_in).chain(&suspect.also_held_by).chain(&suspect.alike);
@@ -52,9 +65,52 @@ impl Case {
         };
         let holding = |suspect: &Suspect| Holding { is_accepted: is_accepted(suspect), ..suspect.holding.clone() };
         self.evidence.holdings.extend(suspects.all.iter().map(holding));
-        // Shares are of what the dump counts, so that comes before what a log says.
-        self.evidence.usage.extend(suspects.usage.iter().cloned());
-        self.evidence.usage.sort_by_key(|usage| usage.source != Source::Dump);
+    }
+
+    /// A part that grows is a memory that grows. Where no suspect has any of that memory, the part is one itself.
+    fn add_process(&mut self, footprints: &[&Footprint], suspects: &mut Vec<Suspect>, has_dump: bool) {
+        let Some(process) = Process::of(footprints, &self.evidence.usage) else { return };
+        let held: Vec<MemoryKind> = suspects.iter().map(|suspect| suspect.holding.memory).collect();
+        for judged in process.questionable(&self.evidence.usage, has_dump) {
+            let (part, bytes) = (judged.portion.part, judged.portion.bytes);
+            let Some(memory) = part.memory() else { continue };
+            let source = judged.change.map_or(judged.source, |(source, _)| source);
+            let change = judged.change.map(|(_, change)| change);
+            // Threads are counted by the stacks that they reserve, and a part by those that they use.
+            let is_estimate = memory == MemoryKind::Threads;
+            if change.is_some() {
+                self.evidence.usage.push(Usage {
+                    source,
+                    memory,
+                    bytes: Some(bytes),
+                    is_estimate,
+                    change,
+                    ..Usage::default()
+                });
+            }
+            if !held.contains(&memory) {
+                let kind = match part {
+                    Part::Metaspace => Kind::GeneratedClasses,
+                    Part::Stacks => Kind::Threads,
+                    Part::Direct => Kind::DirectBuffers,
+                    _ => Kind::NativeMemory,
+                };
+                let holding = Holding {
+                    memory,
+                    native_bytes: bytes,
+                    changes: Vec::from_iter(judged.change),
+                    ..Holding::default()
+                };
+                // Even in a dump, a part has no graph.
+                let source = if source == Source::Dump { Source::History } else { source };
+                suspects.push(observation::suspect(source, kind, Sign::Part(part), holding));
+            }
+        }
+        let limit_bytes = process.part(Part::Heap).and_then(|heap| heap.portion.limit_bytes);
+        if let Some(heap) = process.part(Part::Heap).filter(|_| self.evidence.limit(MemoryKind::Heap).is_none()) {
+            self.evidence.usage.push(Usage { source: heap.source, limit_bytes, ..Usage::default() });
+        }
+        self.evidence.process = Some(process);
     }
 
     pub fn decide(&self, runs: &[RunReport]) -> (Diagnosis, Ruling) {

@@ -6,13 +6,18 @@
 //! | Memory ran out, and a lasting holder with no bound has much of it | `Leak` |
 //! | Memory ran out, a running request holds it, and nothing shows slow growth | `Spike` |
 //! | Memory ran out, and its holders are bounded or were level | `HeapTooSmall` |
+//! | The process met its limit, and its parts' limits add up to more | `HeapTooSmall` |
+//! | The allocator keeps much that was freed | `NoLeak` |
 //! | Something is large, and none of this is known | `Undecided` |
 //! | Otherwise | `NoLeak` |
 //!
-//! There is no I/O here, and no sentence. `case` gathers the evidence from the analyses' results, and `runs` tells
-//! which GC log belongs to it.
+//! There is no I/O here, and no sentence. `case` gathers the evidence from the analyses' results, `runs` tells
+//! which GC log belongs to it, and `process` judges the process as a whole.
 
 pub mod case;
+pub mod process;
+#[cfg(test)]
+mod process_tests;
 pub mod runs;
 #[cfg(test)]
 mod tests;
@@ -22,6 +27,7 @@ use std::cmp::Reverse;
 use serde::Serialize;
 
 use crate::evidence::{Change, Growth, Holding, LONGEST_REQUEST_S, MemoryKind, Pressure, Source, Tenure, Usage};
+use process::{Cause, Process};
 
 /// The share of an exhausted memory that is much, and the smaller one that is much if no other holder has more.
 const MUCH: f64 = 1.0 / 3.0;
@@ -32,11 +38,14 @@ const ANY: f64 = 0.01;
 const EXPLAINS: f64 = 2.0 / 3.0;
 /// Another that is this large leaves it open which of them grew.
 const RIVAL: f64 = 0.25;
+/// Of two memories that grow, one that grows this many times as fast is the one to name.
+const FAR_FASTER: f64 = 2.0;
 
 #[derive(Default)]
 pub struct Evidence {
     pub holdings: Vec<Holding>,
     pub usage: Vec<Usage>,
+    pub process: Option<Process>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -88,6 +97,11 @@ pub enum Reason {
         memory: MemoryKind,
         pressure: Pressure,
     },
+    /// The process met its limit, or was about to.
+    Limit {
+        source: Source,
+    },
+    Cause(Cause),
     /// Of one suspect, or of a memory as a whole.
     Change {
         source: Source,
@@ -131,6 +145,8 @@ pub struct Diagnosis {
     /// Of a leak, where it was measured.
     pub growth: Option<Growth>,
     pub explanation: Option<Explanation>,
+    /// What fills the process, where nothing leaks.
+    pub cause: Option<Cause>,
     pub reasons: Vec<Reason>,
 }
 
@@ -156,15 +172,22 @@ pub fn diagnose(evidence: &Evidence) -> Diagnosis {
     let explanation = grown.map(|(usage, growth)| evidence.explain(usage, growth, exhausted.is_some(), &mut standings));
     if let Some(memory) = exhausted {
         evidence.convict_unbounded(memory, &mut standings);
+    } else if evidence.is_process_pressed() {
+        evidence.convict_for_process(&mut standings);
     }
     let mut ranking = evidence.ranking(&standings, exhausted);
     let answers: Vec<usize> = ranking.iter().copied().filter(|&at| evidence.answers(at, exhausted)).collect();
     let leak = answers.first().copied().filter(|&first| standings[first].is_leak());
 
+    let mut cause = None;
     let (outcome, subject) = match (leak, explanation, pressed) {
         (Some(leak), ..) => (Outcome::Leak, Some(leak)),
         (None, Some(Explanation { is_harmless: false, .. }), _) => (Outcome::Leak, None),
         (None, _, Some((_, memory, _))) => evidence.short_of(memory, &answers, &standings),
+        (None, ..) if let Some((outcome, subject, found)) = evidence.rule_on_process(&ranking, &standings) => {
+            cause = found;
+            (outcome, subject)
+        }
         (None, ..) if let Some(overfull) = evidence.will_not_fit(&standings) => (Outcome::HeapTooSmall, Some(overfull)),
         (None, ..) => match answers.iter().copied().find(|&at| !standings[at].is_cleared()) {
             Some(open) => (Outcome::Undecided, Some(open)),
@@ -182,17 +205,21 @@ pub fn diagnose(evidence: &Evidence) -> Diagnosis {
         grown.filter(|_| explanation.is_some_and(|explanation| subject.is_none() || explanation.suspect == subject));
     let own = holding.and_then(|holding| holding.changes.iter().find(|(_, change)| matches!(change, Change::Grew(_))));
     let growth = explained.map(|(_, growth)| growth).or(own.and_then(|(_, change)| change.growth()));
+    let of_process = (cause.is_some() || evidence.is_process_pressed()).then_some(MemoryKind::Native);
+    let leaking = leaking.filter(|_| cause.is_none() && matches!(outcome, Outcome::Leak | Outcome::HeapTooSmall));
+    let mut reasons = evidence.reasons(pressed, subject, &standings);
+    reasons.extend(evidence.process.iter().filter_map(|process| Some(Reason::Limit { source: process.pressure?.0 })));
+    reasons.extend(cause.map(Reason::Cause));
     Diagnosis {
         outcome,
-        memory: pressed
-            .map(|(_, memory, _)| memory)
-            .or(leaking.filter(|_| matches!(outcome, Outcome::Leak | Outcome::HeapTooSmall))),
+        memory: pressed.map(|(_, memory, _)| memory).or(leaking).or(of_process),
         exhausted,
         subject,
         ranking,
         growth: growth.filter(|_| outcome == Outcome::Leak),
         explanation,
-        reasons: evidence.reasons(pressed, subject, &standings),
+        cause,
+        reasons,
         standings,
     }
 }
@@ -261,9 +288,15 @@ impl Evidence {
     /// The growth of a whole memory. Where one ran out, only that one's counts.
     fn grown(&self, exhausted: Option<MemoryKind>) -> Option<(&Usage, Growth)> {
         let relevant = self.usage.iter().filter(|usage| exhausted.is_none_or(|memory| memory == usage.memory));
-        relevant.into_iter().find_map(|usage| match usage.change? {
+        let grown = relevant.filter_map(|usage| match usage.change? {
             Change::Grew(growth) => Some((usage, growth)),
             _ => None,
+        });
+        // A log puts its own memories in order.
+        grown.reduce(|first, (usage, growth)| {
+            let is_other =
+                usage.memory != first.0.memory && (usage.source, first.0.source) != (Source::Log, Source::Log);
+            if is_other && growth.is_at_least(FAR_FASTER, first.1) { (usage, growth) } else { first }
         })
     }
 
@@ -295,7 +328,9 @@ impl Evidence {
         // What is larger than the whole memory was by then is no such table.
         let has_outgrown = |at: usize| usage.settled_bytes.is_some_and(|settled| size(at) > settled as f64);
         let is_in_doubt = |at: usize| !is_seen_to_move(at) && !has_outgrown(at);
-        let has_rival = !is_exhausted && best.is_some_and(is_in_doubt) && moving.iter().any(is_rival);
+        let is_unproved = |at: usize| !self.holdings[at].has_graph() && !is_seen_to_move(at);
+        let has_rival =
+            best.is_some_and(|at| is_in_doubt(at) && (!is_exhausted || is_unproved(at))) && moving.iter().any(is_rival);
         let is_harmless = |standing: Standing, at: usize| {
             standing.is_cleared() || (standing == Standing::Request && !outlasts_requests(&self.holdings[at], growth))
         };
@@ -335,7 +370,7 @@ impl Evidence {
         for (at, standing) in standings.iter_mut().enumerate() {
             let share = self.share(at, memory);
             let is_much = share >= MUCH || (share >= MOST && share == largest);
-            if is_much && matches!(standing, Standing::Rising | Standing::Unknown) {
+            if is_much && matches!(standing, Standing::Rising | Standing::Unknown) && self.holdings[at].has_graph() {
                 *standing = Standing::Unbounded;
             }
         }
@@ -405,7 +440,7 @@ impl Evidence {
         (0..standings.len()).find(|&at| standings[at] == Standing::Filling && is_too_high(&self.holdings[at]))
     }
 
-    /// Whether all that there is to go by is a log that shows no level.
+    /// Whether there is no dump to go by, and nothing shows that the heap is level.
     fn is_unclear(&self) -> bool {
         let has_graph = self.usage.iter().any(|usage| usage.source == Source::Dump);
         !has_graph && !self.of(MemoryKind::Heap).any(|usage| usage.change == Some(Change::Level))

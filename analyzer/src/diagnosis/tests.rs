@@ -51,7 +51,7 @@ fn log(change: Change) -> Usage {
 
 #[track_caller]
 fn check(holdings: &[Holding], usage: &[Usage], outcome: Outcome, subject: Option<usize>) -> Diagnosis {
-    let diagnosis = diagnose(&Evidence { holdings: holdings.into(), usage: usage.into() });
+    let diagnosis = diagnose(&Evidence { holdings: holdings.into(), usage: usage.into(), process: None });
     assert_eq!((diagnosis.outcome, diagnosis.subject), (outcome, subject), "{diagnosis:#?}");
     assert!(subject.is_none() || diagnosis.ranking.first().copied() == subject);
     diagnosis

@@ -135,6 +135,7 @@ pub fn describe(
     }
     let outside = finding.outside;
     let holding = Holding {
+        source: Source::Dump,
         memory: outside
             .filter(|outside| outside.memory != MemoryKind::Native || outside.bytes > heap_bytes)
             .map_or(MemoryKind::Heap, |outside| outside.memory),

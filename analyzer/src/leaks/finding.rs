@@ -6,7 +6,7 @@ use super::holders::Holder;
 use super::kind::Kind;
 use super::piles::Pile;
 use crate::analysis::ClassAmount;
-use crate::evidence::{Change, Fault, MemoryKind};
+use crate::evidence::{Change, Fault, MemoryKind, Part};
 use crate::graph::model::{Frame, ObjectId};
 
 /// A pile whose holder and kind are known.
@@ -113,6 +113,12 @@ pub enum Sign {
         classes: u64,
         loader: String,
     },
+    /// With no graph: instances of this class, and of the others in `contents`.
+    Instances {
+        class: String,
+    },
+    /// With no graph: a part of the process as a whole.
+    Part(Part),
 }
 
 #[derive(Clone, Serialize, Deserialize)]

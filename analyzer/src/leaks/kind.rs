@@ -81,6 +81,8 @@ kinds! {
     NativeMemory: "native memory that waits for a collection",
         "Call end() on each Deflater and Inflater in a finally block. A stream that was given one doesn't end it \
          when it is closed.";
+    Instances: "objects that pile up",
+        "Only a heap dump shows what holds them. Give one beside this evidence, to get the field.";
     LargeObject: "one large structure",
         "No collection in it stands out. Look at what it dominates, and load less of it at a time.";
     Spike: "one method's working data",

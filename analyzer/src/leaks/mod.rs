@@ -35,7 +35,7 @@ pub use piles::Form;
 
 use crate::analysis::sites::Allocations;
 use crate::analysis::threads;
-use crate::evidence::{Change, Usage};
+use crate::evidence::{Change, Footprint, Usage};
 use crate::heap::Heap;
 use crate::heap::owner_tree::NodeId;
 use finding::Finding;
@@ -46,7 +46,7 @@ use survey::Survey;
 /// When memory ran out, this many of the largest holders are shown however small they are.
 const ALWAYS_SHOWN: usize = 3;
 /// Raise this when the search changes, so that what a database remembers of an earlier one is not used.
-const RULES: u32 = 4;
+const RULES: u32 = 5;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Suspects {
@@ -54,6 +54,8 @@ pub struct Suspects {
     pub all: Vec<Suspect>,
     /// Of the memories outside the heap.
     pub usage: Vec<Usage>,
+    /// Where the dump records the memory of the whole process.
+    pub footprint: Option<Footprint>,
 }
 
 /// `older` is an earlier dump of the same program. `ran_out` says that other evidence shows a heap that did.
@@ -138,7 +140,7 @@ fn search(survey: &Survey) -> Suspects {
         }
     }
     all.sort_by_key(|suspect| Reverse(suspect.holding.heap_bytes));
-    Suspects { all, usage }
+    Suspects { all, usage, footprint: None }
 }
 
 /// A small pile is shown only if it grew. An LRU map that is known by its shape alone is shown only if it grew or if

@@ -1,15 +1,19 @@
-//! Inline SVG: a treemap of retained memory, a suspect's births, and a GC log's series over time.
+//! Inline SVG: a treemap of retained memory, a suspect's births, the process by part, and series over time.
 
 use maud::{Markup, html};
 
 use super::document::{Block, Cell, visible};
 use super::gc::Run;
+use super::process::{Row, Whole, title};
 use crate::analysis::dominators::{Dominators, Node};
 use crate::analysis::sites::Birth;
+use crate::evidence::Reading;
 use crate::gclog::{RunReport, Sample};
 use crate::units::{bytes, count, seconds};
 
 const COLOURS: [&str; 8] = ["#3b7dd8", "#e07b39", "#3fa66b", "#c8559b", "#8a6fd1", "#c9a227", "#2aa3b3", "#d0564c"];
+/// For the parts of a process that come after the eighth.
+const GREYS: [&str; 3] = ["#8c6d4f", "#5f7385", "#a3a9b1"];
 const WIDTH: f64 = 1000.0;
 const SIZES: [f64; 4] = [1.0, 1024.0, 1_048_576.0, 1_073_741_824.0];
 const TIMES: [f64; 4] = [1.0, 60.0, 3600.0, 86_400.0];
@@ -136,7 +140,7 @@ fn chart(title: &str, lines: &[Line], units: &[f64], unit: fn(f64) -> String) ->
 
 impl Line {
     fn draw(&self, points: &str) -> Markup {
-        html! { polyline stroke=(COLOURS[self.colour % COLOURS.len()]) stroke-dasharray=(self.dashes) points=(points) {} }
+        html! { polyline stroke=[COLOURS.iter().chain(&GREYS).nth(self.colour)] stroke-dasharray=(self.dashes) points=(points) {} }
     }
 }
 
@@ -147,6 +151,46 @@ fn ticks(low: f64, high: f64, units: &[f64]) -> impl Iterator<Item = f64> + use<
     let power = 10_f64.powf(least.log10().floor());
     let step = unit * power * [1.0, 2.0, 5.0].into_iter().find(|step| step * power >= least).unwrap_or(10.0);
     (0..7).map(move |number| ((low / step).ceil() + f64::from(number)) * step).take_while(move |&tick| tick <= high)
+}
+
+/// One bar of the parts, with the limit marked, and their courses where those are known.
+pub fn process(rows: &[Row], whole: &Whole) -> Markup {
+    let total = rows.iter().map(|row| row.bytes).sum::<u64>().max(whole.resident_bytes.unwrap_or(0));
+    // A limit far above the data would squash it.
+    let limit = whole.limit_bytes.filter(|&limit| limit / 8 < total);
+    let x = |size: u64| 20.0 + 960.0 * size as f64 / total.max(limit.unwrap_or(0)).max(1) as f64;
+    let colour = |row: &Row| COLOURS.iter().chain(&GREYS).nth(row.name as usize).copied();
+    let label = |row: &Row| format!("{} {}", title(row.name), bytes(row.bytes));
+    let starts = rows.iter().scan(0, |sum, row| Some(std::mem::replace(sum, *sum + row.bytes)));
+
+    let line = |name: &str, colour, dashes, course: &[Reading]| {
+        let began = course.first().map_or(0.0, |first| first.seconds);
+        let points = course.iter().map(|reading| (reading.seconds - began, reading.bytes as f64)).collect();
+        Line { name: name.into(), colour, dashes, points }
+    };
+    let mut lines = vec![line("resident", 7, "8 4", &whole.resident)];
+    let is_visible = |row: &&Row| row.bytes > total / 50;
+    lines.extend(rows.iter().filter(is_visible).map(|row| line(title(row.name), row.name as usize, "", &row.course)));
+    html! {
+        figure {
+            figcaption.legend { @for row in rows {
+                span { svg viewBox="0 0 24 10" aria-hidden="true" { rect width="24" height="10" fill=[colour(row)] {} } " " (label(row)) } " "
+            } }
+            svg viewBox="0 0 1000 70" role="img" aria-label="The process's memory by part" {
+                rect x="20" y="22" width="960" height="40" fill="#888" fill-opacity="0.15" {}
+                @for (row, start) in rows.iter().zip(starts) {
+                    rect x=(short(x(start))) y="22" width=(short(x(start + row.bytes) - x(start))) height="40" fill=[colour(row)] {
+                        title { (label(row)) }
+                    }
+                }
+                @if let Some(limit) = limit {
+                    line x1=(short(x(limit))) x2=(short(x(limit))) y1="4" y2="68" stroke=(COLOURS[7]) stroke-width="2" {}
+                    text x=(short(x(limit) - 6.0)) y="15" text-anchor="end" { "limit " (bytes(limit)) }
+                }
+            }
+        }
+        (chart("Memory while it was observed", &lines, &SIZES, |value| bytes(value as u64)))
+    }
 }
 
 fn series(run: &RunReport, value: fn(&Sample) -> Option<u64>) -> Vec<(f64, f64)> {

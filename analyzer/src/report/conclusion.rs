@@ -3,13 +3,17 @@
 use serde::Serialize;
 
 use super::gc::Run;
-use super::suspect::{Judged, change_in_words, in_common, listed};
+use super::process::{cause_in_words, pressure_in_words};
+use super::suspect::{Judged, change_in_words, in_common, listed, source_in_words};
 use crate::analysis::overview::Overview;
 use crate::analysis::sites::Site;
+use crate::diagnosis::process::{Cause, Process};
 use crate::diagnosis::runs::{Match, MatchedBy};
 use crate::diagnosis::{Diagnosis, Outcome, Reason, Standing};
-use crate::evidence::{Change, MemoryKind, Pressure, Source};
+use crate::evidence::{Change, MemoryKind, Part, Pressure, Source};
 use crate::gclog::{self, Basis};
+use crate::leaks::Sign;
+use crate::observation::Observation;
 use crate::units::{bytes, percent};
 
 #[derive(Serialize)]
@@ -23,6 +27,10 @@ pub struct Verdict {
     matched_by: Option<MatchedBy>,
     /// Of the growth in the log, from 0 to 1: what the suspects hold.
     explained: Option<f64>,
+    /// What fills the process, where nothing leaks.
+    pub cause: Option<&'static str>,
+    /// The one that would decide, or name the holder.
+    command: Option<String>,
     evidence: Vec<Fact>,
 }
 
@@ -44,8 +52,8 @@ pub struct Conclusion<'a> {
     /// The run that was evidence, and how it was matched to the dump.
     pub run: Option<&'a Run>,
     pub matched: Option<Match>,
-    /// The command that compares the dump with a later one.
-    pub deciding_command: String,
+    pub observations: &'a [Observation],
+    pub process: Option<&'a Process>,
 }
 
 pub fn name(memory: MemoryKind) -> &'static str {
@@ -55,6 +63,13 @@ pub fn name(memory: MemoryKind) -> &'static str {
         MemoryKind::Direct => "direct memory",
         MemoryKind::Native => "native memory",
         MemoryKind::Threads => "threads",
+    }
+}
+
+fn cause_name(cause: Cause) -> &'static str {
+    match cause {
+        Cause::KeptByAllocator { .. } => "kept_by_allocator",
+        Cause::Limits(_) => "limits_too_high",
     }
 }
 
@@ -73,6 +88,8 @@ impl Conclusion<'_> {
             run: self.run.filter(|_| self.matched.is_some()).map(|run| run.run),
             matched_by: self.matched.map(|matched| matched.by),
             explained: diagnosis.explanation.filter(|_| self.dump.is_some()).map(|explanation| explanation.share),
+            cause: diagnosis.cause.map(cause_name),
+            command: self.is_open().then(|| self.deciding_command()),
             evidence: diagnosis.reasons.iter().map(|&reason| self.fact(reason)).collect(),
         }
     }
@@ -85,7 +102,16 @@ impl Conclusion<'_> {
                 .or_else(|| about(at).sign())
                 .unwrap_or_else(|| format!("It is {}.", about(at).title()))
         };
+        let found_in = |at: usize| about(at).suspect.holding.source;
         let (kind, source, suspect, text) = match reason {
+            Reason::Limit { source } => {
+                ("at_limit", source, None, self.process.and_then(pressure_in_words).unwrap_or_default())
+            }
+            Reason::Cause(cause) => {
+                let part = if matches!(cause, Cause::Limits(_)) { Part::Heap } else { Part::Allocator };
+                let source = self.process.and_then(|process| process.part(part)).map(|judged| judged.source);
+                (cause_name(cause), source.unwrap_or_default(), None, self.of_cause().unwrap_or_default())
+            }
             Reason::Pressure { source, memory, pressure: Pressure::Crowded } => {
                 ("crowded", source, None, format!("Collections free too little of {}.", name(memory)))
             }
@@ -99,38 +125,42 @@ impl Conclusion<'_> {
                     Change::Level => "level",
                 };
                 let whole = if memory == MemoryKind::Heap { "Live data" } else { name(memory) };
-                (
-                    kind,
-                    source,
-                    suspect,
-                    change_in_words(if suspect.is_some() { "It" } else { whole }, memory, source, change),
-                )
+                let text = match suspect {
+                    Some(at) => about(at).change_in_words(source, change),
+                    None => change_in_words(whole, memory, source, change),
+                };
+                (kind, source, suspect, text)
             }
             Reason::Share { suspect, share } => {
                 let memory = self.diagnosis.memory.map_or("", name);
-                ("share", Source::Dump, Some(suspect), format!("It has {:.0}% of {memory}.", 100.0 * share))
+                ("share", found_in(suspect), Some(suspect), format!("It has {:.0}% of {memory}.", 100.0 * share))
             }
             Reason::Fault { suspect } => ("faulty", Source::Dump, Some(suspect), condition(suspect)),
             Reason::Bound { suspect } => ("bounded", Source::Dump, Some(suspect), condition(suspect)),
             Reason::Request { suspect } => ("request", Source::Dump, Some(suspect), condition(suspect)),
             Reason::Accepted { suspect } => ("accepted", Source::Dump, Some(suspect), condition(suspect)),
             Reason::Size { suspect } => {
-                ("large", Source::Dump, Some(suspect), format!("It has {}.", about(suspect).size()))
+                ("large", found_in(suspect), Some(suspect), format!("It has {}.", about(suspect).size()))
             }
         };
         let file = match source {
             Source::Log => self.run.and_then(|run| run.files.last().cloned()),
-            _ => self.dump.map(|dump| dump.file.clone()),
+            Source::Dump | Source::TwoDumps | Source::History => self.dump.map(|dump| dump.file.clone()),
+            _ => self.observed(source).and_then(|observation| observation.files.last().cloned()),
         };
         let holder = suspect.and_then(|at| about(at).suspect.holder.clone());
         Fact { kind, source, file: file.unwrap_or_default(), holder, text }
     }
 
     pub fn in_words(&self) -> String {
-        let Some(dump) = self.dump else { return self.of_logs() };
-        let caveat = (!dump.damage.is_empty())
+        if self.dump.is_none() && self.observations.is_empty() {
+            return self.of_logs();
+        }
+        let caveat = self
+            .dump
+            .is_some_and(|dump| !dump.damage.is_empty())
             .then(|| "The dump is damaged, so this rests on the part that could be read.".to_owned());
-        let mut sentences = vec![caveat, Some(self.headline(dump))];
+        let mut sentences = vec![caveat, Some(self.of_cause().unwrap_or_else(|| self.headline()))];
         if let Some(subject) = self.subject() {
             let is_leak = subject.standing.is_leak();
             let shows_fault = subject.standing == Standing::Faulty || subject.suspect.library.is_some();
@@ -144,21 +174,62 @@ impl Conclusion<'_> {
         }
         sentences.extend([
             self.of_error(),
+            self.process.and_then(pressure_in_words),
+            self.of_heap(),
             self.of_log(),
             self.of_explanation(),
-            self.next_step(),
             self.of_other_runs(),
+            self.next_step(),
         ]);
         sentences.into_iter().flatten().collect::<Vec<_>>().join(" ")
     }
 
-    fn headline(&self, dump: &Overview) -> String {
+    fn observed(&self, source: Source) -> Option<&Observation> {
+        self.observations.iter().find(|observation| observation.source == source)
+    }
+
+    fn of_cause(&self) -> Option<String> {
+        Some(cause_in_words(self.diagnosis.cause?, self.process?))
+    }
+
+    /// What sources other than a log say of a whole memory, unless the subject has said it.
+    fn of_heap(&self) -> Option<String> {
+        let own = self.subject().filter(|subject| subject.change().is_some());
+        let own = own.map(|subject| subject.suspect.holding.memory);
+        let sentence = |reason: &Reason| match *reason {
+            Reason::Change { source, memory, suspect: None, .. } if source != Source::Log && own != Some(memory) => {
+                Some(self.fact(*reason).text)
+            }
+            _ => None,
+        };
+        let sentences: Vec<String> = self.diagnosis.reasons.iter().filter_map(sentence).take(2).collect();
+        Some(sentences.join(" ")).filter(|text| !text.is_empty())
+    }
+
+    /// With no dump and no suspect.
+    fn headline_of_observations(&self, too_small: &str) -> String {
+        let mut sources: Vec<String> =
+            self.observations.iter().map(|seen| source_in_words(seen.source).into()).collect();
+        sources.dedup();
+        match self.diagnosis.outcome {
+            Outcome::Leak => {
+                format!("A leak in {}, whose holder only a dump can show.", self.diagnosis.memory.map_or("", name))
+            }
+            Outcome::Spike => "A spike, not a leak: one allocation was too large for a heap that had room.".into(),
+            Outcome::HeapTooSmall => format!("{too_small}: what it holds was level."),
+            Outcome::Undecided => format!("Undecided: there is too little in {} for a verdict.", listed(&sources)),
+            Outcome::NoLeak => format!("No leak: nothing grows in {}.", listed(&sources)),
+        }
+    }
+
+    fn headline(&self) -> String {
         let memory = self.diagnosis.memory.unwrap_or_default();
         let too_small = match memory {
             MemoryKind::Heap => "The heap is too small".to_owned(),
             _ => format!("The limit on {} is too low", name(memory)),
         };
         let Some(subject) = self.subject() else {
+            let Some(dump) = self.dump else { return self.headline_of_observations(&too_small) };
             let live = bytes(dump.reachability[&crate::graph::model::Reachability::Strong].bytes);
             let nothing = match memory {
                 MemoryKind::Heap if self.suspects.is_empty() => format!("nothing piles up in the live heap of {live}"),
@@ -179,6 +250,9 @@ impl Conclusion<'_> {
         let (place, title, size) = (subject.place(), subject.title(), subject.size());
         match self.diagnosis.outcome {
             Outcome::Leak => format!("A leak{place}: {title} ({size})."),
+            Outcome::Undecided if matches!(subject.suspect.sign, Some(Sign::Part(_))) => {
+                format!("Undecided: the process has {size} in {title}, which may or may not be a leak.")
+            }
             Outcome::Spike => format!("A spike, not a leak: {title}{place} ({size})."),
             Outcome::HeapTooSmall => format!("{too_small} for what is held{place} ({size})."),
             Outcome::Undecided
@@ -217,6 +291,7 @@ impl Conclusion<'_> {
         };
         let log = match self.matched.map(|matched| matched.by) {
             _ if self.runs.len() == 1 => "the GC log".into(),
+            None => format!("run {} of the GC log", run.run),
             Some(MatchedBy::Time) => format!("run {} of the GC log, when the dump was taken", run.run),
             _ => format!("run {} of the GC log, which has no dates but is nearest to the dump in size", run.run),
         };
@@ -236,12 +311,16 @@ impl Conclusion<'_> {
         let is_other = |run: &&Run| self.run.is_none_or(|own| own.run != run.run);
         let other = self.runs.iter().filter(is_other).find(|run| run.verdict == gclog::Verdict::Leak)?;
         let which = if self.runs.len() == 1 { "the GC log".into() } else { format!("run {} of the GC log", other.run) };
-        Some(format!("Apart from this dump, {which} shows a leak."))
+        Some(format!("Apart from this{}, {which} shows a leak.", if self.dump.is_some() { " dump" } else { "" }))
     }
 
     fn of_explanation(&self) -> Option<String> {
         let explanation =
             self.diagnosis.explanation.filter(|explanation| !explanation.is_harmless && !self.suspects.is_empty())?;
+        // It is the growth.
+        if self.dump.is_none() || self.subject().is_some_and(|subject| !subject.suspect.holding.has_graph()) {
+            return None;
+        }
         Some(match explanation.suspect {
             _ if explanation.has_rival => "More than one suspect is large enough for that.".into(),
             Some(at) if Some(at) == self.diagnosis.subject => {
@@ -256,13 +335,36 @@ impl Conclusion<'_> {
         })
     }
 
-    fn next_step(&self) -> Option<String> {
-        let is_open = match self.diagnosis.outcome {
+    /// Whether the verdict, or the holder of a leak, is still to be found.
+    fn is_open(&self) -> bool {
+        match self.diagnosis.outcome {
             Outcome::Undecided => true,
-            Outcome::Leak => self.subject().is_none(),
+            Outcome::Leak => self.subject().is_none_or(|subject| !subject.suspect.holding.has_graph()),
             _ => false,
-        };
-        if !is_open {
+        }
+    }
+
+    fn has_died(&self) -> bool {
+        let pressure = self.process.and_then(|process| process.pressure);
+        self.diagnosis.exhausted.is_some() || pressure.is_some() || self.observed(Source::CrashLog).is_some()
+    }
+
+    fn deciding_command(&self) -> String {
+        let pid = self.observations.iter().find_map(|observation| observation.pid).filter(|_| !self.has_died());
+        let pid = pid.map_or("PID".into(), |pid| pid.to_string());
+        // A minute has not been enough, or would not be.
+        let is_slow = self.observed(Source::Watch).is_some() || self.run.is_some();
+        format!("rjvm-analyze watch {pid}{} --dump", if is_slow { " --for 10m" } else { "" })
+    }
+
+    fn closing(&self) -> String {
+        let aim = if self.diagnosis.outcome == Outcome::Undecided { "To decide" } else { "To find the holder" };
+        let when = if self.has_died() { "once a new run has warmed up" } else { "while the program is under load" };
+        format!("{aim}, run this {when}: `{}`", self.deciding_command())
+    }
+
+    fn next_step(&self) -> Option<String> {
+        if !self.is_open() {
             return None;
         }
         let others = self
@@ -281,17 +383,7 @@ impl Conclusion<'_> {
         } else {
             format!("Much is {}held in {}. ", if self.subject().is_some() { "also " } else { "" }, listed(&others))
         };
-        // The report is on the newest dump, and a new run's first would have less than this one.
-        if self.diagnosis.exhausted.is_some() {
-            return Some(format!(
-                "{others}To decide, dump a new run once it has warmed up and again after more load (`jcmd PID \
-                 GC.heap_dump FILE`), and run `rjvm-analyze first.hprof second.hprof`."
-            ));
-        }
-        Some(format!(
-            "{others}To decide, take a second dump after more load (`jcmd PID GC.heap_dump second.hprof`), and run `{}`.",
-            self.deciding_command
-        ))
+        Some(others + &self.closing())
     }
 
     fn of_logs(&self) -> String {
@@ -316,10 +408,10 @@ impl Conclusion<'_> {
         };
         let site = run.growing_sites.first().filter(|_| run.old_gen.verdict == gclog::Verdict::Leak);
         let site = site.map_or(String::new(), |site| format!(" What grows fastest is allocated at {}.", site.frame));
-        let needs_advice = self.diagnosis.outcome == Outcome::Undecided || run.old_gen.basis == Basis::Collapse;
-        format!("{subject} shows {lead}: {}{site} {}", run.evidence, if needs_advice { &run.advice } else { "" })
-            .trim_end()
-            .into()
+        let is_undecided = self.diagnosis.outcome == Outcome::Undecided;
+        let advice = if run.old_gen.basis == Basis::Collapse { format!(" {}", run.advice) } else { String::new() };
+        let closing = if is_undecided { format!(" {}", self.closing()) } else { String::new() };
+        format!("{subject} shows {lead}: {}{site}{advice}{closing}", run.evidence)
     }
 }
 

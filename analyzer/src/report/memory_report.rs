@@ -8,6 +8,7 @@ use super::charts;
 use super::conclusion::{Conclusion, Verdict};
 use super::document::{Block, Document};
 use super::gc::{self, Run};
+use super::process::{self, Row, Whole};
 use super::suspect::{Judged, Worded};
 use super::views::{self, View};
 use crate::analysis::dominators::Dominators;
@@ -18,12 +19,13 @@ use crate::analysis::waste::Waste;
 use crate::diagnosis::case::Case;
 use crate::diagnosis::{Outcome, Standing};
 use crate::dump::classes::is_platform_name;
-use crate::evidence::{Exhaustion, MemoryKind, Usage};
+use crate::evidence::{Exhaustion, MemoryKind};
 use crate::gclog::{self, RunReport};
 use crate::graph::model::{Frame, Reachability};
 use crate::heap::Heap;
 use crate::intake::Skipped;
 use crate::leaks::{self, Kind};
+use crate::observation::Observation;
 use crate::units::{bytes, count, number, seconds};
 
 #[derive(Serialize)]
@@ -33,7 +35,9 @@ pub struct Report {
     verdict: Verdict,
     #[serde(skip_serializing_if = "Option::is_none")]
     heap: Option<Overview>,
-    memory: Vec<Part>,
+    memory: Vec<Row>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    process: Option<Whole>,
     suspects: Vec<Worded>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     gc: Vec<Run>,
@@ -46,15 +50,6 @@ pub struct Report {
     appendix: Option<Appendix>,
     #[serde(skip)]
     found_leak: bool,
-}
-
-/// One memory of the process, as far as the evidence says.
-#[derive(Serialize)]
-struct Part {
-    name: MemoryKind,
-    bytes: u64,
-    limit_bytes: Option<u64>,
-    growth_bytes_per_s: Option<f64>,
 }
 
 /// What a page has room for and a terminal has not.
@@ -73,11 +68,23 @@ pub struct Extent {
 }
 
 impl Report {
-    /// `heaps` are dumps of one program, oldest first. The newest is reported on. `accepted` are holders that the user
-    /// knows of.
+    /// Of dumps and logs alone.
     pub fn new(
         heaps: &[&Heap],
         runs: Vec<RunReport>,
+        accepted: &[String],
+        work_dir: Option<&Path>,
+        extent: Extent,
+    ) -> Self {
+        Self::of(heaps, runs, &[], accepted, work_dir, extent)
+    }
+
+    /// `heaps` are dumps of one program, oldest first. The newest is reported on. `accepted` are holders that the user
+    /// knows of.
+    pub fn of(
+        heaps: &[&Heap],
+        runs: Vec<RunReport>,
+        observations: &[Observation],
         accepted: &[String],
         work_dir: Option<&Path>,
         extent: Extent,
@@ -86,14 +93,18 @@ impl Report {
         let (newest, older) = (heaps.last().copied(), heaps.first().copied().filter(|_| heaps.len() > 1));
         let suspects_if = |ran_out| newest.map(|heap| leaks::suspects(heap, older, ran_out, show_values));
         // A log may say that the heap ran out, once the overview has shown whether it is this dump's.
+        let is_alone = runs.is_empty() && observations.is_empty();
         let (mut heap, suspects) =
-            rayon::join(|| newest.map(|heap| Overview::of(heap, top)), || runs.is_empty().then(|| suspects_if(false)));
-        let mut case = Case::new(heap.as_ref(), &runs);
-        let suspects = suspects.unwrap_or_else(|| suspects_if(case.has_full_heap())).unwrap_or_default();
-        case.add(&suspects, accepted);
+            rayon::join(|| newest.map(|heap| Overview::of(heap, top)), || is_alone.then(|| suspects_if(false)));
+        let mut case = Case::new(heap.as_ref(), &runs, observations);
+        let mut suspects = suspects.unwrap_or_else(|| suspects_if(case.has_full_heap())).unwrap_or_default();
+        case.add(&mut suspects, observations, accepted);
         let (diagnosis, ruling) = case.decide(&runs);
 
-        let live = heap.as_ref().map_or(0, |heap| heap.reachability[&Reachability::Strong].bytes);
+        let usage = &case.evidence.usage;
+        let live = heap.as_ref().map(|heap| heap.reachability[&Reachability::Strong].bytes);
+        let stated = usage.iter().filter(|usage| usage.memory == MemoryKind::Heap).find_map(|usage| usage.bytes);
+        let live = live.or(stated).unwrap_or(0);
         let judged = suspects.all.iter().zip(&diagnosis.standings);
         let judged: Vec<_> = judged
             .map(|(suspect, &standing)| Judged {
@@ -125,9 +136,8 @@ impl Report {
             runs: &gc,
             run: case.run.map(|run| &gc[run]),
             matched: case.matched,
-            deciding_command: newest.map_or(String::new(), |heap| {
-                format!("rjvm-analyze {} second.hprof", quoted(&heap.path.display().to_string()))
-            }),
+            observations,
+            process: case.evidence.process.as_ref(),
         };
         let appendix = newest.filter(|_| appendix).map(|heap| Appendix {
             dominators: Dominators::of(heap, None, 30, 6),
@@ -139,7 +149,8 @@ impl Report {
             schema: 1,
             conclusion: conclusion.in_words(),
             verdict: conclusion.verdict(),
-            memory: parts(&case.evidence.usage),
+            memory: process::rows(case.evidence.process.as_ref(), usage),
+            process: case.evidence.process.as_ref().map(|process| Whole::of(process, usage)),
             suspects: diagnosis.ranking.iter().take(top).map(|&at| judged[at].worded()).collect(),
             heap,
             gc,
@@ -162,11 +173,10 @@ impl Report {
     fn commands(&self, dump: &Path, older: Option<&Path>, work_dir: Option<&Path>) -> Vec<String> {
         let file = |path: &Path| quoted(&path.display().to_string());
         let dump = file(dump);
-        let mut commands = match self.suspects.first() {
-            Some(first) => {
-                let mut commands = ["object", "dominators", "paths"]
-                    .map(|command| format!("{command} {dump} {}", first.address))
-                    .to_vec();
+        let mut commands = match self.suspects.iter().find_map(|suspect| Some((suspect, suspect.address.as_ref()?))) {
+            Some((first, address)) => {
+                let mut commands =
+                    ["object", "dominators", "paths"].map(|command| format!("{command} {dump} {address}")).to_vec();
                 commands.extend(
                     first
                         .contents
@@ -204,23 +214,6 @@ fn reword(run: &mut Run, revised: Option<gclog::Verdict>, explaining: Option<&Ju
         // The log's own advice is to take a dump.
         run.advice = "A higher limit only delays the failure. The dump's suspects show what holds the memory.".into();
     }
-}
-
-/// The first source that knows a figure gives it.
-fn parts(usage: &[Usage]) -> Vec<Part> {
-    let part = |name: MemoryKind| {
-        let sources = || usage.iter().filter(|usage| usage.memory == name && !usage.is_estimate);
-        Some(Part {
-            name,
-            bytes: sources().find_map(|usage| usage.bytes)?,
-            limit_bytes: sources().find_map(|usage| usage.limit_bytes),
-            growth_bytes_per_s: sources().find_map(|usage| usage.change?.growth()?.bytes_per_s),
-        })
-    };
-    [MemoryKind::Heap, MemoryKind::Metaspace, MemoryKind::Direct, MemoryKind::Native, MemoryKind::Threads]
-        .into_iter()
-        .filter_map(part)
-        .collect()
 }
 
 /// As one word of a shell.
@@ -295,7 +288,14 @@ impl View for Report {
         page.add(Block::Callout(self.conclusion.clone()));
         if let Some(heap) = &self.heap {
             overview(page, heap);
-            (1..).zip(&self.suspects).for_each(|(rank, found)| suspect(page, rank, found, heap.uptime_s));
+        }
+        for (rank, found) in (1..).zip(&self.suspects) {
+            suspect(page, rank, found, self.heap.as_ref().and_then(|heap| heap.uptime_s));
+        }
+        if let Some(process) = &self.process {
+            process.show(&self.memory, self.verdict.cause.is_some(), page);
+        }
+        if let Some(heap) = &self.heap {
             page.heading("The heap");
             page.blocks.extend(
                 self.appendix.as_ref().map(|appendix| Block::Figure(charts::treemap(&appendix.dominators), Vec::new())),

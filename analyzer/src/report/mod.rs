@@ -7,6 +7,7 @@ pub mod dot;
 mod gc;
 pub mod html;
 mod memory_report;
+mod process;
 mod suspect;
 mod views;
 

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::process;
 use crate::analysis::ClassAmount;
 use crate::analysis::sites::{Birth, Site};
 use crate::diagnosis::Standing;
@@ -21,7 +22,7 @@ pub struct Worded {
     pub holder: Option<String>,
     held_in: Option<String>,
     also_held_by: Vec<String>,
-    pub address: String,
+    pub address: Option<String>,
     count: u64,
     pub memory: MemoryKind,
     pub retained_bytes: u64,
@@ -67,7 +68,7 @@ impl Judged<'_> {
             holder: suspect.holder,
             held_in: suspect.held_in,
             also_held_by: [suspect.alike, suspect.also_held_by].concat(),
-            address: suspect.address,
+            address: holding.has_graph().then_some(suspect.address),
             count: suspect.count,
             memory: holding.memory,
             retained_bytes: holding.heap_bytes,
@@ -93,7 +94,11 @@ impl Judged<'_> {
     }
 
     pub fn title(&self) -> &'static str {
+        if let Some(Sign::Part(part)) = self.suspect.sign {
+            return process::title(part);
+        }
         match (self.standing, self.kind()) {
+            (standing, Kind::Instances) if !standing.is_leak() => "many like objects",
             (Standing::Accepted, _) => "an accepted holder",
             (Standing::Bounded | Standing::Filling, _) => "data within its bound",
             (Standing::Level, kind) if kind.is_plain() => "data that is not growing",
@@ -120,6 +125,8 @@ impl Judged<'_> {
             (Some(holder), ..) if suspect.alike.is_empty() => format!(" in {holder}"),
             (Some(holder), ..) => format!(" in {holder} and {} like it", count(suspect.alike.len() as u64, "field")),
             (_, Some(local), _) => format!(" in a local of {}", local.caller.as_ref().unwrap_or(&local.frame)),
+            (_, _, Some(Sign::Instances { class })) => format!(" in instances of {class}"),
+            (_, _, Some(Sign::Part(_))) => " outside the heap".into(),
             _ => String::new(),
         }
     }
@@ -129,6 +136,8 @@ impl Judged<'_> {
         let (suspect, holding) = (self.suspect, &self.suspect.holding);
         let is_heaps = self.exhausted == Some(MemoryKind::Heap) && holding.heap_bytes >= self.live / 10;
         match (holding.memory, &suspect.sign) {
+            (_, Some(Sign::Part(_))) => bytes(holding.native_bytes),
+            (MemoryKind::Heap, _) if self.live == 0 => bytes(holding.heap_bytes),
             (MemoryKind::Metaspace, Some(Sign::Loaders(loaders))) => format!(
                 "{} with {}, and {} of the heap",
                 count(loaders.loaders, "loader"),
@@ -219,6 +228,11 @@ impl Judged<'_> {
             )
         };
         Some(match suspect.sign.as_ref()? {
+            Sign::Instances { class } => {
+                let others = if suspect.contents.len() > 1 { ", and the classes that go with them," } else { "" };
+                format!("{} of {class}{others} take {}.", count(suspect.count, "instance"), self.size())
+            }
+            Sign::Part(part) => format!("The process has {native} in {}.", process::title(*part)),
             Sign::VirtualThreads { threads } => format!(
                 "{} have not ended, and each holds its local variables. Find what they wait for, and bound how many start.",
                 count(*threads, "virtual thread")
@@ -333,7 +347,13 @@ impl Judged<'_> {
             .changes
             .first()
             .filter(is_telling)
-            .map(|&(source, change)| change_in_words("It", self.suspect.holding.memory, source, change))
+            .map(|&(source, change)| self.change_in_words(source, change))
+    }
+
+    pub fn change_in_words(&self, source: Source, change: Change) -> String {
+        // A part is measured in bytes, whatever its memory is counted in.
+        let is_part = matches!(self.suspect.sign, Some(Sign::Part(_)));
+        change_in_words("It", if is_part { MemoryKind::Native } else { self.suspect.holding.memory }, source, change)
     }
 
     fn advice(&self) -> String {
@@ -347,6 +367,7 @@ impl Judged<'_> {
         let has_slices = suspect.common.iter().any(|common| matches!(common, Common::Slices { .. }));
         let fix = match (self.standing, &holding.bound) {
             (Standing::Accepted, _) => "None is needed.",
+            _ if let Some(Sign::Part(part)) = suspect.sign => process::advice(part),
             (Standing::Bounded | Standing::Filling, Some(bound)) if self.is_short => {
                 let more = library.map_or("", |library| library.fix_when_full);
                 let lower =
@@ -394,24 +415,40 @@ pub fn bound_in_words(bound: &Bound) -> String {
     format!("{}{limit}", bound.setting)
 }
 
+pub fn source_in_words(source: Source) -> &'static str {
+    match source {
+        Source::Dump | Source::History => "the dump",
+        Source::TwoDumps => "the two dumps",
+        Source::Log => "the GC log",
+        Source::Recording => "the recording",
+        Source::Watch => "the watch",
+        Source::Histograms => "the class histograms",
+        Source::Nmt => "native memory tracking",
+        Source::Smaps => "the memory maps",
+        Source::ThreadDumps => "the thread dumps",
+        Source::CrashLog => "the hs_err file",
+    }
+}
+
 pub fn change_in_words(subject: &str, memory: MemoryKind, source: Source, change: Change) -> String {
     let when = match (source, change.growth().and_then(|growth| growth.seconds)) {
         (Source::TwoDumps, _) => "since the earlier dump".into(),
         (Source::History, Some(length)) => format!("in the last {} of the run", seconds(length)),
         (Source::History, None) => "in the later half of the run".into(),
-        _ => "in the GC log".to_owned(),
+        (Source::Dump | Source::Log, _) => format!("in {}", source_in_words(Source::Log)),
+        (_, Some(length)) => format!("in {} of {}", seconds(length), source_in_words(source)),
+        (_, None) => format!("in {}", source_in_words(source)),
     };
+    let is_in_bytes = matches!(memory, MemoryKind::Heap | MemoryKind::Direct | MemoryKind::Native);
     let amount = |grown: u64| match memory {
         MemoryKind::Threads => format!(" by {}", count(grown >> 20, "thread")),
-        MemoryKind::Heap | MemoryKind::Direct if source != Source::Log => format!(" by {}", bytes(grown)),
+        _ if is_in_bytes && source != Source::Log => format!(" by {}", bytes(grown)),
         _ => String::new(),
     };
     match change {
         Change::Level => format!("{subject} has not grown {when}."),
         Change::Grew(growth) => {
-            let pace = growth
-                .bytes_per_s
-                .filter(|_| source == Source::Log || matches!(memory, MemoryKind::Heap | MemoryKind::Direct));
+            let pace = growth.bytes_per_s.filter(|_| source == Source::Log || is_in_bytes);
             let pace = pace.map_or(String::new(), |pace| format!(", at {}", rate(pace)));
             format!("{subject} grew{} {when}{pace}.", amount(growth.bytes))
         }

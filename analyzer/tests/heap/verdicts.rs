@@ -63,7 +63,7 @@ fn the_dump_is_matched_to_its_run_by_time() {
     let found = report(&pile(6000), &[&*runs[0], &runs[2]].concat());
     assert_eq!(found["verdict"]["run"], Value::Null);
     assert_says(&found, "Undecided", "not taken in any run");
-    assert_says(&found, "Undecided", "`rjvm-analyze a.hprof second.hprof`");
+    assert_says(&found, "Undecided", "under load: `rjvm-analyze watch PID --dump`");
 }
 
 #[test]
@@ -140,7 +140,11 @@ fn a_dump_at_the_error_is_not_to_be_compared_with_a_later_runs() {
     }
     let local = dump.add(Body::Bytes(Vec::new()));
     failing(&mut dump, local);
-    assert_says(&json(saved(&dump).path(), &["a.hprof"]), "Undecided", "`rjvm-analyze first.hprof second.hprof`");
+    assert_says(
+        &json(saved(&dump).path(), &["a.hprof"]),
+        "Undecided",
+        "has warmed up: `rjvm-analyze watch PID --dump`",
+    );
 }
 
 #[test]

@@ -1,15 +1,13 @@
 //! Leak, steady state or too small a heap: from the live set's shape and the collector's strain.
 
 mod phases;
-mod shape;
-mod slope;
 
 use super::event::Collector;
 use super::figures::{Floor, Merge, Strain};
 use super::report::{Basis, FloorPoint, MaxHeapSource, Trend, Verdict};
 use crate::evidence::{LONGEST_REQUEST_S, MemoryKind};
-use shape::{Garbage, Shape, Step};
-use slope::median;
+use crate::trend::shape::{self, Estimate, Garbage, Shape, Step};
+use crate::trend::slope::{self, median};
 
 const MB: f64 = 1048576.0;
 /// Smaller rises are ignored: a JVM's own caches gain this much in the heap, and in Metaspace, as it warms up.
@@ -17,6 +15,20 @@ const LEAST_RISE: f64 = 1.5 * MB;
 const LEAST_METASPACE_RISE: f64 = 8.0 * MB;
 /// A rise that is seen in fewer stretches of the run than this, while classes load, is a start-up.
 const START_UP_STEPS: usize = 10;
+
+impl Estimate for FloorPoint {
+    fn clock(&self) -> f64 {
+        self.allocated_bytes
+    }
+
+    fn uptime_s(&self) -> Option<f64> {
+        self.uptime_s
+    }
+
+    fn bytes(&self) -> u64 {
+        self.live_bytes
+    }
+}
 
 pub struct Observations<'a> {
     pub heap: &'a Floor,

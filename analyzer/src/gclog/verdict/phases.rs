@@ -3,10 +3,10 @@
 //! `shape` lays the run out by bytes allocated. Here it is laid out by time, so a short, busy start-up doesn't outweigh
 //! hours of calm, nor hours of calm the last minute.
 
-use super::shape::{self, Step};
-use super::slope::{self, Point, median};
 use super::{Finding, LEAST_RISE, MB, Observations};
 use crate::gclog::report::{Basis, FloorPoint, Verdict};
+use crate::trend::shape::{self, Step};
+use crate::trend::slope::{self, Point, median};
 
 /// A phase has this many estimates at least.
 const SHORTEST: usize = 3;

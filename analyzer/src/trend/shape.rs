@@ -1,11 +1,18 @@
-//! Tells the shape of a series of live-set estimates.
+//! Tells the shape of a series of sizes, such as a GC log's estimates of the live set.
 //!
-//! The axis is bytes allocated, not time: a leak grows with the work done, so on this axis an idle night or a
+//! A log's axis is bytes allocated, not time: a leak grows with the work done, so on this axis an idle night or a
 //! last hour of thrashing doesn't bend it. The series is reduced to a few medians, and curves of each kind
 //! (straight, late rise, levelling off) compete for them. The thresholds come from the verdict study.
 
 use super::slope::median;
-use crate::gclog::report::FloorPoint;
+
+/// One point of a series.
+pub trait Estimate {
+    /// Where it lies on the axis.
+    fn clock(&self) -> f64;
+    fn uptime_s(&self) -> Option<f64>;
+    fn bytes(&self) -> u64;
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Shape {
@@ -39,20 +46,17 @@ pub struct Step {
 
 const STEPS: f64 = 24.0;
 
-pub fn steps(points: &[FloorPoint]) -> Vec<Step> {
+pub fn steps<E: Estimate>(points: &[E]) -> Vec<Step> {
     let Some((first, last)) = points.first().zip(points.last()) else { return Vec::new() };
-    let length = (last.allocated_bytes - first.allocated_bytes).max(1.0);
-    let position = |point: &FloorPoint| (point.allocated_bytes - first.allocated_bytes) / length;
-    let stretch = |point: &FloorPoint| (position(point) * STEPS).min(STEPS - 1.0) as usize;
-    let step = |points: &[FloorPoint]| Step {
+    let length = (last.clock() - first.clock()).max(1.0);
+    let position = |point: &E| (point.clock() - first.clock()) / length;
+    let stretch = |point: &E| (position(point) * STEPS).min(STEPS - 1.0) as usize;
+    let step = |points: &[E]| Step {
         position: median(points.iter().map(position)),
-        uptime: points
-            .iter()
-            .find_map(|point| point.uptime_s)
-            .map(|_| median(points.iter().filter_map(|point| point.uptime_s))),
+        uptime: points.iter().find_map(E::uptime_s).map(|_| median(points.iter().filter_map(E::uptime_s))),
         // Estimates err upwards, so of two the lower is the better.
         live: median(
-            points.iter().map(|point| point.live_bytes as f64).chain(points.len().is_multiple_of(2).then_some(0.0)),
+            points.iter().map(|point| point.bytes() as f64).chain(points.len().is_multiple_of(2).then_some(0.0)),
         ),
     };
     points.chunk_by(|a, b| stretch(a) == stretch(b)).map(step).collect()
@@ -202,18 +206,14 @@ pub fn classify(steps: &[Step], least: f64, garbage: Garbage) -> Shape {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::evidence::Reading;
 
     /// The shape of a curve in megabytes, sampled 60 times with up to 1 MB of noise.
     fn shape(curve: impl Fn(f64) -> f64) -> Shape {
         let mut random = fastrand::Rng::with_seed(1);
         let point = |index: u32| {
             let x = f64::from(index) / 59.0;
-            FloorPoint {
-                exact: true,
-                uptime_s: None,
-                allocated_bytes: x * 1e9,
-                live_bytes: ((curve(x) + random.f64()) * 1e6) as u64,
-            }
+            Reading { seconds: x * 1e9, bytes: ((curve(x) + random.f64()) * 1e6) as u64 }
         };
         classify(&steps(&(0..60).map(point).collect::<Vec<_>>()), 1.5e6, Garbage::None)
     }

@@ -1,9 +1,16 @@
 //! The terms in which readers and analyses tell the diagnosis what they have seen.
 //!
-//! There are two kinds of statement. A [`Holding`] is about one suspect, and a [`Usage`] is about one memory of the
-//! process as a whole. A new kind of file adds a [`Source`], and makes statements of these two kinds.
+//! There are three kinds of statement. A [`Holding`] is about one suspect, a [`Usage`] is about one memory, and a
+//! [`Footprint`] is about the process as a whole. A new kind of file adds a [`Source`], and makes such statements.
+
+mod footprint;
 
 use serde::{Deserialize, Serialize};
+
+pub use footprint::{Footprint, Limit, LimitKind, Measure, Part, Portion, Reading};
+
+/// What a thread reserves for its stack by default, on 64-bit systems. Threads are counted in these.
+pub const THREAD_BYTES: u64 = 1 << 20;
 
 /// No request takes longer, so what grows for longer is not one request's data.
 pub const LONGEST_REQUEST_S: f64 = 300.0;
@@ -66,6 +73,18 @@ pub enum Source {
     /// The births and the losses that an rjava dump records.
     History,
     Log,
+    /// A flight recording.
+    Recording,
+    /// What `watch` read of a running JVM.
+    Watch,
+    Histograms,
+    /// Native memory tracking.
+    Nmt,
+    /// The kernel's account of the process: `smaps`, `smaps_rollup` or `pmap -x`.
+    Smaps,
+    ThreadDumps,
+    /// An `hs_err` file.
+    CrashLog,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -81,6 +100,12 @@ pub struct Growth {
 impl Growth {
     /// The `bytes` of a rise that came after the dump. Nothing in the dump is large enough to explain it.
     pub const AFTER_THE_DUMP: u64 = u64::MAX >> 8;
+
+    /// Whether it is this many times `other`: by their rates, or by their sizes where one has no rate.
+    pub fn is_at_least(self, times: f64, other: Self) -> bool {
+        let (own, other) = self.bytes_per_s.zip(other.bytes_per_s).unwrap_or((self.bytes as f64, other.bytes as f64));
+        own >= times * other
+    }
 }
 
 /// What a size did over time.
@@ -168,6 +193,8 @@ pub enum Unit {
 /// What is known of one suspect.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Holding {
+    /// Where it was found.
+    pub source: Source,
     /// The memory that it takes most of.
     pub memory: MemoryKind,
     pub heap_bytes: u64,
@@ -183,6 +210,11 @@ pub struct Holding {
 }
 
 impl Holding {
+    /// Without one, nothing is known of its holder: neither its tenure, nor that it has no bound.
+    pub fn has_graph(&self) -> bool {
+        self.source == Source::Dump
+    }
+
     pub fn bytes_of(&self, memory: MemoryKind) -> u64 {
         match memory {
             MemoryKind::Heap => self.heap_bytes,

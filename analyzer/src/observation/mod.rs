@@ -1,0 +1,55 @@
+//! Evidence with no graph: what class histograms, thread dumps, recordings or a watch say of one JVM.
+//!
+//! Each kind of file becomes an [`Observation`], in the same terms as a dump's suspects. Beside a dump, it lends those
+//! its growth and its lines (`lending`). What it saw and no suspect of the dump holds is a suspect of its own.
+
+mod lending;
+
+pub use lending::lend;
+
+use crate::evidence::{Footprint, Holding, Source, Usage};
+use crate::leaks::{Kind, Sign, Suspect};
+
+/// All that one source says.
+#[derive(Clone, Default)]
+pub struct Observation {
+    pub source: Source,
+    /// Oldest first. What was gathered in memory has one name, such as `process 1234`.
+    pub files: Vec<String>,
+    /// For the command that would decide.
+    pub pid: Option<u32>,
+    /// Of the heap this is live data. Growth of a footprint's parts needs no statement here.
+    pub usage: Vec<Usage>,
+    pub footprint: Option<Footprint>,
+    /// Made by [`suspect`].
+    pub suspects: Vec<Suspect>,
+}
+
+/// A suspect with no holder, address or paths. Its `contents` say which classes pile up, and match it to a dump's.
+pub fn suspect(source: Source, kind: Kind, sign: Sign, holding: Holding) -> Suspect {
+    Suspect {
+        kind,
+        holder: None,
+        held_in: None,
+        alike: Vec::new(),
+        also_held_by: Vec::new(),
+        local: None,
+        address: String::new(),
+        count: 0,
+        shape: None,
+        sign: Some(sign),
+        library: None,
+        common: Vec::new(),
+        holding: Holding { source, ..holding },
+        involves_application: true,
+        growth_bytes: None,
+        paths: Vec::new(),
+        contents: Vec::new(),
+        stack: Vec::new(),
+        allocated_at: Vec::new(),
+        added_at: Vec::new(),
+        births: Vec::new(),
+        age: None,
+        values: Vec::new(),
+    }
+}
