@@ -33,6 +33,7 @@ mod progress;
 mod redact;
 pub mod report;
 mod settings;
+pub mod snapshots;
 pub mod sql;
 pub mod store;
 mod temporary;

@@ -4,10 +4,12 @@
 //! [`Footprint`] is about the process as a whole. A new kind of file adds a [`Source`], and makes such statements.
 
 mod footprint;
+mod jvm;
 
 use serde::{Deserialize, Serialize};
 
 pub use footprint::{Footprint, Limit, LimitKind, Measure, Part, Portion, Reading};
+pub use jvm::{Difference, Jvm};
 
 /// What a thread reserves for its stack by default, on 64-bit systems. Threads are counted in these.
 pub const THREAD_BYTES: u64 = 1 << 20;

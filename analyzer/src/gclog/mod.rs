@@ -11,6 +11,7 @@ mod assemble;
 mod csv;
 mod event;
 mod figures;
+pub(crate) mod lines;
 mod options;
 mod parse;
 mod read;

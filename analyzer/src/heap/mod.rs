@@ -10,7 +10,7 @@ pub mod owner_tree;
 pub mod paths;
 pub mod routes;
 pub mod selection;
-mod thread_names;
+pub mod thread_names;
 pub mod values;
 
 use std::path::{Path, PathBuf};

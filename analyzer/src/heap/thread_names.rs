@@ -132,6 +132,20 @@ fn hash(word: &[u8]) -> u64 {
     word.split_first().map_or(0, |(first, rest)| xxh3_64_with_seed(rest, first.to_ascii_lowercase().into()))
 }
 
+/// What the threads of one pool have in common: a name up to any request in it, with each number as one `#`.
+pub fn name_pattern(name: &str) -> String {
+    without_request(&name.chars().take(LONGEST).collect::<String>(), 0, |_| true).chars().fold(
+        String::new(),
+        |mut pattern, c| {
+            let c = if c.is_ascii_digit() { NUMBER } else { c };
+            if c != NUMBER || !pattern.ends_with(NUMBER) {
+                pattern.push(c);
+            }
+            pattern
+        },
+    )
+}
+
 fn without_request(name: &str, highest_number: u64, is_known: impl Fn(&str) -> bool) -> String {
     let (mut kept, mut rest, mut numbers) = (String::new(), name, 0);
     while let Some(first) = rest.chars().next() {

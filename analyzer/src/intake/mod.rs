@@ -8,6 +8,7 @@
 
 mod bytes;
 mod format;
+mod peek;
 mod spool;
 mod walk;
 
@@ -56,6 +57,8 @@ pub struct Item {
     pub is_named: bool,
     /// The path after which files derived from it are named. What came through a pipe has none.
     pub home: Option<PathBuf>,
+    /// When it was last written, in seconds since 1970, also inside an archive.
+    pub written_s: Option<f64>,
     is_gzip: bool,
     place: Place,
     /// The rest of a dump that its JVM didn't live to merge.

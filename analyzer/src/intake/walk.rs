@@ -6,6 +6,7 @@ use std::io::{self, Cursor, Read, Seek};
 use std::os::fd::AsFd;
 use std::path::{Component, Path, PathBuf};
 use std::rc::Rc;
+use std::time::UNIX_EPOCH;
 
 use anyhow::{Context, Result, bail, ensure};
 use flate2::read::MultiGzDecoder;
@@ -61,6 +62,8 @@ struct Outer {
     is_named: bool,
     meter: Rc<Meter>,
     members: usize,
+    /// Of the file or member in hand.
+    written_s: Option<f64>,
 }
 
 impl Walk {
@@ -152,7 +155,9 @@ impl Walk {
             return Ok(());
         }
         let home = (facts.is_file() && !is_descriptor(path)).then(|| path.to_owned());
-        self.outer = Outer { home, is_named, ..Outer::default() };
+        let written =
+            facts.modified().ok().filter(|_| facts.is_file()).and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+        self.outer = Outer { home, is_named, written_s: written.map(|time| time.as_secs_f64()), ..Outer::default() };
         let read = if facts.is_file() && file.stream_position()? == 0 {
             let bytes = Bytes::of(file)?;
             self.outer.meter.add_packed(bytes.length);
@@ -261,6 +266,7 @@ impl Walk {
                 bail!("the tar archive is cut short or corrupt, and the rest of it is lost");
             };
             let kind = member.header().entry_type();
+            self.outer.written_s = member.header().mtime().ok().map(|seconds| seconds as f64);
             let Some(inner) = self.member_path(path, &member.path_bytes())? else { continue };
             if kind.is_gnu_sparse() {
                 self.member(&inner, &mut self.outer.meter.unpacked(member), depth)?;
@@ -296,7 +302,10 @@ impl Walk {
             };
             let Some(inner) = self.member_path(path, &name)?.filter(|_| !is_folder) else { continue };
             match archive.by_index(index) {
-                Ok(member) => self.member(&inner, &mut self.outer.meter.unpacked(member), depth)?,
+                Ok(member) => {
+                    self.outer.written_s = member.last_modified().and_then(zip_time);
+                    self.member(&inner, &mut self.outer.meter.unpacked(member), depth)?;
+                }
                 Err(error) => self.failed(&inner, error),
             }
         }
@@ -339,7 +348,17 @@ impl Walk {
             _ => outer.clone(),
         });
         let is_named = (self.outer.is_named && depth == 0) || self.wanted.as_deref() == Some(path);
-        Item { path: path.into(), kind, argument: self.argument, is_named, home, is_gzip, place, parts: Vec::new() }
+        Item {
+            path: path.into(),
+            kind,
+            argument: self.argument,
+            is_named,
+            home,
+            written_s: self.outer.written_s,
+            is_gzip,
+            place,
+            parts: Vec::new(),
+        }
     }
 
     fn finish(mut self) -> Intake {
@@ -359,6 +378,14 @@ impl Walk {
 
 fn unpacked<'a>(stream: impl Read + 'a, is_gzip: bool, meter: &Rc<Meter>) -> Box<dyn Read + 'a> {
     if is_gzip { Box::new(meter.unpacked(MultiGzDecoder::new(stream))) } else { Box::new(stream) }
+}
+
+/// A zip has local times, which serve to tell how far apart its members were written.
+fn zip_time(time: zip::DateTime) -> Option<f64> {
+    let [month, day, hour, minute, second] =
+        [time.month(), time.day(), time.hour(), time.minute(), time.second()].map(|part| part as i8);
+    let time = jiff::civil::DateTime::new(time.year() as i16, month, day, hour, minute, second, 0).ok()?;
+    Some(jiff::tz::Offset::UTC.to_timestamp(time).ok()?.as_second() as f64)
 }
 
 /// For `DUMP.p7`, `DUMP` and 7.

@@ -1,7 +1,7 @@
 //! Turns log text into items. A chunk is parsed without knowing what came before it, so that chunks can be
 //! parsed on all cores. The format is told line by line, which lets the program's own output pass through.
 
-mod container;
+pub(super) mod container;
 mod legacy;
 mod openj9;
 mod scan;
