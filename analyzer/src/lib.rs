@@ -9,6 +9,7 @@
 //! observation                 evidence with no graph, as suspects and sizes
 //! analysis, leaks, sql        holders, histograms and queries, as data
 //! heap, gclog                 one reader for each kind of file
+//! recording, watch            flight recordings, and a running JVM
 //! dump, store, graph          the file, its database, and the build of one from the other
 //! intake                      folders, archives and pipes, as files of known kinds
 //! evidence, settings, ...     what all floors share
@@ -30,6 +31,7 @@ mod memory;
 pub mod observation;
 mod platform;
 mod progress;
+pub mod recording;
 mod redact;
 pub mod report;
 mod settings;
@@ -39,6 +41,7 @@ pub mod store;
 mod temporary;
 pub mod trend;
 mod units;
+pub mod watch;
 
 pub use failure::catch;
 pub use graph::model::{ObjectId, Reachability};

@@ -117,8 +117,8 @@ pub fn most_descriptors() -> usize {
     limit.rlim_cur.try_into().unwrap_or(usize::MAX)
 }
 
-/// Has `clean_up` run before Ctrl-C, `kill` or a closed terminal ends the process.
-pub fn before_termination(clean_up: fn()) -> io::Result<()> {
+/// Has `clean_up` run before Ctrl-C, `kill` or a closed terminal ends the process, unless it `survives` the signal.
+pub fn before_termination(survives: fn(i32) -> bool, clean_up: fn()) -> io::Result<()> {
     // A signal that `nohup` or the shell has switched off stays off.
     let is_heeded = |&signal: &i32| {
         // SAFETY: `sigaction` is plain data, and with no new action the call only fills it in.
@@ -130,7 +130,7 @@ pub fn before_termination(clean_up: fn()) -> io::Result<()> {
     };
     let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGHUP].into_iter().filter(is_heeded))?;
     let wait = move || {
-        let Some(signal) = signals.forever().next() else { return };
+        let Some(signal) = signals.forever().find(|&signal| !survives(signal)) else { return };
         clean_up();
         // A shell stops its script only if the signal itself ends us. It can't end a container's first process.
         if std::process::id() != 1 {

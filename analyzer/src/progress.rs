@@ -1,5 +1,6 @@
-//! A progress bar on standard error, shown only on a terminal and only for a large dump.
+//! A progress bar on standard error, shown only on a terminal and only for a large dump or a watch.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -11,6 +12,14 @@ impl Progress {
         if bytes < 16 << 20 {
             return Self(ProgressBar::hidden());
         }
+        Self::shown()
+    }
+
+    pub fn for_watch() -> Self {
+        Self::shown()
+    }
+
+    fn shown() -> Self {
         let style =
             ProgressStyle::with_template("{spinner} [{bar:30}] {elapsed} {msg}").expect("the template is valid");
         let bar = ProgressBar::new(100).with_style(style.progress_chars("=> ")).with_finish(ProgressFinish::AndClear);
@@ -21,7 +30,7 @@ impl Progress {
     }
 
     /// `percent` of the work is usually done when this phase starts.
-    pub fn phase(&self, percent: u64, name: &'static str) {
+    pub fn phase(&self, percent: u64, name: impl Into<Cow<'static, str>>) {
         self.0.set_position(percent);
         self.0.set_message(name);
     }

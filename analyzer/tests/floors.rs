@@ -7,7 +7,7 @@ const FLOORS: [&[&str]; 8] = [
     &["failure", "platform", "temporary", "memory", "progress", "settings", "units", "evidence", "trend"],
     &["intake"],
     &["dump", "store", "graph"],
-    &["heap", "gclog", "snapshots"],
+    &["heap", "gclog", "snapshots", "recording", "watch"],
     &["analysis", "leaks", "sql", "observation"],
     &["diagnosis"],
     &["report"],

@@ -19,7 +19,11 @@ pub struct Groups {
 
 impl Groups {
     pub fn own() -> Self {
-        let listed = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+        Self::of("self")
+    }
+
+    pub fn of(process: impl std::fmt::Display) -> Self {
+        let listed = std::fs::read_to_string(format!("/proc/{process}/cgroup")).unwrap_or_default();
         Self { mount: "/sys/fs/cgroup".into(), listed }
     }
 

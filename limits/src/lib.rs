@@ -4,10 +4,12 @@
 //! process's own binds it too, as systemd's slices and Kubernetes' pods have them.
 
 mod groups;
+mod others;
 
 use std::path::Path;
 
 use groups::Groups;
+pub use others::{memory_limit_of, spare_memory_of};
 
 pub fn page_size() -> usize {
     // SAFETY: `sysconf` has no preconditions.
@@ -26,8 +28,7 @@ pub fn available_memory() -> usize {
 
 /// What the process could still take before the machine or its container runs out.
 pub fn spare_memory() -> usize {
-    let machine = statistic(Path::new("/proc/meminfo"), "MemAvailable:").map_or_else(physical_memory, |kib| kib << 10);
-    Groups::own().spare_memory().unwrap_or(usize::MAX).min(machine)
+    Groups::own().spare_memory().unwrap_or(usize::MAX).min(free_memory())
 }
 
 /// The part of the process that is in memory or swapped, and that no file backs.
@@ -61,6 +62,11 @@ pub fn allowed_processors() -> Option<usize> {
 #[cfg(not(target_os = "linux"))]
 pub fn allowed_processors() -> Option<usize> {
     None
+}
+
+/// Of the machine.
+fn free_memory() -> usize {
+    statistic(Path::new("/proc/meminfo"), "MemAvailable:").map_or_else(physical_memory, |kib| kib << 10)
 }
 
 /// The number after `name` in one of the kernel's files.

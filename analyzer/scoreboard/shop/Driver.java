@@ -16,6 +16,9 @@ import java.util.concurrent.locks.LockSupport;
  * {@code Driver PROGRAM REQUESTS}: puts a program under an even load from two threads, and dumps it while they work:
  * early.hprof after a third of the requests, and late.hprof after all. It writes to gained.json what the JVM says that
  * each memory gained by then. With -Dexhaust=true the load then goes on, unpaced, until memory runs out.
+ *
+ * <p>With -Dwatched=SECONDS it takes no dumps. After a third of the requests it makes the file "warm", and then goes on
+ * without end, at a pace that spreads the other two thirds over that time.
  */
 public final class Driver {
     record Article(long id, String name, int[] stock) {}
@@ -26,6 +29,7 @@ public final class Driver {
     private static final AtomicInteger STARTED = new AtomicInteger();
     private static final HotSpotDiagnosticMXBean DIAGNOSTICS = ManagementFactory.getPlatformMXBean(HotSpotDiagnosticMXBean.class);
     private static final List<Object> RUNNING = new ArrayList<>();
+    private static final long PAUSE_NANOS = Long.getLong("watched") == null ? 500_000 : 20_000_000;
     private static volatile int allowed;
 
     public static void main(String[] args) throws Exception {
@@ -37,6 +41,11 @@ public final class Driver {
         int requests = Integer.parseInt(args[1]);
         for (int thread = 0; thread < 2; thread++) {
             new Thread(() -> work(program), "load-" + thread).start();
+        }
+        if (Long.getLong("watched") != null) {
+            load(requests / 3, requests);
+            Files.createFile(Path.of("warm"));
+            goOn(requests * 2.0 / 3 / Long.getLong("watched"));
         }
         load(Math.max(4, requests / 50), requests);
         long[] before = used();
@@ -65,6 +74,15 @@ public final class Driver {
         }
     }
 
+    private static void goOn(double requestsPerSecond) throws InterruptedException {
+        int before = allowed;
+        long start = System.nanoTime();
+        while (true) {
+            Thread.sleep(50);
+            allowed = before + (int) ((System.nanoTime() - start) / 1e9 * requestsPerSecond);
+        }
+    }
+
     /** Dumps while a few more requests are being served. */
     private static void dump(String file) throws Exception {
         allowed += Math.max(2, allowed / 100);
@@ -77,7 +95,7 @@ public final class Driver {
             while (true) {
                 int number = STARTED.get();
                 if (number >= allowed) {
-                    LockSupport.parkNanos(500_000);
+                    LockSupport.parkNanos(PAUSE_NANOS);
                 } else if (STARTED.compareAndSet(number, number + 1)) {
                     program.request(number);
                 }

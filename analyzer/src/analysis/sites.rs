@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::graph::model::{Amount, Frame, Reachability};
 use crate::graph::stacks::Stacks;
 use crate::heap::Heap;
+use crate::heap::application::Application;
 use crate::heap::owner_tree::NodeId;
 
 #[derive(Serialize)]
@@ -138,8 +139,7 @@ impl<'a> Allocations<'a> {
             return Vec::new();
         }
         let (stacks, application) = (self.heap.stacks(), self.heap.application());
-        // By allocating frame: its total, and its whole stacks with their weights.
-        let mut by_frame = BTreeMap::<u32, (Amount, BTreeMap<u32, Amount>)>::new();
+        let mut by_frame = ByFrame::new();
         for (group, mass) in self.groups.iter().filter(|(group, _)| chosen(*group)) {
             let trace = stacks.get(group.trace);
             let Some(&first) = stacks.stacks[trace.stack as usize].first() else { continue };
@@ -149,34 +149,65 @@ impl<'a> Allocations<'a> {
                 *whole.entry(trace.stack).or_default() += mass.weight;
             }
         }
-        let mut lines = BTreeMap::<u32, Line>::new();
-        for (first, (total, whole)) in by_frame {
-            if whole.is_empty() {
-                let line = lines.entry(first).or_default();
-                (line.bytes, line.objects) = (line.bytes + total.bytes as f64, line.objects + total.objects as f64);
-            }
-            let weights: Amount = whole.values().copied().sum();
-            for (&stack, weight) in &whole {
-                let stack = &stacks.stacks[stack as usize];
-                let frames = || stack.iter().map(|&frame| &stacks.frames[frame as usize]);
-                let own = frames().position(|frame| application.owns_line(frame));
-                let own = own.or_else(|| frames().position(Frame::is_written)).unwrap_or(0);
-                let line = lines.entry(stack[own]).or_default();
-                let bytes = total.bytes as f64 * weight.bytes as f64 / weights.bytes as f64;
-                line.bytes += bytes;
-                line.objects += total.objects as f64 * weight.objects as f64 / weights.objects as f64;
-                line.caller_known = true;
-                line.stacks.push((&stack[own..], bytes));
-                if own > 0 {
-                    line.estimated |= weights != total;
-                    *line.inside.entry(first).or_default() += bytes;
-                }
+        lines(by_frame, stacks, application)
+    }
+}
+
+/// By allocating frame: its total, and its whole stacks with their weights.
+type ByFrame = BTreeMap<u32, (Amount, BTreeMap<u32, Amount>)>;
+
+fn lines(by_frame: ByFrame, stacks: &Stacks, application: &Application) -> Vec<Site> {
+    let mut lines = BTreeMap::<u32, Line>::new();
+    for (first, (total, whole)) in by_frame {
+        if whole.is_empty() {
+            let line = lines.entry(first).or_default();
+            (line.bytes, line.objects) = (line.bytes + total.bytes as f64, line.objects + total.objects as f64);
+        }
+        let weights: Amount = whole.values().copied().sum();
+        for (&stack, weight) in &whole {
+            let stack = &stacks.stacks[stack as usize];
+            let own = own_line(stack.iter().map(|&frame| &stacks.frames[frame as usize]), application);
+            let line = lines.entry(stack[own]).or_default();
+            let bytes = total.bytes as f64 * weight.bytes as f64 / weights.bytes as f64;
+            line.bytes += bytes;
+            line.objects += total.objects as f64 * weight.objects as f64 / weights.objects as f64;
+            line.caller_known = true;
+            line.stacks.push((&stack[own..], bytes));
+            if own > 0 {
+                line.estimated |= weights != total;
+                *line.inside.entry(first).or_default() += bytes;
             }
         }
-        let mut sites: Vec<Site> = lines.into_iter().map(|(frame, line)| line.site(frame, stacks)).collect();
-        sites.sort_by(|a, b| (b.bytes, &a.frames).cmp(&(a.bytes, &b.frames)));
-        sites
     }
+    let mut sites: Vec<Site> = lines.into_iter().map(|(frame, line)| line.site(frame, stacks)).collect();
+    sites.sort_by(|a, b| (b.bytes, &a.frames).cmp(&(a.bytes, &b.frames)));
+    sites
+}
+
+/// The place in a stack of the user's innermost line, or else of a library's, or else 0.
+pub fn own_line<'a>(mut frames: impl Iterator<Item = &'a Frame> + Clone, application: &Application) -> usize {
+    let own = frames.clone().position(|frame| application.owns_line(frame));
+    own.or_else(|| frames.position(Frame::is_written)).unwrap_or(0)
+}
+
+/// The lines of a flight recording's samples, largest first. Each is a stack, with the objects that it stands for.
+pub fn of_samples<'a>(samples: impl Iterator<Item = (&'a [Frame], Amount)>, application: &Application) -> Vec<Site> {
+    let (mut stacks, mut numbers, mut by_frame) = (Stacks::default(), FxHashMap::default(), ByFrame::new());
+    for (frames, weight) in samples.filter(|(frames, _)| !frames.is_empty()) {
+        let number = |frame: &'a Frame| {
+            *numbers.entry(frame).or_insert_with(|| {
+                stacks.frames.push(frame.clone());
+                stacks.frames.len() as u32 - 1
+            })
+        };
+        let stack: Vec<u32> = frames.iter().map(number).collect();
+        let weight = Amount { objects: weight.objects.max(1), bytes: weight.bytes.max(1) };
+        let (total, whole) = by_frame.entry(stack[0]).or_default();
+        *total += weight;
+        whole.insert(stacks.stacks.len() as u32, weight);
+        stacks.stacks.push(stack);
+    }
+    lines(by_frame, &stacks, application).into_iter().map(|site| Site { estimated: true, ..site }).collect()
 }
 
 fn add_chunk(heap: &Heap, chunk: usize, mut sums: FxHashMap<Group, Mass>) -> FxHashMap<Group, Mass> {

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use super::options::{HistogramOptions, LogOptions, Reading};
+use super::watch::WatchOptions;
 
 /// Finds memory leaks in the heap dumps and GC logs of any JVM.
 ///
@@ -67,6 +68,11 @@ pub enum Format {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// The leak report, from a running JVM
+    #[command(
+        after_help = "Examples:\n  rjvm-analyze watch 1234\n  rjvm-analyze watch 1234 --for 5m --dump -o report.html"
+    )]
+    Watch(WatchOptions),
     /// Objects and bytes by class, package or loader
     #[command(after_help = "Example:\n  rjvm-analyze histogram app.hprof --by package --sort retained")]
     Histogram {
@@ -195,7 +201,7 @@ impl Arguments {
         match &self.command {
             None => self.files.first(),
             Some(Serve { files, .. }) => files.first(),
-            Some(Completions { .. } | Man { .. }) => None,
+            Some(Watch(_) | Completions { .. } | Man { .. }) => None,
             Some(
                 Histogram { dump, .. }
                 | Dominators { dump, .. }

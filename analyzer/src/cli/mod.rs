@@ -3,7 +3,9 @@
 mod arguments;
 mod options;
 mod output;
+mod recordings;
 mod sources;
+mod watch;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -60,16 +62,24 @@ fn warn_of(skipped: &[Skipped]) {
 
 impl Arguments {
     fn run(&self) -> Result<ExitCode> {
-        platform::before_termination(temporary::remove_partials).context("cannot handle signals")?;
+        platform::before_termination(crate::watch::survives, temporary::remove_partials)
+            .context("cannot handle signals")?;
         let settings = self.reading.settings(self.confine()?);
-        if let Some(command) = &self.command {
+        if self.command.is_some() {
             ensure!(self.files.is_empty(), "the command comes first, before {}", self.files[0].display());
-            return self.run_command(command, &settings).map(|()| ExitCode::SUCCESS);
         }
-        let mut sources = self.sources(&self.files, &settings)?;
+        let (mut sources, fail_on_leak) = match &self.command {
+            None => (self.sources(&self.files, &settings)?, self.fail_on_leak),
+            Some(Command::Watch(watch)) => {
+                self.output.check(std::iter::empty())?;
+                ensure!(self.output.format() != Format::Dot, "only `paths` can be written as DOT");
+                (watch.observe(&settings)?, self.fail_on_leak || watch.fail_on_leak)
+            }
+            Some(command) => return self.run_command(command, &settings).map(|()| ExitCode::SUCCESS),
+        };
         let report = self.report(&mut sources, self.output.format() == Format::Html);
         self.output.show("Memory report", &report)?;
-        if self.fail_on_leak && report.found_leak() {
+        if fail_on_leak && report.found_leak() {
             return Ok(ExitCode::from(1));
         }
         Ok(ExitCode::from(if sources.has_unusable_argument { 2 } else { 0 }))
@@ -79,14 +89,17 @@ impl Arguments {
     fn confine(&self) -> Result<u64> {
         let (asked, least_mb) = (self.reading.max_memory.unwrap_or(u64::MAX), LEAST_LIMIT >> 20);
         ensure!(asked >= LEAST_LIMIT, "--max-memory is too low to be kept: the least limit is {least_mb}m");
-        let Some(input) = self.first_input() else { return Ok(asked) };
+        let input = self.first_input();
+        if input.is_none() && !matches!(self.command, Some(Command::Watch(_))) {
+            return Ok(asked);
+        }
         let free = rjvm_limits::spare_memory() as u64;
         if free < LEAST_LIMIT {
             let free_mb = free >> 20;
             complain(&format!("warning: only {free_mb} MB of memory is free here, and this may take {least_mb} MB"));
         }
         let limit = asked.min(free).max(LEAST_LIMIT);
-        let near = input.is_file().then(|| temporary::folder_of(input));
+        let near = input.filter(|input| input.is_file()).map(|input| temporary::folder_of(input));
         let folders = Folders::new(self.reading.work_dir.as_deref(), near);
         if let Some(Err(lack)) = self.reading.max_memory.map(|_| folders.on_disk()) {
             complain(&format!("warning: this will stop if it reaches --max-memory, since {lack}"));
@@ -108,6 +121,9 @@ impl Arguments {
         let (heaps, runs): (Vec<_>, _) = (sources.heaps.iter().collect(), std::mem::take(&mut sources.runs));
         let work_dir = self.reading.work_dir.as_deref();
         let mut report = Report::of(&heaps, runs, &sources.observations, &self.accept, work_dir, extent);
+        if sources.is_dump_gone {
+            report.next.clear();
+        }
         report.skipped = std::mem::take(&mut sources.skipped);
         report
     }
@@ -131,6 +147,7 @@ impl Arguments {
         let (out, top) = (&self.output, self.output.top(20));
         let open = |dump: &PathBuf| self.open(dump, settings);
         match command {
+            Command::Watch(_) => unreachable!("it ends in the report"),
             Command::Histogram { dump, options } if options.shallow => {
                 let dump = self.dump_at(dump, settings)?;
                 let histogram =

@@ -24,18 +24,29 @@ pub struct Sources {
     pub skipped: Vec<Skipped>,
     /// Something that the user named was of no use at all.
     pub has_unusable_argument: bool,
+    /// A watch has not kept it, so no other command can read it.
+    pub is_dump_gone: bool,
 }
 
 impl Sources {
     pub fn read(paths: &[PathBuf], settings: &Settings, options: &gclog::Options) -> Result<Self> {
         let Intake { items, mut skipped } = Intake::of(paths, settings.work_dir.as_deref())?;
         let mut offered: Vec<(String, usize)> = items.iter().map(|item| (item.name(), item.argument)).collect();
+        let (recorded, items): (Vec<_>, Vec<_>) = items.into_iter().partition(|item| item.kind == Kind::Recording);
         let (texts, dumps) = items.into_iter().partition(|item| item.kind == Kind::Text);
 
         let unpacked = skipped.len();
-        let runs = gclog::analyze_items(texts, options, &mut skipped)?;
+        let mut runs = gclog::analyze_items(texts, options, &mut skipped)?;
         let heaps = oldest_and_newest(dumps, settings, &mut skipped);
-        if heaps.is_empty() && runs.is_empty() {
+        let observations = Vec::from_iter(super::recordings::read(
+            &recorded,
+            heaps.last(),
+            settings,
+            options,
+            &mut runs,
+            &mut skipped,
+        ));
+        if heaps.is_empty() && runs.is_empty() && observations.is_empty() {
             // The readers' own reasons say most.
             skipped.rotate_left(unpacked);
             skipped.sort_by_key(|skipped| skipped.is_harmless);
@@ -50,7 +61,7 @@ impl Sources {
             skipped.iter().any(|skipped| !skipped.is_harmless && !useful.contains(&skipped.argument));
         // What went wrong comes before what was merely passed over.
         skipped.sort_by_key(|skipped| skipped.is_harmless);
-        Ok(Self { heaps, runs, observations: Vec::new(), skipped, has_unusable_argument })
+        Ok(Self { heaps, runs, observations, skipped, has_unusable_argument, is_dump_gone: false })
     }
 }
 

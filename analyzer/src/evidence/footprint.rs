@@ -73,6 +73,16 @@ pub struct Reading {
     pub bytes: u64,
 }
 
+impl Reading {
+    /// The size at about that time. `course` is oldest first.
+    pub fn nearest(course: &[Self], seconds: f64) -> Option<u64> {
+        let after = course.partition_point(|reading| reading.seconds < seconds);
+        let around = &course[after.saturating_sub(1)..course.len().min(after + 1)];
+        let distance = |reading: &Self| (reading.seconds - seconds).abs();
+        around.iter().min_by(|a, b| distance(a).total_cmp(&distance(b))).map(|reading| reading.bytes)
+    }
+}
+
 /// What one source says of one part.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Portion {
@@ -90,10 +100,7 @@ impl Portion {
 
     /// By the nearest reading.
     pub fn bytes_at(&self, seconds: f64) -> u64 {
-        let after = self.course.partition_point(|reading| reading.seconds < seconds);
-        let around = &self.course[after.saturating_sub(1)..self.course.len().min(after + 1)];
-        let distance = |reading: &Reading| (reading.seconds - seconds).abs();
-        around.iter().min_by(|a, b| distance(a).total_cmp(&distance(b))).map_or(self.bytes, |reading| reading.bytes)
+        Reading::nearest(&self.course, seconds).unwrap_or(self.bytes)
     }
 }
 

@@ -103,6 +103,12 @@ impl Growth {
     /// The `bytes` of a rise that came after the dump. Nothing in the dump is large enough to explain it.
     pub const AFTER_THE_DUMP: u64 = u64::MAX >> 8;
 
+    /// At an even pace.
+    pub fn by(gain: i64, seconds: Option<f64>) -> Self {
+        let bytes_per_s = seconds.filter(|&seconds| seconds > 0.0).map(|seconds| gain as f64 / seconds);
+        Self { bytes: gain.max(0) as u64, bytes_per_s, seconds, is_gradual: false }
+    }
+
     /// Whether it is this many times `other`: by their rates, or by their sizes where one has no rate.
     pub fn is_at_least(self, times: f64, other: Self) -> bool {
         let (own, other) = self.bytes_per_s.zip(other.bytes_per_s).unwrap_or((self.bytes as f64, other.bytes as f64));

@@ -10,6 +10,7 @@
 mod assemble;
 mod csv;
 mod event;
+pub(crate) mod feed;
 mod figures;
 pub(crate) mod lines;
 mod options;

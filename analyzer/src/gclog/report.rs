@@ -4,13 +4,15 @@
 use serde::Serialize;
 
 use super::event::Collector;
-use crate::evidence::MemoryKind;
+use crate::evidence::{MemoryKind, Source};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct RunReport {
     /// The run's number in the events file.
     pub run: usize,
     pub files: Vec<String>,
+    /// A log, or a flight recording.
+    pub source: Source,
     pub collector: Option<Collector>,
     /// The date at which uptime was 0.
     pub started: Option<String>,
@@ -59,6 +61,16 @@ pub struct RunReport {
 }
 
 impl RunReport {
+    /// Whether this is the same JVM, by its start, and has at least that stretch of its run.
+    pub fn covers(&self, other: &Self) -> bool {
+        const SLACK_S: f64 = 1.0;
+        let started = |run: &Self| run.started.as_ref()?.parse::<jiff::Timestamp>().ok();
+        let apart = started(self).zip(started(other)).map(|(own, its)| own.duration_since(its).as_secs_f64().abs());
+        let lies_within =
+            self.from_s <= other.from_s.map(|from| from + SLACK_S) && self.to_s >= other.to_s.map(|to| to - SLACK_S);
+        apart.is_some_and(|apart| apart < SLACK_S) && lies_within
+    }
+
     pub fn deciding_trend(&self) -> &Trend {
         self.metaspace.as_ref().filter(|_| self.memory == MemoryKind::Metaspace).unwrap_or(&self.old_gen)
     }

@@ -51,13 +51,27 @@ pub enum Application {
 
 impl Application {
     pub(super) fn of(heap: &Heap) -> Self {
-        if !heap.app.is_empty() {
-            let package = |given: &String| given.trim_end_matches(['*', '.']).to_owned();
-            return Self::Given(heap.app.iter().map(package).collect());
+        if heap.app.is_empty() {
+            Self::guessed(packages_from_folders(heap).unwrap_or_default(), main_class(heap))
+        } else {
+            Self::launched(&heap.app, None)
         }
-        let mut packages = packages_from_folders(heap).unwrap_or_default();
-        packages
-            .extend(main_class(heap).filter(|main| !is_well_known(main) && !is_platform_name(main)).map(organization));
+    }
+
+    /// With no dump. `command` is the first word of the JVM's: a main class, a module and its class, or a file.
+    pub fn launched(given: &[String], command: Option<&str>) -> Self {
+        if !given.is_empty() {
+            return Self::Given(given.iter().map(|given| given.trim_end_matches(['*', '.']).to_owned()).collect());
+        }
+        let class = command.filter(|command| !command.ends_with(".jar") && !command.ends_with(".war"));
+        Self::guessed(
+            BTreeSet::new(),
+            class.and_then(|class| class.rsplit('/').next()).filter(|class| !class.is_empty()),
+        )
+    }
+
+    fn guessed(mut packages: BTreeSet<String>, main: Option<&str>) -> Self {
+        packages.extend(main.filter(|main| !is_well_known(main) && !is_platform_name(main)).map(organization));
         if packages.is_empty() { Self::Unknown } else { Self::Guessed(packages) }
     }
 

@@ -11,6 +11,7 @@ use super::Kind;
 /// "rjvm", in the header of every database of ours.
 pub const DATABASE_ID: u32 = 0x726a_766d;
 
+pub const RECORDING_MAGIC: &[u8] = b"FLR\0";
 const GZIP: &[u8] = b"\x1f\x8b";
 const SQLITE: &[u8] = b"SQLite format 3\0";
 /// A tar header, which has the furthest signature.
@@ -19,10 +20,9 @@ const SIGNATURES: u64 = 512;
 const HEAD: u64 = 8 << 10;
 
 /// Signatures of what is not read, and what to tell the user of each.
-const FOREIGN: [(&[u8], &str); 10] = [
+const FOREIGN: [(&[u8], &str); 9] = [
     (b"\0\x12portable heap dump", "is an OpenJ9 portable heap dump (PHD); only HPROF dumps can be read"),
     (b"YourKit", "is a YourKit snapshot; only HPROF dumps can be read, which YourKit can also capture"),
-    (b"FLR\0", "is a Flight Recorder file, not a heap dump; take one with `jcmd PID GC.heap_dump FILE`"),
     (b"\x7fELF", "is a program or a core file; `jhsdb jmap --binaryheap` turns a JVM's core into a heap dump"),
     (b"\xca\xfe\xba\xbe", "is a class file"),
     (SQLITE, "is an SQLite database; give the heap dump itself"),
@@ -77,6 +77,8 @@ fn format_of(start: &[u8]) -> Format {
         Format::Readable(Kind::Dump { time_ms: read::file_header(start).ok().map(|(header, _)| header.time_ms) })
     } else if read::record_header(start).is_ok_and(|(record, _)| record.kind == RecordKind::HeapSegment) {
         Format::DumpPart
+    } else if start.starts_with(RECORDING_MAGIC) {
+        Format::Readable(Kind::Recording)
     } else if start.starts_with(GZIP) {
         Format::Gzip
     } else if start.starts_with(b"PK\x03\x04") || start.starts_with(b"PK\x05\x06") {
@@ -105,5 +107,5 @@ pub fn is_database(path: &Path) -> bool {
 
 pub fn is_dump_or_archive(path: &Path) -> bool {
     use Format::{DumpPart, Gzip, Readable, Tar, Zip};
-    matches!(format_at(path), Some(Readable(Kind::Dump { .. }) | DumpPart | Tar | Zip | Gzip))
+    matches!(format_at(path), Some(Readable(Kind::Dump { .. } | Kind::Recording) | DumpPart | Tar | Zip | Gzip))
 }

@@ -14,6 +14,7 @@ mod walk;
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -22,7 +23,7 @@ use flate2::read::MultiGzDecoder;
 use serde::Serialize;
 
 pub use bytes::Bytes;
-pub use format::{DATABASE_ID, is_database, is_dump_or_archive};
+pub use format::{DATABASE_ID, RECORDING_MAGIC, is_database, is_dump_or_archive};
 
 pub struct Intake {
     pub items: Vec<Item>,
@@ -34,6 +35,14 @@ impl Intake {
     pub fn of(paths: &[impl AsRef<Path>], work_dir: Option<&Path>) -> Result<Self> {
         walk::all(paths.iter().map(AsRef::as_ref), work_dir)
     }
+
+    /// Of a file that has no name but the one given here.
+    pub fn of_open(file: &File, name: &Path) -> Result<Self> {
+        let mut intake = Self::of(&[format!("/dev/fd/{}", file.as_raw_fd())], None)?;
+        intake.items.iter_mut().for_each(|item| item.path = name.into());
+        intake.skipped.iter_mut().for_each(|skipped| skipped.file = name_of(name));
+        Ok(intake)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,6 +51,8 @@ pub enum Kind {
         /// When it was taken, if its header is whole.
         time_ms: Option<u64>,
     },
+    /// Of the Flight Recorder. It is never in gzip.
+    Recording,
     /// Anything with no known signature.
     Text,
 }

@@ -220,6 +220,13 @@ impl Walk {
                 };
                 self.items.push(item);
             }
+            Format::Readable(Kind::Recording) => {
+                let place = match place.filter(|_| !is_gzip) {
+                    Some(place) => place,
+                    None => Place::Open(self.spooled(path, &mut unpacked(saved, is_gzip, &meter))?),
+                };
+                self.items.push(self.item(path, Kind::Recording, false, place, depth));
+            }
             // A dump's own reader takes off its gzip, on all cores.
             Format::Readable(Kind::Dump { .. }) | Format::DumpPart => {
                 meter.is_in_dump.set(true);

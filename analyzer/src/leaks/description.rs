@@ -304,9 +304,13 @@ fn changes(
         (Some(grew @ Change::Grew(_)), _) | (_, Some(grew @ Change::Grew(_))) => Some(grew),
         (outside, in_heap) => outside.or(in_heap),
     };
-    let by_history = survey.history.as_ref().filter(|_| finding.kind != Kind::GeneratedClasses).and_then(|history| {
+    // `change` judges the objects in the heap, given the least growth that matters.
+    let by_objects = |change: &dyn Fn(u64) -> Option<Change>| {
+        if finding.kind == Kind::GeneratedClasses {
+            return None;
+        }
         let Some(outside) = finding.outside.filter(|_| is_pile || finding.kind == Kind::Threads) else {
-            return history.change(survey, members, age, least).filter(|_| is_pile && heap_bytes >= least);
+            return change(least).filter(|_| is_pile && heap_bytes >= least);
         };
         // What stands for the other memory in the heap is small, and grows as that does.
         let scale = outside.bytes as f64 / nodes().map(|node| tree[node].own.bytes).sum::<u64>().max(1) as f64;
@@ -315,7 +319,7 @@ fn changes(
             bytes_per_s: growth.bytes_per_s.map(|rate| rate * scale),
             ..growth
         };
-        Some(match history.change(survey, members, age, 0)? {
+        Some(match change(0)? {
             Change::Grew(growth) => Change::Grew(scaled(growth)),
             Change::Rose(growth) => Change::Rose(scaled(growth)),
             // A pool's chunks, or a channel's queue, may stand still while what they lend out doesn't.
@@ -324,8 +328,13 @@ fn changes(
             }
             Change::Level => Change::Level,
         })
+    };
+    let by_history =
+        survey.history.as_ref().and_then(|history| by_objects(&|least| history.change(survey, members, age, least)));
+    let by_samples = survey.sampled.as_ref().map_or((Source::Recording, None), |sampled| {
+        (sampled.source, by_objects(&|least| sampled.change(members, finding.pile.count, least)))
     });
-    let changes = [(Source::TwoDumps, between_dumps), (Source::History, by_history)];
+    let changes = [(Source::TwoDumps, between_dumps), (Source::History, by_history), by_samples];
     (gain, changes.into_iter().filter_map(|(source, change)| Some((source, change?))).collect())
 }
 
@@ -349,13 +358,11 @@ fn allocating_lines(survey: &Survey, finding: &Finding, chosen: &dyn Fn(Group) -
     let is_pooled = matches!(finding.sign, Some(Sign::LostBuffers { .. }));
     // Each block of direct memory has one of these, and a slice of it has none.
     let mut sites = match finding.kind {
-        Kind::DirectBuffers if is_pooled || survey.library(finding.pile.node).is_none() => {
-            survey.allocations.sites(is_block)
-        }
+        Kind::DirectBuffers if is_pooled || survey.library(finding.pile.node).is_none() => survey.sites(is_block),
         _ => Vec::new(),
     };
     if sites.is_empty() {
-        sites = survey.allocations.sites(chosen);
+        sites = survey.sites(chosen);
     }
     // A frame of the JDK with no sample has little, and would only push aside the line that a user can act on.
     let (known, unknown): (Vec<_>, Vec<_>) = sites.iter().partition(|site| !site.caller_unknown);
@@ -368,7 +375,7 @@ fn allocating_lines(survey: &Survey, finding: &Finding, chosen: &dyn Fn(Group) -
 /// A container makes a node for each entry, and a new table now and then, in the call that adds the entry.
 fn adding_lines(survey: &Survey, pile: &Pile, members: &[bool]) -> Vec<Site> {
     let (heap, tree) = (survey.heap, survey.tree);
-    if !heap.facts.has_allocation_traces || pile.form == Form::Single {
+    if (!heap.facts.has_allocation_traces && survey.sampled.is_none()) || pile.form == Form::Single {
         return Vec::new();
     }
     let package = heap.classes()[tree[pile.node].class].package();
@@ -384,7 +391,7 @@ fn adding_lines(survey: &Survey, pile: &Pile, members: &[bool]) -> Vec<Site> {
     }
     // The container itself was made when it was set up, but a chain's links are what is added.
     is_part[pile.node] = pile.form != Form::Container;
-    let mut sites = survey.allocations.sites(|group| is_part[group.node]);
+    let mut sites = survey.sites(|group| is_part[group.node]);
     let all: u64 = sites.iter().map(|site| site.bytes).sum();
     sites.retain(|site| {
         site.inside.is_some() || site.frames.first().is_some_and(|line| heap.application().owns_line(line))

@@ -26,6 +26,11 @@ impl Lookups {
 
     /// `late` of them are recent.
     pub fn show_start_up(&self, late: u64) -> bool {
-        late >= STARTING_CLASSES.max(self.count / 5)
+        is_start_up(late, self.count)
     }
+}
+
+/// `late` of `all` classes are recent.
+pub fn is_start_up(late: u64, all: u64) -> bool {
+    late >= STARTING_CLASSES.max(all / 5)
 }

@@ -3,7 +3,7 @@
 //!
 //! `piles` finds the places in the heap and `outside` those that hold other memory. `holders` names their fields, and
 //! `recognition` their kinds. This module chooses among them, and `description` gathers the facts of each: `sizes`,
-//! `bounds`, `history`, `age`, and what the entries have in `common`.
+//! `bounds`, `history` or `sampled`, `age`, and what the entries have in `common`.
 
 mod age;
 mod bounds;
@@ -18,6 +18,7 @@ mod lookups;
 mod outside;
 mod piles;
 mod recognition;
+mod sampled;
 mod sizes;
 mod survey;
 
@@ -32,6 +33,7 @@ pub use description::{Local, Shape, Suspect};
 pub use finding::{Activity, Loaders, Sign};
 pub use kind::Kind;
 pub use piles::Form;
+pub use sampled::{Count, Sampling};
 
 use crate::analysis::sites::Allocations;
 use crate::analysis::threads;
@@ -59,14 +61,20 @@ pub struct Suspects {
 }
 
 /// `older` is an earlier dump of the same program. `ran_out` says that other evidence shows a heap that did.
-pub fn suspects(heap: &Heap, older: Option<&Heap>, ran_out: bool, show_values: bool) -> Suspects {
+pub fn suspects(
+    heap: &Heap,
+    older: Option<&Heap>,
+    sampling: Option<&Sampling>,
+    ran_out: bool,
+    show_values: bool,
+) -> Suspects {
     let out_of_memory = ran_out || threads::failing(heap).is_some();
-    let since = older.map(|older| older.store.stamp());
+    let since = (older.map(|older| older.store.stamp()), sampling.map(Sampling::stamp));
     let question =
         format!("suspects by rules {RULES} of {:?} since {since:?}, out of memory: {out_of_memory}", heap.app);
     let mut found: Suspects = heap.store.remembered(&question, || {
         let allocations = Allocations::of(heap);
-        search(&Survey::new(heap, older, &allocations, out_of_memory))
+        search(&Survey::new(heap, older, sampling, &allocations, out_of_memory))
     });
     for suspect in found.all.iter_mut().filter(|_| show_values) {
         suspect.values =
@@ -80,7 +88,7 @@ pub fn suspects(heap: &Heap, older: Option<&Heap>, ran_out: bool, show_values: b
 pub fn conclude_from_values(heap: &Heap) {
     crate::heap::application::packages_from_folders(heap);
     let allocations = Allocations::of(heap);
-    let survey = Survey::new(heap, None, &allocations, threads::failing(heap).is_some());
+    let survey = Survey::new(heap, None, None, &allocations, threads::failing(heap).is_some());
     for pile in survey.piles().into_iter().map(|pile| narrowed(&survey, pile)) {
         let holder = Holder::of(&survey, &pile);
         bounds::of(&survey, &pile, &holder.chain);

@@ -8,10 +8,11 @@ use super::history::History;
 use super::libraries::Library;
 use super::lookups::Lookups;
 use super::piles::Pile;
+use super::sampled::{Sampled, Sampling};
 use crate::analysis::compare::Counterparts;
-use crate::analysis::sites::Allocations;
+use crate::analysis::sites::{Allocations, Group, Site};
 use crate::evidence::{Change, Growth, LONGEST_REQUEST_S};
-use crate::graph::model::Slot;
+use crate::graph::model::{Reachability, Slot};
 use crate::heap::Heap;
 use crate::heap::owner_tree::{NodeId, OwnerTree};
 
@@ -31,12 +32,14 @@ pub struct Survey<'a> {
     pub history: Option<History>,
     /// Where there is an earlier dump.
     pub older: Option<Counterparts<'a>>,
-    /// The program was still starting after that, and this dump came too soon for its growth to mean more.
+    /// Where there is a recording, or an earlier count of the objects.
+    pub sampled: Option<Sampled<'a>>,
+    /// The program was still starting after the earlier dump, and this dump came too soon for its growth to mean more.
     pub was_starting: bool,
     /// For each node, whether only stacks hold its objects, and whether its path is through a thread-local.
     pub on_stack: Vec<bool>,
     pub in_thread_local: Vec<bool>,
-    /// For each node, the bytes that its own objects seem to have gained: since the earlier dump, or by their births.
+    /// For each node, the bytes that its own objects seem to have gained: since the earlier dump, by their births, or by samples.
     pub gains: Vec<i64>,
     /// The same with its descendants.
     total_gains: Vec<i64>,
@@ -45,7 +48,13 @@ pub struct Survey<'a> {
 }
 
 impl<'a> Survey<'a> {
-    pub fn new(heap: &'a Heap, older: Option<&'a Heap>, allocations: &'a Allocations<'a>, out_of_memory: bool) -> Self {
+    pub fn new(
+        heap: &'a Heap,
+        older: Option<&'a Heap>,
+        sampling: Option<&'a Sampling>,
+        allocations: &'a Allocations<'a>,
+        out_of_memory: bool,
+    ) -> Self {
         let (tree, classes) = (heap.owners(), heap.classes());
         let timeline = heap.facts.uptime_ms.and_then(|uptime| {
             Timeline::new(&allocations.births(|group| group.node != 0), uptime as f64 / 1e3, out_of_memory)
@@ -64,6 +73,7 @@ impl<'a> Survey<'a> {
         let on_stack = under(&|node| tree[node].slot == Slot::LOCAL);
         let in_thread_local = under(&|node| is_map[tree[node].class.0 as usize] && !tree[node].statics);
 
+        let sampled = sampling.map(|sampling| Sampled::new(heap, sampling));
         let mut gains = vec![0; tree.nodes.len()];
         if let Some(older) = &older {
             for node in 1..gains.len() {
@@ -78,6 +88,8 @@ impl<'a> Survey<'a> {
             for (group, amount) in allocations.groups().filter(|(group, _)| group.node != 0 && is_recent(group.trace)) {
                 gains[group.node] += amount.bytes as i64;
             }
+        } else if let Some(sampled) = &sampled {
+            gains = sampled.gains();
         }
         let mut total_gains = gains.clone();
         for node in (1..gains.len()).rev() {
@@ -94,6 +106,7 @@ impl<'a> Survey<'a> {
             timeline,
             history,
             older,
+            sampled,
             was_starting,
             on_stack,
             in_thread_local,
@@ -170,14 +183,28 @@ impl<'a> Survey<'a> {
         let earlier_ms = self.older.as_ref().map_or(0, |older| older.old.facts.time_ms);
         let elapsed_ms = self.heap.facts.time_ms.saturating_sub(earlier_ms);
         let seconds = (earlier_ms > 0 && elapsed_ms > 0).then_some(elapsed_ms as f64 / 1e3);
-        let bytes_per_s = seconds.map(|seconds| gain as f64 / seconds);
-        let growth = Growth { bytes: gain.max(0) as u64, bytes_per_s, seconds, is_gradual: false };
-        if growth.bytes >= least && gain as f64 >= CLEAR_GROWTH * size as f64 {
-            Change::Grew(growth)
-        } else if gain > NO_GROWTH_BYTES && gain as f64 > NO_GROWTH * size as f64 {
-            Change::Rose(growth)
-        } else {
-            Change::Level
+        change_by(size, gain, least, seconds)
+    }
+
+    /// The lines that allocated the objects of the chosen groups, by the dump itself or by a recording.
+    pub fn sites(&self, chosen: impl Fn(Group) -> bool) -> Vec<Site> {
+        match &self.sampled {
+            Some(sampled) if !self.heap.facts.has_allocation_traces => {
+                sampled.sites(|node| chosen(Group { node, reachability: Reachability::Strong, trace: 0 }))
+            }
+            _ => self.allocations.sites(chosen),
         }
+    }
+}
+
+/// What it means that something of `size` bytes gained so many between two times. `least` is what matters.
+pub fn change_by(size: u64, gain: i64, least: u64, seconds: Option<f64>) -> Change {
+    let growth = Growth::by(gain, seconds);
+    if growth.bytes >= least && gain as f64 >= CLEAR_GROWTH * size as f64 {
+        Change::Grew(growth)
+    } else if gain > NO_GROWTH_BYTES && gain as f64 > NO_GROWTH * size as f64 {
+        Change::Rose(growth)
+    } else {
+        Change::Level
     }
 }

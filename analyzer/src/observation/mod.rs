@@ -4,11 +4,16 @@
 //! its growth and its lines (`lending`). What it saw and no suspect of the dump holds is a suspect of its own.
 
 mod lending;
+mod recorded;
+mod watched;
 
 pub use lending::lend;
+pub use recorded::{fits, of_recording};
+pub use watched::of_watch;
 
 use crate::evidence::{Footprint, Holding, Source, Usage};
-use crate::leaks::{Kind, Sign, Suspect};
+use crate::leaks::{Kind, Sampling, Sign, Suspect};
+use crate::watch::Account;
 
 /// All that one source says.
 #[derive(Clone, Default)]
@@ -23,6 +28,10 @@ pub struct Observation {
     pub footprint: Option<Footprint>,
     /// Made by [`suspect`].
     pub suspects: Vec<Suspect>,
+    /// What is to be placed in a dump's own piles.
+    pub sampling: Option<Sampling>,
+    /// How a watch went.
+    pub watch: Option<Account>,
 }
 
 /// A suspect with no holder, address or paths. Its `contents` say which classes pile up, and match it to a dump's.

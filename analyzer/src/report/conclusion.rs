@@ -15,6 +15,7 @@ use crate::gclog::{self, Basis};
 use crate::leaks::Sign;
 use crate::observation::Observation;
 use crate::units::{bytes, percent};
+use crate::watch::{Account, Ending};
 
 #[derive(Serialize)]
 pub struct Verdict {
@@ -127,7 +128,7 @@ impl Conclusion<'_> {
                 let whole = if memory == MemoryKind::Heap { "Live data" } else { name(memory) };
                 let text = match suspect {
                     Some(at) => about(at).change_in_words(source, change),
-                    None => change_in_words(whole, memory, source, change),
+                    None => change_in_words(whole, memory, self.told_by(source), change),
                 };
                 (kind, source, suspect, text)
             }
@@ -149,7 +150,12 @@ impl Conclusion<'_> {
             _ => self.observed(source).and_then(|observation| observation.files.last().cloned()),
         };
         let holder = suspect.and_then(|at| about(at).suspect.holder.clone());
-        Fact { kind, source, file: file.unwrap_or_default(), holder, text }
+        Fact { kind, source: self.told_by(source), file: file.unwrap_or_default(), holder, text }
+    }
+
+    /// The collections of a recording are judged as a log is.
+    fn told_by(&self, source: Source) -> Source {
+        self.run.filter(|_| source == Source::Log).map_or(source, |run| run.source)
     }
 
     pub fn in_words(&self) -> String {
@@ -179,6 +185,7 @@ impl Conclusion<'_> {
             self.of_log(),
             self.of_explanation(),
             self.of_other_runs(),
+            self.watch().map(super::watch::in_words),
             self.next_step(),
         ]);
         sentences.into_iter().flatten().collect::<Vec<_>>().join(" ")
@@ -186,6 +193,10 @@ impl Conclusion<'_> {
 
     fn observed(&self, source: Source) -> Option<&Observation> {
         self.observations.iter().find(|observation| observation.source == source)
+    }
+
+    fn watch(&self) -> Option<&Account> {
+        self.observed(Source::Watch)?.watch.as_ref()
     }
 
     fn of_cause(&self) -> Option<String> {
@@ -287,10 +298,14 @@ impl Conclusion<'_> {
         let Some(run) = self.run else {
             let apart = "The GC log doesn't fit this dump: it was not taken in any run with that time, heap and live data. So the \
                          log decides nothing here, and is judged apart below.";
-            return (!self.runs.is_empty()).then(|| apart.into());
+            return self.runs.iter().any(|run| run.source == Source::Log).then(|| apart.into());
         };
+        // A short recording seldom has collections that tell anything, and has been read for its samples.
+        if run.source != Source::Log && run.verdict == gclog::Verdict::Inconclusive && self.subject().is_some() {
+            return None;
+        }
         let log = match self.matched.map(|matched| matched.by) {
-            _ if self.runs.len() == 1 => "the GC log".into(),
+            _ if self.runs.len() == 1 || run.source != Source::Log => source_in_words(run.source).into(),
             None => format!("run {} of the GC log", run.run),
             Some(MatchedBy::Time) => format!("run {} of the GC log, when the dump was taken", run.run),
             _ => format!("run {} of the GC log, which has no dates but is nearest to the dump in size", run.run),
@@ -310,7 +325,11 @@ impl Conclusion<'_> {
     fn of_other_runs(&self) -> Option<String> {
         let is_other = |run: &&Run| self.run.is_none_or(|own| own.run != run.run);
         let other = self.runs.iter().filter(is_other).find(|run| run.verdict == gclog::Verdict::Leak)?;
-        let which = if self.runs.len() == 1 { "the GC log".into() } else { format!("run {} of the GC log", other.run) };
+        let which = if self.runs.len() == 1 || other.source != Source::Log {
+            source_in_words(other.source).into()
+        } else {
+            format!("run {} of the GC log", other.run)
+        };
         Some(format!("Apart from this{}, {which} shows a leak.", if self.dump.is_some() { " dump" } else { "" }))
     }
 
@@ -346,14 +365,18 @@ impl Conclusion<'_> {
 
     fn has_died(&self) -> bool {
         let pressure = self.process.and_then(|process| process.pressure);
-        self.diagnosis.exhausted.is_some() || pressure.is_some() || self.observed(Source::CrashLog).is_some()
+        let has_exited = self.watch().is_some_and(|watch| watch.ending == Ending::Exit);
+        has_exited
+            || self.diagnosis.exhausted.is_some()
+            || pressure.is_some()
+            || self.observed(Source::CrashLog).is_some()
     }
 
     fn deciding_command(&self) -> String {
         let pid = self.observations.iter().find_map(|observation| observation.pid).filter(|_| !self.has_died());
         let pid = pid.map_or("PID".into(), |pid| pid.to_string());
         // A minute has not been enough, or would not be.
-        let is_slow = self.observed(Source::Watch).is_some() || self.run.is_some();
+        let is_slow = self.watch().map_or(self.run.is_some(), |watch| watch.dump_stop.is_some());
         format!("rjvm-analyze watch {pid}{} --dump", if is_slow { " --for 10m" } else { "" })
     }
 
@@ -420,7 +443,8 @@ fn lines(subject: &Judged) -> Option<String> {
     let line = |site: &Site| site.frames.first().filter(|frame| frame.is_written()).cloned();
     let all: u64 = subject.suspect.births.iter().map(|birth| birth.bytes).sum();
     let is_counted = subject.suspect.holding.memory == MemoryKind::Heap;
-    let whole = if is_counted { all } else { subject.suspect.allocated_at.iter().map(|site| site.bytes).sum() };
+    let whole =
+        if is_counted && all > 0 { all } else { subject.suspect.allocated_at.iter().map(|site| site.bytes).sum() };
     let made = subject.suspect.allocated_at.first().and_then(|site| Some((line(site)?, site.bytes)));
     let added = subject
         .suspect

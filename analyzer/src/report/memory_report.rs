@@ -11,6 +11,7 @@ use super::gc::{self, Run};
 use super::process::{self, Row, Whole};
 use super::suspect::{Judged, Worded};
 use super::views::{self, View};
+use super::watch;
 use crate::analysis::dominators::Dominators;
 use crate::analysis::finalizers::Finalizers;
 use crate::analysis::overview::Overview;
@@ -39,13 +40,15 @@ pub struct Report {
     #[serde(skip_serializing_if = "Option::is_none")]
     process: Option<Whole>,
     suspects: Vec<Worded>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    watch: Option<watch::Summary>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     gc: Vec<Run>,
     /// The files that were given, and were not used or not whole.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub skipped: Vec<Skipped>,
     /// Commands that go deeper.
-    next: Vec<String>,
+    pub next: Vec<String>,
     #[serde(skip)]
     appendix: Option<Appendix>,
     #[serde(skip)]
@@ -91,7 +94,8 @@ impl Report {
     ) -> Self {
         let Extent { top, show_values, appendix } = extent;
         let (newest, older) = (heaps.last().copied(), heaps.first().copied().filter(|_| heaps.len() > 1));
-        let suspects_if = |ran_out| newest.map(|heap| leaks::suspects(heap, older, ran_out, show_values));
+        let sampling = observations.iter().find_map(|observation| observation.sampling.as_ref());
+        let suspects_if = |ran_out| newest.map(|heap| leaks::suspects(heap, older, sampling, ran_out, show_values));
         // A log may say that the heap ran out, once the overview has shown whether it is this dump's.
         let is_alone = runs.is_empty() && observations.is_empty();
         let (mut heap, suspects) =
@@ -152,6 +156,7 @@ impl Report {
             memory: process::rows(case.evidence.process.as_ref(), usage),
             process: case.evidence.process.as_ref().map(|process| Whole::of(process, usage)),
             suspects: diagnosis.ranking.iter().take(top).map(|&at| judged[at].worded()).collect(),
+            watch: observations.iter().find_map(|observation| observation.watch.as_ref()).map(watch::Summary::of),
             heap,
             gc,
             skipped: Vec::new(),

@@ -10,6 +10,7 @@ mod memory_report;
 mod process;
 mod suspect;
 mod views;
+mod watch;
 
 pub use memory_report::{Extent, Report};
 pub use views::View;

@@ -10,14 +10,13 @@ use super::Options;
 use super::event::{Collector, Date, Event, Kind, Signs, Stamp, Trouble};
 use super::report::{GrowingSite, MaxHeapSource, RunReport, Sample, Unread};
 use super::verdict::{self, Observations};
-use crate::evidence::MemoryKind;
+use crate::evidence::{MemoryKind, Source};
 use ending::Ending;
 use failures::Failures;
 pub use floor::Floor;
 use floor::Floors;
 use pauses::Pauses;
-pub use thinned::Merge;
-use thinned::Thinned;
+pub use thinned::{Merge, Thinned};
 
 /// What is known of a run apart from its events.
 #[derive(Default)]
@@ -228,6 +227,7 @@ impl Figures {
         RunReport {
             run: jvm.number,
             files: jvm.files.clone(),
+            source: Source::Log,
             collector,
             started: jvm.origin_date.and_then(Date::iso),
             from_s: span.map(|(first, _)| first),

@@ -11,6 +11,7 @@ use serde::Serialize;
 
 use super::charts;
 use super::document::{Block, Cell, Document};
+use crate::evidence::Source;
 use crate::gclog::{Collector, MaxHeapSource, RunReport, Sample, Verdict};
 use crate::units::{bytes as size, count, number};
 
@@ -48,7 +49,8 @@ pub fn show(runs: &[Run], page: &mut Document) {
     }
     for (later, run) in (0..runs.len()).rev().zip(runs) {
         let number = if runs.len() > 1 { format!(", run {}", run.run) } else { String::new() };
-        page.heading(format!("GC log{number}: {}", files(run)));
+        let what = if run.source == Source::Log { "GC log" } else { "Recorded collections" };
+        page.heading(format!("{what}{number}: {}", files(run)));
         page.paragraph(format!("Verdict: {}, because {}", run.verdict.title(), run.evidence));
         // A page stays small however many runs there are.
         let drawn = if later < 3 { charts::gc(std::slice::from_ref(run)) } else { Markup::default() };

@@ -1,0 +1,255 @@
+//! What a flight recording's samples, and an earlier count of the objects, say of a dump's piles.
+//!
+//! Samples say which piles got new objects, when, and from which lines. That is not yet growth, since a full cache
+//! replaces its entries. So the amount comes from what the heap is known to have gained: class by class since a count,
+//! or else at least its live data now less all that an earlier collection left.
+
+mod placing;
+
+use rustc_hash::FxHashMap;
+
+use crate::analysis::ClassAmount;
+use crate::analysis::sites::{self, Site};
+use crate::evidence::{Change, Growth, Reading, Source};
+use crate::graph::model::Amount;
+use crate::heap::Heap;
+use crate::heap::owner_tree::NodeId;
+use crate::recording::{Sample, Samples, is_sustained};
+use placing::Chances;
+
+use super::lookups::is_start_up;
+use super::piles::MANY;
+use super::survey::change_by;
+
+/// A sample is a pile's if it is this likely to be.
+const LIKELY: f64 = 2.0 / 3.0;
+/// With so many samples, that there are none somewhere means something.
+const TELLING: usize = 10;
+/// A dump leaves out what is in class objects, and a count includes the filling between objects.
+const COUNTED_UNALIKE: [&str; 3] =
+    ["java.lang.Class", "jdk.internal.vm.FillerElement[]", "jdk.internal.vm.FillerObject"];
+
+/// What was seen of a JVM's heap before it was dumped. Times are seconds since 1970.
+#[derive(Clone, Default)]
+pub struct Sampling {
+    pub source: Source,
+    pub samples: Samples,
+    /// When sampling began.
+    pub from_s: f64,
+    pub jvm_start_s: Option<f64>,
+    /// What collections left in the heap, oldest first. Live data was no more than that.
+    pub ceilings: Vec<Reading>,
+    pub count: Option<Count>,
+}
+
+/// The live objects by class, as a class histogram has them.
+#[derive(Clone)]
+pub struct Count {
+    pub time_s: f64,
+    pub classes: Vec<ClassAmount>,
+}
+
+impl Sampling {
+    /// Differs between any two that would give different answers.
+    pub(super) fn stamp(&self) -> String {
+        let count = self.count.as_ref().map(|count| (count.time_s, count.classes.len()));
+        format!(
+            "{:?}",
+            (self.source, self.from_s, self.samples.taken_s, self.samples.all.len(), self.ceilings.len(), count)
+        )
+    }
+}
+
+/// One class in the whole heap.
+#[derive(Clone, Copy, Default)]
+struct Tally {
+    now: i64,
+    gain: i64,
+}
+
+pub struct Sampled<'a> {
+    heap: &'a Heap,
+    pub source: Source,
+    /// The samples that the dump has, oldest first.
+    placed: Vec<(&'a Sample, Chances)>,
+    /// The stretch in which samples were taken.
+    from_s: f64,
+    to_s: f64,
+    uptime_s: Option<f64>,
+    /// The heap has gained at least `gain` bytes in the `seconds` before the dump, which began at `since_s`.
+    gain: i64,
+    since_s: f64,
+    seconds: f64,
+    /// By class, where there is a count.
+    tallies: Option<FxHashMap<&'a str, Tally>>,
+    was_starting: bool,
+}
+
+impl<'a> Sampled<'a> {
+    pub fn new(heap: &'a Heap, sampling: &'a Sampling) -> Self {
+        let dumped_s = heap.facts.time_ms as f64 / 1e3;
+        let before: Vec<&Sample> = sampling.samples.all.iter().filter(|sample| sample.born_s < dumped_s).collect();
+        let mut placed: Vec<_> = before.iter().copied().zip(placing::place(heap, &before)).collect();
+        placed.retain(|(sample, chances)| !chances.is_empty() && !sample.is_recorders());
+        let count = sampling.count.as_ref().filter(|count| count.time_s < dumped_s);
+        let from_s = count
+            .map_or(before.first().map_or(dumped_s, |first| first.born_s).min(sampling.from_s), |count| count.time_s);
+        // A heap that is full takes in nothing more, for however long.
+        let to_s = if crate::analysis::threads::failing(heap).is_some() {
+            before.last().map_or(dumped_s, |last| last.born_s)
+        } else {
+            sampling.samples.taken_s.min(dumped_s)
+        };
+        let tallies = count.map(|count| tallies(heap, count));
+        let (since_s, gain) = match &tallies {
+            Some(tallies) => (from_s, tallies.values().map(|tally| tally.gain).sum()),
+            None => least_gain(heap, &sampling.ceilings, from_s, to_s),
+        };
+        let classes = heap.classes().dumped().count() as u64;
+        let counted = count.and_then(|count| count.classes.iter().find(|row| row.class == "java.lang.Class"));
+        Self {
+            heap,
+            source: sampling.source,
+            placed,
+            from_s,
+            to_s,
+            uptime_s: sampling.jvm_start_s.map(|started| dumped_s - started),
+            gain,
+            since_s,
+            seconds: dumped_s - since_s,
+            tallies,
+            was_starting: counted.is_some_and(|counted| is_start_up(classes.saturating_sub(counted.objects), classes)),
+        }
+    }
+
+    fn recent(&self) -> impl Iterator<Item = &(&'a Sample, Chances)> {
+        self.placed.iter().filter(|(sample, _)| sample.born_s >= self.since_s)
+    }
+
+    /// What one recent sample stands for.
+    fn bytes_per_sample(&self) -> f64 {
+        self.gain.max(0) as f64 / self.recent().count().max(1) as f64
+    }
+
+    fn class_name(&self, node: NodeId) -> Option<&'a str> {
+        let this = &self.heap.owners()[node];
+        (!this.statics).then(|| self.heap.classes()[this.class].stable_name())
+    }
+
+    /// For each node, the bytes that its own objects seem to have gained. Only sums over many are near the truth.
+    pub fn gains(&self) -> Vec<i64> {
+        let (tree, weight) = (self.heap.owners(), self.bytes_per_sample());
+        let mut gains = vec![0; tree.nodes.len()];
+        for &(node, chance) in self.recent().flat_map(|(_, chances)| chances) {
+            gains[node] += (chance * weight) as i64;
+        }
+        for (node, gain) in gains.iter_mut().enumerate().skip(1) {
+            let tally = self.class_name(node).and_then(|class| self.tallies.as_ref()?.get(class));
+            *gain = (*gain).max(tally.map_or(0, |tally| tally.least_gain_of(tree[node].own.bytes)));
+        }
+        gains
+    }
+
+    /// The samples in the nodes that are `chosen`.
+    fn samples(&self, chosen: impl Fn(NodeId) -> bool) -> impl Iterator<Item = &'a Sample> {
+        let is_chosen = move |chances: &Chances| {
+            chances.iter().filter(|(node, _)| chosen(*node)).map(|(_, chance)| chance).sum::<f64>() >= LIKELY
+        };
+        self.placed.iter().filter(move |(_, chances)| is_chosen(chances)).map(|(sample, _)| *sample)
+    }
+
+    /// The lines that made the samples in the chosen nodes, largest first.
+    pub fn sites(&self, chosen: impl Fn(NodeId) -> bool) -> Vec<Site> {
+        let tree = self.heap.owners();
+        let samples: Vec<&Sample> = self.samples(&chosen).collect();
+        let all: Amount = (1..tree.nodes.len()).filter(|&node| chosen(node)).map(|node| tree[node].own).sum();
+        let most = all.bytes as f64 / samples.len().max(1) as f64;
+        let bytes = Some(self.bytes_per_sample()).filter(|&bytes| bytes > 0.0).map_or(most, |bytes| bytes.min(most));
+        let weight =
+            Amount { bytes: bytes as u64, objects: (bytes * all.objects as f64 / all.bytes.max(1) as f64) as u64 };
+        sites::of_samples(samples.iter().map(|sample| (&*sample.stack, weight)), self.heap.application())
+    }
+
+    /// `members` marks a pile's nodes, `entries` says how many it has, and `least` is the growth that matters.
+    pub fn change(&self, members: &[bool], entries: u64, least: u64) -> Option<Change> {
+        let tree = self.heap.owners();
+        let mut by_class = FxHashMap::<&str, Amount>::default();
+        for node in (1..members.len()).filter(|&node| members[node]) {
+            *by_class.entry(self.class_name(node).unwrap_or_default()).or_default() += tree[node].own;
+        }
+        let size: u64 = by_class.values().map(|amount| amount.bytes).sum();
+        let births: Vec<f64> = self.samples(|node| members[node]).map(|sample| sample.born_s).collect();
+        let recent = births.iter().filter(|&&born_s| born_s >= self.since_s).count();
+        let by_samples = ((recent as f64 * self.bytes_per_sample()) as i64).min(size as i64);
+        let goes_on = is_sustained(&births, self.from_s, self.to_s);
+        let Some(tallies) = &self.tallies else {
+            return match change_by(size, by_samples, least, Some(self.seconds)) {
+                Change::Grew(growth) if goes_on => Some(Change::Grew(growth)),
+                Change::Grew(growth) | Change::Rose(growth) => Some(Change::Rose(growth)).filter(|_| goes_on),
+                Change::Level if recent == 0 && self.recent().count() >= TELLING => Some(Change::Level),
+                Change::Level => None,
+            };
+        };
+
+        let tallied = || by_class.iter().filter_map(|(class, own)| Some((*class, *own, *tallies.get(class)?)));
+        let at_least: i64 = tallied().map(|(_, own, tally)| tally.least_gain_of(own.bytes)).sum();
+        let at_most: i64 = tallied().map(|(_, own, tally)| tally.gain.clamp(0, own.bytes as i64)).sum();
+        // A class that each entry has, and nothing else does, grows as the pile does.
+        let is_telling = |&(class, own, tally): &(&str, Amount, Tally)| {
+            !class.ends_with("[]") && own.objects >= MANY.max(entries / 4) && 10 * own.bytes as i64 >= 9 * tally.now
+        };
+        let telling = tallied().filter(is_telling).max_by_key(|&(class, own, _)| (own.bytes, class));
+        let by_class = telling.map(|(_, _, tally)| (size as f64 * tally.gain as f64 / tally.now.max(1) as f64) as i64);
+        let gain = by_class.unwrap_or(by_samples).min(at_most).max(at_least);
+
+        let last_third = self.to_s - (self.to_s - self.from_s) / 3.0;
+        let has_stopped = recent >= TELLING && births.last() < Some(&last_third);
+        // Its share of the samples may be only that of a cache that replaces its entries.
+        let is_guess = by_class.is_none() && 2 * at_least < gain && !goes_on;
+        let is_unseen = by_class.is_none() && self.recent().count() < TELLING;
+        let risen = Growth::by(gain, Some(self.seconds));
+        match change_by(size, gain, least, Some(self.seconds)) {
+            Change::Grew(growth) if has_stopped || is_guess || self.was_starting => Some(Change::Rose(growth)),
+            Change::Level if is_unseen && change_by(size, at_most, least, None) != Change::Level => None,
+            Change::Level if self.may_have_built_up(size, gain) => Some(Change::Rose(risen)),
+            change => Some(change),
+        }
+    }
+
+    /// A leak that is days old gains little in a minute, beside its size.
+    fn may_have_built_up(&self, size: u64, gain: i64) -> bool {
+        /// Requests that are under way hold this much.
+        const NOISE_BYTES: i64 = 16 << 10;
+        let over_its_life = self.uptime_s.map_or(0.0, |uptime| gain as f64 * uptime / self.seconds);
+        gain > NOISE_BYTES && 4.0 * over_its_life >= size as f64
+    }
+}
+
+impl Tally {
+    /// Of a part that has `bytes` of the class now: what the rest of the heap can't account for.
+    fn least_gain_of(self, bytes: u64) -> i64 {
+        (self.gain - (self.now - bytes as i64).max(0)).clamp(0, bytes as i64)
+    }
+}
+
+fn tallies<'a>(heap: &'a Heap, count: &'a Count) -> FxHashMap<&'a str, Tally> {
+    let mut tallies = FxHashMap::<&str, Tally>::default();
+    for tally in &heap.facts.tallies {
+        let sum = tallies.entry(heap.classes()[tally.class].stable_name()).or_default();
+        sum.now += tally.amount.bytes as i64;
+        sum.gain += tally.amount.bytes as i64;
+    }
+    for row in &count.classes {
+        tallies.entry(&row.class).or_default().gain -= row.bytes as i64;
+    }
+    tallies.retain(|class, _| !COUNTED_UNALIKE.contains(class));
+    tallies
+}
+
+/// A time in the middle third of the stretch, when what is loaded at a start has been, and the least that was gained since.
+fn least_gain(heap: &Heap, ceilings: &[Reading], from_s: f64, to_s: f64) -> (f64, i64) {
+    let third = (to_s - from_s) / 3.0;
+    let middle = ceilings.iter().filter(|left| (from_s + third..=to_s - third).contains(&left.seconds));
+    let lowest = middle.min_by_key(|left| left.bytes).or(ceilings.iter().rfind(|left| left.seconds < from_s + third));
+    lowest.map_or((from_s + third, 0), |left| (left.seconds, heap.owners()[0].total as i64 - left.bytes as i64))
+}

@@ -1,0 +1,209 @@
+//! What a flight recording says. Beside a dump its samples go to the dump's piles. Alone, they are grouped by the line
+//! that made them, or by the field that holds them where the JVM looked for root paths.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Observation, suspect};
+use crate::analysis::{by_class, sites};
+use crate::dump::classes::is_platform_name;
+use crate::evidence::{
+    Change, Footprint, Growth, Holding, Limit, LimitKind, Measure, MemoryKind, Part, Reading, Source, THREAD_BYTES,
+    Usage,
+};
+use crate::gclog::Verdict;
+use crate::graph::model::Amount;
+use crate::heap::Heap;
+use crate::heap::application::Application;
+use crate::leaks::{Kind, Sampling, Sign, Suspect};
+use crate::recording::{Gauge, Recording, Sample, is_sustained};
+use crate::trend;
+
+/// A group with fewer samples than this, or less than this share of them, is no suspect.
+const LEAST_SAMPLES: usize = 4;
+const LEAST_SHARE: f64 = 0.1;
+/// Less growth than this doesn't matter.
+const LEAST_GROWTH: u64 = 2 << 20;
+
+/// `app` are the user's packages, if they gave any.
+pub fn of_recording(recording: &Recording, app: &[String], has_dump: bool) -> Observation {
+    let ceilings = ceilings(recording);
+    let application = Application::launched(app, recording.launched.as_deref());
+    let suspects = if has_dump { Vec::new() } else { suspects(recording, &ceilings, &application) };
+    let sampling = Sampling {
+        source: Source::Recording,
+        samples: recording.samples.clone(),
+        from_s: recording.from_s,
+        jvm_start_s: Some(recording.jvm_start_s),
+        ceilings,
+        count: None,
+    };
+    Observation {
+        source: Source::Recording,
+        files: recording.files.clone(),
+        pid: recording.pid.and_then(|pid| pid.try_into().ok()),
+        usage: threads(recording.gauges.get(&Gauge::Threads).map_or(&[], Vec::as_slice), Source::Recording)
+            .into_iter()
+            .collect(),
+        footprint: footprint(recording),
+        suspects,
+        sampling: Some(sampling),
+        ..Observation::default()
+    }
+}
+
+/// Whether a dump is of the recorded JVM, and from about then.
+pub fn fits(recording: &Recording, dump: &Heap) -> bool {
+    /// A dump may be taken this long after a short recording.
+    const SOON_S: f64 = 600.0;
+    let dumped_s = dump.facts.time_ms as f64 / 1e3;
+    let latest_s = recording.to_s + (recording.to_s - recording.from_s).max(SOON_S);
+    let frames = recording.samples.all.iter().flat_map(|sample| sample.stack.iter());
+    let classes: BTreeSet<&str> = frames.filter(|frame| frame.is_written()).map(|frame| frame.class.as_str()).collect();
+    let dumped: BTreeSet<&str> = dump.classes().iter().map(|(_, class)| class.stable_name()).collect();
+    (recording.jvm_start_s..=latest_s).contains(&dumped_s) && 2 * classes.intersection(&dumped).count() >= classes.len()
+}
+
+/// What counts of threads say, if they grew.
+pub fn threads(counts: &[Reading], source: Source) -> Option<Usage> {
+    /// A pool may grow by fewer as load arrives.
+    const LEAST_THREADS: u64 = 50;
+    let stacks = |count: &Reading| Reading { bytes: count.bytes.saturating_mul(THREAD_BYTES).min(1 << 50), ..*count };
+    let course: Vec<Reading> = counts.iter().map(stacks).collect();
+    // Servers' pools are bounded at a few hundred, so only a dump can tell that these are no pool's.
+    const LARGEST_POOL: u64 = 1000;
+    let change = match trend::judge(&course, LEAST_THREADS * THREAD_BYTES)? {
+        Change::Grew(growth) if counts.last()?.bytes <= LARGEST_POOL => Change::Rose(growth),
+        Change::Level => return None,
+        change => change,
+    };
+    let bytes = course.last().map(|last| last.bytes);
+    Some(Usage {
+        source,
+        memory: MemoryKind::Threads,
+        bytes,
+        is_estimate: true,
+        change: Some(change),
+        ..Usage::default()
+    })
+}
+
+fn ceilings(recording: &Recording) -> Vec<Reading> {
+    let series = recording.run.iter().flat_map(|run| &run.series);
+    let left = |sample: &crate::gclog::Sample| {
+        Some(Reading { seconds: recording.jvm_start_s + sample.uptime_s?, bytes: sample.heap_after_bytes })
+    };
+    series.filter_map(left).collect()
+}
+
+fn footprint(recording: &Recording) -> Option<Footprint> {
+    let mut footprint = Footprint {
+        source: Source::Recording,
+        measure: Measure::Committed,
+        uptime_s: Some(recording.to_s - recording.jvm_start_s),
+        limit: recording.container_limit_bytes.map(|bytes| Limit { bytes, set_by: LimitKind::Container }),
+        ..Footprint::default()
+    };
+    let is_tracked = recording.gauges.keys().any(|gauge| matches!(gauge, Gauge::Tracked(_)));
+    let mut gauges = BTreeMap::<Part, Vec<&[Reading]>>::new();
+    for (gauge, course) in &recording.gauges {
+        let part = match gauge {
+            Gauge::Resident => {
+                course.iter().for_each(|&reading| footprint.record_resident(reading));
+                continue;
+            }
+            Gauge::HeapCommitted if !is_tracked => Part::Heap,
+            Gauge::DirectBuffers if !is_tracked => Part::Direct,
+            _ => continue,
+        };
+        gauges.entry(part).or_default().push(course);
+    }
+    for (part, courses) in gauges {
+        let limit_bytes = match part {
+            Part::Heap => recording.max_heap_bytes,
+            Part::Metaspace => recording.max_metaspace_bytes,
+            Part::Direct => recording.max_direct_bytes,
+            _ => None,
+        };
+        for &Reading { seconds, .. } in courses[0] {
+            let bytes = courses.iter().filter_map(|course| Reading::nearest(course, seconds)).sum();
+            footprint.record(part, Reading { seconds, bytes }).limit_bytes = limit_bytes;
+        }
+    }
+    let knows_more =
+        footprint.resident_bytes.is_some() || footprint.parts.iter().any(|portion| portion.part != Part::Heap);
+    knows_more.then_some(footprint)
+}
+
+fn suspects(recording: &Recording, ceilings: &[Reading], application: &Application) -> Vec<Suspect> {
+    let has_paths = recording.samples.all.iter().any(|sample| !sample.path.is_empty());
+    let samples =
+        recording.samples.all.iter().filter(|sample| !sample.is_recorders() && sample.path.is_empty() != has_paths);
+    let samples: Vec<&Sample> = samples.collect();
+    let (Some(first), Some(last)) = (samples.first(), samples.last()) else { return Vec::new() };
+    let from_s = recording.from_s.min(first.born_s);
+    let to_s = if recording.is_out_of_memory { last.born_s } else { recording.samples.taken_s };
+
+    let mut groups = BTreeMap::<(Option<String>, String), Vec<&Sample>>::new();
+    for &sample in &samples {
+        let field = holding_field(sample, application);
+        let line = sample.stack.get(sites::own_line(sample.stack.iter(), application)).filter(|_| field.is_none());
+        let line = line
+            .map_or_else(|| if field.is_none() { sample.class.clone() } else { String::new() }, ToString::to_string);
+        groups.entry((field, line)).or_default().push(sample);
+    }
+    // What the samples stand for together: all that collections have left in the heap since sampling began.
+    let lowest =
+        if from_s - recording.jvm_start_s < 2.0 { Some(0) } else { ceilings.iter().map(|left| left.bytes).min() };
+    let risen = ceilings.last().zip(lowest).map_or(0, |(last, lowest)| last.bytes - lowest);
+    let weight = risen / samples.len() as u64;
+    // A sample may be garbage that no collection has looked at yet.
+    let is_alive = |sample: &&&Sample| has_paths || recording.last_marking_s > Some(sample.born_s);
+    // What has objects from all of the JVM's life can't have been replacing older ones.
+    let saw_the_start = 3.0 * (from_s - recording.jvm_start_s) <= to_s - recording.jvm_start_s;
+    let verdict = recording.run.as_ref().map(|run| run.old_gen.verdict);
+
+    let judged = |((field, _), group): ((Option<String>, String), Vec<&Sample>)| {
+        let births: Vec<f64> = group.iter().map(|sample| sample.born_s).collect();
+        let alive: Vec<f64> = group.iter().filter(is_alive).map(|sample| sample.born_s).collect();
+        let bytes = group.iter().map(|sample| sample.bytes.max(weight)).sum::<u64>();
+        let growth = Growth::by(bytes as i64, Some(to_s - births[0]));
+        let is_early = alive.first() < Some(&(from_s + (to_s - from_s) / 3.0));
+        let change = match verdict {
+            _ if group.len() < LEAST_SAMPLES || (group.len() as f64) < LEAST_SHARE * samples.len() as f64 => {
+                return None;
+            }
+            _ if !is_sustained(&births, from_s, to_s) || bytes < LEAST_GROWTH / 2 => return None,
+            Some(Verdict::Steady | Verdict::HeapTooSmall) => return None,
+            Some(Verdict::Leak) => Change::Grew(growth),
+            _ if saw_the_start && is_early && bytes >= LEAST_GROWTH && is_sustained(&alive, from_s, to_s) => {
+                Change::Grew(growth)
+            }
+            _ => Change::Rose(growth),
+        };
+        let amount = |sample: &Sample| {
+            let bytes = sample.bytes.max(weight);
+            Amount { bytes, objects: bytes / sample.bytes.max(1) }
+        };
+        let contents = by_class(group.iter().map(|sample| (sample.class.as_str(), amount(sample))), 8);
+        let (class, count) = contents.first().map(|most| (most.class.clone(), most.objects))?;
+        let holding = Holding { heap_bytes: bytes, changes: vec![(Source::Recording, change)], ..Holding::default() };
+        Some(Suspect {
+            held_in: field,
+            count,
+            contents,
+            allocated_at: sites::of_samples(group.iter().map(|sample| (&*sample.stack, amount(sample))), application),
+            ..suspect(Source::Recording, Kind::Instances, Sign::Instances { class }, holding)
+        })
+    };
+    groups.into_iter().filter_map(judged).collect()
+}
+
+/// On a sample's root path, the user's field that is nearest to the collection that it is in. Failing that, a library's.
+fn holding_field(sample: &Sample, application: &Application) -> Option<String> {
+    let is_collections = |class: &str| class.starts_with("java.util.") || class.ends_with("[]");
+    let innermost = sample.path.iter().position(|link| is_collections(&link.class)).unwrap_or(0);
+    let fields = || sample.path[innermost..].iter().filter(|link| link.field.is_some());
+    let link = fields().find(|link| application.owns(&link.class));
+    let link = link.or_else(|| fields().find(|link| !is_platform_name(&link.class)))?;
+    Some(format!("{}.{}", link.class, link.field.as_ref()?))
+}

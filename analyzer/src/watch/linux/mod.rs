@@ -1,0 +1,253 @@
+//! A watch from its start to its end.
+
+mod attach;
+mod counters;
+mod flight;
+mod heap_walks;
+mod jvm;
+mod process;
+mod scratch;
+
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::{Context, Result};
+
+use super::signals::{self, Watching};
+use super::{Account, Ending, Glance, HeapGlance, Obstacle, Plan, Printed, Watched};
+use crate::progress::Progress;
+use crate::units::bytes;
+use attach::Attached;
+use flight::Flight;
+use jvm::Jvm;
+
+/// A watch has at most so many glances, and they are at least this far apart.
+const MOST_GLANCES: u32 = 3000;
+const TICK: Duration = Duration::from_millis(100);
+/// The kernel walks all of a process's pages for its maps, so they are read seldom, and for at most this share of the time.
+const MOST_MAPS: u32 = 24;
+const TIME_TO_MAPS: u32 = 200;
+/// The recording outlasts the watch by this much, and by far more if there is a dump to wait for.
+const GRACE: Duration = Duration::from_secs(30);
+const GRACE_FOR_DUMP: Duration = Duration::from_secs(600);
+
+/// What the recorder takes when it starts, with a margin: its classes, their objects, and its buffers.
+const RECORDERS_METASPACE: u64 = 10 << 20;
+const RECORDERS_HEAP: u64 = 6 << 20;
+const RECORDERS_MEMORY: u64 = 48 << 20;
+/// A program that allocates less than this in a whole watch has no load.
+const IDLE_BYTES: u64 = 1 << 20;
+
+fn now_s() -> f64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
+}
+
+/// Fails only where nothing can be known, or a dump was asked for and has no room.
+pub fn observe(plan: &Plan) -> Result<Watched> {
+    let _watching = Watching::begin();
+    let jvm = Jvm::open(plan.pid)?;
+    let progress = Progress::for_watch();
+    progress.phase(0, "attaching");
+    let account = Account { pid: plan.pid, with_dump: plan.with_dump, ..Account::default() };
+    let mut watch = Watch { plan, jvm: &jvm, progress, seen: Watched { account, ..Watched::default() } };
+    let attached = Attached::to(&jvm).map_err(|obstacle| watch.note(obstacle)).ok();
+    let attached = attached.as_ref();
+    watch.learn_limits(attached);
+    if let Some(attached) = attached.filter(|_| plan.with_dump) {
+        watch.place_for_dump(attached).context("nothing was done")?;
+    }
+
+    let mut flight = attached.and_then(|attached| watch.start_recording(attached).map_err(|why| watch.note(why)).ok());
+    if let Some(attached) = attached.filter(|_| plan.with_dump && !watch.is_rjava() && !signals::should_end()) {
+        watch.count(attached);
+    }
+    watch.follow(attached, flight.as_mut());
+    if let Some(attached) = attached.filter(|_| plan.with_dump && watch.goes_on())
+        && let Err(error) = watch.dump(attached)
+    {
+        watch.note(Obstacle::NoDump(format!("{error:#}")));
+    }
+    if let Some(flight) = flight.as_mut().filter(|_| !signals::has_given_up()) {
+        watch.stop_recording(flight);
+    }
+    Ok(watch.seen)
+}
+
+struct Watch<'a> {
+    plan: &'a Plan,
+    jvm: &'a Jvm,
+    progress: Progress,
+    seen: Watched,
+}
+
+impl Watch<'_> {
+    fn note(&mut self, obstacle: Obstacle) {
+        if self.has_ended() {
+            // That is the cause of whatever else failed.
+            self.seen.account.ending = Ending::Exit;
+        } else {
+            self.seen.account.obstacles.push(obstacle);
+        }
+    }
+
+    fn has_ended(&self) -> bool {
+        self.jvm.process.status().is_none()
+    }
+
+    fn goes_on(&self) -> bool {
+        !self.has_ended() && !signals::has_given_up()
+    }
+
+    fn is_rjava(&self) -> bool {
+        let named = |counters: counters::Counters| Some(counters.text("java.property.java.vm.name")?.contains("rjava"));
+        self.jvm.counters().and_then(named) == Some(true)
+    }
+
+    fn learn_limits(&mut self, attached: Option<&Attached>) {
+        let counters = self.jvm.counters();
+        if counters.is_none() && !self.jvm.is_others() {
+            self.note(Obstacle::NoCounters);
+        }
+        let flag = |name| attached?.flag(name).filter(|&bytes| (1..1 << 50).contains(&bytes));
+        let (seen, counters) = (&mut self.seen, counters.unwrap_or_default());
+        seen.max_heap_bytes = flag("MaxHeapSize").or(counters.max_heap());
+        seen.max_metaspace_bytes = flag("MaxMetaspaceSize");
+        seen.container_limit_bytes = rjvm_limits::memory_limit_of(self.plan.pid).map(|limit| limit as u64);
+        seen.jvm_start_s = self.jvm.process.age_s().map(|age| now_s() - age);
+        seen.launched =
+            counters.text("sun.rt.javaCommand").and_then(|command| command.split(' ').next()).map(Into::into);
+        seen.heap_range = attached.and_then(|attached| heap_range(&attached.jcmd("GC.heap_info").ok()?));
+    }
+
+    fn start_recording<'a>(&self, attached: &'a Attached<'a>) -> Result<Flight<'a>, Obstacle> {
+        if self.is_rjava() {
+            return Err(Obstacle::Rjava);
+        }
+        if !self.jvm.process.has_thread("JFR Recorder Thread") {
+            let heap = self.glance().and_then(|glance| glance.heap);
+            let lacks = |used: Option<u64>, needed: u64, limit: Option<u64>| {
+                used.zip(limit).is_some_and(|(used, limit)| used + needed > limit)
+            };
+            if lacks(heap.map(|heap| heap.metaspace_bytes), RECORDERS_METASPACE, self.seen.max_metaspace_bytes) {
+                return Err(Obstacle::NoRoomForRecorder("Metaspace"));
+            } else if lacks(heap.map(|heap| heap.survived_bytes), RECORDERS_HEAP, self.seen.max_heap_bytes) {
+                return Err(Obstacle::NoRoomForRecorder("heap"));
+            } else if (rjvm_limits::spare_memory_of(self.plan.pid) as u64) < RECORDERS_MEMORY {
+                return Err(Obstacle::NoRoomForRecorder("container"));
+            }
+        }
+        self.progress.phase(0, "starting a flight recording");
+        let limit = self.plan.length + if self.plan.with_dump { GRACE_FOR_DUMP } else { GRACE };
+        Flight::start(attached, limit).map_err(|error| Obstacle::NoRecorder(error.to_string()))
+    }
+
+    fn stop_recording(&mut self, flight: &mut Flight) {
+        self.progress.phase(100, "ending the flight recording");
+        match flight.stop() {
+            Ok(file) => self.seen.recording.push(file),
+            Err(error) => {
+                // A JVM that is exiting refuses commands some time before it is gone.
+                attach::wait_until(Duration::from_secs(2), || self.has_ended());
+                self.seen.recording = flight.chunks();
+                self.note(Obstacle::RecordingLost(error.to_string()));
+            }
+        }
+    }
+
+    fn count(&mut self, attached: &Attached) {
+        self.progress.phase(0, "counting objects");
+        // Without it the samples still say what grows.
+        if let Ok((text, stop)) = heap_walks::count(attached) {
+            self.seen.count = Some(Printed { time_s: now_s(), text });
+            self.seen.account.count_stop = Some(stop);
+        }
+    }
+
+    fn place_for_dump<'a>(&self, attached: &Attached<'a>) -> Result<scratch::Scratch<'a>> {
+        let glance = self.glance().context("the JVM has ended")?;
+        let at_most = glance.private_bytes.min(self.seen.max_heap_bytes.unwrap_or(u64::MAX));
+        let heap_bytes = glance.heap.map_or(at_most, |heap| heap.used_bytes);
+        heap_walks::place_for_dump(attached, heap_bytes, self.plan.work_dir.as_deref())
+    }
+
+    fn dump(&mut self, attached: &Attached) -> Result<()> {
+        let scratch = self.place_for_dump(attached)?;
+        self.progress.phase(100, "dumping the heap");
+        let (file, stop) = heap_walks::dump(attached, &scratch)?;
+        (self.seen.dump, self.seen.account.dump_stop) = (Some(file), Some(stop));
+        Ok(())
+    }
+
+    /// None once the process has ended.
+    fn glance(&self) -> Option<Glance> {
+        let status = self.jvm.process.status()?;
+        // In the middle of a collection, some counters have moved on and others have not.
+        let heap = self.jvm.counters().filter(|counters| !counters.is_collecting()).map(|counters| HeapGlance {
+            used_bytes: counters.heap_used(),
+            survived_bytes: counters.heap_survived(),
+            metaspace_bytes: counters.number("sun.gc.metaspace.used").unwrap_or(0),
+            collections: (0..3).map(|collector| counters.collections(collector)).sum(),
+            full_collections: counters.collections(1),
+        });
+        Some(Glance { time_s: now_s(), private_bytes: status.private_bytes()?, threads: status.threads(), heap })
+    }
+
+    fn follow(&mut self, attached: Option<&Attached>, mut flight: Option<&mut Flight>) {
+        let (started, length) = (Instant::now(), self.plan.length);
+        let (mut glance_due, mut maps_due, mut tracker) = (Duration::ZERO, Duration::ZERO, attached);
+        self.seen.account.ending = loop {
+            let elapsed = started.elapsed();
+            let is_last = elapsed >= length || signals::should_end();
+            if let Some(flight) = &mut flight {
+                flight.hold_chunks();
+            }
+            if elapsed >= glance_due || is_last {
+                let Some(glance) = self.glance() else { break Ending::Exit };
+                self.seen.glances.push(glance);
+                glance_due = elapsed + length / MOST_GLANCES;
+                self.show(&glance, elapsed);
+            }
+            if (elapsed >= maps_due || is_last) && !signals::has_given_up() {
+                tracker = self.read_maps(tracker);
+                // A long watch may be ended early.
+                let interval = (elapsed / 4).max(Duration::from_secs(1)).min(length / MOST_MAPS);
+                maps_due = elapsed + interval.max((started.elapsed() - elapsed) * TIME_TO_MAPS).min(length / 4);
+            }
+            if is_last {
+                break if elapsed >= length { Ending::Time } else { Ending::Interrupt };
+            }
+            std::thread::sleep(TICK);
+        };
+        self.seen.account.seconds = started.elapsed().as_secs_f64();
+        let mut heaps = self.seen.glances.iter().filter_map(|glance| glance.heap);
+        if let Some((first, last)) = heaps.next().zip(heaps.next_back())
+            && first.collections == last.collections
+            && last.used_bytes < first.used_bytes + IDLE_BYTES
+        {
+            self.note(Obstacle::Idle);
+        }
+    }
+
+    /// Returns the JVM again if it tracks its native memory.
+    fn read_maps<'a>(&mut self, tracker: Option<&'a Attached<'a>>) -> Option<&'a Attached<'a>> {
+        let maps = self.jvm.process.read("smaps").ok().filter(|_| !self.has_ended());
+        self.seen.maps.extend(maps.map(|text| Printed { time_s: now_s(), text }));
+        let text = tracker?.jcmd("VM.native_memory summary").ok().filter(|text| text.contains("Total: reserved"))?;
+        self.seen.tracked.push(Printed { time_s: now_s(), text });
+        tracker
+    }
+
+    fn show(&self, glance: &Glance, elapsed: Duration) {
+        let heap = glance.heap.map_or(String::new(), |heap| format!("heap {}, ", bytes(heap.used_bytes)));
+        let percent = 100.0 * elapsed.as_secs_f64() / self.plan.length.as_secs_f64();
+        self.progress
+            .phase(percent as u64, format!("{heap}process {}; Ctrl-C reports now", bytes(glance.private_bytes)));
+    }
+}
+
+/// From the lowest address to the highest in the reply to `GC.heap_info`, before it comes to Metaspace.
+fn heap_range(reply: &str) -> Option<(u64, u64)> {
+    let heap = reply.split("Metaspace").next()?;
+    let number = |rest: &str| u64::from_str_radix(rest.split(|c: char| !c.is_ascii_hexdigit()).next()?, 16).ok();
+    let addresses: Vec<u64> = heap.split("0x").skip(1).filter_map(number).collect();
+    Some((*addresses.iter().min()?, *addresses.iter().max()?))
+}
