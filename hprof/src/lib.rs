@@ -11,6 +11,7 @@
 //! class, a thread or a trace.
 
 mod model;
+pub mod native;
 pub mod origin;
 pub mod read;
 mod tag;

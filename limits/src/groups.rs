@@ -34,10 +34,10 @@ impl Groups {
     pub fn spare_memory(&self) -> Option<usize> {
         self.lowest("memory", |folder, version| {
             let limit = memory_limit(folder, version)?;
-            // The file cache counts as usage, but the kernel takes it back when memory is short.
-            let (usage, file_cache) = match version {
-                Version::One => ("memory.usage_in_bytes", ["total_active_file", "total_inactive_file"]),
-                Version::Two => ("memory.current", ["active_file", "inactive_file"]),
+            // Cached files and folders count as usage, but the kernel takes them back when memory is short.
+            let (usage, file_cache): (_, &[_]) = match version {
+                Version::One => ("memory.usage_in_bytes", &["total_active_file", "total_inactive_file"]),
+                Version::Two => ("memory.current", &["active_file", "inactive_file", "slab_reclaimable"]),
             };
             let usage = number_in(&folder.join(usage)).unwrap_or(0);
             let cached: usize = file_cache.iter().filter_map(|name| statistic(&folder.join("memory.stat"), name)).sum();
@@ -104,7 +104,7 @@ mod tests {
         for (file, text) in [
             ("pod/memory.max", "1000\n"),
             ("pod/memory.current", "900\n"),
-            ("pod/memory.stat", "anon 500\nshmem 100\ninactive_file 200\nactive_file 100\n"),
+            ("pod/memory.stat", "anon 500\nshmem 100\ninactive_file 200\nactive_file 60\nslab_reclaimable 40\n"),
             ("pod/cpu.max", "150000 100000\n"),
             ("pod/app/memory.max", "max\n"),
             ("pod/app/cpu.max", "max 100000\n"),

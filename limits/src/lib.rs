@@ -31,6 +31,12 @@ pub fn spare_memory() -> usize {
     Groups::own().spare_memory().unwrap_or(usize::MAX).min(free_memory())
 }
 
+/// The limit of a container that has one, and how much of that is left.
+pub fn container_memory() -> Option<(usize, usize)> {
+    let groups = Groups::own();
+    Some((groups.memory_limit().filter(|&limit| limit < physical_memory())?, groups.spare_memory()?))
+}
+
 /// The part of the process that is in memory or swapped, and that no file backs.
 pub fn private_memory() -> usize {
     let kib = ["RssAnon:", "VmSwap:"].iter().filter_map(|name| statistic(Path::new("/proc/self/status"), name));

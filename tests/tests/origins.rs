@@ -69,6 +69,7 @@ fn bytes(parts: &Value) -> impl Iterator<Item = f64> {
 #[test]
 fn every_leak_has_its_line_and_its_growth() {
     let mut sources = files(&source("samples"), "java");
+    sources.retain(|path| !path.starts_with(source("samples/native")));
     assert_eq!(sources.iter().filter(|path| path.to_str().unwrap().ends_with("Leak.java")).count(), LEAKS.len());
     sources.push(source("tests/fixtures/origins/Twice.java"));
     let classes = compile("samples", &sources, &[]);

@@ -63,7 +63,7 @@ impl Runner {
                     return Outcome::LeftOut;
                 }
             }
-            if output.status.is_none() && !output.stderr.contains("rjava") {
+            if output.status.is_none() && !output.stderr.contains("fatal error") {
                 result = self.run(test, &self.rjava, SLACK * SECONDS);
             }
         }

@@ -232,8 +232,12 @@ impl Heap {
         object.address() >= self.eden.start
     }
 
+    pub fn reservation(&self) -> std::ops::Range<usize> {
+        self.old.space.start..self.survivors[1].limit
+    }
+
     pub fn contains(&self, address: usize) -> bool {
-        (self.old.space.start..self.survivors[1].limit).contains(&address)
+        self.reservation().contains(&address)
     }
 
     pub fn usage(&self) -> Usage {

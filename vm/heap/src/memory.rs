@@ -22,9 +22,10 @@ const READ_WRITE: i32 = libc::PROT_READ | libc::PROT_WRITE;
 fn map(address: usize, size: usize, protection: i32) -> io::Result<usize> {
     let fixed = if address == 0 { 0 } else { libc::MAP_FIXED_NOREPLACE };
     let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | fixed;
-    // SAFETY: no existing mapping is replaced.
-    let start = unsafe { libc::mmap(address as _, size, protection, flags, -1, 0) };
-    if start == libc::MAP_FAILED { Err(io::Error::last_os_error()) } else { Ok(start as usize) }
+    // SAFETY: no existing mapping is replaced. The executable's own `mmap` would count it as a library's.
+    let start =
+        unsafe { libc::syscall(libc::SYS_mmap, address, size, i64::from(protection), i64::from(flags), -1i64, 0i64) };
+    if start == -1 { Err(io::Error::last_os_error()) } else { Ok(start as usize) }
 }
 
 /// Address space that can't be touched until it is [opened](open). So `mlockall`, `ulimit -d` and strict overcommit

@@ -22,7 +22,7 @@ pub fn run_commands(flag: &str, commands: &str) {
     let mut out = output();
     _ = writeln!(out, "# -XX:{flag}=\"{commands}\"");
     for command in commands.split([';', '\n']).map(str::trim).filter(|command| !command.is_empty()) {
-        let command = command.replace("%p", &std::process::id().to_string());
+        let command = super::machine::with_process_id(command);
         _ = writeln!(out, "#   Executing /bin/sh -c \"{command}\"...");
         if let Err(error) = std::process::Command::new("/bin/sh").args(["-c", &command]).status() {
             _ = writeln!(out, "# The command could not be run: {error}");

@@ -132,7 +132,7 @@ flags! {
     gc_log_file_size "GCLogFileSize" number(8 << 20, 0..=u64::MAX >> 8), "The size at which one is full.";
     disable_explicit_gc "DisableExplicitGC" switch(false), "Ignore System.gc().";
     max_direct_memory_size "MaxDirectMemorySize" number(0, 0..=i64::MAX as u64), "The limit on direct buffers. By default the heap's limit.";
-    heap_dump_on_out_of_memory_error "HeapDumpOnOutOfMemoryError" switch(false), Manageable, "Write a heap dump at the first OutOfMemoryError.";
+    heap_dump_on_out_of_memory_error "HeapDumpOnOutOfMemoryError" switch(false), Manageable, "Write a heap dump at the first OutOfMemoryError, and one when the process nears its container's limit or MaxRAM.";
     heap_dump_path "HeapDumpPath" text(), Manageable, "That dump's file or folder; %p is the process id. By default java_pid%p.hprof.";
     heap_dump_gzip_level "HeapDumpGzipLevel" number(0, 0..=9), Manageable, "Compress the dumps that flags ask for: 1 is fastest, 9 smallest, and 0 is off.";
     heap_dump_before_full_gc "HeapDumpBeforeFullGC" switch(false), Manageable, "Write a heap dump to HeapDumpPath before each full collection.";
@@ -152,7 +152,7 @@ flags! {
     class_unloading "ClassUnloading" switch(true), "Unload classes with their loaders. -Xnoclassgc turns this off.";
     reserved_code_cache_size "ReservedCodeCacheSize" number(240 << 20, 2 << 20..=2 << 30), "The limit on compiled code; at most 240 MiB is used.";
     trim_native_heap_interval "TrimNativeHeapInterval" number(0, 0..=u32::MAX as u64), "Return the C library's free memory to the system after each so many milliseconds; 0 is never.";
-    native_memory_tracking "NativeMemoryTracking" text(), "off, summary or detail: account for native memory, for jcmd VM.native_memory.";
+    native_memory_tracking "NativeMemoryTracking" text(), "off stops the sampling of native memory, for dumps and jcmd VM.native_memory. It is on by default, as with summary or detail.";
     print_nmt_statistics "PrintNMTStatistics" switch(false), "Print that account at exit. Needs -XX:+UnlockDiagnosticVMOptions.";
     unlock_diagnostic "UnlockDiagnosticVMOptions" switch(false), "Allow PrintNMTStatistics.";
     print_flags_final "PrintFlagsFinal" switch(false), "Print every flag's value at start-up.";

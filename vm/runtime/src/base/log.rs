@@ -212,8 +212,9 @@ impl Output {
             if spec.target == "stderr" { Box::new(io::stderr()) } else { Box::new(io::stdout()) };
         let path = (!matches!(&*spec.target, "stdout" | "stderr")).then(|| {
             let now = jiff::ZonedDateTime::now().strftime("%Y-%m-%d_%H-%M-%S").to_string();
-            let id = std::process::id().to_string();
-            PathBuf::from(spec.target.replace("%p", &id).replace("%t", &now).replace("%hn", &host_name()))
+            PathBuf::from(
+                super::machine::with_process_id(&spec.target).replace("%t", &now).replace("%hn", &host_name()),
+            )
         });
         let mut output = Output { spec, path, sink, written: 0, widths: Default::default() };
         output.rotate().map_err(|error| format!("Error opening log file '{}': {error}", output.spec.target))?;

@@ -32,6 +32,11 @@ pub fn processors_under(flags: &Flags) -> usize {
     }
 }
 
+/// A file's name or a command, with the process id for `%p`.
+pub fn with_process_id(pattern: &str) -> String {
+    pattern.replace("%p", &std::process::id().to_string())
+}
+
 /// Returns the C library's free memory to the system.
 pub fn trim_native_heap() {
     // SAFETY: `malloc_trim` has no preconditions.

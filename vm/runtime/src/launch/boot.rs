@@ -61,6 +61,7 @@ pub fn create(mut options: Options) -> Result<(), String> {
         transform: jvmti::hooks::transform,
         watcher: &Watchers,
     });
+    memory::sites::native::start();
     watch::describe_configuration();
     Ok(())
 }
@@ -140,6 +141,7 @@ fn run_phases(thread: &Thread) -> Result<()> {
 fn start_services(signals: PipeReader) -> Result<()> {
     let flags = &vm().options.flags;
     tools::counters::publish();
+    watch::process::start().unwrap_or_else(|error| fail(&format!("Cannot start a thread: {error}")));
     if flags.trim_native_heap_interval.is_on() {
         let interval = std::time::Duration::from_millis(flags.trim_native_heap_interval.get() as u64);
         machine::keep_trimming(interval).unwrap_or_else(|error| fail(&format!("Cannot start a thread: {error}")));

@@ -77,7 +77,7 @@ fn report(cause: &str, registers: Option<(usize, usize)>) {
 /// Each part goes out as soon as it is known, since the next may fail.
 fn describe(cause: &str, registers: Option<(usize, usize)>) {
     let pattern = try_vm().map(|vm| vm.options.flags.error_file.text()).filter(|pattern| !pattern.is_empty());
-    let path = pattern.as_deref().unwrap_or("hs_err_pid%p.log").replace("%p", &std::process::id().to_string());
+    let path = crate::base::machine::with_process_id(pattern.as_deref().unwrap_or("hs_err_pid%p.log"));
     let mut file = File::options().append(true).create(true).mode(0o600).open(&path).ok();
     let mut say = |text: String| {
         eprintln!("{text}");

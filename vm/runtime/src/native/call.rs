@@ -17,6 +17,7 @@ use crate::model::class::{Class, Method, selection};
 use crate::model::exception::{self, Result};
 use crate::model::handle::Handle;
 use crate::model::live::Live;
+use crate::model::memory::sites::native;
 use crate::model::release;
 use crate::model::thread::Thread;
 use crate::model::thread::monitor::Locked;
@@ -50,6 +51,7 @@ pub unsafe fn invoke(method: Live<Method>, slots: usize) -> Result<Value> {
         .map(Locked::new);
 
     let (is_foreign, frames) = (!library::is_built_in(function), thread.jni_frames.borrow().len());
+    let earlier_blocks = thread.new_blocks.borrow().len();
     if is_foreign {
         thread.is_in_native.store(true, Relaxed);
         thread.stop_running();
@@ -59,6 +61,12 @@ pub unsafe fn invoke(method: Live<Method>, slots: usize) -> Result<Value> {
     if is_foreign {
         thread.start_running();
         thread.is_in_native.store(false, Relaxed);
+    }
+    if thread.new_blocks.borrow().len() > earlier_blocks {
+        let returned = (method.code.result == Kind::Long).then(|| result.bits(Kind::Long));
+        let given = method.native_arguments().filter(|&(_, kind)| is_foreign && kind == Kind::Long);
+        let mut longs = returned.into_iter().chain(given.map(|(index, _)| bits(index)));
+        native::settle_new_blocks(thread, earlier_blocks, longs.find(|&long| native::is_pointer(long)));
     }
     exception::check()?;
     // SAFETY: a native method that returns an object returns a handle.

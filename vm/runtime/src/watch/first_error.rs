@@ -17,7 +17,7 @@ pub fn report(world: &World, message: &str) {
     let (flags, mut out) = (&vm().options.flags, console::output());
     if flags.heap_dump_on_out_of_memory_error.is_on() {
         _ = writeln!(out, "java.lang.OutOfMemoryError: {message}");
-        dump::by_flags(world, true);
+        dump::by_flags(world, dump::Occasion::Error);
     }
     let commands = flags.on_out_of_memory_error.text();
     if !commands.is_empty() {

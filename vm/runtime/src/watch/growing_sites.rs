@@ -10,7 +10,7 @@ use rjvm_hprof::origin::Run;
 use crate::base::log::Level;
 use crate::base::vm::vm;
 use crate::model::guard::{NoCollection, no_collection};
-use crate::model::memory::sites::{self, Place, Site};
+use crate::model::memory::sites;
 use crate::model::thread::safepoint::World;
 
 const SHOWN: usize = 5;
@@ -23,17 +23,6 @@ static EARLIER: Mutex<VecDeque<(Duration, Census)>> = Mutex::new(VecDeque::new()
 
 pub fn are_logged() -> bool {
     sites::are_tracked() && vm().log.wants(Level::Info, "sites")
-}
-
-/// The application's innermost frame if there is one, as a stack trace spells it.
-fn line(site: &Site) -> Option<String> {
-    let mut frames = site.stack.iter().map(Place::names);
-    let frame = frames.clone().find(|frame| !frame.is_platform).or_else(|| frames.next())?;
-    let source = match frame.file {
-        Some(file) if frame.line > 0 => format!("{file}:{}", frame.line),
-        file => file.unwrap_or("Unknown Source").to_owned(),
-    };
-    Some(format!("{}.{}({source})", frame.class.replace('/', "."), frame.method).replace(char::is_control, "?"))
 }
 
 /// Each site's totals are exact. They are shared among its samples, by weight.
@@ -60,8 +49,8 @@ fn census(world: &World, is_full: bool, guard: &NoCollection) -> Census {
             None if weights[number] == 0.0 && totals[number][1] > 0 => (number, 1.0),
             _ => continue,
         };
-        if let Some(line) = line(site) {
-            let sums: &mut [f64; 2] = census.entry(line).or_default();
+        if let Some(line) = sites::own_line(&site.stack) {
+            let sums: &mut [f64; 2] = census.entry(line.to_string()).or_default();
             sums.iter_mut().zip(totals[of]).for_each(|(sum, total)| *sum += share * total as f64);
         }
     }

@@ -7,6 +7,7 @@ pub mod gc_log;
 mod growing_sites;
 mod legacy_gc_log;
 mod management;
+pub mod process;
 pub mod thread_dump;
 mod thread_snapshot;
 pub mod tools;
@@ -31,13 +32,13 @@ impl Watcher for Watchers {
 
     fn before_full_collection(&self, world: &World) {
         if vm().options.flags.heap_dump_before_full_gc.is_on() {
-            dump::by_flags(world, false);
+            dump::by_flags(world, dump::Occasion::Collection);
         }
     }
 
     fn after_full_collection(&self, world: &World) {
         if vm().options.flags.heap_dump_after_full_gc.is_on() {
-            dump::by_flags(world, false);
+            dump::by_flags(world, dump::Occasion::Collection);
         }
     }
 

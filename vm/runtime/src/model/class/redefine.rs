@@ -49,6 +49,8 @@ fn refusal(_: Thrown) -> Refusal {
 struct Accepted {
     class: Live<Class>,
     bytes: Transformed,
+    /// Of those, as metadata.
+    counted_bytes: usize,
     is_retransformation: bool,
 }
 
@@ -125,6 +127,7 @@ fn accept(class: Live<Class>, given: Option<Vec<u8>>) -> Result<Accepted, Refusa
     let bytes = (events::upper_floors().transform)(&event, given);
     class.link().map_err(refusal)?;
     let latest = class.latest().file.expect("a modifiable class has a file");
+    let mut counted_bytes = metaspace::counted_bytes(latest);
     if bytes.result != latest.bytes {
         let flags = &vm().options.flags;
         // Not even the JDK's classes are trusted once an agent has had them.
@@ -138,24 +141,28 @@ fn accept(class: Live<Class>, given: Option<Vec<u8>>) -> Result<Accepted, Refusa
         if verifies {
             verification::verify(class, &file).map_err(refusal)?;
         }
-        let other = bytes.result.len() + file.constants.count() * size_of::<Link>();
+        counted_bytes = metaspace::counted_bytes(&file);
+        let other = counted_bytes + file.constants.count_to_last_resolvable() * size_of::<Link>();
         metaspace::make_room(Demand { tables: 0, other, is_for_boot_loader: false }).map_err(refusal)?;
     }
-    Ok(Accepted { class, bytes, is_retransformation })
+    Ok(Accepted { class, bytes, counted_bytes, is_retransformation })
 }
 
 /// In the pause.
-fn install(Accepted { class, bytes, is_retransformation }: Accepted) {
+fn install(Accepted { class, bytes, counted_bytes, is_retransformation }: Accepted) {
     let (metadata, old) = (class.metadata(), class.history().file);
     let mut file = old;
     if bytes.result != old.bytes {
         // A class often goes back to its first file, when a transformer is removed.
         let first = class.file.filter(|first| first.bytes == bytes.result);
-        let length = bytes.result.len();
         let parse_anew =
-            || metadata.keep(parse(metadata.adopt(bytes.result, length), &class, true).expect("it was checked"));
+            || metadata.keep(parse(metadata.adopt(bytes.result, counted_bytes), &class, true).expect("it was checked"));
         file = first.unwrap_or_else(parse_anew);
-        let links = if first.is_some() { class.links } else { Link::table(file.constants.count(), metadata) };
+        let links = if first.is_some() {
+            class.links
+        } else {
+            Link::table(file.constants.count_to_last_resolvable(), metadata)
+        };
         vm().engine.replace_bodies(&new_versions(class, file, links));
         let mut history = class.history();
         (history.file, history.links) = (file, links);

@@ -44,9 +44,10 @@ impl Drop for Epitaph {
 
 /// `source` is where its bytes came from.
 pub(super) fn note_loaded(class: &Class, source: &str) {
-    LOADED.add(class.footprint());
+    let bytes = class.footprint();
+    LOADED.add(bytes);
     if !class.is_permanent() {
-        class.metadata().keep(Epitaph { name: class.to_string(), bytes: class.footprint() });
+        class.metadata().keep(Epitaph { name: class.to_string(), bytes });
     }
     vm().log.info("class,load", format_args!("{class} source: {source}"));
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use rjvm_heap::metadata::Metadata;
 
+use crate::base::machine;
 use crate::base::vm::vm;
 use crate::model::class::Class;
 use crate::model::live::Live;
@@ -53,8 +54,7 @@ fn trim_c_heap() {
     let (now, mut last) = (vm().uptime(), LAST.lock());
     if now > *last + TRIM_INTERVAL {
         *last = now;
-        // SAFETY: `malloc_trim` has no preconditions.
-        _ = std::thread::Builder::new().name("trim".into()).spawn(|| unsafe { libc::malloc_trim(0) });
+        _ = std::thread::Builder::new().name("trim".into()).spawn(machine::trim_native_heap);
     }
 }
 

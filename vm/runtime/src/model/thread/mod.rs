@@ -51,6 +51,8 @@ pub struct Thread {
     pub handles: LocalHandles,
     /// Those of `PushLocalFrame`.
     pub jni_frames: RefCell<Vec<OpenScope>>,
+    /// The sampled blocks that its running native methods have taken. See [`crate::model::memory::sites::native`].
+    pub new_blocks: RefCell<Vec<usize>>,
     /// Open JNI [critical] sections.
     critical_depth: Cell<u32>,
     /// Whether it did without a collection because it was in one.

@@ -4,8 +4,8 @@
 //! thread that asks for a safepoint does the work itself.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
@@ -20,6 +20,8 @@ use crate::model::thread::Thread;
 
 /// Holds the uptime at the end of the last one.
 static OPERATION: Mutex<Duration> = Mutex::new(Duration::ZERO);
+/// How long all have taken, from the request on.
+pub static NANOSECONDS: AtomicU64 = AtomicU64::new(0);
 static REQUESTED: AtomicBool = AtomicBool::new(false);
 static GATE: Mutex<()> = Mutex::new(());
 static RELEASED: Condvar = Condvar::new();
@@ -169,6 +171,7 @@ fn stop<T>(name: &str, may_move_objects: bool, operation: impl FnOnce(&World) ->
     let since = asked - std::mem::replace(&mut *last_ended, ended);
     let [since, reaching, cleanup, at, total] =
         [since, reached - asked, cleaned - reached, ended - cleaned, ended - asked].map(|time| time.as_nanos());
+    NANOSECONDS.fetch_add(total as u64, Relaxed);
     vm().log.info(
         "safepoint",
         format_args!(

@@ -5,6 +5,7 @@ use std::ffi::c_void;
 use crate::base::jdk::JavaRelease;
 use crate::model::exception::Result;
 use crate::model::handle::{Global, Handle};
+use crate::model::memory::sites::native;
 use crate::model::scope::scope;
 use crate::model::thread::safepoint::pause_threads;
 use crate::model::thread::{Thread, blocking};
@@ -83,6 +84,8 @@ unsafe fn call(description: usize, function: usize, result: usize, arguments: us
         // libffi widens a small result to a word, for which the class library leaves no room.
         let (mut word, size) = (0u64, (*(*(description as *const ffi::ffi_cif)).rtype).size);
         let is_small = result != 0 && size < size_of::<u64>();
+        let thread = Thread::current();
+        let earlier_blocks = thread.new_blocks.borrow().len();
         ffi::ffi_call(
             description as _,
             function,
@@ -91,6 +94,10 @@ unsafe fn call(description: usize, function: usize, result: usize, arguments: us
         );
         let errno = *libc::__errno_location();
         is_small.then(|| std::ptr::copy_nonoverlapping((&raw const word).cast::<u8>(), result as *mut u8, size));
+        if thread.new_blocks.borrow().len() > earlier_blocks {
+            let returned = (result != 0 && size == size_of::<u64>()).then(|| (result as *const u64).read_unaligned());
+            native::settle_new_blocks(thread, earlier_blocks, returned.filter(|&word| native::is_pointer(word)));
+        }
         errno
     }
 }

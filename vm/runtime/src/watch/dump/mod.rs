@@ -2,12 +2,13 @@
 
 mod fork;
 mod names;
+mod native;
 mod output;
 mod records;
 mod traces;
 
 use std::fs::File;
-use std::io::{self, Seek};
+use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -15,11 +16,12 @@ use parking_lot::Mutex;
 use rjvm_heap::Collection;
 use tempfile::{NamedTempFile, PersistError};
 
-use crate::base::console;
 use crate::base::vm::vm;
+use crate::base::{console, machine};
 use crate::model::memory::collect;
 use crate::model::thread::blocking;
-use crate::model::thread::safepoint::{World, stop_the_world_for};
+use crate::model::thread::safepoint::{World, pause_threads, stop_the_world_for};
+use native::Survey;
 use output::Output;
 use records::Snapshot;
 
@@ -68,12 +70,12 @@ pub fn on_request(path: &Path, request: Request) -> io::Result<u64> {
 /// Says whether the dump is done. It isn't if its snapshot had to be given up.
 fn attempt(file: &File, request: &Request, may_fork: bool) -> io::Result<bool> {
     let log = |text: std::fmt::Arguments| vm().log.info("heapdump", text);
-    let output = Output::new(file, request.gzip_level);
+    let (output, survey) = (Output::new(file, request.gzip_level), blocking(|| Survey::take(false)));
     let child = stop_the_world_for("HeapDumper", |world| {
         if request.live_only {
             collect::collect_in(world, Collection::Full, "Heap Dump Initiated GC");
         }
-        let snapshot = Snapshot::take(world, false);
+        let snapshot = Snapshot::take(world, false, survey.as_ref());
         match may_fork.then(|| fork::start(file, || snapshot.write(&output))) {
             Some(Ok(child)) => return Ok(Some(child)),
             Some(Err(why)) => log(format_args!("No snapshot: {why}")),
@@ -98,11 +100,31 @@ pub fn wait_until_written() {
     drop(blocking(|| DUMPING.lock()));
 }
 
+/// Why the flags ask for a dump.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Occasion {
+    Collection,
+    Error,
+    NearLimit,
+}
+
+/// If there is still a `reason` once no other dump is being written, says that and dumps. Nothing is collected first: that
+/// takes memory, and garbage that holds native memory is evidence.
+pub fn before_the_kill(reason: impl FnOnce() -> Option<String>) -> bool {
+    let _dumping = blocking(|| DUMPING.lock());
+    let Some(reason) = reason() else { return false };
+    pause_threads("HeapDumper", |world| {
+        _ = writeln!(io::stderr(), "{reason}");
+        by_flags(world, Occasion::NearLimit);
+    });
+    true
+}
+
 /// To `-XX:HeapDumpPath`, in place. A failure is reported, and the program goes on.
-pub fn by_flags(world: &World, is_after_error: bool) {
-    let (flags, id) = (&vm().options.flags, std::process::id().to_string());
+pub fn by_flags(world: &World, occasion: Occasion) {
+    let (flags, id) = (&vm().options.flags, std::process::id());
     let (setting, gzip_level) = (flags.heap_dump_path.text(), flags.heap_dump_gzip_level.get() as u32);
-    let mut path = PathBuf::from(setting.replace("%p", &id));
+    let mut path = PathBuf::from(machine::with_process_id(&setting));
     if setting.is_empty() || setting.ends_with('/') || path.is_dir() {
         path.push(format!("java_pid{id}.hprof{}", if gzip_level > 0 { ".gz" } else { "" }));
     }
@@ -111,7 +133,12 @@ pub fn by_flags(world: &World, is_after_error: bool) {
     let (planned, started, mut out) = (names.peek().unwrap_or(&path).clone(), Instant::now(), console::output());
     _ = writeln!(out, "Dumping heap to {} ...", planned.display());
     let written = create_beside(&planned).and_then(|part| {
-        Snapshot::take(world, is_after_error).write(&Output::new(part.as_file(), gzip_level))?;
+        let (survey, mut output) =
+            (Survey::take(occasion == Occasion::NearLimit), Output::new(part.as_file(), gzip_level));
+        if occasion == Occasion::NearLimit {
+            output.spare_memory();
+        }
+        Snapshot::take(world, occasion == Occasion::Error, survey.as_ref()).write(&output)?;
         Ok((part.as_file().metadata()?.len(), publish(part, names)?))
     });
     _ = match written {

@@ -11,6 +11,7 @@ use rjvm_hprof::{Frame, LoadClass, Writer};
 use crate::model::class::Class;
 use crate::model::exception::Result;
 use crate::model::live::Live;
+use crate::model::memory::sites::history::History;
 use crate::model::memory::sites::{Names, Place};
 
 /// The trace of everything whose allocation is not recorded. Threads' traces follow it.
@@ -68,7 +69,7 @@ impl<'a> Tables<'a> {
         let names = place.names();
         match place {
             Place::Loaded(location) => self.frame_in(Ok(location.method.class().address()), names),
-            Place::Unloaded(_) => self.named_frame(names),
+            Place::Named(_) => self.named_frame(names),
         }
     }
 
@@ -99,6 +100,17 @@ impl<'a> Tables<'a> {
         let serial = self.class(Err(origin::CLASS), origin::CLASS, None);
         let strings = [self.string(method), self.string("()V"), self.string("Unknown Source")];
         self.add_frame(serial, strings, Frame::UNKNOWN_LINE)
+    }
+
+    /// The frames of each of its traces.
+    pub fn history(&mut self, history: &'a History) -> Vec<Vec<u64>> {
+        let mut traces = Vec::new();
+        for (line, departed) in history.traces() {
+            let mut frames: Vec<_> = line.iter().map(|names| self.named_frame(names.map(|text| text))).collect();
+            frames.push(self.made_up_frame(departed.to_string()));
+            traces.push(frames);
+        }
+        traces
     }
 
     pub fn write(&self, out: &mut Writer<impl Write>) -> io::Result<()> {

@@ -16,6 +16,7 @@ use crate::base::machine;
 pub const RESERVE: usize = 32 << 20;
 /// The most data in one gzip member. Readers that seek, such as VisualVM's, learn it from the first's comment.
 const BLOCK_SIZE: usize = 1 << 20;
+const MOST_CACHED: usize = 4 << 20;
 /// About as long as a part takes to write.
 const SPINS: usize = 4000;
 
@@ -25,6 +26,8 @@ pub struct Output<'a> {
     pub workers: usize,
     /// Whether the file takes up memory that the kernel can't reclaim.
     is_in_memory: bool,
+    /// Where memory is short: the bytes written since the file was last dropped from the cache.
+    cached: Option<AtomicUsize>,
     turn: AtomicUsize,
     /// These are the standard library's, which share nothing with other locks.
     gate: Mutex<()>,
@@ -43,7 +46,28 @@ impl<'a> Output<'a> {
         // Without compression, a few threads are as fast as the file can be written.
         let workers = machine::processors().min(if gzip_level > 0 { 8 } else { 3 });
         let (turn, gate, turned, failure) = Default::default();
-        Output { file, gzip_level, workers, is_in_memory, turn, gate, turned, failure }
+        Output { file, gzip_level, workers, is_in_memory, cached: None, turn, gate, turned, failure }
+    }
+
+    /// For a container that is nearly full. Pages that wait to be written count against it, and can't be taken back.
+    pub fn spare_memory(&mut self) {
+        self.workers = self.workers.min(2);
+        self.cached = Some(AtomicUsize::new(0));
+    }
+
+    /// One thread writes at a time.
+    fn append(&self, bytes: &[u8]) -> io::Result<()> {
+        let mut file = self.file;
+        file.write_all(bytes)?;
+        if let Some(cached) = &self.cached
+            && cached.fetch_add(bytes.len(), Relaxed) >= MOST_CACHED
+        {
+            cached.store(0, Relaxed);
+            file.sync_data()?;
+            // SAFETY: advice changes no contents.
+            unsafe { libc::posix_fadvise(file.as_raw_fd(), 0, 0, libc::POSIX_FADV_DONTNEED) };
+        }
+        Ok(())
     }
 
     pub fn part(&self, number: usize) -> Part<'_> {
@@ -113,7 +137,7 @@ impl Part<'_> {
 
 impl Write for Part<'_> {
     fn write(&mut self, data: &[u8]) -> io::Result<usize> {
-        let Output { mut file, gzip_level, is_in_memory, .. } = *self.output;
+        let Output { gzip_level, is_in_memory, .. } = *self.output;
         self.packed.clear();
         for block in data.chunks(BLOCK_SIZE).filter(|_| gzip_level > 0) {
             let mut member = GzBuilder::new();
@@ -128,7 +152,7 @@ impl Write for Part<'_> {
             return Err(io::Error::from_raw_os_error(libc::ENOMEM));
         }
         self.wait_for_turn()?;
-        file.write_all(if gzip_level > 0 { &self.packed } else { data }).map(|()| data.len())
+        self.output.append(if gzip_level > 0 { &self.packed } else { data }).map(|()| data.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

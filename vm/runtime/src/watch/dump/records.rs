@@ -14,6 +14,7 @@ use rjvm_hprof::origin::Run;
 use rjvm_hprof::{BasicType, RootKind, Writer};
 
 use super::names::{EMPTY_TRACE, Tables};
+use super::native::{NativeMemory, Survey};
 use super::output::Output;
 use super::traces::Traces;
 use crate::base::vm::vm;
@@ -43,6 +44,7 @@ pub struct Snapshot {
     class_space: usize,
     stacks: Vec<Vec<Place>>,
     roots: Vec<(u64, RootKind)>,
+    native: Option<NativeMemory>,
     sites: MutexGuard<'static, Sites>,
 }
 
@@ -97,7 +99,7 @@ fn instance_fields(class: &Class) -> impl Iterator<Item = &Field> {
 
 impl Snapshot {
     /// After an error, the calling thread's stack is marked as the failing one.
-    pub fn take(world: &World, is_after_error: bool) -> Snapshot {
+    pub fn take(world: &World, is_after_error: bool, survey: Option<&Survey>) -> Snapshot {
         let is_caller = |thread: &std::sync::Arc<Thread>| thread.address() == Thread::current().address();
         let failing = world.threads.iter().position(is_caller).filter(|_| is_after_error);
         let stack = |(index, thread): (usize, &std::sync::Arc<Thread>)| {
@@ -114,8 +116,14 @@ impl Snapshot {
             class_space: CLASS_SPACE.usage().start,
             stacks: world.threads.iter().enumerate().map(stack).collect(),
             roots: scope(|| no_collection(|guard| roots(world, failing, guard))),
+            native: survey.map(NativeMemory::take),
             sites: sites::lock(),
         }
+    }
+
+    /// After the threads' own.
+    fn first_free_trace(&self) -> u32 {
+        EMPTY_TRACE + 1 + self.stacks.len() as u32
     }
 
     /// It takes no lock, so that it can run in a forked child.
@@ -126,7 +134,7 @@ impl Snapshot {
     fn write_under(&self, guard: &NoCollection, output: &Output) -> io::Result<()> {
         // SAFETY: the world is stopped, or this is a copy of it.
         let parts = unsafe { vm().heap.parts(PART_SIZE) };
-        let first = EMPTY_TRACE + 1 + self.stacks.len() as u32;
+        let first = self.first_free_trace();
         // SAFETY: as above.
         let traces =
             self.run.map(|run| unsafe { Traces::find(&self.sites, &parts, run.uptime_ms, first, output, guard) });
@@ -180,11 +188,9 @@ impl Snapshot {
             tables.frame(place);
         }
         allocating().flat_map(|(_, origins)| origins).for_each(|(_, origin)| _ = tables.origin_frame(origin));
-        let mut history = Vec::new();
-        for (line, departed) in traces.into_iter().flat_map(|_| self.sites.history.traces()) {
-            let mut frames: Vec<_> = line.iter().map(|names| tables.named_frame(names.map(|text| text))).collect();
-            frames.push(tables.made_up_frame(departed.to_string()));
-            history.push(frames);
+        let mut unnamed = if traces.is_some() { tables.history(&self.sites.history) } else { Vec::new() };
+        if let Some(native) = &self.native {
+            unnamed.extend(native.traces(&mut tables));
         }
         tables.write(out)?;
 
@@ -199,7 +205,7 @@ impl Snapshot {
                 frames.pop();
             }
         }
-        for (frames, serial) in history.iter().zip(traces.map_or(0, Traces::next_serial)..) {
+        for (frames, serial) in unnamed.iter().zip(traces.map_or(self.first_free_trace(), Traces::next_serial)..) {
             out.trace(serial, 0, frames)?;
         }
         Ok(tables)

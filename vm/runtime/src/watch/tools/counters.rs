@@ -17,6 +17,7 @@ use crate::base::vm::{VM_NAME, vm};
 use crate::base::{machine, properties};
 use crate::execute::compilation;
 use crate::model::class::statistics::{self, LOADED, UNLOADED};
+use crate::model::thread::safepoint;
 use crate::native::builtin::perf;
 use crate::watch::gc_log;
 
@@ -128,6 +129,7 @@ fn contents(capacity: usize) -> Vec<u8> {
     entries.text("java.property.java.vm.name", VM_NAME);
     entries.text("java.property.java.vm.version", &vm().jdk.version);
     entries.text("sun.rt.jvmCapabilities", &format!("{:0<64}", u8::from(!options.flags.disable_attach.is_on())));
+    entries.number("sun.rt.safepointTime", Unit::Ticks, safepoint::NANOSECONDS.load(Relaxed) as usize);
     entries.number("sun.os.hrt.frequency", Unit::Hertz, 1_000_000_000);
     entries.number("sun.os.hrt.ticks", Unit::Ticks, vm().uptime().as_nanos() as usize);
     entries.classes();
@@ -224,9 +226,9 @@ fn keep_current() -> Option<()> {
 
 /// At exit, if a flag asks for that.
 pub fn save() {
-    let (flags, id) = (&vm().options.flags, std::process::id().to_string());
+    let (flags, id) = (&vm().options.flags, std::process::id());
     let path = match flags.perf_data_save_file.text() {
-        path if !path.is_empty() => path.replace("%p", &id),
+        path if !path.is_empty() => machine::with_process_id(&path),
         _ if flags.perf_data_save_to_file.is_on() => format!("hsperfdata_{id}"),
         _ => return,
     };

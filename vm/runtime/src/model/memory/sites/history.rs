@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use rjvm_hprof::origin::Departed;
 
-use super::{Names, Place};
+use super::{Names, Place, own_line};
 
 const EPOCHS: usize = 64;
 /// Beyond this many lines, the half that held least is forgotten.
@@ -17,6 +17,7 @@ const MAX_LINES: usize = 4096;
 /// The allocating frame, and the innermost one outside the JDK. They own their names, so they outlive their classes.
 pub type Line = [Names<Box<str>>; 2];
 
+#[derive(Clone)]
 pub struct History {
     /// It doubles as the run grows.
     epoch_ms: u64,
@@ -24,7 +25,7 @@ pub struct History {
 }
 
 impl History {
-    pub const fn new() -> Self {
+    pub(super) const fn new() -> Self {
         Self { epoch_ms: 16, lines: BTreeMap::new() }
     }
 
@@ -35,7 +36,7 @@ impl History {
         }
         let lived_through = born_ms.div_ceil(self.epoch_ms) as usize..(now_ms / self.epoch_ms) as usize;
         let Some(top) = stack.first().filter(|_| !lived_through.is_empty()).map(Place::names) else { return };
-        let own = stack.iter().map(Place::names).find(|frame| !frame.is_platform).unwrap_or(top);
+        let own = own_line(stack).unwrap_or(top);
         if self.lines.len() >= MAX_LINES {
             self.forget_small_lines();
         }

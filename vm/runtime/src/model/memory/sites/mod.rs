@@ -4,7 +4,8 @@
 //! A sample's number is free again when its object dies. An instruction's outlives its class, as an
 //! *orphan* that owns its names, until a walk of the heap finds no object with it.
 
-mod history;
+pub mod history;
+pub mod native;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
@@ -38,7 +39,8 @@ const MIN_ORPHANS: usize = 4096;
 #[derive(Clone)]
 pub enum Place {
     Loaded(Location),
-    Unloaded(Arc<Names<Box<str>>>),
+    /// Its class has been unloaded, or is made up.
+    Named(Arc<Names<Box<str>>>),
 }
 
 /// All that a stack trace says of a place. `line` is as in a dump.
@@ -62,11 +64,45 @@ impl<Text: AsRef<str>> Names<Text> {
     }
 }
 
+/// As a stack trace spells it, and safe to print.
+impl std::fmt::Display for Names<&str> {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let source = match self.file {
+            _ if self.line == Frame::NATIVE_LINE => "Native Method".to_owned(),
+            Some(file) if self.line > 0 => format!("{file}:{}", self.line),
+            file => file.unwrap_or("Unknown Source").to_owned(),
+        };
+        out.write_str(
+            &format!("{}.{}({source})", self.class.replace('/', "."), self.method).replace(char::is_control, "?"),
+        )
+    }
+}
+
+/// The application's innermost frame, or the innermost if it has none.
+pub fn own_line(stack: &[Place]) -> Option<Names<&str>> {
+    let mut frames = stack.iter().map(Place::names);
+    frames.clone().find(|frame| !frame.is_platform).or_else(|| frames.next())
+}
+
+/// By method and instruction.
+type SharedNames = HashMap<(usize, usize), Arc<Names<Box<str>>>>;
+
 impl Place {
+    /// Says whether its class was just found dead.
+    fn keep_names_if_unloaded(&mut self, shared: &mut SharedNames) -> bool {
+        let Place::Loaded(Location { method, bci }) = *self else { return false };
+        if !method.class().is_unloaded() {
+            return false;
+        }
+        let names = shared.entry((method.address(), bci)).or_insert_with(|| Arc::new(self.names().map(Box::from)));
+        *self = Place::Named(Arc::clone(names));
+        true
+    }
+
     pub fn names(&self) -> Names<&str> {
         let location = match self {
             Place::Loaded(location) => location,
-            Place::Unloaded(names) => return names.map(|text| text),
+            Place::Named(names) => return names.map(|text| text),
         };
         let (method, class) = (location.method, location.method.class());
         Names {
@@ -95,7 +131,7 @@ pub struct Site {
 
 impl Site {
     fn is_orphan(&self) -> bool {
-        self.sample_of.is_none() && matches!(*self.stack, [Place::Unloaded(_)])
+        self.sample_of.is_none() && matches!(*self.stack, [Place::Named(_)])
     }
 }
 
@@ -220,16 +256,21 @@ fn uptime_ms() -> u64 {
     vm().uptime().as_millis() as u64
 }
 
+/// See [`WHOLE_DEPTH`].
+fn bounded(frames: impl Iterator<Item = Location>) -> impl Iterator<Item = Location> {
+    let mut outer_methods = HashSet::default();
+    frames.enumerate().filter_map(move |(depth, frame)| {
+        (depth < WHOLE_DEPTH || outer_methods.insert(frame.method.address())).then_some(frame)
+    })
+}
+
 fn sample_with(object: ObjectRef, bytes: u64, frames: impl Iterator<Item = Location>) {
     let mut sites = lock();
     let Some(Site { stack, sample_of: None, .. }) = sites.all.get(object.site() as usize) else { return };
     let [Place::Loaded(top)] = **stack else { return };
     let mut callers = frames.peekable();
     callers.next_if(|frame| frame.method == top.method);
-    let mut outer_methods = HashSet::default();
-    let stack = [top].into_iter().chain(callers.filter(Location::is_shown)).enumerate().filter_map(|(depth, frame)| {
-        (depth < WHOLE_DEPTH || outer_methods.insert(frame.method.address())).then_some(frame)
-    });
+    let stack = bounded([top].into_iter().chain(callers.filter(Location::is_shown)));
     let site = sites.add(stack, Some(object.site()));
     if site != UNKNOWN {
         object.set_site(site);
@@ -255,15 +296,12 @@ pub fn for_each_weak_root(visit: &mut dyn FnMut(Slot)) {
 
 /// Copies the names of the classes that were just found dead, before their memory goes.
 pub fn keep_names_of_unloaded() {
+    native::keep_names_of_unloaded();
     let Sites { all, orphans, .. } = &mut *lock();
-    let mut shared = HashMap::default();
+    let mut shared = SharedNames::default();
     for site in all.iter_mut().filter(|site| site.is_mortal) {
         for place in &mut site.stack {
-            if let Place::Loaded(Location { method, bci }) = *place
-                && method.class().is_unloaded()
-            {
-                let names = shared.entry((method.address(), bci));
-                *place = Place::Unloaded(Arc::clone(names.or_insert_with(|| Arc::new(place.names().map(Box::from)))));
+            if place.keep_names_if_unloaded(&mut shared) {
                 *orphans += usize::from(site.sample_of.is_none());
             }
         }

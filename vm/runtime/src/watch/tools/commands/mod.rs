@@ -10,7 +10,6 @@ use syntax::Audience::{Control, Local, Monitoring};
 use syntax::Type::{Boolean, Integer, Text};
 use syntax::{Arguments, Audience, Command, Outcome, Parameter, argument, mandatory, option};
 
-use super::native_memory;
 use crate::model::exception::{self, Result};
 use crate::model::value::Value;
 use crate::watch::thread_dump;
@@ -86,9 +85,10 @@ pub static COMMANDS: &[Command] = &[
     command(("VM.metaspace", "Describe the memory of class metadata."), (BY_CLASSES, Monitoring),
         &[option("basic", Boolean, "Only the totals, as by default"), option("show-loaders", Boolean, "Add each loader's"),
           SCALE], classes::metaspace),
-    command(("VM.native_memory", "Account for the process's memory. Needs -XX:NativeMemoryTracking."), (LOW, Monitoring),
-        &[option("summary", Boolean, "By category, as by default"), option("detail", Boolean, "Add the mappings"), SCALE],
-        |arguments| native_memory::report(arguments.is_on("detail"), arguments.text("scale"))),
+    command(("VM.native_memory", "Account for the process's memory."), (LOW, Monitoring),
+        &[option("summary", Boolean, "By part and by line, as by default"), option("detail", Boolean, "Add stacks and mappings"),
+          option("baseline", Boolean, "Remember the figures"), option("summary.diff", Boolean, "The summary, with its changes since"),
+          option("detail.diff", Boolean, "The same with stacks"), SCALE], process::native_memory),
     command(("VM.set_flag", "Change a manageable flag."), (LOW, Control),
         &[mandatory("flag name", "Its name"), argument("string value", "Its new value")], process::set_flag),
     command(("VM.system_properties", "Print the system properties."), (LOW, Monitoring), &[], process::properties),

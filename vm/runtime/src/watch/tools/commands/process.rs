@@ -9,6 +9,7 @@ use crate::base::log::{self, OutputSpec};
 use crate::base::vm::{VM_NAME, vm};
 use crate::base::{machine, properties};
 use crate::model::{known, release, string};
+use crate::watch::tools::native_memory::{self, Request};
 
 pub fn version(_: &Arguments) -> Outcome {
     Ok(format!("{VM_NAME} version {}\nJDK {}\n", env!("CARGO_PKG_VERSION"), vm().jdk.version))
@@ -105,7 +106,7 @@ fn sorted_flags() -> impl Iterator<Item = &'static Flag> {
 
 pub fn changed_flags() -> String {
     let spell = |flag: &Flag| flag.as_option() + " ";
-    sorted_flags().filter(|flag| *flag.origin.lock() != Origin::Default).map(spell).collect::<String>() + "\n"
+    sorted_flags().filter(|flag| flag.is_given()).map(spell).collect::<String>() + "\n"
 }
 
 /// In the columns of `-XX:+PrintFlagsFinal`.
@@ -128,4 +129,18 @@ pub fn all_flags() -> String {
         format!("{kind:>9} {:<40} = {:<30} {category:>20} {{{origin}}}\n", flag.name, flag.text())
     };
     sorted_flags().map(row).fold("[Global flags]\n".into(), |text, row| text + &row)
+}
+
+pub fn native_memory(arguments: &Arguments) -> Outcome {
+    let given: Vec<&str> = ["summary", "detail", "baseline", "summary.diff", "detail.diff"]
+        .into_iter()
+        .filter(|name| arguments.is_on(name))
+        .collect();
+    let request = match given[..] {
+        [] => Request::Report { is_detailed: false, is_since_baseline: false },
+        ["baseline"] => Request::Baseline,
+        [one] => Request::Report { is_detailed: one.starts_with("detail"), is_since_baseline: one.ends_with(".diff") },
+        _ => return Err(format!("Give only one of {}", given.join(", "))),
+    };
+    native_memory::answer(request, arguments.text("scale"))
 }

@@ -80,7 +80,7 @@ impl Arguments {
 
     /// A file's name, with the process id for `%p`.
     pub fn path(&self, name: &str) -> Option<String> {
-        self.text(name).map(|path| path.replace("%p", &std::process::id().to_string()))
+        self.text(name).map(crate::base::machine::with_process_id)
     }
 }
 

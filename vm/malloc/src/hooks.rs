@@ -1,0 +1,200 @@
+//! The functions that take the place of the C library's. Each has the contract of the one that it is named after.
+//!
+//! A sample is removed before its block is freed, and added after its block has been made. Otherwise another thread
+//! could be given the same address in between.
+
+use std::arch::naked_asm;
+
+use crate::next::{self, Pointer};
+use crate::{Kind, consider, live, pace, report_freed, untracked};
+
+pub const PAGE: usize = 4096;
+
+/// Exports a function that goes on to another, with its return address as one more argument in this x86-64 register.
+macro_rules! with_caller {
+    ($($name:ident => $register:literal, $body:ident;)*) => {
+        $(
+            #[unsafe(naked)]
+            #[unsafe(no_mangle)]
+            unsafe extern "C" fn $name() {
+                naked_asm!(concat!("mov ", $register, ", [rsp]"), "jmp {}", sym $body)
+            }
+        )*
+    };
+}
+
+with_caller! {
+    malloc => "rsi", malloc_from;
+    calloc => "rdx", calloc_from;
+    realloc => "rdx", realloc_from;
+    memalign => "rdx", memalign_from;
+    aligned_alloc => "rdx", aligned_alloc_from;
+    posix_memalign => "rcx", posix_memalign_from;
+    valloc => "rsi", valloc_from;
+    munmap => "rdx", munmap_from;
+    mremap => "r9", mremap_from;
+}
+
+/// Its seventh argument has to go on the stack.
+#[unsafe(naked)]
+#[unsafe(no_mangle)]
+unsafe extern "C" fn mmap() {
+    naked_asm!(
+        ".cfi_startproc",
+        "push qword ptr [rsp]",
+        ".cfi_adjust_cfa_offset 8",
+        "call {}",
+        "pop rcx",
+        ".cfi_adjust_cfa_offset -8",
+        "ret",
+        ".cfi_endproc",
+        sym mmap_from
+    )
+}
+
+#[unsafe(naked)]
+#[unsafe(no_mangle)]
+unsafe extern "C" fn mmap64() {
+    naked_asm!("jmp {}", sym mmap)
+}
+
+/// `allocate` makes a block of `size` bytes, or returns null. In the common case it is a tail call.
+#[inline(always)]
+pub fn counted(kind: Kind, size: usize, caller: usize, allocate: impl FnOnce() -> Pointer) -> Pointer {
+    #[cold]
+    #[inline(never)]
+    fn slowly(size: usize, caller: usize, kind: Kind, allocate: impl FnOnce() -> Pointer) -> Pointer {
+        let block = allocate();
+        consider(kind, block as usize, size, caller);
+        block
+    }
+    if pace::passes(size) { allocate() } else { slowly(size, caller, kind, allocate) }
+}
+
+/// Before a block is freed, or moved.
+#[inline(always)]
+pub fn forget(block: Pointer) {
+    #[cold]
+    #[inline(never)]
+    fn slowly(block: Pointer) {
+        untracked(|| live::remove_block(block as usize).inspect(report_freed));
+    }
+    if live::may_have(block as usize) {
+        slowly(block);
+    }
+}
+
+unsafe extern "C" fn malloc_from(size: usize, caller: usize) -> Pointer {
+    // SAFETY: the caller's promise, here and in the functions below.
+    counted(Kind::Malloc, size, caller, move || unsafe { next::malloc(size) })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn free(block: Pointer) {
+    forget(block);
+    // SAFETY: see `malloc_from`.
+    unsafe { next::free(block) }
+}
+
+unsafe extern "C" fn calloc_from(count: usize, size: usize, caller: usize) -> Pointer {
+    // SAFETY: see `malloc_from`.
+    counted(Kind::Malloc, count.wrapping_mul(size), caller, move || unsafe { next::calloc(count, size) })
+}
+
+/// The result counts as a new block.
+unsafe extern "C" fn realloc_from(block: Pointer, size: usize, caller: usize) -> Pointer {
+    forget(block);
+    // SAFETY: see `malloc_from`.
+    counted(Kind::Malloc, size, caller, move || unsafe { next::realloc(block, size) })
+}
+
+unsafe extern "C" fn memalign_from(alignment: usize, size: usize, caller: usize) -> Pointer {
+    // SAFETY: see `malloc_from`.
+    counted(Kind::Malloc, size, caller, move || unsafe { next::memalign(alignment, size) })
+}
+
+unsafe extern "C" fn aligned_alloc_from(alignment: usize, size: usize, caller: usize) -> Pointer {
+    // SAFETY: see `malloc_from`.
+    counted(Kind::Malloc, size, caller, move || unsafe { next::aligned_alloc(alignment, size) })
+}
+
+unsafe extern "C" fn posix_memalign_from(out: *mut Pointer, alignment: usize, size: usize, caller: usize) -> i32 {
+    let mut error = 0;
+    // SAFETY: see `malloc_from`.
+    counted(Kind::Malloc, size, caller, || unsafe {
+        error = next::posix_memalign(out, alignment, size);
+        if error == 0 { *out } else { std::ptr::null_mut() }
+    });
+    error
+}
+
+unsafe extern "C" fn valloc_from(size: usize, caller: usize) -> Pointer {
+    // SAFETY: see `malloc_from`.
+    counted(Kind::Malloc, size, caller, move || unsafe { next::valloc(size) })
+}
+
+/// Returns the kind of a sample that lay there. A range that the kernel will refuse has none.
+fn forget_mapped(start: Pointer, size: usize, caller: usize) -> Option<Kind> {
+    let start = start as usize;
+    let end = start.checked_add(size.checked_next_multiple_of(PAGE)?)?;
+    if next::is_allocator(caller) || !start.is_multiple_of(PAGE) || size == 0 {
+        return None;
+    }
+    untracked(|| {
+        let parts = live::remove_mapped(start..end);
+        parts.iter().for_each(report_freed);
+        parts.first().map(|part| part.kind)
+    })?
+}
+
+fn count_mapped(kind: Kind, start: Pointer, size: usize, caller: usize) {
+    if start != libc::MAP_FAILED && !next::is_allocator(caller) && !pace::passes(size) {
+        consider(kind, start as usize, size, caller);
+    }
+}
+
+unsafe extern "C" fn mmap_from(
+    at: Pointer,
+    size: usize,
+    protection: i32,
+    flags: i32,
+    file: i32,
+    offset: i64,
+    caller: usize,
+) -> Pointer {
+    // SAFETY: see `malloc_from`.
+    let start = unsafe { next::mmap(at, size, protection, flags, file, offset) };
+    if start != libc::MAP_FAILED {
+        // It may have replaced a mapping, or one may have gone by a bare system call.
+        forget_mapped(start, size, caller);
+    }
+    let kind = if flags & libc::MAP_ANONYMOUS == 0 { Kind::FileMapping } else { Kind::AnonymousMapping };
+    count_mapped(kind, start, size, caller);
+    start
+}
+
+unsafe extern "C" fn munmap_from(start: Pointer, size: usize, caller: usize) -> i32 {
+    forget_mapped(start, size, caller);
+    // SAFETY: see `malloc_from`.
+    unsafe { next::munmap(start, size) }
+}
+
+unsafe extern "C" fn mremap_from(
+    old: Pointer,
+    old_size: usize,
+    size: usize,
+    flags: i32,
+    at: Pointer,
+    caller: usize,
+) -> Pointer {
+    let kind = forget_mapped(old, old_size, caller).unwrap_or(Kind::AnonymousMapping);
+    // SAFETY: see `malloc_from`.
+    let start = unsafe { next::mremap(old, old_size, size, flags, at) };
+    if start == libc::MAP_FAILED {
+        count_mapped(kind, old, old_size, caller);
+    } else {
+        forget_mapped(start, size, caller);
+        count_mapped(kind, start, size, caller);
+    }
+    start
+}
