@@ -8,7 +8,6 @@ use crate::analysis::{by_class, sites};
 use crate::dump::classes::is_platform_name;
 use crate::evidence::{
     Change, Footprint, Growth, Holding, Limit, LimitKind, Measure, MemoryKind, Part, Reading, Source, THREAD_BYTES,
-    Usage,
 };
 use crate::gclog::Verdict;
 use crate::graph::model::Amount;
@@ -16,6 +15,7 @@ use crate::heap::Heap;
 use crate::heap::application::Application;
 use crate::leaks::{Kind, Sampling, Sign, Suspect};
 use crate::recording::{Gauge, Recording, Sample, is_sustained};
+use crate::snapshots::part_of_category;
 use crate::trend;
 
 /// A group with fewer samples than this, or less than this share of them, is no suspect.
@@ -28,7 +28,9 @@ const LEAST_GROWTH: u64 = 2 << 20;
 pub fn of_recording(recording: &Recording, app: &[String], has_dump: bool) -> Observation {
     let ceilings = ceilings(recording);
     let application = Application::launched(app, recording.launched.as_deref());
-    let suspects = if has_dump { Vec::new() } else { suspects(recording, &ceilings, &application) };
+    let mut suspects = if has_dump { Vec::new() } else { suspects(recording, &ceilings, &application) };
+    let counts = recording.gauges.get(&Gauge::Threads).filter(|_| !has_dump);
+    suspects.extend(counts.and_then(|counts| threads(counts, Source::Recording)));
     let sampling = Sampling {
         source: Source::Recording,
         samples: recording.samples.clone(),
@@ -41,9 +43,6 @@ pub fn of_recording(recording: &Recording, app: &[String], has_dump: bool) -> Ob
         source: Source::Recording,
         files: recording.files.clone(),
         pid: recording.pid.and_then(|pid| pid.try_into().ok()),
-        usage: threads(recording.gauges.get(&Gauge::Threads).map_or(&[], Vec::as_slice), Source::Recording)
-            .into_iter()
-            .collect(),
         footprint: footprint(recording),
         suspects,
         sampling: Some(sampling),
@@ -63,28 +62,20 @@ pub fn fits(recording: &Recording, dump: &Heap) -> bool {
     (recording.jvm_start_s..=latest_s).contains(&dumped_s) && 2 * classes.intersection(&dumped).count() >= classes.len()
 }
 
-/// What counts of threads say, if they grew.
-pub fn threads(counts: &[Reading], source: Source) -> Option<Usage> {
-    /// A pool may grow by fewer as load arrives.
+/// The process's threads as a whole, if their counts rose. A dump says more of them.
+pub fn threads(counts: &[Reading], source: Source) -> Option<Suspect> {
     const LEAST_THREADS: u64 = 50;
-    let stacks = |count: &Reading| Reading { bytes: count.bytes.saturating_mul(THREAD_BYTES).min(1 << 50), ..*count };
+    /// A count alone can't tell threads that leak from a pool that fills, and a web server's has this many by default.
+    const USUAL_POOL: u64 = 200;
+    let stacks = |count: &Reading| Reading { bytes: count.bytes.min(1 << 30) * THREAD_BYTES, ..*count };
     let course: Vec<Reading> = counts.iter().map(stacks).collect();
-    // Servers' pools are bounded at a few hundred, so only a dump can tell that these are no pool's.
-    const LARGEST_POOL: u64 = 1000;
     let change = match trend::judge(&course, LEAST_THREADS * THREAD_BYTES)? {
-        Change::Grew(growth) if counts.last()?.bytes <= LARGEST_POOL => Change::Rose(growth),
-        Change::Level => return None,
-        change => change,
+        Change::Grew(growth) if growth.bytes > USUAL_POOL * THREAD_BYTES => Change::Grew(growth),
+        change => Change::Rose(change.growth().filter(|growth| growth.bytes >= LEAST_THREADS * THREAD_BYTES)?),
     };
-    let bytes = course.last().map(|last| last.bytes);
-    Some(Usage {
-        source,
-        memory: MemoryKind::Threads,
-        bytes,
-        is_estimate: true,
-        change: Some(change),
-        ..Usage::default()
-    })
+    let (memory, native_bytes) = (MemoryKind::Threads, course.last()?.bytes);
+    let holding = Holding { memory, native_bytes, changes: vec![(source, change)], ..Holding::default() };
+    Some(Suspect { count: counts.last()?.bytes, ..suspect(source, Kind::Threads, Sign::Part(Part::Stacks), holding) })
 }
 
 fn ceilings(recording: &Recording) -> Vec<Reading> {
@@ -111,6 +102,7 @@ fn footprint(recording: &Recording) -> Option<Footprint> {
                 course.iter().for_each(|&reading| footprint.record_resident(reading));
                 continue;
             }
+            Gauge::Tracked(category) => part_of_category(category),
             Gauge::HeapCommitted if !is_tracked => Part::Heap,
             Gauge::DirectBuffers if !is_tracked => Part::Direct,
             _ => continue,

@@ -1,24 +1,29 @@
 //! What a watch of a running JVM says.
 
 use super::{Observation, recorded};
-use crate::evidence::{Change, Footprint, Limit, LimitKind, Measure, Part, Reading, Source, Usage};
+use crate::analysis::ClassAmount;
+use crate::evidence::{Change, Footprint, Limit, LimitKind, Measure, Part, Pressure, Reading, Source, Usage};
 use crate::leaks::{Count, Sampling};
-use crate::recording::Recording;
+use crate::recording::{Gauge, Recording};
+use crate::snapshots::{self, Content, Row};
 use crate::trend;
-use crate::watch::{Glance, HeapGlance, Obstacle, Watched};
+use crate::watch::{Ending, Glance, HeapGlance, Obstacle, Printed, Watched};
 
 /// Less growth of live data than this doesn't matter, nor does less than a fiftieth of it.
 const LEAST_GROWTH: u64 = 1 << 20;
 /// With fewer collections, a heap may only seem to be level or to grow.
 const LEAST_COLLECTIONS: usize = 4;
+/// A process with this share of its container's limit is about to meet it.
+const NEAR_THE_LIMIT: f64 = 0.9;
 
 /// The watch's own observation comes first. `app` are the user's packages, if they gave any.
 pub fn of_watch(watched: &Watched, recording: Option<&Recording>, app: &[String], has_dump: bool) -> Vec<Observation> {
-    let mut recorded = recording.map(|recording| recorded::of_recording(recording, app, has_dump));
+    let mut recorded =
+        recording.map(|recording| Observation { footprint: None, ..recorded::of_recording(recording, app, has_dump) });
     let mut sampling = recorded.as_mut().and_then(|recorded| recorded.sampling.take());
     // That nothing grew while nothing happened clears no one.
     let is_idle = watched.account.obstacles.contains(&Obstacle::Idle);
-    if let Some(count) = count(watched).filter(|_| !is_idle) {
+    if let Some(count) = watched.count.as_ref().and_then(count).filter(|_| !is_idle) {
         let sampled = sampling.unwrap_or_default();
         sampling =
             Some(Sampling { source: Source::Watch, jvm_start_s: watched.jvm_start_s, count: Some(count), ..sampled });
@@ -26,21 +31,35 @@ pub fn of_watch(watched: &Watched, recording: Option<&Recording>, app: &[String]
     let threads = |glance: &Glance| Reading { seconds: glance.time_s, bytes: glance.threads };
     let threads = recorded::threads(&watched.glances.iter().map(threads).collect::<Vec<_>>(), Source::Watch);
     let has_collections = recording.is_some_and(|recording| recording.run.is_some());
+    let files = vec![format!("process {}", watched.account.pid)];
+    let tracked = tracked(watched).map(|footprint| Observation {
+        source: Source::Nmt,
+        files: files.clone(),
+        footprint: Some(footprint),
+        ..Observation::default()
+    });
     let own = Observation {
         source: Source::Watch,
-        files: vec![format!("process {}", watched.account.pid)],
+        files,
         pid: Some(watched.account.pid),
-        usage: live_data(watched).filter(|_| !has_collections).into_iter().chain(threads).collect(),
-        footprint: Some(footprint(watched)),
+        usage: Vec::from_iter(live_data(watched).filter(|_| !has_collections)),
+        footprint: Some(footprint(watched, recording)),
+        suspects: Vec::from_iter(threads.filter(|_| !has_dump)),
         sampling,
         watch: Some(watched.account.clone()),
         ..Observation::default()
     };
-    std::iter::once(own).chain(recorded).collect()
+    std::iter::once(own).chain(recorded).chain(tracked).collect()
 }
 
-fn count(_watched: &Watched) -> Option<Count> {
-    None // SNAPSHOTS
+fn content(printed: &Printed) -> Option<Content> {
+    Some(snapshots::parse(&printed.text).pop()?.content)
+}
+
+fn count(printed: &Printed) -> Option<Count> {
+    let Content::Histogram(histogram) = content(printed)? else { return None };
+    let amount = |Row { class, objects, bytes }| ClassAmount { class, objects, bytes };
+    Some(Count { time_s: printed.time_s, classes: histogram.rows.into_iter().map(amount).collect() })
 }
 
 /// From the counters, which are read after a collection and not at it.
@@ -68,21 +87,62 @@ fn live_data(watched: &Watched) -> Option<Usage> {
     })
 }
 
-fn footprint(watched: &Watched) -> Footprint {
+fn empty_footprint(watched: &Watched, source: Source) -> Footprint {
     let last_s = watched.glances.last().map(|glance| glance.time_s);
-    let mut footprint = Footprint {
-        source: Source::Watch,
-        measure: Measure::Resident,
+    Footprint {
+        source,
         uptime_s: last_s.zip(watched.jvm_start_s).map(|(last, started)| last - started),
         limit: watched.container_limit_bytes.map(|bytes| Limit { bytes, set_by: LimitKind::Container }),
         ..Footprint::default()
-    };
+    }
+}
+
+fn footprint(watched: &Watched, recording: Option<&Recording>) -> Footprint {
+    let mut footprint = empty_footprint(watched, Source::Watch);
+    for printed in &watched.maps {
+        let Some(Content::Maps(maps)) = content(printed) else { continue };
+        let at = |bytes| Reading { seconds: printed.time_s, bytes };
+        footprint.record_resident(at(maps.resident()));
+        for (part, bytes) in maps.parts(watched.heap_range.clone(), watched.max_heap_bytes) {
+            footprint.record(part, at(bytes)).limit_bytes = watched.max_heap_bytes.filter(|_| part == Part::Heap);
+        }
+    }
+    let has_maps = footprint.resident_bytes.is_some();
     for glance in &watched.glances {
         let at = |bytes| Reading { seconds: glance.time_s, bytes };
-        footprint.record_resident(at(glance.private_bytes));
+        if !has_maps {
+            footprint.record_resident(at(glance.private_bytes));
+        }
         if let Some(heap) = glance.heap.filter(|heap| heap.metaspace_bytes > 0) {
             footprint.record(Part::Metaspace, at(heap.metaspace_bytes)).limit_bytes = watched.max_metaspace_bytes;
         }
     }
+    if let Some(recording) = recording {
+        for &reading in recording.gauges.get(&Gauge::DirectBuffers).into_iter().flatten() {
+            footprint.record(Part::Direct, reading).limit_bytes = recording.max_direct_bytes;
+        }
+    }
+    let held = watched.glances.last().zip(watched.container_limit_bytes);
+    if held.is_some_and(|(last, limit)| last.private_bytes as f64 >= NEAR_THE_LIMIT * limit as f64) {
+        let has_died = watched.account.ending == Ending::Exit;
+        footprint.pressure = Some(if has_died { Pressure::Exhausted } else { Pressure::Crowded });
+    }
     footprint
+}
+
+/// Where the JVM tracks its native memory.
+fn tracked(watched: &Watched) -> Option<Footprint> {
+    let mut footprint = empty_footprint(watched, Source::Nmt);
+    for printed in &watched.tracked {
+        let Some(Content::Nmt(nmt)) = content(printed) else { continue };
+        let at = |bytes| Reading { seconds: printed.time_s, bytes };
+        match nmt.resident() {
+            Some([_, now]) => footprint.record_resident(at(now)),
+            None => footprint.measure = Measure::Committed,
+        }
+        for (part, bytes) in nmt.parts() {
+            footprint.record(part, at(bytes));
+        }
+    }
+    Some(footprint).filter(|footprint| !footprint.parts.is_empty())
 }

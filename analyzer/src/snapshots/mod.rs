@@ -18,7 +18,7 @@ pub use crash::{Crash, Ending};
 pub use files::{Filed, read};
 pub use histogram::{Histogram, Row};
 pub use maps::{Maps, MapsFormat};
-pub use nmt::{Caller, Nmt};
+pub use nmt::{Caller, Nmt, part_of_category};
 pub use threads::{Group, Threads};
 
 use crate::evidence::{Jvm, Source};

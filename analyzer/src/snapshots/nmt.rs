@@ -219,9 +219,13 @@ impl NmtReader {
     }
 
     fn part(&self, category: &str) -> Part {
-        let known = CATEGORIES.iter().find(|(name, _)| name.eq_ignore_ascii_case(category)).map(|&(_, part)| part);
-        known.unwrap_or(if category == "Internal" && !self.is_modern { Part::Direct } else { Part::Vm })
+        if category == "Internal" && !self.is_modern { Part::Direct } else { part_of_category(category) }
     }
+}
+
+/// From JDK 11 on.
+pub fn part_of_category(category: &str) -> Part {
+    CATEGORIES.iter().find(|(name, _)| name.eq_ignore_ascii_case(category)).map_or(Part::Vm, |&(_, part)| part)
 }
 
 impl Reader for NmtReader {

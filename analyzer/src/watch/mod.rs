@@ -14,6 +14,7 @@ mod linux;
 mod signals;
 
 use std::fs::File;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -47,7 +48,7 @@ pub struct Watched {
     pub max_metaspace_bytes: Option<u64>,
     pub container_limit_bytes: Option<u64>,
     /// The heap's reserved addresses, where the JVM said.
-    pub heap_range: Option<(u64, u64)>,
+    pub heap_range: Option<Range<u64>>,
     pub glances: Vec<Glance>,
     /// `/proc/PID/smaps`, and `VM.native_memory summary`, a few times each.
     pub maps: Vec<Printed>,

@@ -53,7 +53,7 @@ pub fn dump(java: &Path, folder: &Path, program: &str) -> String {
     file
 }
 
-/// The `java` of another release, from `RJVM_JDK8`, `RJVM_JDK21` or `RJVM_JDK25`.
+/// The `java` of another release, from `RJVM_JDK8`, `RJVM_JDK11`, `RJVM_JDK21` or `RJVM_JDK25`.
 pub fn java_of(release: u32) -> Option<PathBuf> {
     let home = std::env::var_os(format!("RJVM_JDK{release}")).filter(|home| !home.is_empty());
     if home.is_none() {

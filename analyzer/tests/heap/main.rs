@@ -17,12 +17,15 @@ mod libraries;
 mod limits;
 mod logs;
 mod origins;
+mod recordings;
 mod resources;
 mod samples;
 mod secrets;
+mod serving;
 mod shapes;
 mod sizes;
 mod verdicts;
+mod watch;
 
 use std::ffi::OsStr;
 use std::path::Path;

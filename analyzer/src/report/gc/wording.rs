@@ -1,17 +1,19 @@
 //! The evidence for a verdict, and what to do next.
 
 use super::units::{bytes, rate, seconds};
-use crate::evidence::{Exhaustion, MemoryKind};
+use crate::evidence::{Exhaustion, MemoryKind, Source};
 use crate::gclog::{Basis, Collector, MaxHeapSource, RunReport, Trend, Verdict};
 use crate::units::count;
 
 const DUMP_AT_ERROR: &str = "Run with -XX:+HeapDumpOnOutOfMemoryError, and analyze the dump with this log.";
 const COLLECT_MORE: &str = "Log a longer run with -Xlog:gc* (Java 8: -XX:+PrintGCDetails), or run `jcmd PID GC.run` \
     eight or more times, spread over a period of normal load.";
+const RECORD_MORE: &str = "Record for longer, or put a heap dump beside the recording, as `watch --dump` does.";
 
 /// The evidence and the advice.
 pub fn of(run: &RunReport) -> (String, String) {
     let (evidence, advice) = if run.memory == MemoryKind::Metaspace { metaspace(run) } else { heap(run) };
+    let advice = if run.source == Source::Log { advice } else { advice.replace(COLLECT_MORE, RECORD_MORE) };
     let Some(other) = run.out_of_memory.filter(|&memory| memory != run.memory) else { return (evidence, advice) };
     let advice = match other {
         MemoryKind::Threads => {
@@ -150,7 +152,7 @@ fn if_it_died(run: &RunReport) -> &'static str {
     if run.out_of_memory.is_some() {
         " The OutOfMemoryError came from something sudden, such as one huge request, or from outside the heap: \
          a heap dump taken at the error shows which."
-    } else if !run.exited && !run.cut_short {
+    } else if !run.exited && !run.cut_short && run.source == Source::Log {
         " The log just ends, with no sign of a full heap. If the process died, look at native memory \
          (-XX:NativeMemoryTracking=summary: threads, direct buffers, Metaspace) and at the container's memory \
          limit (exit status 137, OOMKilled), which must leave room above -Xmx."

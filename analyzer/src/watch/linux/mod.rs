@@ -8,6 +8,7 @@ mod jvm;
 mod process;
 mod scratch;
 
+use std::ops::Range;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result};
@@ -245,9 +246,9 @@ impl Watch<'_> {
 }
 
 /// From the lowest address to the highest in the reply to `GC.heap_info`, before it comes to Metaspace.
-fn heap_range(reply: &str) -> Option<(u64, u64)> {
+fn heap_range(reply: &str) -> Option<Range<u64>> {
     let heap = reply.split("Metaspace").next()?;
     let number = |rest: &str| u64::from_str_radix(rest.split(|c: char| !c.is_ascii_hexdigit()).next()?, 16).ok();
     let addresses: Vec<u64> = heap.split("0x").skip(1).filter_map(number).collect();
-    Some((*addresses.iter().min()?, *addresses.iter().max()?))
+    Some(*addresses.iter().min()?..*addresses.iter().max()?)
 }
