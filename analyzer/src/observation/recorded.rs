@@ -152,6 +152,7 @@ fn suspects(recording: &Recording, ceilings: &[Reading], application: &Applicati
     let is_alive = |sample: &&&Sample| has_paths || recording.last_marking_s > Some(sample.born_s);
     // What has objects from all of the JVM's life can't have been replacing older ones.
     let saw_the_start = 3.0 * (from_s - recording.jvm_start_s) <= to_s - recording.jvm_start_s;
+    let third = (to_s - from_s) / 3.0;
     let verdict = recording.run.as_ref().map(|run| run.old_gen.verdict);
 
     let judged = |((field, _), group): ((Option<String>, String), Vec<&Sample>)| {
@@ -159,14 +160,14 @@ fn suspects(recording: &Recording, ceilings: &[Reading], application: &Applicati
         let alive: Vec<f64> = group.iter().filter(is_alive).map(|sample| sample.born_s).collect();
         let bytes = group.iter().map(|sample| sample.bytes.max(weight)).sum::<u64>();
         let growth = Growth::by(bytes as i64, Some(to_s - births[0]));
-        let is_early = alive.first() < Some(&(from_s + (to_s - from_s) / 3.0));
+        let is_early = alive.first() < Some(&(from_s + third));
         let change = match verdict {
             _ if group.len() < LEAST_SAMPLES || (group.len() as f64) < LEAST_SHARE * samples.len() as f64 => {
                 return None;
             }
-            _ if !is_sustained(&births, from_s, to_s) || bytes < LEAST_GROWTH / 2 => return None,
+            _ if births.last() < Some(&(to_s - third)) || bytes < LEAST_GROWTH / 2 => return None,
             Some(Verdict::Steady | Verdict::HeapTooSmall) => return None,
-            Some(Verdict::Leak) => Change::Grew(growth),
+            Some(Verdict::Leak) if is_sustained(&births, from_s, to_s) => Change::Grew(growth),
             _ if saw_the_start && is_early && bytes >= LEAST_GROWTH && is_sustained(&alive, from_s, to_s) => {
                 Change::Grew(growth)
             }

@@ -38,17 +38,17 @@ pub fn of_watch(watched: &Watched, recording: Option<&Recording>, app: &[String]
         footprint: Some(footprint),
         ..Observation::default()
     });
-    let own = Observation {
+    let mut own = Observation {
         source: Source::Watch,
         files,
         pid: Some(watched.account.pid),
         usage: Vec::from_iter(live_data(watched).filter(|_| !has_collections)),
         footprint: Some(footprint(watched, recording)),
-        suspects: Vec::from_iter(threads.filter(|_| !has_dump)),
         sampling,
         watch: Some(watched.account.clone()),
         ..Observation::default()
     };
+    own.suspects.extend(threads.filter(|_| !has_dump));
     std::iter::once(own).chain(recorded).chain(tracked).collect()
 }
 

@@ -20,9 +20,10 @@ fn read(path: &Path) -> Vec<Recording> {
 }
 
 fn record(java: &Path, folder: &Path, options: &[&str], leak: &str) -> Serving {
-    let repository = "-XX:FlightRecorderOptions=repository=repository";
-    let options = [&["-XX:StartFlightRecording=name=test,settings=profile", repository], options].concat();
-    Serving::start(java, folder, &options, leak)
+    let jvm =
+        Serving::start(java, folder, &[&["-XX:FlightRecorderOptions=repository=repository"], options].concat(), leak);
+    jvm.jcmd("JFR.start name=test settings=profile");
+    jvm
 }
 
 fn class(of: &Value) -> String {

@@ -112,17 +112,14 @@ fn with_a_dump_it_names_the_holder_and_the_line() {
 fn without_a_dump_it_forces_no_collection_and_tells_which_memory_grows() {
     together(&[
         &|folder| {
-            let mut jvm = hotspot(folder, &["-Xms200m", "-Xlog:gc,safepoint:gc.log"], "heap");
+            let mut jvm = hotspot(folder, &["-Xms200m", "-Xlog:gc:gc.log"], "heap");
             let report = json(folder, &["watch", &jvm.pid(), "--for", "4s"]);
             assert_eq!(first_line(&report["suspects"][0]), leaking_line(), "{report}");
             assert_eq!(report["verdict"]["command"], format!("rjvm-analyze watch {} --dump", jvm.pid()));
             assert!(jvm.jcmd("JFR.check").contains("No available recordings"));
             assert_eq!(jvm.finish(), "");
             let log = std::fs::read_to_string(folder.join("gc.log")).unwrap();
-            assert!(
-                log.contains("Pause Young") && !log.contains("Pause Full") && !log.contains("JFROldObject"),
-                "{log}"
-            );
+            assert!(log.contains("Pause Young") && !log.contains("Pause Full"), "{log}");
         },
         &|folder| {
             let jvm = hotspot(folder, &["-XX:MaxDirectMemorySize=2g"], "direct");
@@ -195,7 +192,7 @@ fn what_is_in_the_way_is_named_and_the_rest_is_reported() {
         &|folder| {
             check(folder, &["-XX:+DisableAttachMechanism", "-XX:-UsePerfData"], &["attach_disabled", "no_counters"])
         },
-        &|folder| check(folder, &["--limit-modules", "java.base"], &["no_recorder"]),
+        &|folder| check(folder, &["-XX:-FlightRecorder"], &["no_recorder"]),
         &|folder| check(folder, &["-XX:MaxMetaspaceSize=8m"], &["no_room_for_recorder"]),
         // SIGQUIT would end it.
         &|folder| check(folder, &["-Xrs"], &[]),

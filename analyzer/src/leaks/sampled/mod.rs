@@ -6,6 +6,8 @@
 
 mod placing;
 
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
 
 use crate::analysis::ClassAmount;
@@ -15,7 +17,7 @@ use crate::graph::model::Amount;
 use crate::heap::Heap;
 use crate::heap::owner_tree::NodeId;
 use crate::recording::{Sample, Samples, is_sustained};
-use placing::Chances;
+use placing::{Chances, Placed};
 
 use super::lookups::is_start_up;
 use super::piles::MANY;
@@ -89,7 +91,8 @@ impl<'a> Sampled<'a> {
     pub fn new(heap: &'a Heap, sampling: &'a Sampling) -> Self {
         let dumped_s = heap.facts.time_ms as f64 / 1e3;
         let before: Vec<&Sample> = sampling.samples.all.iter().filter(|sample| sample.born_s < dumped_s).collect();
-        let mut placed: Vec<_> = before.iter().copied().zip(placing::place(heap, &before)).collect();
+        let Placed { chances, are_alive } = placing::place(heap, &before);
+        let mut placed: Vec<_> = before.iter().copied().zip(chances).collect();
         placed.retain(|(sample, chances)| !chances.is_empty() && !sample.is_recorders());
         let count = sampling.count.as_ref().filter(|count| count.time_s < dumped_s);
         let from_s = count
@@ -103,7 +106,7 @@ impl<'a> Sampled<'a> {
         let tallies = count.map(|count| tallies(heap, count));
         let (since_s, gain) = match &tallies {
             Some(tallies) => (from_s, tallies.values().map(|tally| tally.gain).sum()),
-            None => least_gain(heap, &sampling.ceilings, from_s, to_s),
+            None => least_gain(heap, sampling, from_s..to_s, are_alive),
         };
         let classes = heap.classes().dumped().count() as u64;
         let counted = count.and_then(|count| count.classes.iter().find(|row| row.class == "java.lang.Class"));
@@ -246,10 +249,21 @@ fn tallies<'a>(heap: &'a Heap, count: &'a Count) -> FxHashMap<&'a str, Tally> {
     tallies
 }
 
-/// A time in the middle third of the stretch, when what is loaded at a start has been, and the least that was gained since.
-fn least_gain(heap: &Heap, ceilings: &[Reading], from_s: f64, to_s: f64) -> (f64, i64) {
-    let third = (to_s - from_s) / 3.0;
-    let middle = ceilings.iter().filter(|left| (from_s + third..=to_s - third).contains(&left.seconds));
-    let lowest = middle.min_by_key(|left| left.bytes).or(ceilings.iter().rfind(|left| left.seconds < from_s + third));
-    lowest.map_or((from_s + third, 0), |left| (left.seconds, heap.owners()[0].total as i64 - left.bytes as i64))
+/// An early time in the stretch, and the least that the heap has gained since.
+///
+/// What a program loads at its start would be put down to any samples that are garbage. So unless they are known to be
+/// alive, the first third is left out.
+fn least_gain(heap: &Heap, sampling: &Sampling, stretch: Range<f64>, are_alive: bool) -> (f64, i64) {
+    /// A recording that begins within this time of the JVM has seen all of the heap being made.
+    const AT_THE_START_S: f64 = 2.0;
+    let third = (stretch.end - stretch.start) / 3.0;
+    let early = stretch.start + if are_alive { 0.0 } else { third }..stretch.end - third;
+    let saw_the_start = sampling.jvm_start_s.is_some_and(|started| early.start - started < AT_THE_START_S);
+    let empty = Some(Reading { seconds: early.start, bytes: 0 }).filter(|_| are_alive && saw_the_start);
+    let ceilings = || sampling.ceilings.iter().copied();
+    let lowest = ceilings().filter(|left| early.contains(&left.seconds)).min_by_key(|left| left.bytes);
+    match empty.or(lowest).or_else(|| ceilings().rfind(|left| left.seconds < early.start)) {
+        Some(left) => (left.seconds, heap.owners()[0].total as i64 - left.bytes as i64),
+        None => (early.start, 0),
+    }
 }

@@ -21,12 +21,20 @@ const ARRAYS_SEEN: usize = 24;
 /// The nodes that a sample may be in, with chances that add up to 1. None for a sample that the dump doesn't have.
 pub type Chances = Vec<(NodeId, f64)>;
 
-pub fn place(heap: &Heap, samples: &[&Sample]) -> Vec<Chances> {
+pub struct Placed {
+    /// By sample.
+    pub chances: Vec<Chances>,
+    /// Those that have a place are known to be alive. Otherwise some may be garbage that looks like what is alive.
+    pub are_alive: bool,
+}
+
+pub fn place(heap: &Heap, samples: &[&Sample]) -> Placed {
     let by_address: Vec<Option<NodeId>> = samples.iter().map(|sample| at_its_address(heap, sample)).collect();
     let found = by_address.iter().flatten().count();
     if 3 * found >= 2 * samples.len() && (found >= LEAST_FOUND || found == samples.len()) {
         let certain = |node: Option<NodeId>| node.filter(|&node| node != 0).map(|node| (node, 1.0));
-        return by_address.into_iter().map(|node| Vec::from_iter(certain(node))).collect();
+        let chances = by_address.into_iter().map(|node| Vec::from_iter(certain(node))).collect();
+        return Placed { chances, are_alive: true };
     }
     let tree = heap.owners();
     let mut by_class = FxHashMap::<&str, Vec<NodeId>>::default();
@@ -40,7 +48,7 @@ pub fn place(heap: &Heap, samples: &[&Sample]) -> Vec<Chances> {
         Some(nodes) if !has_paths || !sample.path.is_empty() => matcher.chances(sample, nodes),
         _ => Vec::new(),
     };
-    samples.iter().map(chances).collect()
+    Placed { chances: samples.iter().map(chances).collect(), are_alive: has_paths }
 }
 
 fn at_its_address(heap: &Heap, sample: &Sample) -> Option<NodeId> {
