@@ -8,9 +8,10 @@ use super::finalizers::Finalizers;
 use super::{ClassAmount, by_class, threads};
 use crate::dump::census::Records;
 use crate::dump::layout::Layout;
-use crate::evidence::{Exhaustion, MemoryKind};
+use crate::evidence::{Exhaustion, Jvm, MemoryKind};
 use crate::graph::model::{Amount, Frame, ObjectId, Reachability};
 use crate::heap::Heap;
+use crate::snapshots::is_own_class;
 
 #[derive(Serialize, Deserialize)]
 pub struct Overview {
@@ -63,7 +64,7 @@ impl Overview {
             file: heap.path.display().to_string(),
             time: time.map(|time| time.to_string()),
             uptime_s: facts.uptime_ms.map(|ms| ms as f64 / 1e3),
-            java_version: heap.concluded(|| "Java version".into(), || heap.string(version_string(heap)?, 60)),
+            java_version: java_version(heap),
             truncated: facts.truncated,
             roots_assumed: facts.roots_assumed,
             damage: facts.damage.clone(),
@@ -75,9 +76,35 @@ impl Overview {
             finalizers: FinalizerCounts { registered: finalizers.registered, queued: finalizers.queued },
             reachability: Reachability::ALL.map(|level| (level, heap.total(level))).into(),
             classes: by_class(strong.map(|tally| (heap.classes()[tally.class].name.as_str(), tally.amount)), top),
-            max_heap_bytes: heap.concluded(|| "maximum heap".into(), || max_heap(heap)),
+            max_heap_bytes: max_heap_bytes(heap),
         }
     }
+}
+
+/// What a dump shows of its JVM. The pid is known only from the name that a JVM gives its dump.
+pub fn jvm(heap: &Heap) -> Jvm {
+    let name = heap.path.file_name().unwrap_or_default().to_string_lossy();
+    let pid = name.strip_prefix("java_pid").and_then(|rest| rest.split('.').next()?.parse().ok());
+    let started_ms = heap.facts.uptime_ms.map(|uptime| heap.facts.time_ms.saturating_sub(uptime));
+    let mut jvm = Jvm {
+        pid,
+        started_s: started_ms.map(|ms| ms as f64 / 1e3),
+        version: java_version(heap).as_deref().and_then(Jvm::release),
+        max_heap_bytes: max_heap_bytes(heap),
+        ..Jvm::default()
+    };
+    for (_, class) in heap.classes().dumped().filter(|(_, class)| is_own_class(&class.name)) {
+        jvm.add_class(&class.name);
+    }
+    jvm
+}
+
+fn java_version(heap: &Heap) -> Option<String> {
+    heap.concluded(|| "Java version".into(), || heap.string(version_string(heap)?, 60))
+}
+
+fn max_heap_bytes(heap: &Heap) -> Option<u64> {
+    heap.concluded(|| "maximum heap".into(), || max_heap(heap))
 }
 
 fn version_string(heap: &Heap) -> Option<ObjectId> {

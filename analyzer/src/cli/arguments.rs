@@ -19,7 +19,8 @@ use super::watch::WatchOptions;
 pub struct Arguments {
     #[command(subcommand)]
     pub command: Option<Command>,
-    /// Heap dumps and GC logs in any mix, also in folders and archives; - is standard input
+    /// Heap dumps, GC logs, recordings, class histograms, NMT output, smaps, thread dumps and hs_err files in any mix,
+    /// also in folders and archives; - is standard input
     #[arg(required = true, value_name = "FILE")]
     pub files: Vec<PathBuf>,
     /// Exit with status 1 if a leak is found

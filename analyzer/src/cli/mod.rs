@@ -4,6 +4,7 @@ mod arguments;
 mod options;
 mod output;
 mod recordings;
+mod snapshots;
 mod sources;
 mod watch;
 
@@ -124,7 +125,7 @@ impl Arguments {
         if sources.is_dump_gone {
             report.next.clear();
         }
-        report.skipped = std::mem::take(&mut sources.skipped);
+        report.files.add(std::mem::take(&mut sources.skipped));
         report
     }
 

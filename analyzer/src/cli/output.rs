@@ -10,7 +10,7 @@ use super::arguments::{Format, Output};
 use crate::report::document::Document;
 use crate::report::{View, html};
 use crate::temporary::Partial;
-use crate::{gclog, intake};
+use crate::{gclog, intake, snapshots};
 
 impl Output {
     pub fn format(&self) -> Format {
@@ -25,7 +25,9 @@ impl Output {
     /// Fails now, not after the long work, if the output can't be written or would replace an input.
     pub fn check<'a>(&self, mut inputs: impl Iterator<Item = &'a Path>) -> Result<()> {
         let Some(file) = &self.file else { return Ok(()) };
-        let is_evidence = |file: &Path| file.is_file() && (intake::is_dump_or_archive(file) || gclog::is_log(file));
+        let is_evidence = |file: &Path| {
+            file.is_file() && (intake::is_dump_or_archive(file) || gclog::is_log(file) || snapshots::has_any(file))
+        };
         let is_read = |file: &Path, input: &Path| file == input || (file.starts_with(input) && is_evidence(file));
         let is_same = |input: &Path| {
             // For a member of an archive, it is the archive.

@@ -24,7 +24,7 @@ pub fn read(
         Some(_) => "belongs to another JVM than the dump, or to another time",
         None => "belongs to another JVM than the latest recording",
     };
-    skipped.extend(items.iter().filter(is_others).map(|item| Skipped { is_harmless: true, ..item.skipped(reason) }));
+    skipped.extend(items.iter().filter(is_others).map(|item| Skipped::of_another_jvm(&item.name(), reason)));
 
     let chosen = chosen?;
     // A GC log of the same run has the same collections, and usually more.

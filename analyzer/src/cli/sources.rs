@@ -1,15 +1,17 @@
 //! Hands what the intake found to its readers, and keeps account of what none of them could use.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{BTreeSet, HashSet, VecDeque};
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 
+use crate::analysis::overview;
 use crate::gclog::{self, RunReport};
 use crate::heap::Heap;
 use crate::intake::{Intake, Item, Kind, Skipped};
 use crate::observation::Observation;
 use crate::settings::Settings;
+use crate::snapshots;
 
 const LEFT_OUT: &str = "was left out: only the oldest dump and the newest are compared";
 
@@ -33,19 +35,17 @@ impl Sources {
         let Intake { items, mut skipped } = Intake::of(paths, settings.work_dir.as_deref())?;
         let mut offered: Vec<(String, usize)> = items.iter().map(|item| (item.name(), item.argument)).collect();
         let (recorded, items): (Vec<_>, Vec<_>) = items.into_iter().partition(|item| item.kind == Kind::Recording);
-        let (texts, dumps) = items.into_iter().partition(|item| item.kind == Kind::Text);
+        let (mut texts, dumps) = items.into_iter().partition(|item| item.kind == Kind::Text);
 
         let unpacked = skipped.len();
+        let filed = snapshots::read(&mut texts, &mut skipped);
         let mut runs = gclog::analyze_items(texts, options, &mut skipped)?;
+        let with_snapshots: HashSet<&String> = filed.iter().map(|filed| &filed.file).collect();
+        skipped.retain(|skipped| skipped.reason != gclog::NO_LOG || !with_snapshots.contains(&skipped.file));
         let heaps = oldest_and_newest(dumps, settings, &mut skipped);
-        let observations = Vec::from_iter(super::recordings::read(
-            &recorded,
-            heaps.last(),
-            settings,
-            options,
-            &mut runs,
-            &mut skipped,
-        ));
+        let recorded = super::recordings::read(&recorded, heaps.last(), settings, options, &mut runs, &mut skipped);
+        let seen = super::snapshots::observe(&filed, heaps.last(), recorded.as_ref(), &runs, &mut skipped);
+        let observations: Vec<Observation> = recorded.into_iter().chain(seen).collect();
         if heaps.is_empty() && runs.is_empty() && observations.is_empty() {
             // The readers' own reasons say most.
             skipped.rotate_left(unpacked);
@@ -101,6 +101,7 @@ fn oldest_and_newest(mut dumps: Vec<Item>, settings: &Settings, skipped: &mut Ve
             }
         };
         let is_full = opened.len() == 2;
+        let newest = opened.first().map(|(_, newest)| overview::jvm(newest).classes);
         match opened.iter_mut().find(|(other, kept)| may_be_copy(&dump, other) && is_copy(&heap, kept)) {
             Some((other, kept)) => {
                 if completeness(&heap) > completeness(kept) {
@@ -108,6 +109,12 @@ fn oldest_and_newest(mut dumps: Vec<Item>, settings: &Settings, skipped: &mut Ve
                     std::mem::swap(&mut heap, kept);
                 }
                 skipped.push(passed_over(&dump, format!("is a copy of {}", other.name())));
+            }
+            None if !dump.is_named && newest.is_some_and(|newest| is_another_program(&heap, &newest)) => {
+                skipped.push(Skipped::of_another_jvm(
+                    &dump.name(),
+                    "belongs to another JVM: it has another program's classes",
+                ));
             }
             None if is_full => skipped.push(passed_over(&dump, LEFT_OUT.into())),
             None => opened.push((dump, heap)),
@@ -117,6 +124,12 @@ fn oldest_and_newest(mut dumps: Vec<Item>, settings: &Settings, skipped: &mut Ve
         skipped.push(passed_over(&dump, LEFT_OUT.into()));
     }
     opened.into_iter().rev().map(|(_, heap)| heap).collect()
+}
+
+/// Two runs of one program may be compared. `classes` are those of the other dump, without the JDK's.
+fn is_another_program(heap: &Heap, classes: &BTreeSet<String>) -> bool {
+    let own = overview::jvm(heap).classes;
+    2 * own.intersection(classes).count() < own.len().min(classes.len())
 }
 
 fn is_copy(heap: &Heap, other: &Heap) -> bool {

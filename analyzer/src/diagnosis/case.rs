@@ -28,7 +28,7 @@ pub struct Ruling {
 impl Case {
     pub fn new(dump: Option<&Overview>, runs: &[RunReport], observations: &[Observation]) -> Self {
         let matched = dump.and_then(|dump| runs::matching(dump, runs));
-        let run = if dump.is_some() { matched.map(|matched| matched.index) } else { runs::worst(runs) };
+        let run = if dump.is_some() { matched.map(|matched| matched.index) } else { runs::worst(runs, observations) };
         let mut usage = dump.map(usage).unwrap_or_default();
         if let Some(run) = run {
             let has_failed = dump.is_some_and(|dump| dump.out_of_memory.is_some());
@@ -54,6 +54,12 @@ impl Case {
         let observed = observations.iter().filter_map(|observation| observation.footprint.as_ref());
         let footprints: Vec<&Footprint> = suspects.footprint.iter().chain(observed).collect();
         self.add_process(&footprints, &mut suspects.all, has_dump);
+        for (part, site) in observations.iter().flat_map(|observation| &observation.callers) {
+            let is_its = |suspect: &&mut Suspect| matches!(suspect.sign, Some(Sign::Part(own)) if own == *part);
+            if let Some(suspect) = suspects.all.iter_mut().find(is_its) {
+                suspect.allocated_at.push(site.clone());
+            }
+        }
 
         let is_accepted = |suspect: &Suspect| {
             let fields =
@@ -69,9 +75,10 @@ impl Case {
 
     /// A part that grows is a memory that grows. Where no suspect has any of that memory, the part is one itself.
     fn add_process(&mut self, footprints: &[&Footprint], suspects: &mut Vec<Suspect>, has_dump: bool) {
-        let Some(process) = Process::of(footprints, &self.evidence.usage) else { return };
+        let holdings: Vec<&Holding> = suspects.iter().map(|suspect| &suspect.holding).collect();
+        let Some(process) = Process::of(footprints, &self.evidence.usage, &holdings) else { return };
         let held: Vec<MemoryKind> = suspects.iter().map(|suspect| suspect.holding.memory).collect();
-        for judged in process.questionable(&self.evidence.usage, has_dump) {
+        for judged in process.questionable(has_dump) {
             let (part, bytes) = (judged.portion.part, judged.portion.bytes);
             let Some(memory) = part.memory() else { continue };
             let source = judged.change.map_or(judged.source, |(source, _)| source);

@@ -5,8 +5,8 @@ use std::cmp::Reverse;
 
 use super::{Evidence, MOST, MUCH, Outcome, Standing};
 use crate::evidence::{
-    Change, Footprint, Growth, LONGEST_REQUEST_S, Limit, Measure, MemoryKind, Part, Portion, Pressure, Reading, Source,
-    Usage,
+    Change, Footprint, Growth, Holding, LONGEST_REQUEST_S, Limit, Measure, MemoryKind, Part, Portion, Pressure,
+    Reading, Source, Usage,
 };
 use crate::trend;
 
@@ -117,9 +117,29 @@ fn over_time(source: Source) -> Source {
     if source == Source::Dump { Source::History } else { source }
 }
 
+/// All growth outside the heap that some source has put a name to.
+fn rises<'a>(
+    parts: &'a [Judged],
+    usage: &'a [Usage],
+    holdings: &'a [&Holding],
+) -> impl Iterator<Item = (Part, Growth)> {
+    /// A thread uses about one part in this many of the stack that it reserves.
+    const USED_STACK: u64 = 8;
+    let wholes = usage.iter().filter_map(|usage| Some((usage.memory, usage.change?)));
+    let held = holdings.iter().filter_map(|holding| Some((holding.memory, holding.changes.first()?.1)));
+    let stated = wholes.chain(held).filter_map(|(memory, change)| {
+        let growth = change.growth()?;
+        let share = if memory == MemoryKind::Threads { USED_STACK } else { 1 };
+        let bytes_per_s = growth.bytes_per_s.map(|pace| pace / share as f64);
+        Some((Part::of(memory), Growth { bytes: growth.bytes / share, bytes_per_s, ..growth }))
+    });
+    let measured = parts.iter().filter_map(|judged| Some((judged.portion.part, judged.change?.1.growth()?)));
+    stated.chain(measured).filter(|&(part, _)| part != Part::Heap)
+}
+
 impl Process {
-    /// `usage` is what else is known, for the limits that the footprints lack.
-    pub fn of(footprints: &[&Footprint], usage: &[Usage]) -> Option<Self> {
+    /// `usage` and `holdings` are what else is known: the limits that the footprints lack, and what else grows.
+    pub fn of(footprints: &[&Footprint], usage: &[Usage], holdings: &[&Holding]) -> Option<Self> {
         let mut footprints = footprints.to_vec();
         footprints.sort_by_key(|footprint| (footprint.measure != Measure::Resident, Reverse(footprint.parts.len())));
         let limit_of = |part: Part| {
@@ -156,7 +176,19 @@ impl Process {
             parts.retain(|judged| judged.portion.part != Part::Other);
             let counted: u64 = parts.iter().map(|judged| judged.portion.bytes).sum();
             let other = Portion::new(Part::Other, resident.saturating_sub(counted));
-            let other = Judged { measure: Measure::Resident, ..judged(footprint, other) };
+            let mut other = Judged { measure: Measure::Resident, ..judged(footprint, other) };
+            if let Some((source, growth)) = other.change.and_then(|(source, change)| Some((source, change.growth()?))) {
+                let measured = footprints.iter().find(|footprint| over_time(footprint.source) == source);
+                let is_set_apart = |part: Part| measured.is_some_and(|footprint| footprint.portion(part).is_some());
+                // One source's `Other` has another's direct buffers, stacks or Metaspace in it.
+                let mut rises = rises(&parts, usage, holdings).filter(|&(part, _)| !is_set_apart(part));
+                if rises.any(|(_, rise)| rise.is_at_least(0.5, growth)) {
+                    other.change = Some((source, Change::Level));
+                } else {
+                    // Parts that are committed and not resident may leave less than that.
+                    other.portion.bytes = other.portion.bytes.max(growth.bytes);
+                }
+            }
             let has_grown = matches!(other.change, Some((_, Change::Grew(_))));
             if has_grown || (other.portion.bytes > 0 && !parts.is_empty()) {
                 parts.push(other);
@@ -186,21 +218,13 @@ impl Process {
         self.resident_bytes.unwrap_or_else(|| self.parts.iter().map(|judged| judged.portion.bytes).sum())
     }
 
-    /// The parts outside the heap that grew or rose, or are large with no account of why. `known` is what other sources
-    /// say of those memories.
-    pub fn questionable(&self, known: &[Usage], has_dump: bool) -> Vec<&Judged> {
-        let outside = known.iter().filter(|usage| usage.memory != MemoryKind::Heap).map(|usage| usage.change);
-        let named = self.parts.iter().filter(|judged| !matches!(judged.portion.part, Part::Heap | Part::Other));
-        let named = named.map(|judged| judged.change.map(|(_, change)| change));
-        let rises: Vec<Growth> = outside.chain(named).filter_map(|change| change?.growth()).collect();
-        // One source's `Other` is another's direct buffers, stacks or Metaspace.
-        let is_explained = |growth: Growth| rises.iter().any(|rise| rise.is_at_least(0.5, growth));
+    /// The parts outside the heap that grew or rose, or are large with no account of why.
+    pub fn questionable(&self, has_dump: bool) -> Vec<&Judged> {
         let is_questionable = |judged: &&Judged| match (judged.portion.part, judged.change) {
             (Part::Heap, _) => false,
             (part, _) if part.memory().is_none() => false,
             // A dump has the classes themselves, and knows a start-up when it sees one.
             (Part::Metaspace, Some((Source::History, _))) if has_dump => false,
-            (Part::Other, Some((_, Change::Grew(growth) | Change::Rose(growth)))) if is_explained(growth) => false,
             (_, Some((_, Change::Grew(_)))) => true,
             (part, Some((_, Change::Rose(growth)))) => growth.bytes >= 2 * least_growth(part, true),
             (Part::Libraries | Part::Other | Part::Direct, None) => {

@@ -6,6 +6,7 @@ use crate::analysis::overview::Overview;
 use crate::evidence::{Change, Growth, MemoryKind, Pressure, Source, Usage};
 use crate::gclog::{Basis, FloorPoint, MaxHeapSource, RunReport, Trend, Verdict};
 use crate::graph::model::Reachability;
+use crate::observation::Observation;
 
 /// How far the clocks of a dump and of its log may differ.
 const SLACK_S: f64 = 5.0;
@@ -32,8 +33,10 @@ pub struct Match {
     pub uptime_s: Option<f64>,
 }
 
-/// Of logs with no dump: a leak before a heap that is too small, and of leaks the one with the least time left.
-pub fn worst(runs: &[RunReport]) -> Option<usize> {
+/// Of logs with no dump: a leak before a heap that is too small, and of leaks the one with the least time left. Only
+/// a run of the observed JVM counts.
+pub fn worst(runs: &[RunReport], observations: &[Observation]) -> Option<usize> {
+    let is_observed = |&at: &usize| observations.iter().all(|seen| seen.jvm.difference(&runs[at].jvm()).is_none());
     let urgency = |run: &RunReport| {
         let trend = run.deciding_trend();
         let time_left = trend.exhaustion_s.map_or(f64::INFINITY, |[soonest, _]| soonest);
@@ -42,6 +45,7 @@ pub fn worst(runs: &[RunReport]) -> Option<usize> {
     };
     (0..runs.len())
         .rev()
+        .filter(is_observed)
         .min_by(|&a, &b| urgency(&runs[a]).partial_cmp(&urgency(&runs[b])).unwrap_or(std::cmp::Ordering::Equal))
 }
 

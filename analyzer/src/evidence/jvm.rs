@@ -36,13 +36,27 @@ pub enum Difference {
     Classes,
 }
 
+impl Difference {
+    pub fn in_words(self) -> &'static str {
+        match self {
+            Self::Pid => "its process id differs",
+            Self::Start => "it was started at another time",
+            Self::Version => "its Java version differs",
+            Self::MaxHeap => "its maximum heap differs",
+            Self::AddressSpace => "its addresses differ",
+            Self::Classes => "it has another program's classes",
+        }
+    }
+}
+
 impl Jvm {
     /// The release in a version string of Java or of HotSpot, and nothing else of that string.
     pub fn release(version: &str) -> Option<String> {
         let numbers = version.split(|c: char| !c.is_ascii_digit() && c != '.').next()?;
         let parts: Vec<&str> = numbers.split('.').take(3).collect();
         match parts[..] {
-            [""] => None,
+            // rjava has a version of its own.
+            ["" | "0", ..] => None,
             ["1", release, ..] => Some(release.into()),
             // Java 8's HotSpot calls itself 25.472-b08.
             ["25", update] if !update.is_empty() && version.contains("-b") => Some("8".into()),

@@ -26,6 +26,7 @@ use std::path::Path;
 use crate::intake::{self, Intake, Item, Skipped};
 pub use event::Collector;
 pub use options::{Moment, Options};
+pub use read::NO_LOG;
 pub use report::*;
 
 #[derive(Debug, thiserror::Error)]

@@ -4,7 +4,7 @@
 use serde::Serialize;
 
 use super::event::Collector;
-use crate::evidence::{MemoryKind, Source};
+use crate::evidence::{Jvm, MemoryKind, Source};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct RunReport {
@@ -69,6 +69,17 @@ impl RunReport {
         let lies_within =
             self.from_s <= other.from_s.map(|from| from + SLACK_S) && self.to_s >= other.to_s.map(|to| to - SLACK_S);
         apart.is_some_and(|apart| apart < SLACK_S) && lies_within
+    }
+
+    pub fn jvm(&self) -> Jvm {
+        // A log with no uptimes starts at its first record, and not with its JVM.
+        let started = self.started.as_ref().filter(|_| self.from_s > Some(0.0));
+        let started = started.and_then(|date| date.parse::<jiff::Timestamp>().ok());
+        Jvm {
+            started_s: started.map(|date| date.as_second() as f64),
+            max_heap_bytes: self.max_heap_bytes.filter(|_| self.max_heap_source == Some(MaxHeapSource::Log)),
+            ..Jvm::default()
+        }
     }
 
     pub fn deciding_trend(&self) -> &Trend {

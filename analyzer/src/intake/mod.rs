@@ -121,7 +121,7 @@ impl Item {
     }
 
     pub fn skipped(&self, reason: impl Into<String>) -> Skipped {
-        Skipped { file: self.name(), reason: reason.into(), argument: self.argument, is_harmless: false }
+        Skipped { file: self.name(), reason: reason.into(), argument: self.argument, ..Skipped::default() }
     }
 }
 
@@ -130,7 +130,7 @@ fn name_of(path: &Path) -> String {
 }
 
 /// A file that was not read, or not to its end.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Skipped {
     pub file: String,
     /// It goes on from the file's name: "is empty".
@@ -140,6 +140,18 @@ pub struct Skipped {
     /// There is nothing wrong with naming such a file, as `gc.log*` names one that was just rotated.
     #[serde(skip)]
     pub is_harmless: bool,
+    #[serde(skip)]
+    pub is_of_another_jvm: bool,
+}
+
+impl Skipped {
+    pub fn passed_over(file: &str, reason: impl Into<String>) -> Self {
+        Self { file: file.into(), reason: reason.into(), is_harmless: true, ..Self::default() }
+    }
+
+    pub fn of_another_jvm(file: &str, reason: impl Into<String>) -> Self {
+        Self { is_of_another_jvm: true, ..Self::passed_over(file, reason) }
+    }
 }
 
 impl std::fmt::Display for Skipped {

@@ -99,7 +99,13 @@ impl Walk {
     }
 
     fn skip(&mut self, path: &Path, reason: impl Into<String>, is_harmless: bool) {
-        self.skipped.push(Skipped { file: name_of(path), reason: reason.into(), argument: self.argument, is_harmless });
+        self.skipped.push(Skipped {
+            file: name_of(path),
+            reason: reason.into(),
+            argument: self.argument,
+            is_harmless,
+            is_of_another_jvm: false,
+        });
     }
 
     fn failed(&mut self, path: &Path, error: impl Into<anyhow::Error>) {

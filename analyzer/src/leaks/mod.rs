@@ -32,6 +32,7 @@ pub use common::Common;
 pub use description::{Local, Shape, Suspect};
 pub use finding::{Activity, Loaders, Sign};
 pub use kind::Kind;
+pub use lookups::is_start_up;
 pub use piles::Form;
 pub use sampled::{Count, Sampling};
 

@@ -3,15 +3,23 @@
 //! Each kind of file becomes an [`Observation`], in the same terms as a dump's suspects. Beside a dump, it lends those
 //! its growth and its lines (`lending`). What it saw and no suspect of the dump holds is a suspect of its own.
 
+mod footprints;
+mod histograms;
+mod jvms;
 mod lending;
 mod recorded;
+mod series;
+mod threads;
+mod timeline;
 mod watched;
 
+pub use jvms::{Anchor, Sorted, sort_out};
 pub use lending::lend;
 pub use recorded::{fits, of_recording};
 pub use watched::of_watch;
 
-use crate::evidence::{Footprint, Holding, Source, Usage};
+use crate::analysis::sites::Site;
+use crate::evidence::{Footprint, Holding, Jvm, Part, Source, Usage};
 use crate::leaks::{Kind, Sampling, Sign, Suspect};
 use crate::watch::Account;
 
@@ -23,15 +31,29 @@ pub struct Observation {
     pub files: Vec<String>,
     /// For the command that would decide.
     pub pid: Option<u32>,
+    /// What it shows of the JVM, by which other files are matched to it.
+    pub jvm: Jvm,
+    /// The JVM is dead.
+    pub has_ended: bool,
     /// Of the heap this is live data. Growth of a footprint's parts needs no statement here.
     pub usage: Vec<Usage>,
     pub footprint: Option<Footprint>,
+    /// Who allocated in the footprint's parts, largest first.
+    pub callers: Vec<(Part, Site)>,
     /// Made by [`suspect`].
     pub suspects: Vec<Suspect>,
     /// What is to be placed in a dump's own piles.
     pub sampling: Option<Sampling>,
     /// How a watch went.
     pub watch: Option<Account>,
+}
+
+/// The first that has any. A recording's takes in the count of a histogram.
+pub fn sampling(observations: &[Observation]) -> Option<Sampling> {
+    let mut all = observations.iter().filter_map(|observation| observation.sampling.as_ref());
+    let first = all.next()?.clone();
+    let count = first.count.clone().or_else(|| all.find_map(|other| other.count.clone()));
+    Some(Sampling { count, ..first })
 }
 
 /// A suspect with no holder, address or paths. Its `contents` say which classes pile up, and match it to a dump's.

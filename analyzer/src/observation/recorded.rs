@@ -7,7 +7,7 @@ use super::{Observation, suspect};
 use crate::analysis::{by_class, sites};
 use crate::dump::classes::is_platform_name;
 use crate::evidence::{
-    Change, Footprint, Growth, Holding, Limit, LimitKind, Measure, MemoryKind, Part, Reading, Source, THREAD_BYTES,
+    Change, Footprint, Growth, Holding, Jvm, Limit, LimitKind, Measure, MemoryKind, Part, Reading, Source, THREAD_BYTES,
 };
 use crate::gclog::Verdict;
 use crate::graph::model::Amount;
@@ -43,6 +43,7 @@ pub fn of_recording(recording: &Recording, app: &[String], has_dump: bool) -> Ob
         source: Source::Recording,
         files: recording.files.clone(),
         pid: recording.pid.and_then(|pid| pid.try_into().ok()),
+        jvm: Jvm { started_s: Some(recording.jvm_start_s), ..Jvm::default() },
         footprint: footprint(recording),
         suspects,
         sampling: Some(sampling),

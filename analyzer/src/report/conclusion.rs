@@ -14,7 +14,7 @@ use crate::evidence::{Change, MemoryKind, Part, Pressure, Source};
 use crate::gclog::{self, Basis};
 use crate::leaks::Sign;
 use crate::observation::Observation;
-use crate::units::{bytes, percent};
+use crate::units::{bytes, percent, rate};
 use crate::watch::{Account, Ending};
 
 #[derive(Serialize)]
@@ -181,7 +181,9 @@ impl Conclusion<'_> {
         sentences.extend([
             self.of_error(),
             self.process.and_then(pressure_in_words),
+            self.of_crash(),
             self.of_heap(),
+            self.of_resident(),
             self.of_log(),
             self.of_explanation(),
             self.of_other_runs(),
@@ -203,6 +205,24 @@ impl Conclusion<'_> {
         Some(cause_in_words(self.diagnosis.cause?, self.process?))
     }
 
+    fn of_crash(&self) -> Option<String> {
+        let is_explained = self.diagnosis.exhausted.is_some() || self.process.is_some_and(|it| it.pressure.is_some());
+        let has_crashed = self.observed(Source::CrashLog).is_some_and(|crash| crash.has_ended);
+        (has_crashed && !is_explained)
+            .then(|| "The JVM crashed, but its hs_err file doesn't blame a lack of memory.".into())
+    }
+
+    /// Where that is all that is known to grow.
+    fn of_resident(&self) -> Option<String> {
+        let is_open = self.diagnosis.outcome == Outcome::Undecided && self.subject().is_none();
+        let Change::Grew(growth) = self.process?.resident_change.filter(|_| is_open)? else { return None };
+        let pace = growth.bytes_per_s.map_or(String::new(), |pace| format!(", at {}", rate(pace)));
+        Some(format!(
+            "Resident memory grew by {}{pace}, as it also does while a heap is first filled.",
+            bytes(growth.bytes)
+        ))
+    }
+
     /// What sources other than a log say of a whole memory, unless the subject has said it.
     fn of_heap(&self) -> Option<String> {
         let own = self.subject().filter(|subject| subject.change().is_some());
@@ -219,8 +239,11 @@ impl Conclusion<'_> {
 
     /// With no dump and no suspect.
     fn headline_of_observations(&self, too_small: &str) -> String {
-        let mut sources: Vec<String> =
-            self.observations.iter().map(|seen| source_in_words(seen.source).into()).collect();
+        let in_words = |seen: &Observation| match seen.source {
+            Source::CrashLog if !seen.has_ended => "VM.info",
+            source => source_in_words(source),
+        };
+        let mut sources: Vec<String> = self.observations.iter().map(|seen| in_words(seen).into()).collect();
         sources.dedup();
         match self.diagnosis.outcome {
             Outcome::Leak => {
@@ -296,9 +319,12 @@ impl Conclusion<'_> {
 
     fn of_log(&self) -> Option<String> {
         let Some(run) = self.run else {
-            let apart = "The GC log doesn't fit this dump: it was not taken in any run with that time, heap and live data. So the \
-                         log decides nothing here, and is judged apart below.";
-            return self.runs.iter().any(|run| run.source == Source::Log).then(|| apart.into());
+            let misfit = match self.dump {
+                Some(_) => "doesn't fit this dump: it was not taken in any run with that time, heap and live data",
+                None => "is of a JVM with another start or another heap",
+            };
+            let apart = format!("The GC log {misfit}. So the log decides nothing here, and is judged apart below.");
+            return self.runs.iter().any(|run| run.source == Source::Log).then_some(apart);
         };
         // A short recording seldom has collections that tell anything, and has been read for its samples.
         if run.source != Source::Log && run.verdict == gclog::Verdict::Inconclusive && self.subject().is_some() {
@@ -336,8 +362,11 @@ impl Conclusion<'_> {
     fn of_explanation(&self) -> Option<String> {
         let explanation =
             self.diagnosis.explanation.filter(|explanation| !explanation.is_harmless && !self.suspects.is_empty())?;
-        // It is the growth.
-        if self.dump.is_none() || self.subject().is_some_and(|subject| !subject.suspect.holding.has_graph()) {
+        // Its own growth has been told, and no log adds to that.
+        let is_told = |subject: &Judged| {
+            !subject.suspect.holding.has_graph() || (self.run.is_none() && subject.change().is_some())
+        };
+        if self.dump.is_none() || self.subject().is_some_and(is_told) {
             return None;
         }
         Some(match explanation.suspect {
@@ -369,7 +398,7 @@ impl Conclusion<'_> {
         has_exited
             || self.diagnosis.exhausted.is_some()
             || pressure.is_some()
-            || self.observed(Source::CrashLog).is_some()
+            || self.observations.iter().any(|observation| observation.has_ended)
     }
 
     fn deciding_command(&self) -> String {

@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::charts;
 use super::conclusion::{Conclusion, Verdict};
 use super::document::{Block, Document};
+use super::files::Files;
 use super::gc::{self, Run};
 use super::process::{self, Row, Whole};
 use super::suspect::{Judged, Worded};
@@ -24,9 +25,8 @@ use crate::evidence::{Exhaustion, MemoryKind};
 use crate::gclog::{self, RunReport};
 use crate::graph::model::{Frame, Reachability};
 use crate::heap::Heap;
-use crate::intake::Skipped;
 use crate::leaks::{self, Kind};
-use crate::observation::Observation;
+use crate::observation::{self, Observation};
 use crate::units::{bytes, count, number, seconds};
 
 #[derive(Serialize)]
@@ -44,9 +44,8 @@ pub struct Report {
     watch: Option<watch::Summary>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     gc: Vec<Run>,
-    /// The files that were given, and were not used or not whole.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub skipped: Vec<Skipped>,
+    #[serde(flatten)]
+    pub files: Files,
     /// Commands that go deeper.
     pub next: Vec<String>,
     #[serde(skip)]
@@ -94,8 +93,9 @@ impl Report {
     ) -> Self {
         let Extent { top, show_values, appendix } = extent;
         let (newest, older) = (heaps.last().copied(), heaps.first().copied().filter(|_| heaps.len() > 1));
-        let sampling = observations.iter().find_map(|observation| observation.sampling.as_ref());
-        let suspects_if = |ran_out| newest.map(|heap| leaks::suspects(heap, older, sampling, ran_out, show_values));
+        let sampling = observation::sampling(observations);
+        let suspects_if =
+            |ran_out| newest.map(|heap| leaks::suspects(heap, older, sampling.as_ref(), ran_out, show_values));
         // A log may say that the heap ran out, once the overview has shown whether it is this dump's.
         let is_alone = runs.is_empty() && observations.is_empty();
         let (mut heap, suspects) =
@@ -157,9 +157,9 @@ impl Report {
             process: case.evidence.process.as_ref().map(|process| Whole::of(process, usage)),
             suspects: diagnosis.ranking.iter().take(top).map(|&at| judged[at].worded()).collect(),
             watch: observations.iter().find_map(|observation| observation.watch.as_ref()).map(watch::Summary::of),
+            files: Files::of(heaps, &gc, case.run.map(|run| &gc[run]), observations),
             heap,
             gc,
-            skipped: Vec::new(),
             next: Vec::new(),
             appendix,
             found_leak: ruling.found_leak,
@@ -327,12 +327,7 @@ impl View for Report {
             page.heading("Waste");
             appendix.waste.show(page);
         }
-        if !self.skipped.is_empty() {
-            const SHOWN: usize = 20;
-            page.heading("Not used");
-            let more = (self.skipped.len() > SHOWN).then(|| format!("and {} more", self.skipped.len() - SHOWN));
-            page.lines(self.skipped.iter().take(SHOWN).map(ToString::to_string).chain(more));
-        }
+        self.files.show(page);
         if !self.next.is_empty() {
             page.heading("Go deeper");
             page.lines(&self.next);

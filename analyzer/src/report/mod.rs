@@ -4,6 +4,7 @@ mod charts;
 mod conclusion;
 pub mod document;
 pub mod dot;
+mod files;
 mod gc;
 pub mod html;
 mod memory_report;

@@ -150,6 +150,13 @@ impl Whole {
         let pace = self.growth_bytes_per_s.map_or(String::new(), |pace| format!("+{}", rate(pace)));
         let all = rows.iter().map(part).chain([[bytes(total), size(self.limit_bytes), pace, name]]);
         page.table([">Bytes", ">Limit", ">Course", "Part"], all.map(|cells| cells.map(Into::into)));
+        if rows.iter().any(|row| row.measure == Measure::Committed)
+            && rows.iter().map(|row| row.bytes).sum::<u64>() > total
+        {
+            page.paragraph(
+                "The parts add up to more than that, since what is committed is resident only once it is used.",
+            );
+        }
         if let Some(advice) = self.advice.as_ref().filter(|_| !is_concluded) {
             page.paragraph(advice);
         }

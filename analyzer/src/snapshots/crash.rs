@@ -57,6 +57,12 @@ pub struct CrashReader {
     code_heaps: u64,
 }
 
+/// The size that an option was last given. Nothing else is taken from the arguments.
+fn option(arguments: &str, name: &str) -> Option<u64> {
+    let value = arguments.split_whitespace().rev().find_map(|argument| argument.strip_prefix(name))?;
+    Some(words::size(&value.to_ascii_uppercase())?.bytes).filter(|&bytes| bytes > 0)
+}
+
 impl CrashReader {
     pub fn start(line: &str) -> Option<Self> {
         let text = line.strip_prefix('#')?.trim_start();
@@ -137,17 +143,8 @@ impl CrashReader {
 
     fn fact(&mut self, line: &str) -> Option<()> {
         let crash = &mut self.crash;
-        if line.contains("{product}") || line.contains(" product}") {
-            let flag = line.split_whitespace().nth(1)?;
-            let value = words::bytes_after(line, "=").filter(|&value| value > 0);
-            match flag {
-                "MaxHeapSize" => crash.max_heap = value,
-                "MaxMetaspaceSize" => crash.max_metaspace = value,
-                "MaxDirectMemorySize" => crash.max_direct = value,
-                "MaxRAM" if !line.contains("{ergonomic}") => crash.max_ram = value,
-                _ => {}
-            }
-            return Some(());
+        if line.contains("{product}") && line.split_whitespace().nth(1) == Some("MaxHeapSize") {
+            crash.max_heap = words::bytes_after(line, "=");
         }
         if line.ends_with("[stack]") {
             self.jvm.stack_end = words::address(words::after(line, "-")?);
@@ -158,6 +155,12 @@ impl CrashReader {
             "Time" | "time" => {
                 self.time_s = clock::of_line(value.split(" elapsed").next()?);
                 crash.uptime_s = words::after(value, "elapsed time:").and_then(words::decimal);
+            }
+            "jvm_args" => {
+                crash.max_heap = crash.max_heap.or(option(value, "-Xmx"));
+                crash.max_metaspace = option(value, "-XX:MaxMetaspaceSize=");
+                crash.max_direct = option(value, "-XX:MaxDirectMemorySize=");
+                crash.max_ram = option(value, "-XX:MaxRAM=");
             }
             "elapsed time" => crash.uptime_s = words::decimal(value),
             "Heap address" | "heap address" => {

@@ -20,11 +20,9 @@ pub struct Row {
     pub bytes: u64,
 }
 
-impl Row {
-    /// Whether the class is the program's or a library's, and neither the JDK's nor an array of primitives.
-    pub fn is_own(&self) -> bool {
-        !is_platform_name(&self.class) && self.class.contains(|c: char| c == '.' || c.is_uppercase())
-    }
+/// Whether a class is the program's or a library's, and neither the JDK's nor an array of primitives.
+pub fn is_own_class(class: &str) -> bool {
+    !is_platform_name(class) && class.contains(|c: char| c == '.' || c.is_uppercase())
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -124,7 +122,7 @@ impl Reader for HistogramReader {
         context.jvm.version = self.version;
         let mut histogram = Histogram::of(self.rows.iter().map(|(class, amount)| (class.as_str(), *amount)));
         if self.has_total && self.rows.len() as u64 == self.rank {
-            for row in histogram.rows.iter().filter(|row| row.is_own()) {
+            for row in histogram.rows.iter().filter(|row| is_own_class(&row.class)) {
                 context.jvm.add_class(&row.class);
             }
         } else {

@@ -15,8 +15,8 @@ mod threads;
 mod words;
 
 pub use crash::{Crash, Ending};
-pub use files::{Filed, read};
-pub use histogram::{Histogram, Row};
+pub use files::{Filed, has_any, read};
+pub use histogram::{Histogram, Row, is_own_class};
 pub use maps::{Maps, MapsFormat};
 pub use nmt::{Caller, Nmt, part_of_category};
 pub use threads::{Group, Threads};
@@ -41,6 +41,26 @@ pub enum Content {
 }
 
 impl Content {
+    pub fn histogram(&self) -> Option<&Histogram> {
+        if let Self::Histogram(histogram) = self { Some(histogram) } else { None }
+    }
+
+    pub fn nmt(&self) -> Option<&Nmt> {
+        if let Self::Nmt(nmt) = self { Some(nmt) } else { None }
+    }
+
+    pub fn maps(&self) -> Option<&Maps> {
+        if let Self::Maps(maps) = self { Some(maps) } else { None }
+    }
+
+    pub fn threads(&self) -> Option<&Threads> {
+        if let Self::Threads(threads) = self { Some(threads) } else { None }
+    }
+
+    pub fn crash(&self) -> Option<&Crash> {
+        if let Self::Crash(crash) = self { Some(crash) } else { None }
+    }
+
     pub fn source(&self) -> Source {
         match self {
             Self::Histogram(_) => Source::Histograms,

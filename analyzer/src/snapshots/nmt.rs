@@ -139,7 +139,7 @@ impl NmtReader {
         let committed =
             words::after(line.strip_prefix("Total:")?.trim_start().strip_prefix("reserved=")?, "committed=")?;
         let (total, unit) = (Figure::parse(committed)?, words::size(committed)?.unit);
-        let nmt = Nmt { is_diff: line.contains(['+', '-']), unit, ..Nmt::default() };
+        let nmt = Nmt { is_diff: total.gain != 0, unit, ..Nmt::default() };
         Some(Self { nmt, total: total.now, ..Self::default() })
     }
 
@@ -147,7 +147,7 @@ impl NmtReader {
     fn category(&mut self, line: &str) -> Option<()> {
         let (name, figures) = line.strip_prefix(['-', '*'])?.split_once("(reserved=")?;
         let (name, committed) = (name.trim(), Figure::parse(words::after(figures, "committed=")?)?);
-        line.ends_with(')').then_some(())?;
+        figures.contains(')').then_some(())?;
         if name == "Java Heap" {
             // In too coarse a scale it is mostly rounding.
             let reserved = words::size(figures)?.bytes;
@@ -248,18 +248,25 @@ impl Reader for NmtReader {
 
     fn finish(mut self: Box<Self>, context: &mut Context) -> Result<Option<Content>, &'static str> {
         const MOST_CALLERS: usize = 20;
+        // Each category may be rounded by half a unit, or left out if it is less than one.
+        let listed: u64 = self.categories.iter().map(|(_, figure)| figure.now).sum();
+        let is_whole = listed + 16 * self.nmt.unit + (4 << 20) >= self.total;
+        let has_metaspace = !self.is_modern || self.categories.iter().any(|(name, _)| name == "Metaspace");
         for (category, figure) in std::mem::take(&mut self.categories) {
             let part = self.part(&category);
-            let sum = self.nmt.committed.entry(part).or_default();
-            *sum = Figure { now: sum.now + figure.now, gain: sum.gain + figure.gain };
+            // An excerpt may have only some of the categories that these parts are made of.
+            if is_whole || (part != Part::Vm && (part != Part::Metaspace || has_metaspace)) {
+                let sum = self.nmt.committed.entry(part).or_default();
+                *sum = Figure { now: sum.now + figure.now, gain: sum.gain + figure.gain };
+            }
         }
-        // Each category may be rounded by half a unit, or left out if it is less than one.
-        let listed: u64 = self.nmt.committed.values().map(|figure| figure.now).sum();
-        if self.nmt.committed.is_empty() || listed + 16 * self.nmt.unit + (4 << 20) < self.total {
+        if self.nmt.committed.is_empty() {
             return Err("has a native memory summary that is cut short");
         }
-        // It is left out until the first buffer is made.
-        self.nmt.committed.entry(Part::Direct).or_default();
+        if is_whole {
+            // It is left out until the first buffer is made.
+            self.nmt.committed.entry(Part::Direct).or_default();
+        }
         let callers = self.by_caller.iter().map(|((category, function), figure)| Caller {
             part: self.part(category),
             frame: Frame {

@@ -20,6 +20,8 @@ const WORKERS: [&str; 4] = ["ThreadPoolExecutor", "ForkJoinWorkerThread", "Queue
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Threads {
     pub count: u64,
+    /// It is an excerpt, so the JVM may have had more.
+    pub is_cut: bool,
     /// By the pattern of their names.
     pub groups: BTreeMap<String, Group>,
 }
@@ -58,6 +60,7 @@ pub struct ThreadsReader {
     members: BTreeMap<String, Members>,
     /// The threads so far of `Thread.dump_to_file`, which has no heading and no last line.
     numbered: Option<BTreeSet<u64>>,
+    is_from_jmx: bool,
     has_ended: bool,
 }
 
@@ -98,6 +101,12 @@ impl ThreadsReader {
             let version = jvm.rsplit_once('(').and_then(|(_, version)| Jvm::release(version));
             return Some(Self { version, ..Self::default() });
         }
+        if line.starts_with('"') {
+            // What people paste often lacks the heading.
+            let mut reader = Self::default();
+            reader.line(line);
+            return reader.current.is_some().then_some(reader);
+        }
         let mut reader = Self { numbered: numbered_heading(line).map(|_| BTreeSet::new()), ..Self::default() };
         (reader.numbered.is_some() && reader.line(line)).then_some(reader)
     }
@@ -133,12 +142,14 @@ impl ThreadsReader {
             Group { threads, state, stack: frames.iter().filter_map(|text| frame(text)).collect(), alike, is_one_pool }
         };
         let groups: BTreeMap<_, _> = self.members.into_iter().map(|(name, members)| (name, group(members))).collect();
-        Threads { count: groups.values().map(|group| group.threads).sum(), groups }
+        Threads { count: groups.values().map(|group| group.threads).sum(), is_cut: false, groups }
     }
 
     fn printed_line(&mut self, line: &str) -> bool {
         if let Some((name, facts)) = line.strip_prefix('"').and_then(|rest| rest.rsplit_once('"')) {
-            if facts.contains("tid=") {
+            // What JMX gives, as VisualVM and Spring Boot print it, has no last line.
+            self.is_from_jmx |= facts.contains("- Thread t@");
+            if facts.contains("tid=") || self.is_from_jmx {
                 self.add(name, "alive");
                 let age = words::after(facts, "elapsed=").and_then(words::decimal);
                 self.uptime_s = age.into_iter().chain(self.uptime_s).reduce(f64::max);
@@ -182,13 +193,13 @@ impl Reader for ThreadsReader {
         /// Any JVM has these: the main thread or its successor, and those for references, finalizers and signals.
         const FEWEST: u64 = 4;
         // The JVM's own threads come last, so a dump that has one of them has all of the program's.
-        let is_whole = self.has_ended || self.numbered.is_some() || self.members.contains_key("VM Thread");
-        if !is_whole {
-            return Err("has a thread dump that is cut short");
-        }
+        let is_whole =
+            self.has_ended || self.numbered.is_some() || self.is_from_jmx || self.members.contains_key("VM Thread");
         context.jvm.version = self.version.take();
-        context.jvm.started_s = context.time_s.zip(self.uptime_s).map(|(now, uptime)| now - uptime);
-        Ok(Some(self.threads()).filter(|threads| threads.count >= FEWEST).map(Content::Threads))
+        context.jvm.started_s =
+            context.time_s.zip(self.uptime_s.filter(|_| is_whole)).map(|(now, uptime)| now - uptime);
+        let threads = Threads { is_cut: !is_whole, ..self.threads() };
+        Ok((threads.count >= FEWEST).then_some(Content::Threads(threads)))
     }
 }
 

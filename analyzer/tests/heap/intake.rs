@@ -50,7 +50,7 @@ fn save(folder: &Path, files: &[(&str, &[u8])]) {
 }
 
 /// `$0` is the analyzer.
-fn shell(folder: &Path, script: &str) -> Vec<u8> {
+pub fn shell(folder: &Path, script: &str) -> Vec<u8> {
     let mut shell = Command::new("bash");
     let output = shell.args(["-c", script, ANALYZER]).current_dir(folder).env("TMPDIR", folder).output().unwrap();
     assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));

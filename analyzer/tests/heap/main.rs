@@ -24,6 +24,7 @@ mod secrets;
 mod serving;
 mod shapes;
 mod sizes;
+mod snapshots;
 mod verdicts;
 mod watch;
 

@@ -18,7 +18,7 @@ const CHUNK: usize = 512 << 10;
 /// How far into a file a GC line is looked for.
 const SNIFF_LIMIT: u64 = 1 << 30;
 
-pub const NO_LOG: &str = "is neither an HPROF heap dump nor a GC log";
+pub const NO_LOG: &str = "is neither an HPROF heap dump nor a GC log, nor other evidence that can be read";
 
 /// The logs among `texts`, once each and oldest first by their first record. A pipe can't be looked at, and comes first.
 pub fn in_time_order(texts: Vec<intake::Item>, skipped: &mut Vec<Skipped>) -> Vec<intake::Item> {
