@@ -1,62 +1,13 @@
-//! The functions that take the place of the C library's. Each has the contract of the one that it is named after.
+//! What takes the place of the C library's functions. Each hook has the contract of the one that it is named after, and
+//! `caller` is the return address.
 //!
 //! A sample is removed before its block is freed, and added after its block has been made. Otherwise another thread
 //! could be given the same address in between.
-
-use std::arch::naked_asm;
 
 use crate::next::{self, Pointer};
 use crate::{Kind, consider, live, pace, report_freed, untracked};
 
 pub const PAGE: usize = 4096;
-
-/// Exports a function that goes on to another, with its return address as one more argument in this x86-64 register.
-macro_rules! with_caller {
-    ($($name:ident => $register:literal, $body:ident;)*) => {
-        $(
-            #[unsafe(naked)]
-            #[unsafe(no_mangle)]
-            unsafe extern "C" fn $name() {
-                naked_asm!(concat!("mov ", $register, ", [rsp]"), "jmp {}", sym $body)
-            }
-        )*
-    };
-}
-
-with_caller! {
-    malloc => "rsi", malloc_from;
-    calloc => "rdx", calloc_from;
-    realloc => "rdx", realloc_from;
-    memalign => "rdx", memalign_from;
-    aligned_alloc => "rdx", aligned_alloc_from;
-    posix_memalign => "rcx", posix_memalign_from;
-    valloc => "rsi", valloc_from;
-    munmap => "rdx", munmap_from;
-    mremap => "r9", mremap_from;
-}
-
-/// Its seventh argument has to go on the stack.
-#[unsafe(naked)]
-#[unsafe(no_mangle)]
-unsafe extern "C" fn mmap() {
-    naked_asm!(
-        ".cfi_startproc",
-        "push qword ptr [rsp]",
-        ".cfi_adjust_cfa_offset 8",
-        "call {}",
-        "pop rcx",
-        ".cfi_adjust_cfa_offset -8",
-        "ret",
-        ".cfi_endproc",
-        sym mmap_from
-    )
-}
-
-#[unsafe(naked)]
-#[unsafe(no_mangle)]
-unsafe extern "C" fn mmap64() {
-    naked_asm!("jmp {}", sym mmap)
-}
 
 /// `allocate` makes a block of `size` bytes, or returns null. In the common case it is a tail call.
 #[inline(always)]
@@ -84,41 +35,40 @@ pub fn forget(block: Pointer) {
     }
 }
 
-unsafe extern "C" fn malloc_from(size: usize, caller: usize) -> Pointer {
+pub unsafe extern "C" fn malloc_from(size: usize, caller: usize) -> Pointer {
     // SAFETY: the caller's promise, here and in the functions below.
     counted(Kind::Malloc, size, caller, move || unsafe { next::malloc(size) })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn free(block: Pointer) {
+pub unsafe extern "C" fn free(block: Pointer) {
     forget(block);
     // SAFETY: see `malloc_from`.
     unsafe { next::free(block) }
 }
 
-unsafe extern "C" fn calloc_from(count: usize, size: usize, caller: usize) -> Pointer {
+pub unsafe extern "C" fn calloc_from(count: usize, size: usize, caller: usize) -> Pointer {
     // SAFETY: see `malloc_from`.
     counted(Kind::Malloc, count.wrapping_mul(size), caller, move || unsafe { next::calloc(count, size) })
 }
 
 /// The result counts as a new block.
-unsafe extern "C" fn realloc_from(block: Pointer, size: usize, caller: usize) -> Pointer {
+pub unsafe extern "C" fn realloc_from(block: Pointer, size: usize, caller: usize) -> Pointer {
     forget(block);
     // SAFETY: see `malloc_from`.
     counted(Kind::Malloc, size, caller, move || unsafe { next::realloc(block, size) })
 }
 
-unsafe extern "C" fn memalign_from(alignment: usize, size: usize, caller: usize) -> Pointer {
+pub unsafe extern "C" fn memalign_from(alignment: usize, size: usize, caller: usize) -> Pointer {
     // SAFETY: see `malloc_from`.
     counted(Kind::Malloc, size, caller, move || unsafe { next::memalign(alignment, size) })
 }
 
-unsafe extern "C" fn aligned_alloc_from(alignment: usize, size: usize, caller: usize) -> Pointer {
+pub unsafe extern "C" fn aligned_alloc_from(alignment: usize, size: usize, caller: usize) -> Pointer {
     // SAFETY: see `malloc_from`.
     counted(Kind::Malloc, size, caller, move || unsafe { next::aligned_alloc(alignment, size) })
 }
 
-unsafe extern "C" fn posix_memalign_from(out: *mut Pointer, alignment: usize, size: usize, caller: usize) -> i32 {
+pub unsafe extern "C" fn posix_memalign_from(out: *mut Pointer, alignment: usize, size: usize, caller: usize) -> i32 {
     let mut error = 0;
     // SAFETY: see `malloc_from`.
     counted(Kind::Malloc, size, caller, || unsafe {
@@ -128,7 +78,7 @@ unsafe extern "C" fn posix_memalign_from(out: *mut Pointer, alignment: usize, si
     error
 }
 
-unsafe extern "C" fn valloc_from(size: usize, caller: usize) -> Pointer {
+pub unsafe extern "C" fn valloc_from(size: usize, caller: usize) -> Pointer {
     // SAFETY: see `malloc_from`.
     counted(Kind::Malloc, size, caller, move || unsafe { next::valloc(size) })
 }
@@ -153,7 +103,7 @@ fn count_mapped(kind: Kind, start: Pointer, size: usize, caller: usize) {
     }
 }
 
-unsafe extern "C" fn mmap_from(
+pub unsafe extern "C" fn mmap_from(
     at: Pointer,
     size: usize,
     protection: i32,
@@ -173,13 +123,13 @@ unsafe extern "C" fn mmap_from(
     start
 }
 
-unsafe extern "C" fn munmap_from(start: Pointer, size: usize, caller: usize) -> i32 {
+pub unsafe extern "C" fn munmap_from(start: Pointer, size: usize, caller: usize) -> i32 {
     forget_mapped(start, size, caller);
     // SAFETY: see `malloc_from`.
     unsafe { next::munmap(start, size) }
 }
 
-unsafe extern "C" fn mremap_from(
+pub unsafe extern "C" fn mremap_from(
     old: Pointer,
     old_size: usize,
     size: usize,

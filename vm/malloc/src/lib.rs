@@ -7,7 +7,7 @@
 //!
 //! | To find | Look in |
 //! |---|---|
-//! | The exported functions, and Rust's allocator | `hooks.rs`, `own.rs` |
+//! | The exported functions, and Rust's allocator | `x64.rs` and `hooks.rs`; `own.rs` |
 //! | The next allocator | `next.rs` |
 //! | Which blocks become samples | `pace.rs` |
 //! | The live samples, and how `free` knows one | `live.rs` |
@@ -22,6 +22,7 @@ mod live;
 mod next;
 mod own;
 mod pace;
+mod x64;
 
 use std::cell::Cell;
 use std::sync::OnceLock;

@@ -16,43 +16,47 @@ use crate::{Kind, Sample};
 
 /// At this many, a part is forgotten and the others stand for more.
 const MOST_SAMPLES: usize = 8192;
-const BUCKET_BITS: u32 = 15;
+/// It spreads blocks that lie at even distances over the buckets.
+pub const MULTIPLIER: u32 = 0x61c8_8647;
+pub const BUCKET_BITS: u32 = 15;
 const EMPTY: u16 = 0;
 const SEVERAL: u16 = u16::MAX;
 
-static FILTER: [AtomicU16; 1 << BUCKET_BITS] = [const { AtomicU16::new(EMPTY) }; 1 << BUCKET_BITS];
+pub static FILTER: [AtomicU16; 1 << BUCKET_BITS] = [const { AtomicU16::new(EMPTY) }; 1 << BUCKET_BITS];
 /// The standard library's lock, which allocates nothing.
 static TABLE: Mutex<Table> = Mutex::new(Table { blocks: BTreeMap::new(), mappings: BTreeMap::new() });
 
 struct Table {
-    blocks: BTreeMap<Hash, Sample>,
+    blocks: BTreeMap<Key, Sample>,
     /// By address, since any part of one can be unmapped.
     mappings: BTreeMap<usize, Sample>,
 }
 
-/// Of an address. No two have the same, and those of one bucket are neighbours.
+/// An address after its bucket, so that those of one bucket are neighbours.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Hash(u64);
+struct Key {
+    bucket: u32,
+    address: usize,
+}
 
-impl Hash {
+impl Key {
     #[inline(always)]
-    fn of(address: usize) -> Hash {
-        Hash((address as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15))
+    fn of(address: usize) -> Key {
+        Key { bucket: (address as u32).wrapping_mul(MULTIPLIER) >> (u32::BITS - BUCKET_BITS), address }
     }
 
     #[inline(always)]
     fn entry(self) -> &'static AtomicU16 {
-        &FILTER[(self.0 >> (u64::BITS - BUCKET_BITS)) as usize]
+        &FILTER[self.bucket as usize]
     }
 
-    fn bucket(self) -> RangeInclusive<Hash> {
-        let within = u64::MAX >> BUCKET_BITS;
-        Hash(self.0 & !within)..=Hash(self.0 | within)
+    fn neighbours(self) -> RangeInclusive<Key> {
+        Key { address: 0, ..self }..=Key { address: usize::MAX, ..self }
     }
 
     #[inline(always)]
     fn fingerprint(self) -> u16 {
-        (self.0 >> 32) as u16 | 1
+        (self.address.wrapping_mul(MULTIPLIER as usize) >> 32) as u16 | 1
     }
 }
 
@@ -65,14 +69,14 @@ impl Table {
         self.blocks.len() + self.mappings.len()
     }
 
-    fn update_filter(&self, hash: Hash) {
-        let mut bucket = self.blocks.range(hash.bucket());
+    fn update_filter(&self, key: Key) {
+        let mut bucket = self.blocks.range(key.neighbours());
         let entry = match (bucket.next(), bucket.next()) {
             (None, _) => EMPTY,
             (Some((only, _)), None) => only.fingerprint(),
             _ => SEVERAL,
         };
-        hash.entry().store(entry, Relaxed);
+        key.entry().store(entry, Relaxed);
     }
 
     /// Leaves the samples that a longer distance between them would have given.
@@ -95,10 +99,10 @@ impl Table {
             pace::random() * earlier < sample.chance
         };
         self.mappings.retain(|_, sample| stays(sample));
-        let forgotten: Vec<Hash> =
-            self.blocks.extract_if(.., |_, sample| !stays(sample)).map(|(hash, _)| hash).collect();
-        for hash in forgotten {
-            self.update_filter(hash);
+        let forgotten: Vec<Key> =
+            self.blocks.extract_if(.., |_, sample| !stays(sample)).map(|(key, _)| key).collect();
+        for key in forgotten {
+            self.update_filter(key);
         }
     }
 }
@@ -106,21 +110,21 @@ impl Table {
 /// True of every sampled block. Whoever frees one got its address after it was added, and so sees its entry.
 #[inline(always)]
 pub fn may_have(address: usize) -> bool {
-    let hash = Hash::of(address);
-    let entry = hash.entry().load(Relaxed);
+    let key = Key::of(address);
+    let entry = key.entry().load(Relaxed);
     if entry == EMPTY {
         return false;
     }
     std::hint::cold_path();
-    entry == SEVERAL || entry == hash.fingerprint()
+    entry == SEVERAL || entry == key.fingerprint()
 }
 
 pub fn add(mut sample: Sample) {
     let mut table = lock();
     if matches!(sample.kind, Kind::Own | Kind::Malloc) {
-        let hash = Hash::of(sample.address);
-        table.blocks.insert(hash, sample);
-        table.update_filter(hash);
+        let key = Key::of(sample.address);
+        table.blocks.insert(key, sample);
+        table.update_filter(key);
     } else {
         sample.size = sample.size.next_multiple_of(crate::hooks::PAGE);
         table.mappings.insert(sample.address, sample);
@@ -129,9 +133,9 @@ pub fn add(mut sample: Sample) {
 }
 
 pub fn remove_block(address: usize) -> Option<Sample> {
-    let (hash, mut table) = (Hash::of(address), lock());
-    let sample = table.blocks.remove(&hash)?;
-    table.update_filter(hash);
+    let (key, mut table) = (Key::of(address), lock());
+    let sample = table.blocks.remove(&key)?;
+    table.update_filter(key);
     table.keep_bounded();
     Some(sample)
 }
@@ -156,7 +160,7 @@ pub fn remove_mapped(range: Range<usize>) -> Vec<Sample> {
 
 pub fn set_handle(address: usize, handle: usize) {
     let Table { blocks, mappings } = &mut *lock();
-    if let Some(sample) = blocks.get_mut(&Hash::of(address)).or_else(|| mappings.get_mut(&address)) {
+    if let Some(sample) = blocks.get_mut(&Key::of(address)).or_else(|| mappings.get_mut(&address)) {
         sample.label.handle = handle;
     }
 }

@@ -15,7 +15,7 @@ pub type Pointer = *mut c_void;
 macro_rules! next_functions {
     ($(fn $name:ident($($parameter:ident: $type:ty),*) -> $result:ty, or $failure:expr;)*) => {
         $(
-            mod $name {
+            pub mod $name {
                 use super::{AtomicPtr, Pointer};
 
                 pub static CELL: AtomicPtr<()> = AtomicPtr::new(stand_in as *mut ());

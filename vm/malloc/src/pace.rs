@@ -15,6 +15,8 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use crate::x64::with_countdowns;
+
 /// A leak of 16 MB then has 500 samples, and its estimate is within a tenth.
 pub const SHORTEST_DISTANCE: usize = 32 << 10;
 /// The mean distance of a thread with no debt. It rises while the table of live samples is full.
@@ -29,7 +31,9 @@ const DEBT_PER_DOUBLING: Duration = Duration::from_millis(2);
 const MOST_DOUBLINGS: u32 = 24;
 const BLOCKS_BETWEEN_CHECKPOINTS: usize = 256;
 
-const LINES: usize = usize::BITS as usize;
+pub const LINES: usize = usize::BITS as usize;
+/// Sizes below this share a line.
+pub const SMALL: usize = 1024;
 
 #[derive(Clone, Copy)]
 struct Line {
@@ -41,27 +45,26 @@ struct Line {
 
 thread_local! {
     static SEED: Cell<Option<u64>> = const { Cell::new(None) };
-    /// The bytes up to each line's next point or checkpoint.
-    static COUNTDOWNS: [Cell<usize>; LINES] = const { [const { Cell::new(0) }; LINES] };
     static STATES: [Cell<Line>; LINES] = const { [const { Cell::new(Line { distance: None, paid_at: None }) }; LINES] };
 }
 
 #[inline(always)]
-fn line_of(size: usize) -> usize {
-    (size | 1).ilog2() as usize
+pub const fn line_of(size: usize) -> usize {
+    (size | (SMALL / 2)).ilog2() as usize
 }
 
-/// Counts a block, unless it reaches the end of the countdown. Then it may be a sample.
+/// Counts a block, unless it reaches the end of its countdown, which is the bytes up to the next point or checkpoint.
+/// Then it may be a sample.
 #[inline(always)]
 pub fn passes(size: usize) -> bool {
-    COUNTDOWNS.with(|countdowns| {
+    with_countdowns(|countdowns| {
         let countdown = &countdowns[line_of(size)];
         countdown.get().checked_sub(size).map(|rest| countdown.set(rest)).is_some()
     })
 }
 
 pub fn never_again(size: usize) {
-    COUNTDOWNS.with(|countdowns| countdowns[line_of(size)].set(usize::MAX));
+    with_countdowns(|countdowns| countdowns[line_of(size)].set(usize::MAX));
 }
 
 /// That a block holds a point.
@@ -97,7 +100,7 @@ pub fn draw(size: usize, now: Instant) -> Option<f64> {
     if let Some(distance) = line.distance {
         return Some(chance(size, distance));
     }
-    let beyond_checkpoint = size - COUNTDOWNS.with(|countdowns| countdowns[line_of(size)].get()).min(size);
+    let beyond_checkpoint = size - with_countdowns(|countdowns| countdowns[line_of(size)].get()).min(size);
     let distance = line.distance_at(now);
     (exponential(distance) < beyond_checkpoint).then(|| chance(size, distance))
 }
@@ -114,7 +117,7 @@ pub fn restart(size: usize, now: Instant, frames: Option<usize>) {
         (exponential(distance), size.saturating_mul(BLOCKS_BETWEEN_CHECKPOINTS).max(4 * SHORTEST_DISTANCE));
     line.distance = (point <= checkpoint).then_some(distance);
     STATES.with(|lines| lines[line_of(size)].set(line));
-    COUNTDOWNS.with(|countdowns| countdowns[line_of(size)].set(point.min(checkpoint)));
+    with_countdowns(|countdowns| countdowns[line_of(size)].set(point.min(checkpoint)));
 }
 
 #[cfg(test)]
