@@ -222,6 +222,7 @@ impl Process {
     pub fn questionable(&self, has_dump: bool) -> Vec<&Judged> {
         let is_questionable = |judged: &&Judged| match (judged.portion.part, judged.change) {
             (Part::Heap, _) => false,
+            _ if judged.portion.is_explained => false,
             (part, _) if part.memory().is_none() => false,
             // A dump has the classes themselves, and knows a start-up when it sees one.
             (Part::Metaspace, Some((Source::History, _))) if has_dump => false,

@@ -91,11 +91,13 @@ pub struct Portion {
     pub limit_bytes: Option<u64>,
     /// Oldest first. It may be empty.
     pub course: Vec<Reading>,
+    /// Whatever it gained has been put down to lines, and is judged with those.
+    pub is_explained: bool,
 }
 
 impl Portion {
     pub fn new(part: Part, bytes: u64) -> Self {
-        Self { part, bytes, limit_bytes: None, course: Vec::new() }
+        Self { part, bytes, limit_bytes: None, course: Vec::new(), is_explained: false }
     }
 
     /// By the nearest reading.

@@ -1,5 +1,6 @@
 //! The dump's traces: the stacks of threads, and where and when objects were allocated.
 
+use rjvm_hprof::native::{Blocks, Process};
 use rjvm_hprof::origin::{self, Departed, Origin};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -18,6 +19,10 @@ pub struct Stacks {
     traces: FxHashMap<u32, Trace>,
     /// Only rjava writes one.
     pub history: Option<Vec<Losses>>,
+    /// So it is with these, of which [`rjvm_hprof::native`] has the terms: each stack's frames with its `Blocks`, and the
+    /// `Process`, both as their text.
+    pub native_sites: Vec<(Vec<u32>, String)>,
+    pub process: Option<String>,
 }
 
 /// What one line had alive earlier in the run, and has lost since. See [`Departed`].
@@ -55,7 +60,10 @@ impl Stacks {
             .filter_map(|frame| Some((frame, method(frame).filter(|name| name.starts_with('<'))?)))
             .filter(|(frame, _)| class_name(frame).is_some_and(|name| name == origin::CLASS));
         let (mut origins, mut departures) = (FxHashMap::default(), FxHashMap::default());
+        let (mut blocks, mut processes) = (FxHashMap::default(), FxHashMap::default());
         for (frame, name) in made_up {
+            blocks.extend(Blocks::parse(name).map(|_| (frame.id, name)));
+            processes.extend(Process::parse(name).map(|_| (frame.id, name)));
             origins.extend(Origin::parse(name).map(|origin| (frame.id, origin)));
             departures.extend(Departed::parse(name).map(|departed| (frame.id, departed)));
         }
@@ -66,32 +74,35 @@ impl Stacks {
         for trace in &outline.traces {
             let origin = trace.frames.last().and_then(|last| origins.get(last));
             let departed = trace.frames.last().and_then(|last| departures.remove(last));
-            let frames = trace.frames[..trace.frames.len() - usize::from(origin.is_some() || departed.is_some())]
-                .iter()
-                .map(|&id| {
-                    let dumped = outline.frames.get(&id).copied().unwrap_or_default();
-                    *by_names.entry((dumped.class_serial, dumped.method, dumped.file, dumped.line)).or_insert_with(
-                        || {
-                            let frame = Frame {
-                                class: class_name(&dumped).map_or_else(|| "?".into(), |name| source_name(&name)),
-                                method: outline.string(dumped.method).unwrap_or_else(|| "?".into()),
-                                file: outline
-                                    .string(dumped.file)
-                                    .filter(|file| file != "Unknown Source")
-                                    .unwrap_or_default(),
-                                line: dumped.line.max(0) as u32,
-                                native: dumped.line == rjvm_hprof::Frame::NATIVE_LINE,
-                            };
-                            *by_value.entry(frame).or_insert_with_key(|frame| numbered(&mut all.frames, frame))
-                        },
-                    )
-                });
+            let sampled = trace.frames.last().and_then(|last| blocks.remove(last));
+            if let Some(process) = trace.frames.last().and_then(|last| processes.remove(last)) {
+                all.process = Some(process.into());
+                continue;
+            }
+            let ends_made_up = origin.is_some() || departed.is_some() || sampled.is_some();
+            let frames = trace.frames[..trace.frames.len() - usize::from(ends_made_up)].iter().map(|&id| {
+                let dumped = outline.frames.get(&id).copied().unwrap_or_default();
+                *by_names.entry((dumped.class_serial, dumped.method, dumped.file, dumped.line)).or_insert_with(|| {
+                    let frame = Frame {
+                        class: class_name(&dumped).map_or_else(|| "?".into(), |name| source_name(&name)),
+                        method: outline.string(dumped.method).unwrap_or_else(|| "?".into()),
+                        file: outline.string(dumped.file).filter(|file| file != "Unknown Source").unwrap_or_default(),
+                        line: dumped.line.max(0) as u32,
+                        native: dumped.line == rjvm_hprof::Frame::NATIVE_LINE,
+                    };
+                    *by_value.entry(frame).or_insert_with_key(|frame| numbered(&mut all.frames, frame))
+                })
+            });
             let frames: Vec<u32> = frames.collect();
             if let Some(departed) = departed {
                 let history = all.history.get_or_insert_default();
                 if let [allocating, line] = frames[..] {
                     history.push(Losses { allocating, line, departed });
                 }
+                continue;
+            }
+            if let Some(sampled) = sampled {
+                all.native_sites.push((frames, sampled.into()));
                 continue;
             }
             let stack = *stack_numbers.entry(frames).or_insert_with_key(|stack| numbered(&mut all.stacks, stack));

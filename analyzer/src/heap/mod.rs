@@ -5,6 +5,7 @@ pub mod collections;
 pub mod contents;
 mod group_sets;
 mod notes;
+mod numbers;
 mod open;
 pub mod owner_tree;
 pub mod paths;

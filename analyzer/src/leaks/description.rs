@@ -63,6 +63,37 @@ pub struct Suspect {
     pub values: Vec<String>,
 }
 
+impl Suspect {
+    /// With no holder, address or paths.
+    pub fn bare(kind: Kind, sign: Sign, holding: Holding) -> Suspect {
+        Suspect {
+            kind,
+            holder: None,
+            held_in: None,
+            alike: Vec::new(),
+            also_held_by: Vec::new(),
+            local: None,
+            address: String::new(),
+            count: 0,
+            shape: None,
+            sign: Some(sign),
+            library: None,
+            common: Vec::new(),
+            holding,
+            involves_application: true,
+            growth_bytes: None,
+            paths: Vec::new(),
+            contents: Vec::new(),
+            stack: Vec::new(),
+            allocated_at: Vec::new(),
+            added_at: Vec::new(),
+            births: Vec::new(),
+            age: None,
+            values: Vec::new(),
+        }
+    }
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Local {
     pub thread: String,
@@ -118,7 +149,7 @@ pub fn describe(
     let chosen = |group: Group| match finding.kind {
         Kind::FinalizerBacklog => group.reachability == Reachability::Finalizer,
         Kind::GeneratedClasses => false,
-        Kind::NativeMemory => group.node == pile.node,
+        Kind::NativeMemory if !is_pile => group.node == pile.node,
         Kind::Threads if !is_pile => members[group.node] && !survey.on_stack[group.node],
         _ => members[group.node],
     };

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::holders::Holder;
 use super::kind::Kind;
+use super::outside::native::Measured;
 use super::piles::Pile;
 use crate::analysis::ClassAmount;
 use crate::evidence::{Change, Fault, MemoryKind, Part};
@@ -108,6 +109,13 @@ pub enum Sign {
         limit_bytes: Option<u64>,
     },
     Loaders(Loaders),
+    Native(Measured),
+    Mapped {
+        buffers: u64,
+    },
+    Segments {
+        segments: u64,
+    },
     GeneratedClasses {
         pattern: String,
         classes: u64,

@@ -13,11 +13,11 @@ use crate::evidence::{Change, Growth, LONGEST_REQUEST_S};
 use crate::heap::Heap;
 
 /// A run is looked at in this many equal steps.
-const STEPS: usize = 24;
+pub const STEPS: usize = 24;
 /// Growth for less time than this may be a table that is being loaded.
 const LEAST_GROWING_S: f64 = 2.0;
 
-type Curve = [f64; STEPS + 1];
+pub type Curve = [f64; STEPS + 1];
 
 struct Loss {
     line: u32,
@@ -26,11 +26,17 @@ struct Loss {
     bytes: Curve,
 }
 
+/// The time up to the dump.
+#[derive(Clone, Copy)]
+pub struct Run {
+    pub now_s: f64,
+    pub is_starting: bool,
+}
+
 pub struct History {
-    now_s: f64,
+    pub run: Run,
     /// By allocating frame.
     losses: FxHashMap<u32, Vec<Loss>>,
-    is_starting: bool,
 }
 
 /// A pile's objects from one allocating frame.
@@ -75,7 +81,7 @@ impl History {
                 late += amount.objects;
             }
         }
-        Some(Self { now_s, losses, is_starting: lookups.show_start_up(late) })
+        Some(Self { run: Run { now_s, is_starting: lookups.show_start_up(late) }, losses })
     }
 
     /// `members` marks the pile's nodes, and `least` is the growth that matters.
@@ -88,7 +94,7 @@ impl History {
             let Some((&allocating, born)) = stack.first().zip(trace.born) else { continue };
             let part = parts.entry(allocating).or_default();
             for (step, bytes) in part.born_before.iter_mut().enumerate() {
-                let share = if step == STEPS { 1.0 } else { share_before(born, self.time_s(step)) };
+                let share = if step == STEPS { 1.0 } else { share_before(born, self.run.time_s(step)) };
                 *bytes += share * amount.bytes as f64;
             }
             if trace.is_sampled {
@@ -102,6 +108,26 @@ impl History {
         let at_most: Curve = std::array::from_fn(|step| {
             parts.iter().map(|(&frame, part)| self.held_at_most(survey, frame, part, step)).sum()
         });
+        if living[STEPS] > 0.0 && age.is_some_and(|age| age.pattern == Pattern::FilledOnce) {
+            return Some(Change::Level);
+        }
+        Run { is_starting: self.run.is_starting || 2 * initializing > samples, ..self.run }
+            .change(&living, &at_most, least)
+    }
+
+    /// Others may use the same line, so its losses can at most cancel what the pile has from it.
+    fn held_at_most(&self, survey: &Survey, frame: u32, part: &Part, step: usize) -> f64 {
+        let may_be_its = |loss: &&Loss| part.lines.is_empty() || loss.is_extinct || part.lines.contains(&loss.line);
+        let lost: f64 =
+            self.losses.get(&frame).into_iter().flatten().filter(may_be_its).map(|loss| loss.bytes[step]).sum();
+        let two_deviations = 2.0 * (lost * survey.heap.facts.sampling_bytes.unwrap_or(0) as f64).sqrt();
+        (part.born_before[step] + lost + two_deviations).min(part.born_before[STEPS])
+    }
+}
+
+impl Run {
+    /// Of something that still has `living` from before each step, and had `at_most` then.
+    pub fn change(&self, living: &Curve, at_most: &Curve, least: u64) -> Option<Change> {
         let size = living[STEPS];
         let growth = |from: usize| {
             let (bytes, seconds) = (size - at_most[from], self.now_s - self.time_s(from));
@@ -120,7 +146,7 @@ impl History {
             gain >= (least as f64).max(size / 20.0) && (from..STEPS).step_by(third).all(adds)
         };
         let half = STEPS / 2;
-        let is_starting = self.is_starting || 2 * initializing > samples || self.time_s(half) < LEAST_GROWING_S;
+        let is_starting = self.is_starting || self.time_s(half) < LEAST_GROWING_S;
         let late_starts = [STEPS - STEPS / 4, STEPS - STEPS / 8].into_iter();
         let late_starts = late_starts.filter(|&from| self.now_s - self.time_s(from) > LONGEST_REQUEST_S);
         let mut starts = (!is_starting).then_some(half).into_iter().chain(late_starts);
@@ -128,8 +154,6 @@ impl History {
         let last_sixth = STEPS - STEPS / 6;
         if size == 0.0 {
             None
-        } else if age.is_some_and(|age| age.pattern == Pattern::FilledOnce) {
-            Some(Change::Level)
         } else if let Some(from) = starts.find(|&from| is_sustained(from)) {
             Some(Change::Grew(growth(from)))
         } else if living[STEPS / 3] < size / 10.0 && at_most[half] >= 0.9 * size {
@@ -142,16 +166,7 @@ impl History {
         }
     }
 
-    fn time_s(&self, step: usize) -> f64 {
+    pub fn time_s(&self, step: usize) -> f64 {
         self.now_s * step as f64 / STEPS as f64
-    }
-
-    /// Others may use the same line, so its losses can at most cancel what the pile has from it.
-    fn held_at_most(&self, survey: &Survey, frame: u32, part: &Part, step: usize) -> f64 {
-        let may_be_its = |loss: &&Loss| part.lines.is_empty() || loss.is_extinct || part.lines.contains(&loss.line);
-        let lost: f64 =
-            self.losses.get(&frame).into_iter().flatten().filter(may_be_its).map(|loss| loss.bytes[step]).sum();
-        let two_deviations = 2.0 * (lost * survey.heap.facts.sampling_bytes.unwrap_or(0) as f64).sqrt();
-        (part.born_before[step] + lost + two_deviations).min(part.born_before[STEPS])
     }
 }

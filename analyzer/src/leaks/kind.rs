@@ -78,7 +78,7 @@ kinds! {
     GeneratedClasses: "classes that are generated without end",
         "A class is unloaded only with its loader. Make what generates them (a JAXBContext, a mapper, a proxy \
          factory, a script engine) once, and reuse it.";
-    NativeMemory: "native memory that waits for a collection",
+    NativeMemory: "native memory that is not freed",
         "Call end() on each Deflater and Inflater in a finally block. A stream that was given one doesn't end it \
          when it is closed.";
     Instances: "objects that pile up",

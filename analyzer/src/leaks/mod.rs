@@ -33,6 +33,8 @@ pub use description::{Local, Shape, Suspect};
 pub use finding::{Activity, Loaders, Sign};
 pub use kind::Kind;
 pub use lookups::is_start_up;
+pub use outside::native::{Cause, Measured};
+pub use outside::resources::is_compressor;
 pub use piles::Form;
 pub use sampled::{Count, Sampling};
 
@@ -49,7 +51,7 @@ use survey::Survey;
 /// When memory ran out, this many of the largest holders are shown however small they are.
 const ALWAYS_SHOWN: usize = 3;
 /// Raise this when the search changes, so that what a database remembers of an earlier one is not used.
-const RULES: u32 = 5;
+const RULES: u32 = 6;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Suspects {
@@ -148,8 +150,9 @@ fn search(survey: &Survey) -> Suspects {
             covered.extend(nodes);
         }
     }
+    let footprint = outside::native::complete(survey, &mut all);
     all.sort_by_key(|suspect| Reverse(suspect.holding.heap_bytes));
-    Suspects { all, usage, footprint: None }
+    Suspects { all, usage, footprint }
 }
 
 /// A small pile is shown only if it grew. An LRU map that is known by its shape alone is shown only if it grew or if

@@ -58,29 +58,5 @@ pub fn sampling(observations: &[Observation]) -> Option<Sampling> {
 
 /// A suspect with no holder, address or paths. Its `contents` say which classes pile up, and match it to a dump's.
 pub fn suspect(source: Source, kind: Kind, sign: Sign, holding: Holding) -> Suspect {
-    Suspect {
-        kind,
-        holder: None,
-        held_in: None,
-        alike: Vec::new(),
-        also_held_by: Vec::new(),
-        local: None,
-        address: String::new(),
-        count: 0,
-        shape: None,
-        sign: Some(sign),
-        library: None,
-        common: Vec::new(),
-        holding: Holding { source, ..holding },
-        involves_application: true,
-        growth_bytes: None,
-        paths: Vec::new(),
-        contents: Vec::new(),
-        stack: Vec::new(),
-        allocated_at: Vec::new(),
-        added_at: Vec::new(),
-        births: Vec::new(),
-        age: None,
-        values: Vec::new(),
-    }
+    Suspect::bare(kind, sign, Holding { source, ..holding })
 }

@@ -5,6 +5,7 @@
 
 use std::io::{self, Write};
 
+use rjvm_hprof::native::Blocks;
 use rjvm_hprof::{Frame, LoadClass, Writer};
 use rustc_hash::FxHashMap;
 
@@ -19,6 +20,16 @@ pub struct Names<'a> {
 
 /// The id of the string that marks the file and holds its notes.
 const NOTES: u64 = 1;
+
+/// If a name lists native blocks. A handle is a value of the program's, and a size may be a string's length.
+fn without_addresses(name: &[u8]) -> Option<String> {
+    let mut blocks = Blocks::parse(str::from_utf8(name).ok()?)?;
+    for block in &mut blocks.samples {
+        (block.address, block.handle) = (0, 0);
+        [block.size, block.bytes] = [block.size, block.bytes].map(|bytes| bytes.saturating_add(15) & !15);
+    }
+    Some(blocks.to_string())
+}
 
 impl<'a> Names<'a> {
     pub fn new(outline: &'a Outline) -> Self {
@@ -58,7 +69,7 @@ impl<'a> Names<'a> {
         writer.string(NOTES, format!("{REDACTED}{notes}").as_bytes())?;
         for (new, &old) in (NOTES + 1..).zip(&self.used) {
             if let Some(text) = outline.bytes(old) {
-                writer.string(new, text)?;
+                writer.string(new, without_addresses(text).as_ref().map_or(text, String::as_bytes))?;
             }
         }
         classes.iter().try_for_each(|class| writer.load_class(class))?;

@@ -170,7 +170,7 @@ impl Conclusion<'_> {
         if let Some(subject) = self.subject() {
             let is_leak = subject.standing.is_leak();
             let shows_fault = subject.standing == Standing::Faulty || subject.suspect.library.is_some();
-            sentences.push(subject.sign().filter(|_| shows_fault && is_leak));
+            sentences.push(subject.sign().filter(|_| (shows_fault && is_leak) || subject.measured().is_some()));
             sentences.extend(subject.suspect.common.iter().filter(|_| is_leak).map(|common| Some(in_common(common))));
             sentences.extend([
                 subject.condition(),

@@ -8,6 +8,7 @@ mod files;
 mod gc;
 pub mod html;
 mod memory_report;
+mod native;
 mod process;
 mod suspect;
 mod views;

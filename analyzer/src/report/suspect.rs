@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::process;
+use super::{native, process};
 use crate::analysis::ClassAmount;
 use crate::analysis::sites::{Birth, Site};
 use crate::diagnosis::Standing;
@@ -10,7 +10,7 @@ use crate::evidence::{Bound, Change, Fault, MemoryKind, Source, Unit};
 use crate::graph::model::Frame;
 use crate::heap::paths::Path;
 use crate::leaks::libraries::Library;
-use crate::leaks::{Activity, Age, Common, Form, Kind, Loaders, Pattern, Shape, Sign, Suspect};
+use crate::leaks::{Activity, Age, Common, Form, Kind, Loaders, Measured, Pattern, Shape, Sign, Suspect};
 use crate::units::{bytes, count, number, percent, rate, seconds};
 
 #[derive(Serialize)]
@@ -27,6 +27,7 @@ pub struct Worded {
     pub memory: MemoryKind,
     pub retained_bytes: u64,
     native_bytes: Option<u64>,
+    native: Option<Measured>,
     growth_bytes: Option<i64>,
     bound: Option<Bound>,
     fault: Option<Fault>,
@@ -68,11 +69,12 @@ impl Judged<'_> {
             holder: suspect.holder,
             held_in: suspect.held_in,
             also_held_by: [suspect.alike, suspect.also_held_by].concat(),
-            address: holding.has_graph().then_some(suspect.address),
+            address: Some(suspect.address).filter(|address| !address.is_empty()),
             count: suspect.count,
             memory: holding.memory,
             retained_bytes: holding.heap_bytes,
             native_bytes: (holding.native_bytes > 0).then_some(holding.native_bytes),
+            native: self.measured().cloned(),
             growth_bytes: suspect.growth_bytes,
             bound: holding.bound.clone(),
             fault: holding.fault,
@@ -89,6 +91,10 @@ impl Judged<'_> {
         }
     }
 
+    pub fn measured(&self) -> Option<&Measured> {
+        if let Some(Sign::Native(measured)) = &self.suspect.sign { Some(measured) } else { None }
+    }
+
     fn kind(&self) -> Kind {
         if self.standing == Standing::Request && self.suspect.kind.is_plain() { Kind::Spike } else { self.suspect.kind }
     }
@@ -96,6 +102,9 @@ impl Judged<'_> {
     pub fn title(&self) -> &'static str {
         if let Some(Sign::Part(part)) = self.suspect.sign {
             return process::title(part);
+        }
+        if let Some(measured) = self.measured().filter(|_| self.standing != Standing::Accepted) {
+            return native::title(measured, self.suspect.holding.memory, self.standing.is_leak());
         }
         match (self.standing, self.kind()) {
             (standing, Kind::Instances) if !standing.is_leak() => "many like objects",
@@ -126,7 +135,7 @@ impl Judged<'_> {
             (Some(holder), ..) => format!(" in {holder} and {} like it", count(suspect.alike.len() as u64, "field")),
             (_, Some(local), _) => format!(" in a local of {}", local.caller.as_ref().unwrap_or(&local.frame)),
             (_, _, Some(Sign::Instances { class })) => format!(" in instances of {class}"),
-            (_, _, Some(Sign::Part(_))) => " outside the heap".into(),
+            (_, _, Some(Sign::Part(_) | Sign::Native(_))) => " outside the heap".into(),
             _ => String::new(),
         }
     }
@@ -233,6 +242,13 @@ impl Judged<'_> {
                 format!("{} of {class}{others} take {}.", count(suspect.count, "instance"), self.size())
             }
             Sign::Part(part) => format!("The process has {native} in {}.", process::title(*part)),
+            Sign::Native(measured) => native::account(measured, suspect.holding.memory, suspect.holding.native_bytes),
+            Sign::Mapped { buffers } => {
+                format!("Their {} map {native} of files.", count(*buffers, "buffer"))
+            }
+            Sign::Segments { segments } => {
+                format!("Their {} take {native} of native memory.", count(*segments, "memory segment"))
+            }
             Sign::VirtualThreads { threads } => format!(
                 "{} have not ended, and each holds its local variables. Find what they wait for, and bound how many start.",
                 count(*threads, "virtual thread")
@@ -264,10 +280,17 @@ impl Judged<'_> {
                 format!("Each {listener} keeps alive a {owner} that nothing else holds.")
             }
             Sign::StillOpen { class, objects } => {
-                format!("Among them are {} of {class}, still open.", count(*objects, "instance"))
+                let implied = match crate::leaks::is_compressor(class) {
+                    true => {
+                        format!(" They hold about {native} of native memory, which is an estimate from their number.")
+                    }
+                    false => String::new(),
+                };
+                format!("Among them are {} of {class}, still open.{implied}", count(*objects, "instance"))
             }
             Sign::NeverEnded { class, objects } => format!(
-                "{} of {class} were dropped without end(), and keep about {native} until a collection finds them.",
+                "{} of {class} were dropped without end(), and keep about {native} until a collection finds them. That is an \
+                 estimate from their number.",
                 count(*objects, "instance")
             ),
             Sign::EqualKeys { class, examined, distinct } => {
@@ -368,6 +391,11 @@ impl Judged<'_> {
         let fix = match (self.standing, &holding.bound) {
             (Standing::Accepted, _) => "None is needed.",
             _ if let Some(Sign::Part(part)) = suspect.sign => process::advice(part),
+            (Standing::Level, _) if self.measured().is_some() => {
+                "It is not growing, so it is no leak. Leave room for it in the container, or have the library take less."
+            }
+            _ if let Some(measured) = self.measured() => native::advice(measured, holding.memory),
+            _ if matches!(suspect.sign, Some(Sign::Mapped { .. } | Sign::Segments { .. })) => native::DROP_THEM,
             (Standing::Bounded | Standing::Filling, Some(bound)) if self.is_short => {
                 let more = library.map_or("", |library| library.fix_when_full);
                 let lower =

@@ -99,8 +99,7 @@ impl Table {
             pace::random() * earlier < sample.chance
         };
         self.mappings.retain(|_, sample| stays(sample));
-        let forgotten: Vec<Key> =
-            self.blocks.extract_if(.., |_, sample| !stays(sample)).map(|(key, _)| key).collect();
+        let forgotten: Vec<Key> = self.blocks.extract_if(.., |_, sample| !stays(sample)).map(|(key, _)| key).collect();
         for key in forgotten {
             self.update_filter(key);
         }

@@ -3,7 +3,9 @@
 
 mod classes;
 mod direct;
+pub mod native;
 pub mod resources;
+mod segments;
 mod threads;
 
 use std::collections::BTreeMap;
@@ -37,7 +39,7 @@ pub fn find(survey: &Survey) -> (Vec<Finding>, Vec<Usage>) {
     findings.retain(|finding| {
         finding.kind != Kind::Threads || finding.stack.is_empty() || !pinning.contains(&finding.stack)
     });
-    findings.extend(resources::find(survey));
+    findings.extend(resources::find(survey).chain(segments::find(survey)));
     (findings, usage)
 }
 

@@ -18,10 +18,12 @@ pub const EXIT_HOOKS: [(&str, &str, u64); 2] =
     [("java.io.DeleteOnExitHook", "files", 5000), ("java.lang.ApplicationShutdownHooks", "hooks", 200)];
 const LONG_QUEUE: u64 = 1000;
 const MANY_RESOURCES: u64 = 200;
-/// zlib's state for each stream, by its manual. Of the others a descriptor is what counts, for which a page stands.
-const RESOURCES: [(&str, u64); 8] = [
+/// zlib's state for each stream, by its manual, and zstd's at its default level. Of the others a descriptor is what counts, for which a page stands.
+const RESOURCES: [(&str, u64); 10] = [
     ("java.util.zip.Deflater", 256 << 10),
     ("java.util.zip.Inflater", 40 << 10),
+    ("com.github.luben.zstd.ZstdOutputStreamNoFinalizer", 3580 << 10),
+    ("com.github.luben.zstd.ZstdInputStreamNoFinalizer", 2500 << 10),
     ("java.io.FileInputStream", DESCRIPTOR_BYTES),
     ("java.io.FileOutputStream", DESCRIPTOR_BYTES),
     ("java.io.RandomAccessFile", DESCRIPTOR_BYTES),
@@ -36,6 +38,10 @@ const MANY_UNENDED_BYTES: u64 = 64 << 20;
 pub fn find(survey: &Survey) -> impl Iterator<Item = Finding> {
     let single = [finalizer_backlog, still_open, never_ended].into_iter().filter_map(|test| test(survey));
     single.chain(exit_hooks(survey))
+}
+
+pub fn is_compressor(class: &str) -> bool {
+    RESOURCES.iter().any(|&(known, bytes)| known == class && bytes > DESCRIPTOR_BYTES)
 }
 
 fn finalizer_backlog(survey: &Survey) -> Option<Finding> {

@@ -37,8 +37,9 @@ impl Mappings {
                 ("Rss:", Some(last)) => {
                     last.resident = words.next().and_then(|kib| kib.parse().ok()).unwrap_or(0) << 10
                 }
-                // An arena may have merged with a table below it. Neither reserves swap space.
-                ("VmFlags:", Some(last)) if last.part == Part::Other && last.has_arena_start() => {
+                // An arena may have merged with a table below it, and neither reserves swap space. The unused end of a
+                // full one may look like a guard.
+                ("VmFlags:", Some(last)) if last.part != Part::Files && last.has_arena_start() => {
                     if words.any(|flag| flag == "nr") || last.range.start.is_multiple_of(ARENA_SIZE) {
                         last.part = Part::Allocator;
                     }

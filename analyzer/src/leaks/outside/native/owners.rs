@@ -1,0 +1,83 @@
+//! Which Java objects own sampled blocks, and whether the program still has them.
+//!
+//! An owner has the block's address or its handle in a `long`. Where that object is only the state of a cleaning action,
+//! the owner is the object that the cleaner watches.
+
+use rjvm_hprof::native::Block as Sample;
+use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
+
+use crate::graph::model::{ObjectId, Reachability, Slot};
+use crate::heap::Heap;
+
+/// How far above an object, and among how many of its referrers, a cleaner's reference is looked for.
+const MOST_STEPS: usize = 5;
+const MOST_REFERRERS: usize = 8;
+
+/// Why memory has not been freed. Where several objects have a block, the first of these that fits any is true.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    /// The program still has its owner.
+    Reachable,
+    /// Its owner is garbage, whose cleaner or finalizer runs after a collection.
+    AwaitsCollection,
+    /// No object has it, or only one that is garbage and has no cleaner.
+    NeverFreed,
+}
+
+#[derive(Clone, Copy)]
+pub struct Owner {
+    pub cause: Cause,
+    pub object: ObjectId,
+}
+
+pub struct Owners(FxHashMap<u64, Owner>);
+
+impl Owners {
+    /// It reads every `long` of the dump.
+    pub fn find<'a>(heap: &Heap, samples: impl Iterator<Item = &'a Sample>) -> Self {
+        let mut wanted: FxHashSet<u64> = samples.flat_map(|sample| [sample.address, sample.handle]).collect();
+        wanted.remove(&0);
+        let mut by_number = FxHashMap::<u64, Owner>::default();
+        let holders = if wanted.is_empty() { Vec::new() } else { heap.holders_of_longs(&wanted) };
+        for (number, holder) in holders {
+            let owner = behind(heap, holder);
+            let best = by_number.entry(number).or_insert(owner);
+            // Of a buffer and its views, the buffer is the one that nearly all else refers to.
+            if owner.cause < best.cause || (owner.cause == best.cause && owner.object != holder) {
+                *best = owner;
+            }
+        }
+        Self(by_number)
+    }
+
+    pub fn of(&self, sample: &Sample) -> Option<Owner> {
+        let candidates = [sample.address, sample.handle].into_iter().filter_map(|number| self.0.get(&number));
+        candidates.min_by_key(|owner| owner.cause).copied()
+    }
+}
+
+fn is_kept(heap: &Heap, object: ObjectId) -> bool {
+    heap.reachability(object) <= Reachability::Soft
+}
+
+/// The phantom reference that is `holder`, or that has it for its cleaning action.
+fn cleaner(heap: &Heap, holder: ObjectId) -> Option<ObjectId> {
+    let holds = |&source: &ObjectId| heap.slot_between(source, holder) < Slot::LOCAL;
+    let referrers = heap.referrers(holder).take(MOST_REFERRERS).filter(holds);
+    let above = std::iter::successors(Some(holder), |&below| heap.parent(below)).take(MOST_STEPS);
+    let mut near = above.filter(|_| is_kept(heap, holder)).chain(referrers);
+    near.find(|&near| heap.is_a(near, "java.lang.ref.PhantomReference") && is_kept(heap, near))
+}
+
+fn behind(heap: &Heap, holder: ObjectId) -> Owner {
+    let (cause, object) = match cleaner(heap, holder).map(|cleaner| heap.get(cleaner, "referent")) {
+        Some(Some(watched)) if is_kept(heap, watched) => (Cause::Reachable, watched),
+        Some(watched) => (Cause::AwaitsCollection, watched.unwrap_or(holder)),
+        None if is_kept(heap, holder) => (Cause::Reachable, holder),
+        None if heap.reachability(holder) == Reachability::Finalizer => (Cause::AwaitsCollection, holder),
+        None => (Cause::NeverFreed, holder),
+    };
+    Owner { cause, object }
+}
