@@ -20,6 +20,7 @@ macro_rules! next_functions {
 
                 pub static CELL: AtomicPtr<()> = AtomicPtr::new(stand_in as *mut ());
 
+                #[allow(clippy::unused_unit, reason = "`free` has no result")]
                 pub unsafe extern "C" fn stand_in($($parameter: $type),*) -> $result {
                     super::look_up_all();
                     // Older C libraries allocate during a look-up, and can do without.
