@@ -244,6 +244,30 @@ fn every_way_to_take_memory_is_seen_on_any_allocator() {
     });
 }
 
+#[test]
+fn what_is_taken_past_the_sampler_does_not_pass_for_freed() {
+    let ran = Run::of_takers(rjava(), "unseen");
+    assert_near(ran.figures("Libraries:")[0], 100e6, 0.1, &ran.output.stdout);
+}
+
+#[test]
+#[ignore = "needs JDK 25"]
+fn since_25_arenas_and_downcalls_are_seen() {
+    let folder = tempfile::tempdir().unwrap();
+    let program = source("tests/fixtures/releases/25/ForeignLeaks.java");
+    let output =
+        run(rjava().arg("--enable-native-access=ALL-UNNAMED").arg(program).current_dir(&folder)).expect_success();
+    let report = analyze(&[folder.path().join("a.hprof")]);
+    let found = |suspect: &Value| {
+        assert_near(suspect["native_bytes"].as_f64().unwrap(), 80e6, 0.15, &output.stderr);
+        format!("{} {}", suspect["allocated_at"][0]["frames"][0]["method"], suspect["native"]["cause"]).replace('"', "")
+    };
+    let suspects = report["suspects"].as_array().unwrap().iter().filter(|suspect| !suspect["native"].is_null());
+    let mut all: Vec<String> = suspects.map(found).collect();
+    all.sort();
+    assert_eq!(all, ["automatic awaits_collection", "confined never_freed", "downcall never_freed", "kept reachable"]);
+}
+
 fn limited(options: &[&str]) -> Command {
     let mut java = rjava();
     java.args(["-XX:MaxRAM=256m", "-XX:+HeapDumpOnOutOfMemoryError"]).args(options);

@@ -298,7 +298,10 @@ impl View for Report {
             suspect(page, rank, found, self.heap.as_ref().and_then(|heap| heap.uptime_s));
         }
         if let Some(process) = &self.process {
-            process.show(&self.memory, self.verdict.cause.is_some(), page);
+            // What leaks would be counted as the room that the process needs.
+            let leaks_outside = self.verdict.kind == Outcome::Leak
+                && self.suspects.first().is_some_and(|first| first.memory != MemoryKind::Heap);
+            process.show(&self.memory, self.verdict.cause.is_some() || leaks_outside, page);
         }
         if let Some(heap) = &self.heap {
             page.heading("The heap");

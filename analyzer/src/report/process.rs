@@ -117,7 +117,7 @@ impl Whole {
         }
     }
 
-    /// `is_concluded` says that the first paragraph has the sum of the limits already.
+    /// `is_concluded` says that the first paragraph has the sum of the limits already, or a better answer.
     pub fn show(&self, rows: &[Row], is_concluded: bool, page: &mut Document) {
         if rows.is_empty() && self.resident_bytes.is_none() {
             return;

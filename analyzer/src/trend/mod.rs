@@ -66,6 +66,13 @@ fn judge_by(course: &[Reading], least: f64, is_timed: bool) -> Option<Change> {
     };
     Some(match shape {
         Shape::Rising { from } => Change::Grew(growth(&steps[from..])),
+        // Beside a large step at the start, a steady rise can pass for a plateau.
+        Shape::Flat { from } if from > 0 && steps.len() - from >= 3 => {
+            let start = course.partition_point(|reading| Some(reading.seconds) < steps[from].uptime).max(1);
+            judge_by(&course[start..], least, is_timed)
+                .filter(|later| matches!(later, Change::Grew(_)))
+                .unwrap_or(Change::Level)
+        }
         Shape::Flat { .. } => Change::Level,
         Shape::Flattening | Shape::Doubtful => Change::Rose(growth(&steps)),
     })
@@ -107,6 +114,13 @@ mod tests {
         let Some(Change::Grew(growth)) = of([50, 60, 70]) else { panic!() };
         assert_eq!((growth.bytes, growth.bytes_per_s, growth.seconds), (20 << 20, Some(1048576.0), Some(20.0)));
         assert!(matches!(judge_untimed(&[1, 50, 99], 9), Some(Change::Grew(Growth { bytes_per_s: None, .. }))));
+    }
+
+    #[test]
+    fn a_rise_after_a_large_first_step() {
+        let readings = [(0.25, 0), (0.85, 128), (2.3, 142), (4.1, 158), (6.5, 183), (7.3, 191)];
+        let course = readings.map(|(seconds, size): (f64, u64)| Reading { seconds, bytes: size << 20 });
+        assert!(matches!(judge(&course, 8 << 20), Some(Change::Grew(_))));
     }
 
     #[test]

@@ -31,7 +31,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 pub use libraries::library_name;
-pub use next::{PreloadedAllocator, preloaded_allocator};
+pub use next::{PreloadedAllocator, hook_for, preloaded_allocator};
 pub use own::OwnAllocator;
 
 /// How a block was asked for.

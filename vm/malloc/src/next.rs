@@ -84,6 +84,14 @@ pub fn is_allocator(caller: usize) -> bool {
     PRELOADED.get().is_some_and(|code| code.contains(&caller))
 }
 
+/// For a function that was looked up in a library: the executable's own, if it is one of the next allocator's.
+pub fn hook_for(function: usize) -> usize {
+    let name = CELLS.iter().find(|(_, cell)| cell.load(Relaxed) as usize == function).map(|(name, _)| name);
+    // SAFETY: the name ends in a NUL.
+    let hook = name.map(|name| unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr().cast()) } as usize);
+    hook.unwrap_or(function)
+}
+
 pub struct PreloadedAllocator {
     /// In all blocks that have not been freed, where it tells. C++ code calls such an allocator directly, so this
     /// may be more than samples account for.

@@ -39,15 +39,16 @@ impl Owners {
     pub fn find<'a>(heap: &Heap, samples: impl Iterator<Item = &'a Sample>) -> Self {
         let mut wanted: FxHashSet<u64> = samples.flat_map(|sample| [sample.address, sample.handle]).collect();
         wanted.remove(&0);
-        let mut by_number = FxHashMap::<u64, Owner>::default();
         let holders = if wanted.is_empty() { Vec::new() } else { heap.holders_of_longs(&wanted) };
-        for (number, holder) in holders {
-            let owner = behind(heap, holder);
-            let best = by_number.entry(number).or_insert(owner);
-            // Of a buffer and its views, the buffer is the one that nearly all else refers to.
-            if owner.cause < best.cause || (owner.cause == best.cause && owner.object != holder) {
-                *best = owner;
-            }
+        let mut found: Vec<_> =
+            holders.into_iter().map(|(number, holder)| (number, holder, behind(heap, holder))).collect();
+        // A buffer is a better answer than its views, and a segment than the nameless action that frees it.
+        found.sort_by_cached_key(|&(_, holder, Owner { cause, object })| {
+            (cause, object == holder, heap.class(object).name.contains('$'))
+        });
+        let mut by_number = FxHashMap::default();
+        for (number, _, owner) in found {
+            by_number.entry(number).or_insert(owner);
         }
         Self(by_number)
     }

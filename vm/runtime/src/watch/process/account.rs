@@ -111,3 +111,23 @@ fn account_for_preloaded(ledger: &mut Ledger, samples: &[Sample]) {
         ledger.transfer(Part::Other, Part::Allocator, ledger.get(Part::Other));
     }
 }
+
+/// A library can reach the C library's `malloc` past the executable's, by `dlsym` or `RTLD_DEEPBIND`. Its blocks would pass
+/// for freed, so the last reading is checked against what the C library says is free, and the earlier ones follow in
+/// proportion. That walks every free list under the arenas' locks, and so is not done for each reading.
+pub fn correct_for_unseen(readings: &mut [Reading]) {
+    /// Less may be the error of sampling.
+    const LEAST_KEPT: u64 = 8 << 20;
+    let kept = readings.last().map_or(0, |last| last.parts[Part::Allocator]);
+    if kept < LEAST_KEPT || rjvm_malloc::preloaded_allocator().is_some() {
+        return;
+    }
+    // SAFETY: `mallinfo2` has no preconditions.
+    let free = unsafe { libc::mallinfo2() }.fordblks as u64;
+    let share = kept.saturating_sub(free) as f64 / kept as f64;
+    for Reading { parts, .. } in readings {
+        let unseen = (share * parts[Part::Allocator] as f64) as u64;
+        parts[Part::Allocator] -= unseen;
+        parts[Part::Libraries] += unseen;
+    }
+}

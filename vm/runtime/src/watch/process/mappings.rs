@@ -98,7 +98,8 @@ impl Mapping {
     fn resident_in(&self, range: Range<usize>) -> usize {
         let page = machine::page_size();
         // Of a file, `mincore` would tell what is cached, and not what the process has touched.
-        if range == self.range || self.resident == 0 || self.resident == self.range.len() || self.part == Part::Files {
+        let is_even = self.resident == 0 || self.resident >= self.range.len() / 50 * 49;
+        if range == self.range || is_even || self.part == Part::Files {
             return (range.len() as f64 * self.resident as f64 / self.range.len() as f64) as usize;
         }
         // Whoever takes a small block writes to it.

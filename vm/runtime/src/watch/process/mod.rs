@@ -74,5 +74,6 @@ pub fn describe(mappings: &Mappings) -> Process {
     let mut readings = READINGS.lock().clone();
     readings.retain(|earlier| earlier.uptime_ms < now.uptime_ms);
     readings.push(now);
+    account::correct_for_unseen(&mut readings);
     Process { readings, part_limits: part_limits(), limit: Room::now().map(|room| room.limit), is_near_limit: false }
 }
