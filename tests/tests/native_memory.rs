@@ -72,7 +72,7 @@ impl Run {
         let library = folder.path().join("libtakers.so");
         compile_library("tests/fixtures/native/takers.c", &library);
         let classes = compile("native", &files(&source("tests/fixtures/native"), "java"), &[]);
-        java.arg("-cp").arg(classes).arg("Takers").arg(library).arg(task);
+        java.args(["--enable-native-access=ALL-UNNAMED", "-cp"]).arg(classes).arg("Takers").arg(library).arg(task);
         Run { output: run(java.current_dir(&folder)).expect_success(), folder }
     }
 

@@ -1,6 +1,7 @@
 //! The native half of the JDK's fallback linker, which makes the foreign function API's calls through libffi.
 
 use std::ffi::c_void;
+use std::sync::atomic::Ordering::Relaxed;
 
 use crate::base::jdk::JavaRelease;
 use crate::model::exception::Result;
@@ -86,6 +87,8 @@ unsafe fn call(description: usize, function: usize, result: usize, arguments: us
         let is_small = result != 0 && size < size_of::<u64>();
         let thread = Thread::current();
         let earlier_blocks = thread.new_blocks.borrow().len();
+        let was_in_native = thread.is_in_native.load(Relaxed);
+        thread.is_in_native.store(true, Relaxed);
         ffi::ffi_call(
             description as _,
             function,
@@ -93,12 +96,27 @@ unsafe fn call(description: usize, function: usize, result: usize, arguments: us
             arguments as _,
         );
         let errno = *libc::__errno_location();
+        thread.is_in_native.store(was_in_native, Relaxed);
         is_small.then(|| std::ptr::copy_nonoverlapping((&raw const word).cast::<u8>(), result as *mut u8, size));
         if thread.new_blocks.borrow().len() > earlier_blocks {
-            let returned = (result != 0 && size == size_of::<u64>()).then(|| (result as *const u64).read_unaligned());
-            native::settle_new_blocks(thread, earlier_blocks, returned.filter(|&word| native::is_pointer(word)));
+            let handle = handle(&*(description as *const ffi::ffi_cif), result as _, arguments as _);
+            native::settle_new_blocks(thread, earlier_blocks, handle);
         }
         errno
+    }
+}
+
+/// The pointer that a call has returned, or else the first that it was given.
+///
+/// # Safety
+/// As for [`call`].
+unsafe fn handle(description: &ffi::ffi_cif, result: *const u64, arguments: *const *const u64) -> Option<u64> {
+    // SAFETY: the caller's promise. Each value is as large as its type says.
+    unsafe {
+        let given = (0..description.nargs as usize).map(|at| (*description.arg_types.add(at), *arguments.add(at)));
+        let values = [(description.rtype, result)].into_iter().chain(given);
+        let words = values.filter(|(kind, value)| !value.is_null() && (**kind).size == size_of::<u64>());
+        words.map(|(_, value)| value.read_unaligned()).find(|&word| native::is_pointer(word))
     }
 }
 

@@ -71,10 +71,11 @@ pub fn uptime_ms(at: Instant) -> u64 {
     at.saturating_duration_since(vm().started).as_millis() as u64
 }
 
-/// A running thread may be anywhere in compiled code, if a library's signal handler interrupts it. Any other's stack is
-/// ready for a collector, and so for this.
+/// A running thread may be anywhere in compiled code, if a library's signal handler interrupts it. But the stack of one that
+/// is blocked or in a native call is ready for a collector, and so for this.
 fn walkable_thread(caller: usize) -> Option<&'static Thread> {
-    Thread::try_current().filter(|thread| !thread.is_running() || library::is_built_in(caller))
+    Thread::try_current()
+        .filter(|thread| !thread.is_running() || thread.is_in_native.load(Relaxed) || library::is_built_in(caller))
 }
 
 fn label(sample: &Sample, caller: usize) -> (Label, usize) {
