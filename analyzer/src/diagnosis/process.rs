@@ -190,7 +190,9 @@ impl Process {
                 }
             }
             let has_grown = matches!(other.change, Some((_, Change::Grew(_))));
-            if has_grown || (other.portion.bytes > 0 && !parts.is_empty()) {
+            // Where the heap can't be told apart, most of the rest may be that.
+            let has_heap = parts.iter().any(|judged| judged.portion.part == Part::Heap);
+            if has_grown || (other.portion.bytes > 0 && has_heap) {
                 parts.push(other);
             }
         }
@@ -230,7 +232,8 @@ impl Process {
             (part, Some((_, Change::Rose(growth)))) => growth.bytes >= 2 * least_growth(part, true),
             (Part::Libraries | Part::Other | Part::Direct, None) => {
                 let is_much = judged.portion.bytes as f64 >= MUCH * self.total() as f64;
-                let is_large = self.pressure.is_some() || judged.portion.bytes >= LEAST_UNEXPLAINED;
+                let is_large =
+                    judged.portion.bytes >= if self.pressure.is_some() { UNCOUNTED } else { LEAST_UNEXPLAINED };
                 is_much && is_large && self.part(Part::Heap).is_some()
             }
             _ => false,

@@ -86,8 +86,10 @@ pub fn of_crash(filed: &Filed, crash: &Crash, nmt: Option<&Nmt>) -> Observation 
     // glibc counts as kept even the pages that it has given back.
     let in_use = [crash.heap_used, crash.resident_of_files, crash.malloc_live, crash.metaspace_committed];
     let room = crash.resident.map(|resident| resident.saturating_sub(in_use.into_iter().flatten().sum()));
+    // A JVM that is refused its first heap has none to describe.
+    let heap = crash.heap_committed.or(crash.max_heap.filter(|_| crash.ending == Ending::Refused).map(|_| 0));
     let parts = [
-        (Part::Heap, crash.heap_committed, crash.max_heap),
+        (Part::Heap, heap, crash.max_heap),
         (Part::Metaspace, crash.metaspace_committed, crash.max_metaspace),
         (Part::Code, crash.code_used, None),
         (Part::Libraries, libraries, None),

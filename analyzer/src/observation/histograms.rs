@@ -19,6 +19,8 @@ const ALWAYS_ENOUGH: u64 = 64 << 20;
 const FOLLOWED: usize = 200;
 /// A class with less than this share of a pile is no part of it.
 const MEMBER_SHARE: u64 = 200;
+/// More new class loaders than this are no start-up's.
+const MANY_LOADERS: u64 = 20;
 /// A histogram and a dump that are closer than this are of one moment.
 const SAME_MOMENT_S: f64 = 2.0;
 
@@ -59,7 +61,20 @@ pub fn observe(timeline: &Timeline<Histogram>, dumped_s: Option<f64>) -> Observa
         let change = judge(&sum(&members)?, least(if has_own { LEAST_OF_PROGRAM } else { LEAST_OF_JDK }));
         change.filter(|change| *change != Change::Level).map(|change| growing(&members, change))
     };
-    let rising = pile(|change| matches!(change, Change::Grew(_))).or_else(|| pile(|change| change != Change::Level));
+    let mut rising =
+        pile(|change| matches!(change, Change::Grew(_))).or_else(|| pile(|change| change != Change::Level));
+
+    if let Some(pile) = &mut rising {
+        // Class loaders are small, but tell whose the rest is.
+        let loaders = last.rows.iter().filter(|row| row.objects >= MANY_LOADERS && row.class.contains("Loader"));
+        let has_grown = |loader: &Followed| {
+            matches!(judge(&loader.course, MANY_LOADERS * loader.now.bytes / loader.now.objects), Some(Change::Grew(_)))
+        };
+        let loaders = loaders.filter(|row| pile.contents.iter().all(|listed| listed.class != row.class));
+        let gains: Vec<ClassAmount> =
+            loaders.map(|row| follow(timeline, row)).filter(has_grown).map(|it| it.gain).collect();
+        pile.contents.extend(gains);
+    }
 
     let whole = judge(&timeline.course(|histogram| histogram.total_bytes), least(LEAST_OF_JDK));
     let change = match whole {

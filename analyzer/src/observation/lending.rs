@@ -42,13 +42,19 @@ fn counterpart(suspects: &[Suspect], seen: &Suspect) -> Option<usize> {
     }
 }
 
-/// From 0, for nothing in common. The same field or the same threads count for more than any classes.
+/// From 0, for nothing in common. The same field, threads or loaders count for more than any classes.
 fn fit(held: &Suspect, seen: &Suspect) -> f64 {
     const CERTAIN: f64 = 2.0;
     if let (Some(Sign::Threads { pattern: ours, .. }), Some(Sign::Threads { pattern: theirs, .. })) =
         (&held.sign, &seen.sign)
     {
         return if ours == theirs { CERTAIN } else { 0.0 };
+    }
+    if let Some(Sign::Loaders(loaders)) = &held.sign
+        && seen.contents.iter().any(|amount| amount.class == loaders.class && 4 * amount.objects >= loaders.loaders)
+        && has_grown(seen)
+    {
+        return CERTAIN;
     }
     let mut fields = held.holder.iter().chain(&held.held_in).chain(&held.alike).chain(&held.also_held_by);
     if fields.any(|field| seen.holder.as_ref() == Some(field)) {

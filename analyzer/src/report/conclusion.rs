@@ -125,7 +125,13 @@ impl Conclusion<'_> {
                     Change::Rose(_) => "rose",
                     Change::Level => "level",
                 };
-                let whole = if memory == MemoryKind::Heap { "Live data" } else { name(memory) };
+                let whole = match memory {
+                    MemoryKind::Heap => "Live data",
+                    MemoryKind::Metaspace => "Metaspace",
+                    MemoryKind::Direct => "Direct memory",
+                    MemoryKind::Native => "Native memory",
+                    MemoryKind::Threads => "The number of threads",
+                };
                 let text = match suspect {
                     Some(at) => about(at).change_in_words(source, change),
                     None => change_in_words(whole, memory, self.told_by(source), change),

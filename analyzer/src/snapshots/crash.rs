@@ -55,6 +55,8 @@ pub struct CrashReader {
     /// None until the heap's description starts.
     heap_lines_left: Option<u8>,
     code_heaps: u64,
+    is_zgc: bool,
+    resident_shared: u64,
 }
 
 /// The size that an option was last given. Nothing else is taken from the arguments.
@@ -131,6 +133,7 @@ impl CrashReader {
         }
         let Some(fewer) = left.checked_sub(1) else { return };
         *left = fewer;
+        self.is_zgc |= line.starts_with("ZHeap");
         let named_after = |name: &str| Some(words::size(line.split(", ").find(|part| part.ends_with(name))?)?.bytes);
         let named_before =
             ["committed ", "total ", " capacity "].iter().find_map(|name| words::bytes_after(line, name));
@@ -174,6 +177,7 @@ impl CrashReader {
             }
             "Resident Set Size" => {
                 (crash.resident, crash.resident_of_files) = (size(value), words::bytes_after(value, "file:"));
+                self.resident_shared = words::bytes_after(value, "shmem:").unwrap_or(0);
             }
             "C-Heap outstanding allocations" => {
                 (crash.malloc_live, crash.malloc_kept) = (size(value), words::bytes_after(value, "retained:"));
@@ -186,6 +190,13 @@ impl CrashReader {
     }
 
     pub fn finish(mut self, context: &mut Context) -> Vec<Content> {
+        if self.is_zgc {
+            // Older releases map the heap three times, and the kernel counts each. And ZGC fails an allocation while it
+            // is still freeing memory, so what is in use says little.
+            let twice = self.resident_shared.saturating_sub(self.crash.heap_committed.unwrap_or(u64::MAX));
+            self.crash.resident = self.crash.resident.map(|resident| resident.saturating_sub(twice));
+            self.crash.heap_used = self.crash.heap_committed;
+        }
         context.time_s = self.time_s.or(context.time_s);
         self.jvm.started_s = self.time_s.zip(self.crash.uptime_s).map(|(now, uptime)| now - uptime);
         self.jvm.max_heap_bytes = self.crash.max_heap;

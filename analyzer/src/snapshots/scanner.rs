@@ -66,7 +66,7 @@ pub fn scan(mut text: impl Read) -> Scanned {
         for end in memchr::memchr2_iter(b'\n', b'\r', &chunk[..end]).chain([end]) {
             let (line, received_s) = gclog::lines::unwrapped(&chunk[start..end], &mut unwrapped);
             scanner.context.time_s = received_s.or(scanner.context.time_s);
-            scanner.line(undecorated(&String::from_utf8_lossy(line)));
+            scanner.line(undecorated(&console::strip_ansi_codes(&String::from_utf8_lossy(line))));
             start = end + 1;
         }
         chunk.drain(..end);

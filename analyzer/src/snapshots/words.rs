@@ -39,6 +39,7 @@ pub fn size(text: &str) -> Option<Size<'_>> {
         "k" | "K" | "kB" | "Kb" | "KB" => (1 << 10, after),
         "M" | "MB" => (1 << 20, after),
         "G" | "GB" => (1 << 30, after),
+        "T" => (1 << 40, after),
         _ => (1, rest),
     };
     Some(Size { bytes: count.checked_mul(unit).filter(|&bytes| bytes <= 1 << 48)?, unit, rest })

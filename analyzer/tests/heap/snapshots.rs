@@ -262,6 +262,20 @@ fn an_hs_err_file_gives_the_error_and_no_secret() {
 }
 
 #[test]
+fn a_heap_that_the_machine_has_no_room_for_is_no_leak() {
+    let folder = tempfile::tempdir().unwrap();
+    let options = ["-Xms4t", "-Xmx4t", "-XX:+UseSerialGC", "-XX:ErrorFile=hs_err.log", "-version"];
+    // Where the kernel grants any amount, not even the collector's tables must be touched.
+    if fs::read_to_string("/proc/sys/vm/overcommit_memory").unwrap().trim() == "1" {
+        return eprintln!("skipped: this kernel refuses no memory");
+    }
+    assert!(!Command::new("java").current_dir(folder.path()).args(options).output().unwrap().status.success());
+    let report = json(folder.path(), &["hs_err.log"]);
+    assert_eq!([&report["verdict"]["kind"], &report["verdict"]["cause"]], ["heap_too_small", "limits_too_high"]);
+    assert_eq!(report["process"]["at_limit"], true);
+}
+
+#[test]
 fn limits_that_add_up_to_more_than_there_is_are_no_leak() {
     let folder = tempfile::tempdir().unwrap();
     let options = ["-Xms256m", "-XX:+AlwaysPreTouch", "-XX:+UseSerialGC", "-XX:MaxRAM=280m"];
@@ -308,8 +322,15 @@ fn a_series_reads_the_same_however_it_was_saved() {
         fs::write(folder.path().join("all"), (1..=3).map(round).collect::<String>()).unwrap();
         let expected = json(folder.path(), &["all"]);
         assert_eq!(expected["verdict"]["kind"], "leak", "{kind}");
-        let savers =
-            ["gzip", "sed 's/$/\\r/'", "tr '\\n' '\\r'", "iconv -t UTF-16", "sed 's/^/> /'", "sed 's/^/app-1  | /'"];
+        let savers = [
+            "gzip",
+            "sed 's/$/\\r/'",
+            "tr '\\n' '\\r'",
+            "iconv -t UTF-16",
+            "sed 's/^/> /'",
+            "sed 's/^/\\x1b[32m/'",
+            "sed 's/^/app-1  | /'",
+        ];
         for saver in savers {
             let report = shell(folder.path(), &format!("{saver} < all | \"$0\" - --format json"));
             let report: Value = serde_json::from_slice(&report).unwrap();
