@@ -3,6 +3,7 @@
 use super::{Observation, recorded};
 use crate::analysis::ClassAmount;
 use crate::evidence::{Change, Footprint, Limit, LimitKind, Measure, Part, Pressure, Reading, Source, Usage};
+use crate::gclog::Verdict;
 use crate::leaks::{Count, Sampling};
 use crate::recording::{Gauge, Recording};
 use crate::snapshots::{self, Content, Row};
@@ -30,7 +31,8 @@ pub fn of_watch(watched: &Watched, recording: Option<&Recording>, app: &[String]
     }
     let threads = |glance: &Glance| Reading { seconds: glance.time_s, bytes: glance.threads };
     let threads = recorded::threads(&watched.glances.iter().map(threads).collect::<Vec<_>>(), Source::Watch);
-    let has_collections = recording.is_some_and(|recording| recording.run.is_some());
+    let run = recording.and_then(|recording| recording.run.as_ref());
+    let is_heap_judged = has_dump || run.is_some_and(|run| run.old_gen.verdict != Verdict::Inconclusive);
     let files = vec![format!("process {}", watched.account.pid)];
     let tracked = tracked(watched).map(|footprint| Observation {
         source: Source::Nmt,
@@ -42,7 +44,7 @@ pub fn of_watch(watched: &Watched, recording: Option<&Recording>, app: &[String]
         source: Source::Watch,
         files,
         pid: Some(watched.account.pid),
-        usage: Vec::from_iter(live_data(watched).filter(|_| !has_collections)),
+        usage: Vec::from_iter(live_data(watched).filter(|_| !is_heap_judged)),
         footprint: Some(footprint(watched, recording)),
         sampling,
         watch: Some(watched.account.clone()),

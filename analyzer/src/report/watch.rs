@@ -92,11 +92,15 @@ fn cause(obstacle: &Obstacle, with_dump: bool) -> Cause {
             "no_room_for_recorder",
             format!("Its {memory} is too full to start the Flight Recorder safely, {lineless}."),
         ),
+        Obstacle::RecorderSpared => (
+            "recorder_spared",
+            "No recording was started, since its heap was not seen to rise, and this busy JVM would have had to compile its code again.".into(),
+        ),
         Obstacle::RecordingLost(why) => {
             ("recording_lost", format!("Its recording could not be written ({why}), {lineless}."))
         }
         Obstacle::NoDump(why) => ("no_dump", format!("It could not be dumped: {why}.")),
-        Obstacle::Idle => ("idle", "It allocated next to nothing meanwhile, and a leak shows only under load.".into()),
+        Obstacle::Idle => ("idle", "Its counters show next to no allocation meanwhile, and a leak shows only under load.".into()),
     };
     Cause { kind, text }
 }

@@ -69,6 +69,8 @@ pub struct Printed {
 #[derive(Clone, Copy)]
 pub struct Glance {
     pub time_s: f64,
+    /// That the process has used so far.
+    pub cpu_s: f64,
     /// Of the process: what no file on a disk backs.
     pub private_bytes: u64,
     pub threads: u64,
@@ -133,6 +135,8 @@ pub enum Obstacle {
     NoRecorder(String),
     /// The recorder's start might have taken the last of this memory.
     NoRoomForRecorder(&'static str),
+    /// The JVM was busy, the recorder's start would have slowed it, and its heap did not rise.
+    RecorderSpared,
     RecordingLost(String),
     NoDump(String),
     /// It allocated next to nothing.

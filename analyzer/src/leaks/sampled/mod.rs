@@ -27,6 +27,8 @@ use super::survey::change_by;
 const LIKELY: f64 = 2.0 / 3.0;
 /// With so many samples, that there are none somewhere means something.
 const TELLING: usize = 10;
+/// One sample may be anywhere by chance.
+const LEAST_SETTLED: usize = 2;
 /// A dump leaves out what is in class objects, and a count includes the filling between objects.
 const COUNTED_UNALIKE: [&str; 3] =
     ["java.lang.Class", "jdk.internal.vm.FillerElement[]", "jdk.internal.vm.FillerObject"];
@@ -65,8 +67,10 @@ impl Sampling {
 /// One class in the whole heap.
 #[derive(Clone, Copy, Default)]
 struct Tally {
+    /// In bytes.
     now: i64,
     gain: i64,
+    new_objects: i64,
 }
 
 pub struct Sampled<'a> {
@@ -78,10 +82,11 @@ pub struct Sampled<'a> {
     from_s: f64,
     to_s: f64,
     uptime_s: Option<f64>,
-    /// The heap has gained at least `gain` bytes in the `seconds` before the dump, which began at `since_s`.
+    /// The heap has gained at least `gain` bytes in the `seconds` before the dump.
     gain: i64,
-    since_s: f64,
     seconds: f64,
+    /// The samples of this time tell whose the gain is.
+    shared_by: Range<f64>,
     /// By class, where there is a count.
     tallies: Option<FxHashMap<&'a str, Tally>>,
     was_starting: bool,
@@ -108,6 +113,9 @@ impl<'a> Sampled<'a> {
             Some(tallies) => (from_s, tallies.values().map(|tally| tally.gain).sum()),
             None => least_gain(heap, sampling, from_s..to_s, are_alive),
         };
+        // The youngest samples are also those of each cache and queue that replaces its entries.
+        let settled = since_s..to_s - (to_s - since_s) / 3.0;
+        let are_enough = placed.iter().filter(|(sample, _)| settled.contains(&sample.born_s)).count() >= LEAST_SETTLED;
         let classes = heap.classes().dumped().count() as u64;
         let counted = count.and_then(|count| count.classes.iter().find(|row| row.class == "java.lang.Class"));
         Self {
@@ -118,15 +126,16 @@ impl<'a> Sampled<'a> {
             to_s,
             uptime_s: sampling.jvm_start_s.map(|started| dumped_s - started),
             gain,
-            since_s,
+            shared_by: if are_enough { settled } else { since_s..dumped_s },
             seconds: dumped_s - since_s,
             tallies,
             was_starting: counted.is_some_and(|counted| is_start_up(classes.saturating_sub(counted.objects), classes)),
         }
     }
 
+    /// The samples among which the gain is shared.
     fn recent(&self) -> impl Iterator<Item = &(&'a Sample, Chances)> {
-        self.placed.iter().filter(|(sample, _)| sample.born_s >= self.since_s)
+        self.placed.iter().filter(|(sample, _)| self.shared_by.contains(&sample.born_s))
     }
 
     /// What one recent sample stands for.
@@ -182,7 +191,7 @@ impl<'a> Sampled<'a> {
         }
         let size: u64 = by_class.values().map(|amount| amount.bytes).sum();
         let births: Vec<f64> = self.samples(|node| members[node]).map(|sample| sample.born_s).collect();
-        let recent = births.iter().filter(|&&born_s| born_s >= self.since_s).count();
+        let recent = births.iter().filter(|born_s| self.shared_by.contains(born_s)).count();
         let by_samples = ((recent as f64 * self.bytes_per_sample()) as i64).min(size as i64);
         let goes_on = is_sustained(&births, self.from_s, self.to_s);
         let Some(tallies) = &self.tallies else {
@@ -195,7 +204,11 @@ impl<'a> Sampled<'a> {
         };
 
         let tallied = || by_class.iter().filter_map(|(class, own)| Some((*class, *own, *tallies.get(class)?)));
-        let at_least: i64 = tallied().map(|(_, own, tally)| tally.least_gain_of(own.bytes)).sum();
+        let least_of = |(class, own, tally): (&str, Amount, Tally)| {
+            let by_shape = self.has_all_like_the_new(members, class, own, tally).then_some(tally.gain);
+            by_shape.unwrap_or_else(|| tally.least_gain_of(own.bytes))
+        };
+        let at_least: i64 = tallied().map(least_of).sum();
         let at_most: i64 = tallied().map(|(_, own, tally)| tally.gain.clamp(0, own.bytes as i64)).sum();
         // A class that each entry has, and nothing else does, grows as the pile does.
         let is_telling = |&(class, own, tally): &(&str, Amount, Tally)| {
@@ -207,8 +220,9 @@ impl<'a> Sampled<'a> {
 
         let last_third = self.to_s - (self.to_s - self.from_s) / 3.0;
         let has_stopped = recent >= TELLING && births.last() < Some(&last_third);
+        let settled = births.iter().filter(|born_s| (self.from_s..last_third).contains(born_s)).count();
         // Its share of the samples may be only that of a cache that replaces its entries.
-        let is_guess = by_class.is_none() && 2 * at_least < gain && !goes_on;
+        let is_guess = by_class.is_none() && 2 * at_least < gain && !goes_on && settled < LEAST_SETTLED;
         let is_unseen = by_class.is_none() && self.recent().count() < TELLING;
         let risen = Growth::by(gain, Some(self.seconds));
         match change_by(size, gain, least, Some(self.seconds)) {
@@ -217,6 +231,29 @@ impl<'a> Sampled<'a> {
             Change::Level if self.may_have_built_up(size, gain) => Some(Change::Rose(risen)),
             change => Some(change),
         }
+    }
+
+    /// Whether a pile's arrays of one class, `own`, are the only ones that are enough for what that class has gained, and
+    /// about as large as what it has gained.
+    fn has_all_like_the_new(&self, members: &[bool], class: &str, own: Amount, tally: Tally) -> bool {
+        /// Fewer say too little of their mean size.
+        const LEAST_NEW: i64 = 100;
+        let tree = self.heap.owners();
+        let is_like = |amount: Amount, factor: f64| {
+            let ratio = amount.bytes as f64 / amount.objects as f64 * tally.new_objects as f64 / tally.gain as f64;
+            (1.0 / factor..factor).contains(&ratio)
+        };
+        if !class.ends_with("[]")
+            || tally.new_objects < LEAST_NEW
+            || tally.gain > own.bytes as i64
+            || !is_like(own, 1.25)
+        {
+            return false;
+        }
+        let others = (1..members.len()).filter(|&node| !members[node] && self.class_name(node) == Some(class));
+        let alike: u64 =
+            others.map(|node| tree[node].own).filter(|&other| is_like(other, 2.0)).map(|other| other.bytes).sum();
+        4 * (alike as i64) < tally.gain
     }
 
     /// A leak that is days old gains little in a minute, beside its size.
@@ -241,9 +278,12 @@ fn tallies<'a>(heap: &'a Heap, count: &'a Count) -> FxHashMap<&'a str, Tally> {
         let sum = tallies.entry(heap.classes()[tally.class].stable_name()).or_default();
         sum.now += tally.amount.bytes as i64;
         sum.gain += tally.amount.bytes as i64;
+        sum.new_objects += tally.amount.objects as i64;
     }
     for row in &count.classes {
-        tallies.entry(&row.class).or_default().gain -= row.bytes as i64;
+        let sum = tallies.entry(&row.class).or_default();
+        sum.gain -= row.bytes as i64;
+        sum.new_objects -= row.objects as i64;
     }
     tallies.retain(|class, _| !COUNTED_UNALIKE.contains(class));
     tallies

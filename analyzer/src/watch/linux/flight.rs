@@ -14,6 +14,7 @@ use rustix::fs::OFlags;
 
 use super::attach::{Attached, refused};
 use super::process::path_of;
+use super::recorder;
 use super::scratch::{Scratch, open_plain};
 use crate::recording;
 
@@ -52,7 +53,7 @@ fn settings() -> String {
 impl<'a> Flight<'a> {
     pub fn start(attached: &'a Attached<'a>, limit: Duration) -> io::Result<Self> {
         let others = attached.jcmd("JFR.check")?;
-        if !attached.jvm.process.has_thread("JFR Recorder Thread") {
+        if !recorder::has_run(attached.jvm) {
             // The usual 64 frames often end inside a framework. This can be set only before the recorder's first start.
             attached.jcmd("JFR.configure stackdepth=256")?;
         }

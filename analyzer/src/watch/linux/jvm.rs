@@ -1,13 +1,15 @@
 //! Whether a process is a JVM, and whether it may be asked to listen.
 
 use std::fs::File;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, bail};
 use rustix::fs::OFlags;
 
 use super::counters::Counters;
-use super::process::Process;
+use super::process::{Process, path_of};
 use crate::watch::Obstacle;
 
 pub struct Jvm {
@@ -34,13 +36,25 @@ impl Jvm {
 
     fn of(process: Process) -> Self {
         let maps = process.read("maps").ok();
-        // `jstat` maps the files of other JVMs too.
-        let own = format!("/{}", process.own_pid);
-        let mut files =
-            maps.iter().flat_map(|maps| maps.lines()).filter_map(|line| line.find('/').map(|at| &line[at..]));
-        let path = files.find(|file| file.contains("/hsperfdata_") && file.ends_with(&own));
-        let counters = path.and_then(|path| process.open_inside(Path::new(path), OFlags::RDONLY).ok());
-        Self { process, maps, counters }
+        let mut jvm = Self { process, maps, counters: None };
+        if jvm.is_one() {
+            jvm.counters = jvm.counters_file();
+        }
+        jvm
+    }
+
+    fn counters_file(&self) -> Option<File> {
+        let process = &self.process;
+        let started = SystemTime::now().checked_sub(Duration::try_from_secs_f64(process.age_s()? + 1.0).ok()?)?;
+        let tmp = process.open_inside(Path::new("/tmp"), OFlags::DIRECTORY).ok()?;
+        let names = std::fs::read_dir(path_of(&tmp)).ok()?.flatten().map(|entry| entry.file_name());
+        names.filter(|name| name.to_string_lossy().starts_with("hsperfdata_")).find_map(|folder| {
+            let path = Path::new("/tmp").join(folder).join(process.own_pid.to_string());
+            let file = process.open_inside(&path, OFlags::RDONLY).ok()?;
+            let facts = file.metadata().ok().filter(|facts| facts.is_file() && facts.uid() == process.user)?;
+            // A JVM that was killed leaves its file, and in a container the next one has the same pid. rjava doesn't map it.
+            (self.has_mapped(path.to_str()?) || facts.modified().ok()? >= started).then_some(file)
+        })
     }
 
     fn has_mapped(&self, name: &str) -> bool {
@@ -48,7 +62,7 @@ impl Jvm {
     }
 
     fn is_one(&self) -> bool {
-        self.counters.is_some() || self.has_mapped("/libjvm.so") || self.has_mapped("/libjava.so") || {
+        self.has_mapped("/libjvm.so") || self.has_mapped("/libjava.so") || {
             self.maps.is_none() && self.process.has_thread("Signal Dispatcher")
         }
     }

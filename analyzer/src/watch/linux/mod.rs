@@ -6,6 +6,7 @@ mod flight;
 mod heap_walks;
 mod jvm;
 mod process;
+mod recorder;
 mod scratch;
 
 use std::ops::Range;
@@ -31,10 +32,6 @@ const TIME_TO_MAPS: u32 = 200;
 const GRACE: Duration = Duration::from_secs(30);
 const GRACE_FOR_DUMP: Duration = Duration::from_secs(600);
 
-/// What the recorder takes when it starts, with a margin: its classes, their objects, and its buffers.
-const RECORDERS_METASPACE: u64 = 10 << 20;
-const RECORDERS_HEAP: u64 = 6 << 20;
-const RECORDERS_MEMORY: u64 = 48 << 20;
 /// A program that allocates less than this in a whole watch has no load.
 const IDLE_BYTES: u64 = 1 << 20;
 
@@ -49,7 +46,13 @@ pub fn observe(plan: &Plan) -> Result<Watched> {
     let progress = Progress::for_watch();
     progress.phase(0, "attaching");
     let account = Account { pid: plan.pid, with_dump: plan.with_dump, ..Account::default() };
-    let mut watch = Watch { plan, jvm: &jvm, progress, seen: Watched { account, ..Watched::default() } };
+    let mut watch = Watch {
+        plan,
+        jvm: &jvm,
+        progress,
+        is_recorder_put_off: false,
+        seen: Watched { account, ..Watched::default() },
+    };
     let attached = Attached::to(&jvm).map_err(|obstacle| watch.note(obstacle)).ok();
     let attached = attached.as_ref();
     watch.learn_limits(attached);
@@ -57,11 +60,14 @@ pub fn observe(plan: &Plan) -> Result<Watched> {
         watch.place_for_dump(attached).context("nothing was done")?;
     }
 
-    let mut flight = attached.and_then(|attached| watch.start_recording(attached).map_err(|why| watch.note(why)).ok());
+    // Whoever asks for a dump has accepted more than the recorder's start.
+    watch.is_recorder_put_off = attached.is_some() && !plan.with_dump && !watch.is_rjava() && recorder::is_costly(&jvm);
+    let mut flight =
+        attached.filter(|_| !watch.is_recorder_put_off).and_then(|attached| watch.record(attached, plan.length));
     if let Some(attached) = attached.filter(|_| plan.with_dump && !watch.is_rjava() && !signals::should_end()) {
         watch.count(attached);
     }
-    watch.follow(attached, flight.as_mut());
+    watch.follow(attached, &mut flight);
     if let Some(attached) = attached.filter(|_| plan.with_dump && watch.goes_on())
         && let Err(error) = watch.dump(attached)
     {
@@ -77,6 +83,7 @@ struct Watch<'a> {
     plan: &'a Plan,
     jvm: &'a Jvm,
     progress: Progress,
+    is_recorder_put_off: bool,
     seen: Watched,
 }
 
@@ -119,26 +126,18 @@ impl Watch<'_> {
         seen.heap_range = attached.and_then(|attached| heap_range(&attached.jcmd("GC.heap_info").ok()?));
     }
 
-    fn start_recording<'a>(&self, attached: &'a Attached<'a>) -> Result<Flight<'a>, Obstacle> {
-        if self.is_rjava() {
-            return Err(Obstacle::Rjava);
-        }
-        if !self.jvm.process.has_thread("JFR Recorder Thread") {
-            let heap = self.glance().and_then(|glance| glance.heap);
-            let lacks = |used: Option<u64>, needed: u64, limit: Option<u64>| {
-                used.zip(limit).is_some_and(|(used, limit)| used + needed > limit)
-            };
-            if lacks(heap.map(|heap| heap.metaspace_bytes), RECORDERS_METASPACE, self.seen.max_metaspace_bytes) {
-                return Err(Obstacle::NoRoomForRecorder("Metaspace"));
-            } else if lacks(heap.map(|heap| heap.survived_bytes), RECORDERS_HEAP, self.seen.max_heap_bytes) {
-                return Err(Obstacle::NoRoomForRecorder("heap"));
-            } else if (rjvm_limits::spare_memory_of(self.plan.pid) as u64) < RECORDERS_MEMORY {
-                return Err(Obstacle::NoRoomForRecorder("container"));
-            }
-        }
-        self.progress.phase(0, "starting a flight recording");
-        let limit = self.plan.length + if self.plan.with_dump { GRACE_FOR_DUMP } else { GRACE };
-        Flight::start(attached, limit).map_err(|error| Obstacle::NoRecorder(error.to_string()))
+    fn record<'a>(&mut self, attached: &'a Attached<'a>, length: Duration) -> Option<Flight<'a>> {
+        let refusal = if self.is_rjava() {
+            Some(Obstacle::Rjava)
+        } else {
+            recorder::lack_of_room(self.jvm, &self.seen, self.glance()?)
+        };
+        let start = || {
+            self.progress.phase(0, "starting a flight recording");
+            let limit = length + if self.plan.with_dump { GRACE_FOR_DUMP } else { GRACE };
+            Flight::start(attached, limit).map_err(|error| Obstacle::NoRecorder(error.to_string()))
+        };
+        refusal.map_or_else(start, Err).map_err(|obstacle| self.note(obstacle)).ok()
     }
 
     fn stop_recording(&mut self, flight: &mut Flight) {
@@ -189,17 +188,31 @@ impl Watch<'_> {
             collections: (0..3).map(|collector| counters.collections(collector)).sum(),
             full_collections: counters.collections(1),
         });
-        Some(Glance { time_s: now_s(), private_bytes: status.private_bytes()?, threads: status.threads(), heap })
+        let cpu_s = self.jvm.process.cpu_s()?;
+        Some(Glance { time_s: now_s(), cpu_s, private_bytes: status.private_bytes()?, threads: status.threads(), heap })
     }
 
-    fn follow(&mut self, attached: Option<&Attached>, mut flight: Option<&mut Flight>) {
+    fn follow<'a>(&mut self, attached: Option<&'a Attached<'a>>, flight: &mut Option<Flight<'a>>) {
         let (started, length) = (Instant::now(), self.plan.length);
         let (mut glance_due, mut maps_due, mut tracker) = (Duration::ZERO, Duration::ZERO, attached);
         self.seen.account.ending = loop {
             let elapsed = started.elapsed();
             let is_last = elapsed >= length || signals::should_end();
-            if let Some(flight) = &mut flight {
+            if let Some(flight) = flight {
                 flight.hold_chunks();
+            } else if let Some(attached) =
+                attached.filter(|_| self.is_recorder_put_off && !is_last && elapsed < length * 2 / 3)
+                && recorder::is_called_for(&self.seen.glances)
+            {
+                self.is_recorder_put_off = false;
+                *flight = self.record(attached, length - elapsed);
+                if flight.is_some() {
+                    // What the recorder has taken would look like growth.
+                    self.seen.glances.clear();
+                    self.seen.maps.clear();
+                    self.seen.tracked.clear();
+                    continue;
+                }
             }
             if elapsed >= glance_due || is_last {
                 let Some(glance) = self.glance() else { break Ending::Exit };
@@ -219,13 +232,28 @@ impl Watch<'_> {
             std::thread::sleep(TICK);
         };
         self.seen.account.seconds = started.elapsed().as_secs_f64();
-        let mut heaps = self.seen.glances.iter().filter_map(|glance| glance.heap);
-        if let Some((first, last)) = heaps.next().zip(heaps.next_back())
-            && first.collections == last.collections
-            && last.used_bytes < first.used_bytes + IDLE_BYTES
-        {
+        if self.is_recorder_put_off {
+            self.note(Obstacle::RecorderSpared);
+        }
+        if self.was_idle() {
             self.note(Obstacle::Idle);
         }
+    }
+
+    fn was_idle(&self) -> bool {
+        let mut glances = self.seen.glances.iter().filter_map(|glance| Some((glance.private_bytes, glance.heap?)));
+        let Some(((size, heap), (last_size, last_heap))) = glances.next().zip(glances.next_back()) else {
+            return false;
+        };
+        // ZGC updates its counters only when it collects.
+        let is_zgc = self
+            .jvm
+            .counters()
+            .is_some_and(|counters| counters.text("sun.gc.collector.2.name").is_some_and(|name| name.starts_with('Z')));
+        !is_zgc
+            && last_heap.collections == heap.collections
+            && last_heap.used_bytes < heap.used_bytes + IDLE_BYTES
+            && last_size < size + 4 * IDLE_BYTES
     }
 
     /// Returns the JVM again if it tracks its native memory.

@@ -94,13 +94,24 @@ impl Process {
         threads.filter_map(move |thread| std::fs::read_to_string(thread.path().join(file)).ok())
     }
 
+    /// The sum of these fields of `/proc/PID/stat`, by their numbers in proc(5).
+    fn seconds_in_stat(&self, fields: &[usize]) -> Option<f64> {
+        let stat = self.read("stat").ok()?;
+        // The second is the name, which may have spaces in it.
+        let from_third: Vec<&str> = stat.rsplit(')').next()?.split_whitespace().collect();
+        let ticks: Option<f64> = fields.iter().map(|field| from_third.get(field - 3)?.parse::<f64>().ok()).sum();
+        Some(ticks? / rustix::param::clock_ticks_per_second() as f64)
+    }
+
+    pub fn cpu_s(&self) -> Option<f64> {
+        const USER_AND_SYSTEM: [usize; 2] = [14, 15];
+        self.seconds_in_stat(&USER_AND_SYSTEM)
+    }
+
     pub fn age_s(&self) -> Option<f64> {
-        /// Counted from after the name, which may have spaces in it.
-        const START_FIELD: usize = 19;
-        let first_number = |text: &str, field: usize| text.split_whitespace().nth(field)?.parse::<f64>().ok();
-        let started = first_number(self.read("stat").ok()?.rsplit(')').next()?, START_FIELD)?;
-        let now = first_number(&std::fs::read_to_string("/proc/uptime").ok()?, 0)?;
-        Some(now - started / rustix::param::clock_ticks_per_second() as f64)
+        const START: usize = 22;
+        let since_boot: f64 = std::fs::read_to_string("/proc/uptime").ok()?.split(' ').next()?.parse().ok()?;
+        Some(since_boot - self.seconds_in_stat(&[START])?)
     }
 
     pub fn working_folder(&self) -> Option<PathBuf> {
