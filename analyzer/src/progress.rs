@@ -1,6 +1,7 @@
 //! A progress bar on standard error, shown only on a terminal and only for a large dump or a watch.
 
 use std::borrow::Cow;
+use std::io::Write;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -27,6 +28,14 @@ impl Progress {
             bar.enable_steady_tick(Duration::from_millis(100));
         }
         Self(bar)
+    }
+
+    /// For a long wait, which is also told where there is no terminal.
+    pub fn announce(&self, percent: u64, what: String) {
+        if self.0.is_hidden() {
+            let _ = writeln!(std::io::stderr(), "rjvm-analyze: {what}");
+        }
+        self.phase(percent, what);
     }
 
     /// `percent` of the work is usually done when this phase starts.

@@ -21,6 +21,8 @@ use crate::trend;
 /// A group with fewer samples than this, or less than this share of them, is no suspect.
 const LEAST_SAMPLES: usize = 4;
 const LEAST_SHARE: f64 = 0.1;
+/// A recording that misses no more than this share of a JVM's life has seen its start.
+const AT_THE_START: f64 = 0.1;
 /// Less growth than this doesn't matter.
 const LEAST_GROWTH: u64 = 2 << 20;
 
@@ -134,7 +136,7 @@ fn suspects(recording: &Recording, ceilings: &[Reading], application: &Applicati
     let samples: Vec<&Sample> = samples.collect();
     let (Some(first), Some(last)) = (samples.first(), samples.last()) else { return Vec::new() };
     let from_s = recording.from_s.min(first.born_s);
-    let to_s = if recording.is_out_of_memory { last.born_s } else { recording.samples.taken_s };
+    let to_s = if recording.is_out_of_memory { last.born_s } else { recording.samples.until_s(ceilings) };
 
     let mut groups = BTreeMap::<(Option<String>, String), Vec<&Sample>>::new();
     for &sample in &samples {
@@ -152,7 +154,8 @@ fn suspects(recording: &Recording, ceilings: &[Reading], application: &Applicati
     // A sample may be garbage that no collection has looked at yet.
     let is_alive = |sample: &&&Sample| has_paths || recording.last_marking_s > Some(sample.born_s);
     // What has objects from all of the JVM's life can't have been replacing older ones.
-    let saw_the_start = 3.0 * (from_s - recording.jvm_start_s) <= to_s - recording.jvm_start_s;
+    let saw_the_start = from_s - recording.jvm_start_s <= AT_THE_START * (to_s - recording.jvm_start_s);
+    let matters = LEAST_GROWTH.max(ceilings.last().map_or(0, |last| last.bytes / 10));
     let third = (to_s - from_s) / 3.0;
     let verdict = recording.run.as_ref().map(|run| run.old_gen.verdict);
 
@@ -169,7 +172,7 @@ fn suspects(recording: &Recording, ceilings: &[Reading], application: &Applicati
             _ if births.last() < Some(&(to_s - third)) || bytes < LEAST_GROWTH / 2 => return None,
             Some(Verdict::Steady | Verdict::HeapTooSmall) => return None,
             Some(Verdict::Leak) if is_sustained(&births, from_s, to_s) => Change::Grew(growth),
-            _ if saw_the_start && is_early && bytes >= LEAST_GROWTH && is_sustained(&alive, from_s, to_s) => {
+            _ if saw_the_start && is_early && bytes >= matters && is_sustained(&alive, from_s, to_s) => {
                 Change::Grew(growth)
             }
             _ => Change::Rose(growth),

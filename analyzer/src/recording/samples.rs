@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::chunk::{Chunk, Value};
 use crate::dump::classes::{source_name, stable_name};
+use crate::evidence::Reading;
 use crate::graph::model::Frame;
 
 pub const EVENT: &str = "jdk.OldObjectSample";
@@ -76,6 +77,20 @@ pub struct Samples {
 }
 
 impl Samples {
+    /// Until when an object had to be made to be among them, given the collections. HotSpot leaves out those that are
+    /// younger than the last collection that found a sample dead.
+    pub fn until_s(&self, collections: &[Reading]) -> f64 {
+        /// No more than so many in a row find every sample alive.
+        const MOST_WITH_NO_DEAD: usize = 3;
+        let last_birth_s = self.all.last().map_or(self.taken_s, |last| last.born_s);
+        let mut later =
+            collections.iter().map(|left| left.seconds).filter(|at| (last_birth_s..self.taken_s).contains(at));
+        match later.next() {
+            Some(first_s) if later.count() <= MOST_WITH_NO_DEAD => first_s,
+            _ => self.taken_s,
+        }
+    }
+
     /// Each `JFR.dump` writes them all anew, so only the last set counts.
     pub(super) fn last_of(chunk: &Chunk) -> Self {
         let events = || chunk.events().filter(|(name, _)| *name == EVENT).map(|(_, event)| event);

@@ -94,7 +94,7 @@ fn cause(obstacle: &Obstacle, with_dump: bool) -> Cause {
         ),
         Obstacle::RecorderSpared => (
             "recorder_spared",
-            "No recording was started, since its heap was not seen to rise, and this busy JVM would have had to compile its code again.".into(),
+            "No recording was started, since its heap was not seen to rise in time, and this busy JVM would have had to compile its code again.".into(),
         ),
         Obstacle::RecordingLost(why) => {
             ("recording_lost", format!("Its recording could not be written ({why}), {lineless}."))

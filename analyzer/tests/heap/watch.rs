@@ -159,7 +159,7 @@ fn however_it_ends_nothing_stays() {
         &|folder| {
             let mut jvm = hotspot(folder, &[], "heap");
             let watch = watching(&jvm);
-            jvm.finish();
+            assert_eq!(jvm.finish(), "");
             let report = report_of(watch);
             assert_eq!(
                 (&report["watch"]["ended_by"], first_line(&report["suspects"][0])),

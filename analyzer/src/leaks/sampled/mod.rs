@@ -106,7 +106,7 @@ impl<'a> Sampled<'a> {
         let to_s = if crate::analysis::threads::failing(heap).is_some() {
             before.last().map_or(dumped_s, |last| last.born_s)
         } else {
-            sampling.samples.taken_s.min(dumped_s)
+            sampling.samples.until_s(&sampling.ceilings).min(dumped_s)
         };
         let tallies = count.map(|count| tallies(heap, count));
         let (since_s, gain) = match &tallies {
@@ -184,12 +184,25 @@ impl<'a> Sampled<'a> {
 
     /// `members` marks a pile's nodes, `entries` says how many it has, and `least` is the growth that matters.
     pub fn change(&self, members: &[bool], entries: u64, least: u64) -> Option<Change> {
+        /// What only stands for memory outside the heap is smaller than this, and a pool may gain fewer as load arrives.
+        const SMALL_BYTES: u64 = 512 << 10;
+        const LEAST_NEW_ENTRIES: f64 = 50.0;
+        let tree = self.heap.owners();
+        let size: u64 = (1..members.len()).filter(|&node| members[node]).map(|node| tree[node].own.bytes).sum();
+        let is_few =
+            |bytes: u64| bytes < SMALL_BYTES && (entries as f64 * bytes as f64 / size as f64) < LEAST_NEW_ENTRIES;
+        match self.change_in_bytes(members, size, entries, least)? {
+            Change::Grew(growth) if is_few(growth.bytes) => Some(Change::Rose(growth)),
+            change => Some(change),
+        }
+    }
+
+    fn change_in_bytes(&self, members: &[bool], size: u64, entries: u64, least: u64) -> Option<Change> {
         let tree = self.heap.owners();
         let mut by_class = FxHashMap::<&str, Amount>::default();
         for node in (1..members.len()).filter(|&node| members[node]) {
             *by_class.entry(self.class_name(node).unwrap_or_default()).or_default() += tree[node].own;
         }
-        let size: u64 = by_class.values().map(|amount| amount.bytes).sum();
         let births: Vec<f64> = self.samples(|node| members[node]).map(|sample| sample.born_s).collect();
         let recent = births.iter().filter(|born_s| self.shared_by.contains(born_s)).count();
         let by_samples = ((recent as f64 * self.bytes_per_sample()) as i64).min(size as i64);

@@ -17,7 +17,7 @@ use anyhow::{Context, Result};
 use super::signals::{self, Watching};
 use super::{Account, Ending, Glance, HeapGlance, Obstacle, Plan, Printed, Watched};
 use crate::progress::Progress;
-use crate::units::bytes;
+use crate::units::{bytes, seconds};
 use attach::Attached;
 use flight::Flight;
 use jvm::Jvm;
@@ -171,7 +171,7 @@ impl Watch<'_> {
 
     fn dump(&mut self, attached: &Attached) -> Result<()> {
         let scratch = self.place_for_dump(attached)?;
-        self.progress.phase(100, "dumping the heap");
+        self.progress.announce(100, "dumping the heap".into());
         let (file, stop) = heap_walks::dump(attached, &scratch)?;
         (self.seen.dump, self.seen.account.dump_stop) = (Some(file), Some(stop));
         Ok(())
@@ -195,6 +195,7 @@ impl Watch<'_> {
     fn follow<'a>(&mut self, attached: Option<&'a Attached<'a>>, flight: &mut Option<Flight<'a>>) {
         let (started, length) = (Instant::now(), self.plan.length);
         let (mut glance_due, mut maps_due, mut tracker) = (Duration::ZERO, Duration::ZERO, attached);
+        self.progress.announce(0, format!("watching process {} for {}", self.plan.pid, seconds(length.as_secs_f64())));
         self.seen.account.ending = loop {
             let elapsed = started.elapsed();
             let is_last = elapsed >= length || signals::should_end();
