@@ -90,6 +90,8 @@ pub struct Sampled<'a> {
     /// By class, where there is a count.
     tallies: Option<FxHashMap<&'a str, Tally>>,
     was_starting: bool,
+    /// Of what collections left, in the last third of the stretch, if they were enough to tell.
+    late_rise: Option<i64>,
 }
 
 impl<'a> Sampled<'a> {
@@ -129,6 +131,7 @@ impl<'a> Sampled<'a> {
             shared_by: if are_enough { settled } else { since_s..dumped_s },
             seconds: dumped_s - since_s,
             tallies,
+            late_rise: late_rise(&sampling.ceilings, from_s..dumped_s),
             was_starting: counted.is_some_and(|counted| is_start_up(classes.saturating_sub(counted.objects), classes)),
         }
     }
@@ -232,7 +235,8 @@ impl<'a> Sampled<'a> {
         let gain = by_class.unwrap_or(by_samples).min(at_most).max(at_least);
 
         let last_third = self.to_s - (self.to_s - self.from_s) / 3.0;
-        let has_stopped = recent >= TELLING && births.last() < Some(&last_third);
+        // A program that repeats itself can take all its buffers at another line, so samples alone don't show an end.
+        let has_stopped = births.last() < Some(&last_third) && self.late_rise.is_some_and(|rise| 10 * rise < gain);
         let settled = births.iter().filter(|born_s| (self.from_s..last_third).contains(born_s)).count();
         // Its share of the samples may be only that of a cache that replaces its entries.
         let is_guess = by_class.is_none() && 2 * at_least < gain && !goes_on && settled < LEAST_SETTLED;
@@ -300,6 +304,18 @@ fn tallies<'a>(heap: &'a Heap, count: &'a Count) -> FxHashMap<&'a str, Tally> {
     }
     tallies.retain(|class, _| !COUNTED_UNALIKE.contains(class));
     tallies
+}
+
+fn late_rise(ceilings: &[Reading], stretch: Range<f64>) -> Option<i64> {
+    /// The dump's own collections come less than this before it.
+    const OWN_S: f64 = 1.0;
+    let third = (stretch.end - stretch.start) / 3.0;
+    let late: Vec<_> =
+        ceilings.iter().filter(|left| (stretch.end - third..stretch.end - OWN_S).contains(&left.seconds)).collect();
+    let [first, _, .., last] = late[..] else { return None };
+    // A fall means that garbage went, and hides what live data did.
+    let has_fallen = late.windows(2).any(|pair| pair[1].bytes < pair[0].bytes - pair[0].bytes / 50);
+    (last.seconds - first.seconds >= third / 2.0 && !has_fallen).then_some(last.bytes as i64 - first.bytes as i64)
 }
 
 /// An early time in the stretch, and the least that the heap has gained since.

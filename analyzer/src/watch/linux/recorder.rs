@@ -15,7 +15,7 @@ const FIRST_TO_KEEP_CODE: u32 = 25;
 /// What took the compilers less time than this is soon made again.
 const LITTLE_CODE_S: f64 = 1.0;
 /// A JVM that uses less than this share of a processor has time to spare.
-const BUSY: f64 = 0.2;
+const BUSY: f64 = 0.05;
 /// What collections leave must rise by this much.
 const RISE_BYTES: u64 = 1 << 20;
 
@@ -87,6 +87,6 @@ mod tests {
     #[test]
     fn a_busy_jvm_is_spared_until_its_heap_rises() {
         assert!(!after(1.5, &[50, 50, 50, 50]) && !after(1.5, &[50, 50, 50, 70]));
-        assert!(after(1.5, &[50, 51, 52]) && after(0.05, &[50, 50]));
+        assert!(after(1.5, &[50, 51, 52]) && after(0.01, &[50, 50]));
     }
 }
