@@ -86,11 +86,15 @@ fn least_growth(part: Part, is_young: bool) -> u64 {
 }
 
 fn judge(footprint: &Footprint, course: &[Reading], part: Part) -> Option<Change> {
-    let least = least_growth(part, footprint.uptime_s.is_some_and(|uptime| uptime < LONGEST_REQUEST_S));
-    if footprint.is_untimed {
-        trend::judge_untimed(&course.iter().map(|reading| reading.bytes).collect::<Vec<_>>(), least)
-    } else {
-        trend::judge(course, least)
+    let sizes: Vec<u64> = course.iter().map(|reading| reading.bytes).collect();
+    let by =
+        |least| if footprint.is_untimed { trend::judge_untimed(&sizes, least) } else { trend::judge(course, least) };
+    let is_young = footprint.uptime_s.is_some_and(|uptime| uptime < LONGEST_REQUEST_S);
+    match (by(least_growth(part, is_young))?, by(least_growth(part, false))?) {
+        (grown @ Change::Grew(_), _) => Some(grown),
+        // It may be a young JVM's warm-up, but it is not level.
+        (_, Change::Grew(growth)) => Some(Change::Rose(growth)),
+        (change, _) => Some(change),
     }
 }
 
@@ -164,7 +168,12 @@ impl Process {
             source: footprint.source,
             measure: footprint.measure,
             change: change_of(portion.part),
-            portion: Portion { limit_bytes: limit_of(portion.part), ..portion },
+            portion: Portion {
+                limit_bytes: limit_of(portion.part),
+                // It is kept for pictures, which need times.
+                course: if footprint.is_untimed { Vec::new() } else { portion.course },
+                ..portion
+            },
         };
         let best = |part: Part| {
             footprints.iter().find_map(|footprint| Some(judged(footprint, footprint.portion(part)?.clone())))
@@ -224,11 +233,12 @@ impl Process {
     pub fn questionable(&self, has_dump: bool) -> Vec<&Judged> {
         let is_questionable = |judged: &&Judged| match (judged.portion.part, judged.change) {
             (Part::Heap, _) => false,
-            _ if judged.portion.is_explained => false,
+            (_, None | Some((Source::History, _))) if judged.portion.is_explained => false,
             (part, _) if part.memory().is_none() => false,
             // A dump has the classes themselves, and knows a start-up when it sees one.
             (Part::Metaspace, Some((Source::History, _))) if has_dump => false,
             (_, Some((_, Change::Grew(_)))) => true,
+            (Part::Other, Some((_, Change::Rose(growth)))) => growth.bytes >= least_growth(Part::Other, false),
             (part, Some((_, Change::Rose(growth)))) => growth.bytes >= 2 * least_growth(part, true),
             (Part::Libraries | Part::Other | Part::Direct, None) => {
                 let is_much = judged.portion.bytes as f64 >= MUCH * self.total() as f64;

@@ -61,6 +61,13 @@ fn a_heap_that_is_touched_bit_by_bit_is_no_native_leak() {
 }
 
 #[test]
+fn a_young_jvms_native_growth_is_neither_cleared_nor_convicted() {
+    let rising = || minute(&[(Part::Heap, 100, 100), (Part::Other, 40, 66)]);
+    check(Footprint { uptime_s: Some(90.0), ..rising() }, Outcome::Undecided, None);
+    check(Footprint { uptime_s: Some(9000.0), ..rising() }, Outcome::Leak, Some(MemoryKind::Native));
+}
+
+#[test]
 fn what_the_allocator_keeps_is_no_leak() {
     let kept =
         check(minute(&[(Part::Heap, 100, 100), (Part::Allocator, 20, 200)]), Outcome::NoLeak, Some(MemoryKind::Native));

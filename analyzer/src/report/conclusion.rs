@@ -333,7 +333,7 @@ impl Conclusion<'_> {
             return self.runs.iter().any(|run| run.source == Source::Log).then_some(apart);
         };
         // A short recording seldom has collections that tell anything, and has been read for its samples.
-        if run.source != Source::Log && run.verdict == gclog::Verdict::Inconclusive && self.subject().is_some() {
+        if run.source != Source::Log && run.verdict == gclog::Verdict::Inconclusive {
             return None;
         }
         let log = match self.matched.map(|matched| matched.by) {
