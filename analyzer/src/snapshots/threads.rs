@@ -67,7 +67,7 @@ pub struct ThreadsReader {
 fn state_of(text: &str) -> &'static str {
     let states =
         [("TIMED_WAITING", "timed waiting"), ("WAITING", "waiting"), ("BLOCKED", "blocked"), ("RUNNABLE", "runnable")];
-    states.iter().find(|(state, _)| text.starts_with(state)).map_or("alive", |(_, name)| name)
+    states.iter().find(|(state, _)| text.contains(state)).map_or("alive", |(_, name)| name)
 }
 
 /// `java.base/java.lang.Thread.run(Thread.java:840)`, or with the module inside the brackets.
@@ -147,10 +147,10 @@ impl ThreadsReader {
 
     fn printed_line(&mut self, line: &str) -> bool {
         if let Some((name, facts)) = line.strip_prefix('"').and_then(|rest| rest.rsplit_once('"')) {
-            // What JMX gives, as VisualVM and Spring Boot print it, has no last line.
-            self.is_from_jmx |= facts.contains("- Thread t@");
+            // What JMX gives, as VisualVM, Spring Boot and `ThreadInfo` print it, has no last line.
+            self.is_from_jmx |= ["- Thread t@", " Id=", " id="].iter().any(|sign| facts.contains(sign));
             if facts.contains("tid=") || self.is_from_jmx {
-                self.add(name, "alive");
+                self.add(name, if self.is_from_jmx { state_of(facts) } else { "alive" });
                 let age = words::after(facts, "elapsed=").and_then(words::decimal);
                 self.uptime_s = age.into_iter().chain(self.uptime_s).reduce(f64::max);
             }

@@ -203,6 +203,15 @@ fn thread_dumps_name_the_threads_that_pile_up() {
 }
 
 #[test]
+fn threads_as_jmx_prints_them_are_read_too() {
+    let folder = tempfile::tempdir().unwrap();
+    let thread = |id| format!("\"job-{id}\" daemon prio=5 Id={id} TIMED_WAITING\n\tat app//Job.run(Job.java:7)\n\n");
+    fs::write(folder.path().join("jmx.txt"), (0..150).map(thread).collect::<String>()).unwrap();
+    let summary = json(folder.path(), &["jmx.txt"])["suspects"][0]["summary"].to_string();
+    assert!(summary.contains("150 threads") && summary.contains("timed waiting in Job.run(Job.java:7)"), "{summary}");
+}
+
+#[test]
 fn maps_tell_growth_outside_the_heap_from_growth_inside() {
     let folder = tempfile::tempdir().unwrap();
     for collector in ["-XX:+UseG1GC", "-XX:+UseParallelGC", "-XX:+UseZGC"] {
