@@ -110,7 +110,7 @@ pub fn compile(name: &str, sources: &[PathBuf], options: &[&str]) -> PathBuf {
 /// Builds a JNI library from one of the project's C files.
 pub fn compile_library(file: &str, library: &Path) {
     let (mut cc, include) = (Command::new("cc"), jdk().join("include"));
-    cc.args(["-shared", "-fPIC", "-pthread", "-Wall", "-Wextra", "-Werror", "-o"]).arg(library);
+    cc.args(["-O2", "-fno-builtin", "-shared", "-fPIC", "-pthread", "-Wall", "-Wextra", "-Werror", "-o"]).arg(library);
     run(cc.arg("-I").arg(&include).arg("-I").arg(include.join("linux")).arg(source(file))).expect_success();
 }
 

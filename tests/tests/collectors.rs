@@ -138,3 +138,33 @@ fn every_leak_ends_about_as_soon_as_on_hotspot() {
         }
     }
 }
+
+/// In milliseconds, after the ballast has become old. The shortest is the one that no other process has disturbed.
+fn shortest_young_pause(ballast: &str, count: &str) -> f64 {
+    let options = ["-XX:+UseSerialGC", "-Xmn8m", "-Xmx1g", "-Xlog:gc", "Ballast", ballast, count];
+    let log = launch(rjava(), Path::new("."), &[&options]).expect_success().stdout;
+    let pauses = log.rsplit("System.gc()").next().unwrap().lines().filter(|line| line.contains("Pause Young"));
+    pauses
+        .map(|line| line.rsplit(' ').next().unwrap().trim_end_matches("ms").parse().unwrap())
+        .reduce(f64::min)
+        .unwrap()
+}
+
+#[track_caller]
+fn assert_young_pause_ignores(ballast: &str, count: &str) {
+    let (with, without) = (shortest_young_pause(ballast, count), shortest_young_pause(ballast, "1"));
+    assert!(with < 2.0 * without + 0.2, "{with} ms with {count} {ballast}, and {without} ms without");
+}
+
+#[test]
+fn a_young_pause_does_not_grow_with_the_old_generations_tables() {
+    for (ballast, count) in [("strings", "500000"), ("classes", "50000"), ("buffers", "200000")] {
+        assert_young_pause_ignores(ballast, count);
+    }
+}
+
+#[test]
+#[ignore = "needs JDK 25"]
+fn since_25_a_young_pause_does_not_grow_with_monitors() {
+    assert_young_pause_ignores("monitors", "50000");
+}

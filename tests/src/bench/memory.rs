@@ -89,12 +89,9 @@ pub fn dumps() {
     );
 }
 
-/// Many short pairs of whole runs, each pair in the other order than the last.
+/// Many short pairs of whole runs.
 pub fn tracking() {
-    heading(
-        "The cost of allocation sites and births",
-        &["Program", "Pairs", "Without, ms", "Median ratio", "Quartiles"],
-    );
+    heading("The cost of allocation sites and births", &PAIR_COLUMNS);
     let folder = tempfile::tempdir().expect("a folder");
     let sources: Vec<_> =
         crate::java_util_sources(folder.path()).iter().map(|path| path.display().to_string()).collect();
@@ -105,17 +102,24 @@ pub fn tracking() {
             let mut java = with_classes(rjava(), &[switch, "-XX:+UseSerialGC", "-Xms512m", "-Xmx512m"]);
             timed(java.args(&command).current_dir(&folder), 400).1.time.as_secs_f64()
         };
-        let (mut ratios, mut without) = (Vec::new(), Vec::new());
-        for pair in 0..pairs {
-            let mut switches = ["-XX:+TrackAllocationSites", "-XX:-TrackAllocationSites"];
-            switches.rotate_left(pair % 2);
-            let mut times = switches.map(time);
-            times.rotate_left(pair % 2);
-            ratios.push(times[0] / times[1]);
-            without.push(1e3 * times[1]);
-        }
-        ratios.sort_by(f64::total_cmp);
-        let [low, middle, high] = [1, 2, 3].map(|quartile| ratios[pairs * quartile / 4]);
-        println!("| {name} | {pairs} | {:.0} | {middle:.3} | {low:.3} to {high:.3} |", median(without));
+        print_pairs(name, pairs, ["-XX:+TrackAllocationSites", "-XX:-TrackAllocationSites"], time);
     }
+}
+
+pub(super) const PAIR_COLUMNS: [&str; 5] = ["Program", "Pairs", "Without, ms", "Median ratio", "Quartiles"];
+
+/// Times runs with the first switch over those with the second, each pair in the other order than the last.
+pub(super) fn print_pairs(name: &str, pairs: usize, switches: [&str; 2], time: impl Fn(&str) -> f64) {
+    let (mut ratios, mut without) = (Vec::new(), Vec::new());
+    for pair in 0..pairs {
+        let mut switches = switches;
+        switches.rotate_left(pair % 2);
+        let mut times = switches.map(&time);
+        times.rotate_left(pair % 2);
+        ratios.push(times[0] / times[1]);
+        without.push(1e3 * times[1]);
+    }
+    ratios.sort_by(f64::total_cmp);
+    let [low, middle, high] = [1, 2, 3].map(|quartile| ratios[pairs * quartile / 4]);
+    println!("| {name} | {pairs} | {:.0} | {middle:.3} | {low:.3} to {high:.3} |", median(without));
 }

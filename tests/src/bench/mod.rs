@@ -2,6 +2,7 @@
 
 pub mod analysis;
 pub mod memory;
+pub mod native;
 pub mod programs;
 pub mod releases;
 pub mod vm;
@@ -21,6 +22,8 @@ pub const PARTS: &[(&str, fn())] = &[
     ("memory", memory::collections),
     ("dumps", memory::dumps),
     ("tracking", memory::tracking),
+    ("malloc", native::loops),
+    ("native", native::whole_runs),
     ("releases", releases::newer_jdks),
     ("analysis", analysis::heap_dumps),
 ];

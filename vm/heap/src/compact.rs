@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use crate::barrier;
 use crate::birth::Births;
-use crate::heap::{Heap, Host, Observer};
+use crate::heap::{Extent, Heap, Host, Observer};
 use crate::mark_bitmap::MarkBitmap;
 use crate::object::{self, Object, Slot};
 use crate::old::Old;
@@ -64,8 +64,8 @@ pub(crate) fn collect(heap: &Heap, soft_cutoff: i64, thorough: bool, host: &mut 
         forwarding.destinations.iter().zip(ends).map(|(&(first, start), end)| start + end - first).collect();
     spaces.iter().zip(&tops).for_each(|(space, &top)| space.open_below(top));
     phase(observer, Phase::AdjustRoots, |_| {
-        host.strong_roots(&mut |slot| forwarding.update(slot));
-        host.weak_roots(&mut |slot| forwarding.update(slot));
+        host.strong_roots(Extent::All, &mut |slot| forwarding.update(slot));
+        host.weak_roots(Extent::All, &mut |slot| forwarding.update(slot));
         forwarding.update(heap.pending());
         for shape in heap.shapes.lock().iter() {
             shape.roots().for_each(|slot| forwarding.update(slot));

@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::barrier;
 use crate::buffer::Destination;
 use crate::cards;
-use crate::heap::{Heap, Host, Observer};
+use crate::heap::{Extent, Heap, Host, Observer};
 use crate::mark::{self, Marker};
 use crate::object::{self, Object};
 use crate::policy::Sizes;
@@ -166,7 +166,7 @@ impl Heap {
     }
 
     fn keep_roots(&self, marker: &mut Marker<false>, host: &mut dyn Host, young: &[Range<usize>]) {
-        host.strong_roots(&mut |slot| marker.keep(slot));
+        host.strong_roots(Extent::All, &mut |slot| marker.keep(slot));
         marker.keep(self.pending());
         for &shape in self.shapes.lock().iter() {
             // A class gains roots, and a mirror its class, with no barrier.
@@ -213,7 +213,7 @@ impl Heap {
             self.keep_roots(marker, host, &self.spaces().map(space::Space::occupied)[1..]);
             marker.drain();
             marker.discovered.remove_duplicates();
-            observer.references_processed(&references::process(marker, self, host));
+            observer.references_processed(&references::process(marker, Extent::All, self, host));
         });
         mark::forget_unmarked_classes(self);
         let occupied = self.old.space.occupied();

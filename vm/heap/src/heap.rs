@@ -18,17 +18,25 @@ use crate::object::{self, Object, ObjectRef, Slot};
 use crate::old::Old;
 use crate::policy::{AgeTable, Config, Overhead, Sizes};
 use crate::references::Processed;
-use crate::shape::{Life, Lifespan, Shape};
+use crate::shape::{Life, Lifespan, Shape, ShapeList};
 use crate::space::{self, Space};
 use crate::tlab::Tlab;
 use crate::workers::Workers;
 use crate::{cards, compact, memory, scavenge, verify};
 
-/// The program whose objects the heap holds. Each call visits each root exactly once.
+/// Which roots a collection must see.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Extent {
+    /// Those that hold a young object. An old object never becomes young again, so a table can set its root aside.
+    Young,
+    All,
+}
+
+/// The program whose objects the heap holds. Each call visits each root of the extent exactly once, and may visit others.
 pub trait Host {
-    fn strong_roots(&mut self, visit: &mut dyn FnMut(Slot));
+    fn strong_roots(&mut self, extent: Extent, visit: &mut dyn FnMut(Slot));
     /// These are cleared along with phantom references.
-    fn weak_roots(&mut self, visit: &mut dyn FnMut(Slot));
+    fn weak_roots(&mut self, extent: Extent, visit: &mut dyn FnMut(Slot));
     /// The time, in milliseconds, that a soft reference would record if it were used now.
     fn soft_clock(&self) -> i64;
     /// The bounds on the percentage of the old generation that is free after a full collection.
@@ -139,7 +147,9 @@ pub struct Heap {
     pub(crate) unswept: [AtomicUsize; 2],
     pub(crate) young_workers: Workers,
     pub(crate) full_workers: Workers,
-    pub(crate) shapes: Mutex<Vec<&'static Shape>>,
+    pub(crate) shapes: ShapeList,
+    /// Those that may have a young root. Each adds itself.
+    pub(crate) young_shapes: &'static ShapeList,
     pending: AtomicU32,
     pub(crate) state: Mutex<State>,
 }
@@ -176,6 +186,7 @@ impl Heap {
             young_workers: Workers::new(config.young_workers),
             full_workers: Workers::new(config.full_workers),
             shapes: Mutex::default(),
+            young_shapes: Box::leak(Box::default()),
             pending: 0.into(),
             state: Mutex::new(State { tenuring_threshold: config.max_tenuring_threshold, ..State::default() }),
             config,
@@ -200,6 +211,7 @@ impl Heap {
             Lifespan::WhileReachable => Life::Live,
             Lifespan::Permanent => Life::Permanent,
         };
+        shape.young_list.get_or_init(|| self.young_shapes);
         shape.advance(Life::Defining, life);
         self.shapes.lock().push(shape);
     }
@@ -230,6 +242,10 @@ impl Heap {
 
     pub fn is_young(&self, object: ObjectRef) -> bool {
         object.address() >= self.eden.start
+    }
+
+    pub fn holds_young(&self, slot: Slot) -> bool {
+        slot.get().is_some_and(|object| self.is_young(object))
     }
 
     pub fn reservation(&self) -> std::ops::Range<usize> {

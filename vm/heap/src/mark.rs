@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::compact::REGION;
-use crate::heap::{Heap, Host, Observer};
+use crate::heap::{Extent, Heap, Host, Observer};
 use crate::mark_bitmap::MarkBitmap;
 use crate::object::{self, Object, Slot};
 use crate::references::{self, Discovered, Tracer};
@@ -40,10 +40,10 @@ pub(crate) fn mark_live(
     for shape in heap.shapes.lock().iter().filter(|shape| shape.life() == Life::Permanent) {
         marker.keep_class(shape);
     }
-    host.strong_roots(&mut |slot| marker.keep(slot));
+    host.strong_roots(Extent::All, &mut |slot| marker.keep(slot));
     marker.keep(heap.pending());
     marker.drain();
-    observer.references_processed(&references::process(&mut marker, heap, host));
+    observer.references_processed(&references::process(&mut marker, Extent::All, heap, host));
     forget_unmarked_classes(heap);
     marker.straddlers
 }
@@ -57,6 +57,7 @@ pub(crate) fn forget_unmarked_classes(heap: &Heap) {
         }
         is_live
     });
+    heap.young_shapes.lock().retain(|shape| shape.life() != Life::Dead);
 }
 
 impl<'a, const WHOLE: bool> Marker<'a, WHOLE> {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use crate::heap::{Heap, Host};
+use crate::heap::{Extent, Heap, Host};
 use crate::object::reference::{DISCOVERED, NEXT, REFERENT, TIMESTAMP};
 use crate::object::{Object, Slot};
 use crate::shape::{ShapeKind, Strength};
@@ -91,7 +91,7 @@ pub struct Processed {
 }
 
 /// Clears or revives what only references and weak roots reach, and adds them to the pending list.
-pub(crate) fn process(tracer: &mut impl Tracer, heap: &Heap, host: &mut dyn Host) -> Processed {
+pub(crate) fn process(tracer: &mut impl Tracer, extent: Extent, heap: &Heap, host: &mut dyn Host) -> Processed {
     use Strength::*;
     let (started, mut processed) = (Instant::now(), Processed::default());
     // What finalization revives may hold soft and weak references of its own, hence the second round.
@@ -124,7 +124,7 @@ pub(crate) fn process(tracer: &mut impl Tracer, heap: &Heap, host: &mut dyn Host
             tracer.drain();
         }
     }
-    host.weak_roots(&mut |slot| match slot.get() {
+    host.weak_roots(extent, &mut |slot| match slot.get() {
         Some(object) if !tracer.is_live(object) => slot.set(None),
         _ => tracer.keep(slot),
     });

@@ -7,7 +7,7 @@ use crate::barrier;
 use crate::birth::Births;
 use crate::buffer::Buffer;
 use crate::cards;
-use crate::heap::{Heap, Host, Observer, State};
+use crate::heap::{Extent, Heap, Host, Observer, State};
 use crate::object::{self, Header, Object, Slot, mark};
 use crate::old::Old;
 use crate::policy::AgeTable;
@@ -54,14 +54,16 @@ pub(crate) fn collect(heap: &Heap, state: &mut State, host: &mut dyn Host, obser
         scavenge.work.extend(dirty.clone().step_by(CARDS_TASK).map(task));
         state.cycle.note_modified(dirty);
     });
-    host.strong_roots(&mut |slot| scavenge.keep(slot));
+    host.strong_roots(Extent::Young, &mut |slot| scavenge.keep(slot));
     scavenge.keep(heap.pending());
-    for shape in heap.shapes.lock().iter().filter(|shape| shape.has_young_roots.load(Relaxed)) {
+    heap.young_shapes.lock().retain(|shape| {
         shape.roots().for_each(|slot| scavenge.keep(slot));
-        shape.has_young_roots.store(shape.roots().filter_map(Slot::get).any(|root| heap.is_young(root)), Relaxed);
-    }
+        let stays = shape.roots().any(|slot| heap.holds_young(slot));
+        shape.has_young_roots.store(stays, Relaxed);
+        stays
+    });
     scavenge.drain();
-    observer.references_processed(&references::process(&mut scavenge, heap, host));
+    observer.references_processed(&references::process(&mut scavenge, Extent::Young, heap, host));
     scavenge.to.retire();
     scavenge.old.retire();
     scavenge.old.filled.drain(..).for_each(|promoted| state.cycle.note_allocated(heap, promoted));

@@ -1,8 +1,11 @@
 //! What the collectors know of a class: its instances' layout, and the objects it keeps alive.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32};
+
+use parking_lot::Mutex;
 
 use crate::memory::low_address;
 use crate::metadata::{Metadata, PERMANENT};
@@ -70,6 +73,8 @@ pub enum Lifespan {
     Permanent,
 }
 
+pub(crate) type ShapeList = Mutex<Vec<&'static Shape>>;
+
 /// Lives in the class space at a multiple of [`Shape::ALIGNMENT`].
 #[repr(C)]
 pub struct Shape {
@@ -79,7 +84,7 @@ pub struct Shape {
     /// Log2 of the size of an array's elements.
     pub element_shift: u8,
     pub(crate) marked: AtomicBool,
-    /// Whether a root may refer to the young generation.
+    /// Whether a root may refer to the young generation. Then it is in `young_list`.
     pub(crate) has_young_roots: AtomicBool,
     /// For a small instance that is no `Reference` or mirror: bit 0, and a bit for each four bytes that
     /// hold a reference. Otherwise 0. Collectors need no more than this and the size for most objects.
@@ -92,6 +97,8 @@ pub struct Shape {
     life: AtomicU8,
     /// Where all that belongs to the class is kept.
     pub metadata: &'static Metadata,
+    /// Its heap's, once it is defined.
+    pub(crate) young_list: OnceLock<&'static ShapeList>,
 }
 
 impl Shape {
@@ -115,6 +122,7 @@ impl Shape {
             mirror: ClassRoot::default(),
             life: AtomicU8::new(Life::Defining as u8),
             metadata: &PERMANENT,
+            young_list: OnceLock::new(),
         }
     }
 
@@ -137,13 +145,19 @@ impl Shape {
         object::align(ELEMENTS_OFFSET + (length << self.element_shift))
     }
 
+    fn note_new_root(&'static self) {
+        if !self.has_young_roots.swap(true, Relaxed) {
+            self.young_list.get().expect("a class has no roots until it is defined").lock().push(self);
+        }
+    }
+
     pub fn set_mirror(&'static self, mirror: ObjectRef) {
-        self.has_young_roots.store(true, Relaxed);
+        self.note_new_root();
         self.mirror.slot().set(Some(mirror));
     }
 
     /// Makes the class keep `object` alive.
-    pub fn add_root(&self, object: Option<ObjectRef>) -> &'static ClassRoot {
+    pub fn add_root(&'static self, object: Option<ObjectRef>) -> &'static ClassRoot {
         self.link_root(ClassRoot::default(), object)
     }
 
@@ -153,10 +167,10 @@ impl Shape {
         self.roots().find(|root| root.holds(object)).unwrap_or_else(add)
     }
 
-    fn link_root(&self, root: ClassRoot, object: Option<ObjectRef>) -> &'static ClassRoot {
+    fn link_root(&'static self, root: ClassRoot, object: Option<ObjectRef>) -> &'static ClassRoot {
         let root = self.metadata.keep(root);
         root.slot().set(object);
-        self.has_young_roots.store(true, Relaxed);
+        self.note_new_root();
         self.mirror.next.update(AcqRel, Acquire, |next| {
             root.next.store(next, Relaxed);
             low_address(root)

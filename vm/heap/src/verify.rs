@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::heap::{Heap, Host};
+use crate::heap::{Extent, Heap, Host};
 use crate::object::{Object, Slot, mark};
 use crate::{cards, space};
 
@@ -28,8 +28,8 @@ pub(crate) fn verify(heap: &Heap, host: &mut dyn Host) {
             assert!(cards::is_dirty(slot.address()), "{slot:x?} holds the young {target:x?} in a clean card");
         }
     };
-    host.strong_roots(&mut |slot| check(slot, None));
-    host.weak_roots(&mut |slot| check(slot, None));
+    host.strong_roots(Extent::All, &mut |slot| check(slot, None));
+    host.weak_roots(Extent::All, &mut |slot| check(slot, None));
     heap.shapes.lock().iter().flat_map(|shape| shape.roots()).for_each(|slot| check(slot, None));
     objects().for_each(|object| object.for_each_slot(|slot| check(slot, Some(object))));
     heap.spaces().iter().for_each(|space| starts.clear(space.occupied()));

@@ -54,11 +54,11 @@ impl Observer for Counts {
 struct Roots(Vec<Slot>);
 
 impl Host for Roots {
-    fn strong_roots(&mut self, visit: &mut dyn FnMut(Slot)) {
+    fn strong_roots(&mut self, _: rjvm_heap::Extent, visit: &mut dyn FnMut(Slot)) {
         self.0.iter().copied().for_each(visit);
     }
 
-    fn weak_roots(&mut self, _: &mut dyn FnMut(Slot)) {}
+    fn weak_roots(&mut self, _: rjvm_heap::Extent, _: &mut dyn FnMut(Slot)) {}
 
     fn soft_clock(&self) -> i64 {
         0

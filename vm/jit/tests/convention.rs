@@ -99,7 +99,7 @@ impl CallSite {
 struct Stack(&'static ThreadContext);
 
 impl Host for Stack {
-    fn strong_roots(&mut self, visit: &mut dyn FnMut(Slot)) {
+    fn strong_roots(&mut self, _: rjvm_heap::Extent, visit: &mut dyn FnMut(Slot)) {
         let mock = MOCK.get().unwrap();
         let mut visit = |slot: Slot| {
             let before = slot.object(no_collection());
@@ -114,7 +114,7 @@ impl Host for Stack {
         }
     }
 
-    fn weak_roots(&mut self, _: &mut dyn FnMut(Slot)) {}
+    fn weak_roots(&mut self, _: rjvm_heap::Extent, _: &mut dyn FnMut(Slot)) {}
 
     fn soft_clock(&self) -> i64 {
         0

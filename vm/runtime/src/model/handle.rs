@@ -2,13 +2,15 @@
 
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use parking_lot::Mutex;
 use rjvm_classfile::descriptor::Kind;
 use rjvm_heap::object::{ELEMENTS_OFFSET, mark};
-use rjvm_heap::{ObjectRef, Slot};
+use rjvm_heap::{Extent, ObjectRef, Slot};
 use rjvm_jit::Dispatch;
 
+use crate::base::vm::vm;
 use crate::model::class::Class;
 use crate::model::guard::{NoCollection, no_collection};
 use crate::model::known::KnownField;
@@ -25,7 +27,7 @@ pub struct Handle(NonNull<u32>);
 // SAFETY: a borrowed handle can't outlive the frame that owns it. It is deliberately not `Send`.
 unsafe impl Sync for Handle {}
 
-const CHUNK: usize = 256;
+const CHUNK: usize = 255;
 
 /// For this module's own accesses, each of which is over before the next safepoint.
 #[inline(always)]
@@ -229,33 +231,55 @@ pub fn identity_hash(object: ObjectRef) -> i32 {
 pub struct GlobalHandles(Mutex<Pool>);
 
 struct Pool {
-    chunks: Vec<usize>,
+    chunks: Vec<&'static Chunk>,
+    /// Those that may hold a young object.
+    young: Vec<&'static Chunk>,
     free: Vec<Slot>,
+}
+
+/// It is aligned to its size, so that a slot's address leads to it.
+#[repr(C, align(1024))]
+struct Chunk {
+    cells: [AtomicU32; CHUNK],
+    is_young: AtomicBool,
 }
 
 pub static VM_ROOTS: GlobalHandles = GlobalHandles::new();
 pub static JNI_GLOBALS: GlobalHandles = GlobalHandles::new();
 pub static WEAK_ROOTS: GlobalHandles = GlobalHandles::new();
 
-fn slots_of(chunk: usize) -> impl DoubleEndedIterator<Item = Slot> {
-    // SAFETY: a chunk is leaked, and holds references.
-    (0..CHUNK).map(move |index| unsafe { Slot::at(chunk + 4 * index) })
+impl Chunk {
+    fn slots(&'static self) -> impl DoubleEndedIterator<Item = Slot> {
+        // SAFETY: a chunk is leaked, and holds references.
+        self.cells.iter().map(|cell| unsafe { Slot::at(cell.as_ptr() as usize) })
+    }
+
+    fn address_of(slot: Slot) -> *const Chunk {
+        (slot.address() & !(align_of::<Chunk>() - 1)) as *const Chunk
+    }
 }
 
 impl GlobalHandles {
     const fn new() -> GlobalHandles {
-        GlobalHandles(Mutex::new(Pool { chunks: Vec::new(), free: Vec::new() }))
+        GlobalHandles(Mutex::new(Pool { chunks: Vec::new(), young: Vec::new(), free: Vec::new() }))
     }
 
     pub fn add(&self, object: Handle) -> Slot {
         let mut pool = self.0.lock();
         if pool.free.is_empty() {
-            let chunk = Vec::leak(vec![0u32; CHUNK]).as_mut_ptr() as usize;
+            let chunk =
+                Box::leak(Box::new(Chunk { cells: [const { AtomicU32::new(0) }; CHUNK], is_young: false.into() }));
             pool.chunks.push(chunk);
-            pool.free.extend(slots_of(chunk).rev());
+            pool.free.extend(chunk.slots().rev());
         }
         let slot = pool.free.pop().expect("the pool was just refilled");
         object.store_in(slot);
+        // SAFETY: each free slot is in a chunk.
+        let chunk = unsafe { &*Chunk::address_of(slot) };
+        if !chunk.is_young.load(Relaxed) {
+            chunk.is_young.store(true, Relaxed);
+            pool.young.push(chunk);
+        }
         slot
     }
 
@@ -266,11 +290,20 @@ impl GlobalHandles {
     }
 
     pub fn contains(&self, slot: Slot) -> bool {
-        self.0.lock().chunks.iter().any(|&chunk| (chunk..chunk + 4 * CHUNK).contains(&slot.address()))
+        self.0.lock().chunks.iter().any(|&chunk| std::ptr::eq(chunk, Chunk::address_of(slot)))
     }
 
-    pub fn for_each(&self, visit: impl FnMut(Slot)) {
-        self.0.lock().chunks.iter().copied().flat_map(slots_of).for_each(visit);
+    pub fn for_each(&self, extent: Extent, mut visit: impl FnMut(Slot)) {
+        let mut pool = self.0.lock();
+        if extent == Extent::All {
+            return pool.chunks.iter().flat_map(|chunk| chunk.slots()).for_each(visit);
+        }
+        pool.young.retain(|chunk| {
+            chunk.slots().for_each(&mut visit);
+            let stays = chunk.slots().any(|slot| vm().heap.holds_young(slot));
+            chunk.is_young.store(stays, Relaxed);
+            stays
+        });
     }
 }
 

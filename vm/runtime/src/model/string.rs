@@ -7,7 +7,7 @@ use std::ops::Range;
 use hashbrown::HashTable;
 use parking_lot::Mutex;
 use rjvm_classfile::mutf8;
-use rjvm_heap::Slot;
+use rjvm_heap::{Extent, Slot};
 
 use crate::base::vm::vm;
 use crate::model::exception::Result;
@@ -82,30 +82,51 @@ pub fn to_rust(string: Handle) -> String {
     ascii.unwrap_or_else(|| mutf8::name_from_units(&units(string)))
 }
 
-/// Each entry is the hash of a string's contents, and a weak root.
-static INTERNED: Mutex<HashTable<(u32, Cell<u32>)>> = Mutex::new(HashTable::new());
+/// The hash of a string's contents, and a weak root.
+struct Entry {
+    hash: u32,
+    string: Cell<u32>,
+}
 
-fn slot(entry: &(u32, Cell<u32>)) -> Slot {
-    // SAFETY: the cell holds a reference, and the slot is used only while the table is locked.
-    unsafe { Slot::at(entry.1.as_ptr() as usize) }
+/// A young collection sees only the first table.
+struct Interned {
+    young: HashTable<Entry>,
+    old: HashTable<Entry>,
+}
+
+static INTERNED: Mutex<Interned> = Mutex::new(Interned { young: HashTable::new(), old: HashTable::new() });
+
+impl Entry {
+    fn slot(&self) -> Slot {
+        // SAFETY: the cell holds a reference, and the slot is used only while the table is locked.
+        unsafe { Slot::at(self.string.as_ptr() as usize) }
+    }
+
+    fn wide_hash(&self) -> u64 {
+        u64::from(self.hash) << 32 | u64::from(self.hash)
+    }
+
+    fn add_to(self, table: &mut HashTable<Entry>) {
+        table.insert_unique(self.wide_hash(), self, Entry::wide_hash);
+    }
 }
 
 pub fn intern(string: Handle) -> Handle {
     let hash = with_contents(string, |bytes, _| foldhash::fast::FixedState::default().hash_one(bytes)) as u32;
-    let spread = |hash: u32| u64::from(hash) << 32 | u64::from(hash);
-    let is_equal = |entry: Slot| {
+    let is_equal = |entry: &Entry| {
         // SAFETY: the table is locked, and a collection removes the entries that it clears.
-        let other = unsafe { Handle::at(entry) };
+        let other = unsafe { Handle::at(entry.slot()) };
         with_contents(string, |ours, coder| with_contents(other, |theirs, other| (ours, coder) == (theirs, other)))
     };
-    let mut table = INTERNED.lock();
-    let entry = table
-        .entry(spread(hash), |entry| entry.0 == hash && is_equal(slot(entry)), |entry| spread(entry.0))
-        .or_insert_with(|| (hash, Cell::new(0)));
-    Handle::from_slot(slot(entry.get())).unwrap_or_else(|| {
-        string.store_in(slot(entry.get()));
-        string
-    })
+    let (new, mut tables) = (Entry { hash, string: Cell::new(0) }, INTERNED.lock());
+    for table in [&tables.old, &tables.young] {
+        if let Some(known) = table.find(new.wide_hash(), |entry| entry.hash == hash && is_equal(entry)) {
+            return Handle::from_slot(known.slot()).expect("an entry holds its string");
+        }
+    }
+    string.store_in(new.slot());
+    new.add_to(&mut tables.young);
+    string
 }
 
 pub fn interned(text: &str) -> Result<Handle> {
@@ -113,9 +134,22 @@ pub fn interned(text: &str) -> Result<Handle> {
 }
 
 /// Visits the table's weak roots, and forgets those that are cleared.
-pub fn for_each_interned(mut visit: impl FnMut(Slot)) {
-    INTERNED.lock().retain(|entry| {
-        visit(slot(entry));
-        entry.1.get() != 0
-    });
+pub fn for_each_interned(extent: Extent, mut visit: impl FnMut(Slot)) {
+    let Interned { young, old } = &mut *INTERNED.lock();
+    if extent == Extent::All {
+        old.retain(|entry| {
+            visit(entry.slot());
+            !entry.slot().is_empty()
+        });
+    }
+    let before = young.len();
+    let has_left = |entry: &mut Entry| {
+        visit(entry.slot());
+        !vm().heap.holds_young(entry.slot())
+    };
+    for promoted in young.extract_if(has_left).filter(|entry| !entry.slot().is_empty()) {
+        promoted.add_to(old);
+    }
+    // A walk of the table takes as long as its capacity.
+    young.shrink_to(2 * before, Entry::wide_hash);
 }

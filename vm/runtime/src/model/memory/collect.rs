@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicI64, AtomicUsize};
 
 use parking_lot::{Condvar, Mutex};
 use rjvm_classfile::descriptor::Kind;
-use rjvm_heap::{Collection, Exhausted, Host, Observer};
+use rjvm_heap::{Collection, Exhausted, Extent, Host, Observer};
 
 use super::collector::{Collector, Family};
 use super::roots::Roots;
@@ -36,7 +36,7 @@ pub(super) fn run<T>(
     monitor::deflate_idle(world);
     let mut roots = Roots { world, has_run_full: false };
     let result = collect(&mut roots, recording);
-    monitor::rehash(world);
+    monitor::rehash(world, if roots.has_run_full { Extent::All } else { Extent::Young });
     if roots.has_run_full {
         review_sites(world, recording, true);
     }

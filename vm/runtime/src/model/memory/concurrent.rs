@@ -15,7 +15,7 @@ use crate::model::class::unloading;
 use crate::model::events::{self, CyclePause, Recording};
 use crate::model::exception::{self, Result};
 use crate::model::thread::safepoint::stop_the_world_for;
-use crate::model::thread::{Thread, blocking};
+use crate::model::thread::{Thread, blocking, monitor};
 
 /// Large objects enter the old generation with no collection to announce them.
 const CHECK_INTERVAL: Duration = Duration::from_millis(500);
@@ -65,6 +65,7 @@ fn cycle(heap: &Heap) {
     };
     let mut recording = stop_the_world_for("CMS_Initial_Mark", |world| {
         (events::upper_floors().withdraw_compilations)();
+        monitor::deflate_old(world);
         let mut recording = events::watcher().cycle_started();
         recording.pause(CyclePause::InitialMark, &mut |recording| {
             // SAFETY: the world is stopped, and `run` retires the buffers and shows every root.

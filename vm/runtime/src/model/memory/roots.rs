@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use rjvm_heap::{Host, Slot};
+use rjvm_heap::{Extent, Host, Slot};
 
 use crate::base::vm::vm;
 use crate::model::class::{loader, unloading};
@@ -33,7 +33,7 @@ pub enum Root {
 }
 
 /// Classes that are never unloaded are roots too, but the heap knows those.
-pub fn for_each_root(world: &World, mut visit: impl FnMut(Root, Slot)) {
+pub fn for_each_root(world: &World, extent: Extent, mut visit: impl FnMut(Root, Slot)) {
     for (index, thread) in world.threads.iter().enumerate() {
         let context = &thread.context;
         visit(Root::Thread(index), context.thread_object());
@@ -54,9 +54,9 @@ pub fn for_each_root(world: &World, mut visit: impl FnMut(Root, Slot)) {
             .for_each(|slot| visit(Root::Local(index), slot));
         context.locks.slots().for_each(|slot| visit(Root::Monitor, slot));
     }
-    monitor::for_each_root(|slot| visit(Root::Monitor, slot));
-    JNI_GLOBALS.for_each(|slot| visit(Root::JniGlobal, slot));
-    VM_ROOTS.for_each(|slot| visit(Root::Vm, slot));
+    monitor::for_each_root(extent, |slot| visit(Root::Monitor, slot));
+    JNI_GLOBALS.for_each(extent, |slot| visit(Root::JniGlobal, slot));
+    VM_ROOTS.for_each(extent, |slot| visit(Root::Vm, slot));
 }
 
 pub struct Roots<'a> {
@@ -65,14 +65,14 @@ pub struct Roots<'a> {
 }
 
 impl Host for Roots<'_> {
-    fn strong_roots(&mut self, visit: &mut dyn FnMut(Slot)) {
-        for_each_root(self.world, |_, slot| visit(slot));
+    fn strong_roots(&mut self, extent: Extent, visit: &mut dyn FnMut(Slot)) {
+        for_each_root(self.world, extent, |_, slot| visit(slot));
     }
 
-    fn weak_roots(&mut self, visit: &mut dyn FnMut(Slot)) {
-        WEAK_ROOTS.for_each(&mut *visit);
-        super::sites::for_each_weak_root(visit);
-        string::for_each_interned(visit);
+    fn weak_roots(&mut self, extent: Extent, visit: &mut dyn FnMut(Slot)) {
+        WEAK_ROOTS.for_each(extent, &mut *visit);
+        super::sites::for_each_weak_root(extent, visit);
+        string::for_each_interned(extent, visit);
     }
 
     fn soft_clock(&self) -> i64 {
@@ -85,6 +85,7 @@ impl Host for Roots<'_> {
     }
 
     fn before_full(&mut self) {
+        monitor::deflate_old(self.world);
         (events::upper_floors().withdraw_compilations)();
         events::watcher().before_full_collection(self.world);
     }

@@ -9,7 +9,7 @@ use parking_lot::MutexGuard;
 use rjvm_classfile::descriptor::Kind;
 use rjvm_heap::memory::CLASS_SPACE;
 use rjvm_heap::object::ELEMENTS_OFFSET;
-use rjvm_heap::{ObjectRef, Shape, ShapeKind};
+use rjvm_heap::{Extent, ObjectRef, Shape, ShapeKind};
 use rjvm_hprof::origin::Run;
 use rjvm_hprof::{BasicType, RootKind, Writer};
 
@@ -215,7 +215,7 @@ impl Snapshot {
 fn roots(world: &World, failing: Option<usize>, guard: &NoCollection) -> Vec<(u64, RootKind)> {
     let mut roots = Vec::new();
     let has_object = |thread: usize| !world.threads[thread].context.thread_object().is_empty();
-    for_each_root(world, |root, slot| {
+    for_each_root(world, Extent::All, |root, slot| {
         let kind = match root {
             Root::Frame { thread, .. } | Root::Local(thread) if !has_object(thread) => RootKind::Unknown,
             Root::Thread(index) => RootKind::Thread { thread: 1 + index as u32, trace: EMPTY_TRACE + 1 + index as u32 },

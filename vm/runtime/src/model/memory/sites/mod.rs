@@ -14,7 +14,7 @@ use foldhash::{HashMap, HashSet};
 use parking_lot::{Mutex, MutexGuard};
 use rjvm_classfile::access;
 use rjvm_heap::object::mark;
-use rjvm_heap::{ObjectRef, Slot};
+use rjvm_heap::{Extent, ObjectRef, Slot};
 use rjvm_hprof::Frame;
 use rjvm_hprof::origin::Run;
 
@@ -148,7 +148,9 @@ pub struct Sites {
     /// By number.
     pub all: Vec<Site>,
     free: Vec<u32>,
-    samples: Vec<Sample>,
+    /// A young collection sees only the first.
+    young_samples: Vec<Sample>,
+    old_samples: Vec<Sample>,
     pub history: History,
     orphans: usize,
     orphans_in_use: usize,
@@ -160,7 +162,8 @@ unsafe impl Send for Sites {}
 static SITES: Mutex<Sites> = Mutex::new(Sites {
     all: Vec::new(),
     free: Vec::new(),
-    samples: Vec::new(),
+    young_samples: Vec::new(),
+    old_samples: Vec::new(),
     history: History::new(),
     orphans: 0,
     orphans_in_use: 0,
@@ -274,15 +277,15 @@ fn sample_with(object: ObjectRef, bytes: u64, frames: impl Iterator<Item = Locat
     let site = sites.add(stack, Some(object.site()));
     if site != UNKNOWN {
         object.set_site(site);
-        sites.samples.push(Sample { object: object.bits().into(), site, born_ms: uptime_ms(), bytes });
+        sites.young_samples.push(Sample { object: object.bits().into(), site, born_ms: uptime_ms(), bytes });
     }
 }
 
 /// Shows the samples to a collector, and moves those that it clears into the history.
-pub fn for_each_weak_root(visit: &mut dyn FnMut(Slot)) {
-    let Sites { all, free, samples, history, .. } = &mut *lock();
+pub fn for_each_weak_root(extent: Extent, visit: &mut dyn FnMut(Slot)) {
+    let Sites { all, free, young_samples, old_samples, history, .. } = &mut *lock();
     let now_ms = uptime_ms();
-    samples.retain(|sample| {
+    let mut lives_on = |sample: &Sample| {
         visit(slot(&sample.object));
         let is_live = !slot(&sample.object).is_empty();
         if !is_live {
@@ -291,7 +294,12 @@ pub fn for_each_weak_root(visit: &mut dyn FnMut(Slot)) {
             free.push(sample.site);
         }
         is_live
-    });
+    };
+    if extent == Extent::All {
+        old_samples.retain(&mut lives_on);
+    }
+    young_samples.retain(lives_on);
+    old_samples.extend(young_samples.extract_if(.., |sample| !vm().heap.holds_young(slot(&sample.object))));
 }
 
 /// Copies the names of the classes that were just found dead, before their memory goes.

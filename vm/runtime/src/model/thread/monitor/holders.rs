@@ -46,7 +46,7 @@ impl<'a> Holders<'a> {
             no_collection(|guard| {
                 let locked = thread.context.locks.slots().filter_map(|slot| slot.object(guard));
                 for object in locked.filter(|&object| lock_state(object) == mark::INFLATED) {
-                    monitors[&object.bits()].state.lock().unmasked = Some(thread.address());
+                    monitors.get(object).expect("it is inflated").state.lock().unmasked = Some(thread.address());
                 }
             });
         }
@@ -64,7 +64,7 @@ impl<'a> Holders<'a> {
     pub fn held_by(&self, thread: &Thread) -> Vec<Handle> {
         let inflated = self.inflated.get_or_init(|| {
             let mut by_owner = HashMap::<_, Vec<_>>::default();
-            for monitor in MONITORS.read().values() {
+            for monitor in MONITORS.read().all() {
                 by_owner.entry(monitor.state.lock().owner).or_default().push(monitor.object());
             }
             by_owner

@@ -7,21 +7,20 @@
 //! A virtual thread that may do so leaves its carrier to wait, and takes its monitors with it.
 
 pub mod holders;
+mod table;
 
 use std::cell::Cell;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, SeqCst};
-use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use foldhash::HashMap;
 use hashlink::LinkedHashMap;
-use parking_lot::{Condvar, Mutex, MutexGuard, RwLock};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 use rjvm_heap::object::mark;
 use rjvm_heap::{ObjectRef, Slot};
 use rjvm_jit::Interrupted;
 
 use super::continuation::{self, Frozen, Pending};
-use super::safepoint::World;
 use super::unblocking::{self, State as VirtualState};
 use super::{Status, waiting};
 use crate::model::exception::{self, Result};
@@ -29,6 +28,8 @@ use crate::model::guard::{NoCollection, no_collection};
 use crate::model::handle::{Global, Handle};
 use crate::model::known;
 use crate::model::thread::Thread;
+use table::MONITORS;
+pub use table::{deflate_idle, deflate_old, for_each_root, rehash};
 
 /// How often a contender looks again before it inflates the lock, and then before it sleeps.
 const ATTEMPTS: usize = 9;
@@ -112,9 +113,6 @@ impl State {
     }
 }
 
-/// By the bits of their objects' references, so a collection files them anew.
-static MONITORS: LazyLock<RwLock<HashMap<u32, Arc<Monitor>>>> = LazyLock::new(RwLock::default);
-
 fn lock_state(object: ObjectRef) -> u64 {
     object.mark().load(Acquire) & mark::LOCK_MASK
 }
@@ -152,11 +150,11 @@ fn inflate(object: Handle) -> InUse {
 }
 
 fn find_or_make(object: ObjectRef) -> Arc<Monitor> {
-    if let Some(monitor) = MONITORS.read().get(&object.bits()) {
+    if let Some(monitor) = MONITORS.read().get(object) {
         return monitor.clone();
     }
     let mut monitors = MONITORS.write();
-    let monitor = monitors.entry(object.bits()).or_insert_with(|| {
+    let monitor = monitors.get_or_add(object, || {
         let was_locked = object.mark().fetch_or(mark::INFLATED, SeqCst) & mark::LOCK_MASK == mark::LOCKED;
         let state = State {
             owner: if was_locked { Owner::Anonymous } else { Owner::Nobody },
@@ -442,33 +440,10 @@ pub fn exit_all() {
     let mut held: Vec<_> = thread.context.locks.slots().filter_map(Handle::from_slot).collect();
     if thread.monitors_held.get() != 0 {
         let monitors = MONITORS.read();
-        let owned = monitors.values().filter(|monitor| monitor.state.lock().owner == thread.as_owner());
+        let owned = monitors.all().filter(|monitor| monitor.state.lock().owner == thread.as_owner());
         held.extend(owned.map(|monitor| monitor.object()));
     }
     for object in held {
         while holds(object) && exit(object).is_ok() {}
     }
-}
-
-/// Deflates the monitors that no thread owns or is using.
-pub fn deflate_idle(world: &World) {
-    world.threads.iter().for_each(|thread| thread.last_monitor.set(None));
-    MONITORS.write().retain(|_, monitor| {
-        let state = monitor.state.lock();
-        let is_idle = Arc::strong_count(monitor) == 1
-            && state.owner == Owner::Nobody
-            && state.waiters.is_empty()
-            && state.blocked.is_empty();
-        !(is_idle && no_collection(|guard| change_state(monitor.raw(guard), mark::INFLATED, mark::UNLOCKED)))
-    });
-}
-
-pub fn for_each_root(visit: impl FnMut(Slot)) {
-    MONITORS.read().values().map(|monitor| monitor.slot()).for_each(visit);
-}
-
-/// Files each monitor under its object's new address.
-pub fn rehash(_: &World) {
-    let mut monitors = MONITORS.write();
-    *monitors = std::mem::take(&mut *monitors).into_values().map(|monitor| (monitor.object.get(), monitor)).collect();
 }
