@@ -41,7 +41,7 @@ require_any_jdk() {
     fi
 }
 
-# Prints the home of JDK 8, 21 or 25: RJVM_JDK8 or the like, else the one in use, else conda-forge's if micromamba is there to fetch it.
+# Prints the home of JDK 8, 11, 21 or 25: RJVM_JDK8 or the like, else the one in use, else conda-forge's if micromamba is there to fetch it.
 other_jdk() {
     local given=RJVM_JDK$1 folder=$PWD/target/jdks/$1
     local home=$folder/lib/jvm
