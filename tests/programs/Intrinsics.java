@@ -9,7 +9,9 @@ import java.nio.ByteOrder;
 import java.security.GeneralSecurityException;
 import java.security.MessageDigest;
 import java.util.Arrays;
+import java.util.Base64;
 import java.util.Random;
+import java.util.zip.Adler32;
 import javax.crypto.Cipher;
 import javax.crypto.spec.GCMParameterSpec;
 import javax.crypto.spec.IvParameterSpec;
@@ -155,11 +157,55 @@ public final class Intrinsics {
         }
     }
 
+    static void encodings(Random random) {
+        byte[] plain = bytes(random, random.nextInt(300));
+        Adler32 adler = new Adler32();
+        adler.update(plain);
+        adler.update(plain, plain.length / 3, plain.length / 2);
+        mix(adler.getValue());
+        Base64.Encoder[] encoders = {Base64.getEncoder(), Base64.getUrlEncoder().withoutPadding(), Base64.getMimeEncoder()};
+        for (Base64.Encoder encoder : encoders) {
+            byte[] text = encoder.encode(plain);
+            mix(Arrays.hashCode(text));
+            if (text.length > 0 && random.nextBoolean()) {
+                text[random.nextInt(text.length)] = (byte) "=\n*-+".charAt(random.nextInt(5));
+            }
+            for (Base64.Decoder decoder : new Base64.Decoder[] {Base64.getDecoder(), Base64.getUrlDecoder(), Base64.getMimeDecoder()}) {
+                try {
+                    mix(Arrays.hashCode(decoder.decode(text)));
+                } catch (IllegalArgumentException e) {
+                    mix(e.getMessage().hashCode());
+                }
+            }
+        }
+    }
+
+    private static final class Inner { }
+
+    static final Class<?>[] CLASSES = {Object.class, String.class, CharSequence.class, Comparable.class, int.class, void.class, int[].class,
+        Object[].class, String[][].class, CharSequence[].class, Inner.class, Inner[].class, Cloneable.class, Thread.State.class, Integer.class, null};
+    static final Object[] VALUES = {null, "text", 1, new int[0], new String[0], new String[0][], new Inner(), Thread.State.NEW, new Inner[0]};
+    static final double[] NUMBERS = {0, -0.0, 1, -1, 7, -7, 21, -21, 2.5, Integer.MIN_VALUE, Integer.MAX_VALUE, 1e10, Double.NaN, 1 / 0.0};
+
+    static void classQueries(int round) {
+        Class<?> type = CLASSES[round % CLASSES.length];
+        Object value = VALUES[round % VALUES.length];
+        try {
+            mix(type.getModifiers() + (type.isArray() ? 1 << 16 : 0) + (type.isInterface() ? 1 << 17 : 0) + (type.isPrimitive() ? 1 << 18 : 0));
+            mix((type.isInstance(value) ? 1 : 0) + (type.isAssignableFrom(CLASSES[round / CLASSES.length % CLASSES.length]) ? 2 : 0));
+            mix(int.class.isInstance(value) || Comparable.class.isAssignableFrom(type) || type.cast(value) == null ? 1 : 0);
+        } catch (NullPointerException | ClassCastException e) {
+            mix(e.getClass().getName().length());
+        }
+        mix(Double.doubleToLongBits(NUMBERS[round % NUMBERS.length] % NUMBERS[round / NUMBERS.length % NUMBERS.length]));
+    }
+
     public static void main(String[] args) throws Exception {
         Random random = new Random(1);
         for (int round = 0; round < 60; round++) {
             digests(random);
             ciphers(random);
+            encodings(random);
         }
         System.out.println(sum);
         Method lookup = MethodHandles.class.getMethod("lookup");
@@ -169,6 +215,7 @@ public final class Intrinsics {
         for (int round = 0; round <= 3000; round++) {
             buffers(round);
             copies(round);
+            classQueries(round);
             callers(lookup, open, closed);
             mix(survives(pauses[round == 3000 ? 3 : round % 3]) ? 1 : 0);
             if (round % 500 == 0) {

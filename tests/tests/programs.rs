@@ -1,8 +1,11 @@
 //! Java programs give the same output on rjava as on HotSpot: in each tier, and under GC stress.
 
 use std::path::PathBuf;
+use std::process::Command;
 
-use rjvm_tests::{compile, compile_library, files, same_as_hotspot, source};
+use rjvm_tests::{
+    COLLECTORS, VERIFYING, compile, compile_library, files, hotspot, rjava, run, same_as_hotspot, source,
+};
 
 const MODES: [&[&str]; 6] = [
     &[],
@@ -26,6 +29,7 @@ macro_rules! programs {
 
 programs! {
     arithmetic: "Arithmetic" => 0,
+    call_sites: "CallSites" => 0,
     conclusions: "Conclusions" => 0,
     failures: "Failures" => 1,
     intrinsics: "Intrinsics" => 0,
@@ -44,6 +48,21 @@ fn hot_code_is_not_slow_in_an_initializer_and_lets_a_collection_in() {
     let classes = compile("cliffs", &[source("tests/fixtures/cliffs/Cliffs.java")], &[]);
     let output = same_as_hotspot(&["-cp".as_ref(), classes.as_os_str(), "Cliffs".as_ref()], &[&[]]).expect_success();
     assert_eq!(output.stdout.matches("true").count(), 4, "{}", output.stdout);
+}
+
+#[test]
+fn code_that_has_inlined_a_plugin_lets_it_be_unloaded() {
+    let classes = compile("loans", &[source("tests/fixtures/loans/Plugins.java")], &[]);
+    for way in ["receiver", "site"] {
+        let output = |java: &mut Command| run(java.arg("-cp").arg(&classes).args(["Plugins", way])).expect_success();
+        // HotSpot's compiled frames keep all that their code refers to.
+        let expected = output(hotspot().arg("-Xint"));
+        assert_eq!(expected.stdout.matches("unloaded: true").count(), 4, "{}", expected.stdout);
+        for (collector, _) in COLLECTORS {
+            let eager = ["-XX:CompileThreshold=20", "-XX:Tier4CompileThreshold=1000", "-Xbatch", "-XX:+VerifyAfterGC"];
+            assert_eq!(output(rjava().args(VERIFYING).args(collector).args(eager)), expected, "{way} {collector:?}");
+        }
+    }
 }
 
 /// The classes of a fixture's old version, and those that are to replace some of them.

@@ -76,7 +76,7 @@ impl<'a, const WHOLE: bool> Marker<'a, WHOLE> {
     #[cold]
     pub fn mark_class(&mut self, shape: &'static Shape) {
         shape.marked.store(true, Relaxed);
-        shape.roots().for_each(|slot| self.keep(slot));
+        shape.strong_roots().for_each(|slot| self.keep(slot));
     }
 
     /// Says whether it was not marked before.

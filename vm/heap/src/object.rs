@@ -148,6 +148,7 @@ impl<'guard> ObjectRef<'guard> {
     ///
     /// # Safety
     /// `address` is zeroed memory of the object's size, fresh from the heap.
+    #[inline]
     pub unsafe fn initialize(address: usize, shape: &'static Shape, length: usize, _: &'guard NoCollection) -> Self {
         let object = Object::at(address);
         match shape.kind {
@@ -216,6 +217,7 @@ impl<'guard> ObjectRef<'guard> {
     }
 
     /// The shape that a mirror stands for, once that is set.
+    #[inline]
     pub fn mirrored(self) -> Option<&'static Shape> {
         debug_assert!(self.shape().kind == ShapeKind::Mirror);
         // SAFETY: the field holds zero or the address of a shape.

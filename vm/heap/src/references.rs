@@ -124,9 +124,13 @@ pub(crate) fn process(tracer: &mut impl Tracer, extent: Extent, heap: &Heap, hos
             tracer.drain();
         }
     }
-    host.weak_roots(extent, &mut |slot| match slot.get() {
+    let mut clear_if_dead = |slot: Slot| match slot.get() {
         Some(object) if !tracer.is_live(object) => slot.set(None),
         _ => tracer.keep(slot),
-    });
+    };
+    host.weak_roots(extent, &mut clear_if_dead);
+    if extent == Extent::All {
+        heap.shapes.lock().iter().flat_map(|shape| shape.weak_roots()).for_each(clear_if_dead);
+    }
     Processed { time: started.elapsed(), ..processed }
 }

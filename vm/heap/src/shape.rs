@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32};
 
 use parking_lot::Mutex;
@@ -39,6 +39,8 @@ pub struct ClassRoot {
     next: AtomicU32,
     /// Whether it only repeats, for compiled code, a reference that a field holds.
     is_for_code: bool,
+    /// Whether a full collection clears it when nothing else keeps its object alive.
+    is_weak: AtomicBool,
 }
 
 impl ClassRoot {
@@ -86,6 +88,7 @@ pub struct Shape {
     pub(crate) marked: AtomicBool,
     /// Whether a root may refer to the young generation. Then it is in `young_list`.
     pub(crate) has_young_roots: AtomicBool,
+    has_weak_roots: AtomicBool,
     /// For a small instance that is no `Reference` or mirror: bit 0, and a bit for each four bytes that
     /// hold a reference. Otherwise 0. Collectors need no more than this and the size for most objects.
     pub(crate) plain: u32,
@@ -118,6 +121,7 @@ impl Shape {
             element_shift: size.trailing_zeros() as u8,
             marked: AtomicBool::new(false),
             has_young_roots: AtomicBool::new(false),
+            has_weak_roots: AtomicBool::new(false),
             references,
             mirror: ClassRoot::default(),
             life: AtomicU8::new(Life::Defining as u8),
@@ -161,10 +165,20 @@ impl Shape {
         self.link_root(ClassRoot::default(), object)
     }
 
-    /// A root that holds `object`, which compiled code takes as a constant.
+    /// A root that holds `object` for good, which compiled code takes as a constant.
     pub fn root_for_code(&'static self, object: ObjectRef) -> Slot {
-        let add = || self.link_root(ClassRoot { is_for_code: true, ..ClassRoot::default() }, Some(object)).slot();
-        self.roots().find(|root| root.holds(object)).unwrap_or_else(add)
+        self.strong_roots().find(|root| root.holds(object)).unwrap_or_else(|| self.new_root_for_code(object).slot())
+    }
+
+    /// The same for one piece of code alone, which may [weaken](Shape::weaken) it.
+    pub fn new_root_for_code(&'static self, object: ObjectRef) -> &'static ClassRoot {
+        self.link_root(ClassRoot { is_for_code: true, ..ClassRoot::default() }, Some(object))
+    }
+
+    /// From now on one of its roots keeps its object alive only through young collections.
+    pub fn weaken(&self, root: &ClassRoot) {
+        self.has_weak_roots.store(true, Relaxed);
+        root.is_weak.store(true, Release);
     }
 
     fn link_root(&'static self, root: ClassRoot, object: Option<ObjectRef>) -> &'static ClassRoot {
@@ -181,6 +195,15 @@ impl Shape {
     /// The mirror's slot, and then the others.
     pub fn roots(&'static self) -> impl Iterator<Item = Slot> {
         self.all_roots().map(ClassRoot::slot)
+    }
+
+    pub(crate) fn strong_roots(&'static self) -> impl Iterator<Item = Slot> {
+        self.all_roots().filter(|root| !root.is_weak.load(Acquire)).map(ClassRoot::slot)
+    }
+
+    pub(crate) fn weak_roots(&'static self) -> impl Iterator<Item = Slot> {
+        let all = self.has_weak_roots.load(Relaxed).then(|| self.all_roots());
+        all.into_iter().flatten().filter(|root| root.is_weak.load(Acquire)).map(ClassRoot::slot)
     }
 
     /// The resolved constants. Compiled code's own would make a class look like a holder of another's objects.

@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{LazyLock, Mutex, MutexGuard};
 
 use foldhash::HashSet;
+use rjvm_heap::ClassRoot;
 use rjvm_heap::memory::low_address;
 
 use crate::{Engine, MethodCode};
@@ -30,6 +31,8 @@ impl Assumption {
 pub(crate) struct Dependent {
     method: &'static MethodCode,
     assumptions: Box<[Assumption]>,
+    /// The [weak constants](crate::loans), which it assumes to be alive.
+    pub loans: Box<[&'static ClassRoot]>,
     is_stale: AtomicBool,
 }
 
@@ -42,15 +45,28 @@ fn dependents() -> MutexGuard<'static, HashSet<usize>> {
 }
 
 impl Dependent {
-    pub fn new(method: &'static MethodCode, mut assumptions: Vec<Assumption>) -> Box<Dependent> {
+    pub fn new(
+        method: &'static MethodCode,
+        mut assumptions: Vec<Assumption>,
+        loans: &[&'static ClassRoot],
+    ) -> Box<Dependent> {
         #[expect(clippy::mutable_key_type, reason = "a method is hashed by its address")]
         let mut seen = HashSet::default();
         assumptions.retain(|&assumption| seen.insert(assumption));
-        Box::new(Dependent { method, assumptions: assumptions.into(), is_stale: false.into() })
+        Box::new(Dependent { method, assumptions: assumptions.into(), loans: loans.into(), is_stale: false.into() })
     }
 
     pub fn is_stale(&self) -> bool {
         self.is_stale.load(Acquire)
+    }
+
+    fn has_broken_loan(&self) -> bool {
+        self.loans.iter().any(|root| root.slot().is_empty())
+    }
+
+    /// Once a loan is broken, the methods that the assumptions name may be gone.
+    fn holds(&self) -> bool {
+        !self.has_broken_loan() && self.assumptions.iter().all(|assumption| assumption.holds())
     }
 
     fn address(&self) -> usize {
@@ -60,10 +76,10 @@ impl Dependent {
     /// Runs `install`, unless an assumption was broken while the code was compiled.
     pub fn publish(&self, install: impl FnOnce()) {
         let mut dependents = dependents();
-        if !self.assumptions.iter().all(|assumption| assumption.holds()) {
+        if !self.holds() {
             return self.is_stale.store(true, Release);
         }
-        if !self.assumptions.is_empty() {
+        if !self.assumptions.is_empty() || !self.loans.is_empty() {
             dependents.insert(self.address());
         }
         install();
@@ -89,15 +105,33 @@ impl Engine {
             method.current.store(low_address(version), Release);
             method.entry.store(self.stubs.forward, Release);
         }
+        self.invalidate(&mut dependents, |dependent| !dependent.holds());
+    }
+
+    /// Says whether there were any.
+    pub(crate) fn invalidate_broken_loans(&self) -> bool {
+        self.invalidate(&mut dependents(), |dependent| {
+            let is_broken = dependent.has_broken_loan();
+            if is_broken {
+                dependent.method.progress().note_change();
+            }
+            is_broken
+        })
+    }
+
+    /// Says whether any code became stale.
+    fn invalidate(&self, dependents: &mut HashSet<usize>, is_broken: impl Fn(&Dependent) -> bool) -> bool {
+        let before = dependents.len();
         dependents.retain(|&address| {
             // SAFETY: a dependent takes itself out of the set when it is dropped.
             let dependent = unsafe { &*(address as *const Dependent) };
-            let holds = dependent.assumptions.iter().all(|assumption| assumption.holds());
-            if !holds {
+            let is_broken = is_broken(dependent);
+            if is_broken {
                 self.make_stale(dependent);
             }
-            holds
+            !is_broken
         });
+        dependents.len() < before
     }
 
     fn make_stale(&self, dependent: &Dependent) {

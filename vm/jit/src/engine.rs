@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use rjvm_classfile::descriptor::Kind;
+use rjvm_heap::ObjectRef;
 use rjvm_heap::memory::low_address;
 use rjvm_heap::metadata::PERMANENT;
 
@@ -121,6 +122,7 @@ pub(crate) struct Queries {
     pub caller_class: fn(&mut dyn Iterator<Item = &'static MethodCode>) -> Option<&'static Dispatch>,
     pub declared_class: fn(&'static Dispatch, &str) -> Option<&'static Dispatch>,
     pub traits: fn(&'static Dispatch) -> ClassTraits,
+    pub targets_set: fn(ObjectRef) -> u32,
 }
 
 extern "C" fn is_subtype<R: Runtime>(class: &'static Dispatch, target: &'static Dispatch) -> bool {
@@ -147,6 +149,7 @@ impl Engine {
             caller_class: R::caller_class,
             declared_class: R::declared_class,
             traits: R::traits,
+            targets_set: R::targets_set,
         };
         let stubs = Stubs::generate(R::slow_path as *const (), queries, PERMANENT.keep(ArrayClasses::default()));
         let interpreter = Interpreter::generate(&stubs);

@@ -181,7 +181,7 @@ pub struct Frame {
     pub method: &'static MethodCode,
     pub is_interpreted: bool,
     /// In optimized code, whose frames have another layout.
-    inlined: Option<Inlined>,
+    pub(crate) inlined: Option<Inlined>,
 }
 
 impl Frame {

@@ -3,6 +3,7 @@
 use rjvm_classfile::descriptor::{self, Kind};
 
 use crate::CallKind;
+use crate::x64::offsets::{CLASS_ACCESS, IS_ARRAY, IS_INTERFACE, IS_PRIMITIVE, MODIFIERS};
 
 /// A method that compiles to a few instructions in every tier.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -48,12 +49,11 @@ pub(crate) enum Function {
     RotateRight,
 }
 
-/// A question to a `java.lang.Class`, which is answered if that is a constant.
+/// A question to a `java.lang.Class`.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum ClassQuestion {
-    IsPrimitive,
-    IsInterface,
-    IsArray,
+    /// For the part of its [`Description`](crate::Description) at this offset.
+    Described(i32, Kind),
     IsAssignableFrom,
     IsInstance,
     Cast,
@@ -76,7 +76,7 @@ pub(crate) enum Known {
     CallerClass,
     SpinWait,
     Class(ClassQuestion),
-    /// It only gathers a profile for HotSpot, and returns its first argument.
+    /// It counts the answers of a method handle's test, and returns its first argument.
     ProfileBoolean,
     IsCompileConstant,
     AllocateInstance,
@@ -125,6 +125,9 @@ impl Known {
             ("java/lang/invoke/MethodHandleImpl", "profileBoolean") => ProfileBoolean,
             ("java/lang/invoke/MethodHandleImpl", "isCompileConstant") => IsCompileConstant,
             ("jdk/internal/reflect/Reflection", "getCallerClass") => CallerClass,
+            ("jdk/internal/reflect/Reflection", "getClassAccessFlags") => {
+                Class(ClassQuestion::Described(CLASS_ACCESS, Kind::Char))
+            }
             _ => return None,
         })
     }
@@ -189,9 +192,10 @@ impl Known {
 impl ClassQuestion {
     fn find(name: &str) -> Option<ClassQuestion> {
         Some(match name {
-            "isPrimitive" => ClassQuestion::IsPrimitive,
-            "isInterface" => ClassQuestion::IsInterface,
-            "isArray" => ClassQuestion::IsArray,
+            "isPrimitive" => ClassQuestion::Described(IS_PRIMITIVE, Kind::Boolean),
+            "isInterface" => ClassQuestion::Described(IS_INTERFACE, Kind::Boolean),
+            "isArray" => ClassQuestion::Described(IS_ARRAY, Kind::Boolean),
+            "getModifiers" => ClassQuestion::Described(MODIFIERS, Kind::Char),
             "isAssignableFrom" => ClassQuestion::IsAssignableFrom,
             "isInstance" => ClassQuestion::IsInstance,
             "cast" => ClassQuestion::Cast,

@@ -28,6 +28,7 @@ mod engine;
 pub mod frame;
 mod inlining;
 mod intrinsic;
+mod loans;
 mod metadata;
 mod optimized;
 mod optimizer;
@@ -43,7 +44,9 @@ pub use continuation::Interrupted;
 pub use engine::{Body, Engine, MemberOffsets, Tiers};
 pub use frame::Frame;
 pub use intrinsic::Intrinsic;
-pub use metadata::{CallKind, Constancy, Dispatch, Leaf, LeafResult, Link, MethodCode, MethodSource, Supertype};
+pub use metadata::{
+    CallKind, Constancy, Description, Dispatch, Leaf, LeafResult, Link, MethodCode, MethodSource, Supertype,
+};
 pub use optimized::Virtual;
 pub use optimizer::{CompileFailure, is_compiling};
 pub use reference_map::effect;

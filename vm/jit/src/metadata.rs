@@ -37,6 +37,19 @@ pub enum Supertype {
     Array,
 }
 
+/// What a `java.lang.Class` says of its class.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct Description {
+    /// As `Class.getModifiers` gives them.
+    pub modifiers: u16,
+    /// As in the class file's header.
+    pub access: u16,
+    pub is_primitive: bool,
+    pub is_interface: bool,
+    pub is_array: bool,
+}
+
 /// A class's tables for type checks and calls. An object's class word points here. The virtual
 /// method table follows it.
 #[repr(C)]
@@ -60,6 +73,7 @@ pub struct Dispatch {
     /// A miss in `supertypes` is final unless the subtype's `filter` has one of these bits.
     pub(crate) filter_bits: u64,
     pub(crate) filter: u64,
+    pub description: Description,
     /// The address of the [`ThreadContext`] that is initializing it; or zero, or [`INITIALIZED`].
     pub(crate) initializer: AtomicUsize,
     /// The runtime's own record of the class.
@@ -122,6 +136,7 @@ impl Dispatch {
             vtable_length: vtable_length as u32,
             filter_bits,
             filter: inherited.fold(filter_bits, |filter, supertype| filter | supertype.filter),
+            description: Description::default(),
             initializer: 0.into(),
             owner: 0.into(),
             supertypes: std::array::from_fn(|at| {
@@ -443,6 +458,8 @@ pub enum Constancy {
     Stable,
     /// It may change at any safepoint, so it is read each time.
     Collected,
+    /// The same of a call site's target, which seldom does.
+    Target,
 }
 
 /// How a call finds its target.
@@ -565,7 +582,7 @@ impl Link {
 
     pub(crate) fn constancy(&self) -> Constancy {
         use Constancy::*;
-        [Variable, Final, Stable, Collected][self.third.load(Relaxed) as usize]
+        [Variable, Final, Stable, Collected, Target][self.third.load(Relaxed) as usize]
     }
 
     pub(crate) fn number(&self) -> u64 {

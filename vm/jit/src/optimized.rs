@@ -282,7 +282,7 @@ impl Engine {
         // SAFETY: the caller's promise.
         if let Some(blame) = unsafe { Blame::decode(blame) } {
             blame.note_wrong();
-            self.discard(code);
+            self.discard(code, blame);
         }
         let locks = |object: u32| {
             let holds =

@@ -11,7 +11,7 @@ use crate::metadata::from_low;
 use crate::{Dispatch, MethodCode};
 
 const COUNT_BITS: usize = 27;
-/// In place of the second class: there were more, or one that may be unloaded before the method.
+/// In place of the second class: there were more, or one that has been unloaded.
 pub(crate) const MANY: u32 = 1;
 
 #[derive(Clone, Copy)]
@@ -38,6 +38,8 @@ pub(crate) struct Blame(u32);
 impl Blame {
     /// For code that is to be compiled again with nothing noted.
     pub const NOBODY: Blame = Blame(1);
+    /// For a guess about a call site or a method handle. Those keep their own record, since their bytecode is shared.
+    pub const CHANGE: Blame = Blame(2);
 
     pub fn of(self, guess: Guess) -> Blame {
         Blame(self.0 & !GUESS_MASK | guess as u32)
@@ -97,10 +99,11 @@ impl Profile {
         (word & ((1 << COUNT_BITS) - 1)).max(word.min(1))
     }
 
-    /// The receivers of the call at `bci`, unless there were too many.
+    /// The receivers of the call at `bci`, unless there were too many. Collections must be held off until the caller
+    /// has made sure that the classes stay alive.
     pub fn receivers(self, bci: usize) -> Option<Vec<&'static Dispatch>> {
         let words = [1, 2].map(|offset| self.0[bci + offset].load(Relaxed));
-        // SAFETY: a class is recorded only if it lives as long as the method.
+        // SAFETY: a class leaves every profile in the pause that finds it dead.
         (words[1] != MANY).then(|| words.iter().filter_map(|&class| unsafe { from_low(class) }).collect())
     }
 }

@@ -1,5 +1,7 @@
 //! All that machine code asks of the rest of the VM.
 
+use rjvm_heap::ObjectRef;
+
 use crate::{Dispatch, MethodCode, ThreadContext};
 
 macro_rules! slow_paths {
@@ -84,8 +86,6 @@ pub enum Inlining {
 /// What the optimizing compiler may take as fixed of a class.
 #[derive(Clone, Copy, Default)]
 pub struct ClassTraits {
-    pub is_primitive: bool,
-    pub is_interface: bool,
     /// Whether an instance takes no more than memory and a header.
     pub is_instantiable: bool,
     /// The class of its arrays, if that exists.
@@ -134,5 +134,10 @@ pub trait Runtime {
 
     fn traits(_class: &'static Dispatch) -> ClassTraits {
         ClassTraits::default()
+    }
+
+    /// How often a `CallSite`'s target has been set.
+    fn targets_set(_site: ObjectRef) -> u32 {
+        0
     }
 }

@@ -6,12 +6,14 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use crate::frame::{Frame, Resume};
 use crate::optimized::Optimized;
-use crate::profile::Profile;
+use crate::profile::{Blame, Profile};
 use crate::{CompileFailure, Engine, Intrinsic, MethodCode, ThreadContext};
 
 /// After so many failed guesses a method is compiled without guessing that code is never reached;
 /// after three times as many it stays in baseline code.
 const PATIENCE: u32 = 8;
+/// After its code has been dropped so often because the program changed, a method takes no more [loans](crate::loans).
+const MOST_CHANGES: u32 = 24;
 /// How soon a loop that waits for its code looks again.
 const RETRY: i32 = 2000;
 
@@ -24,11 +26,20 @@ pub(crate) struct Progress {
     /// How often its countdown has run out since it was queued.
     pub urgency: AtomicU32,
     failures: AtomicU32,
+    changes: AtomicU32,
 }
 
 impl Progress {
     pub fn may_prune(&self) -> bool {
         self.failures.load(Relaxed) < PATIENCE
+    }
+
+    pub fn may_borrow(&self) -> bool {
+        self.changes.load(Relaxed) < MOST_CHANGES
+    }
+
+    pub fn note_change(&self) {
+        self.changes.fetch_add(1, Relaxed);
     }
 
     /// The bytes of the optimized code that calls run, or 0.
@@ -65,10 +76,14 @@ impl Engine {
     }
 
     /// Keeps new calls and loops out of code in which a guess was wrong. Frames that are in it go on.
-    pub(crate) fn discard(&self, code: &Optimized) {
+    pub(crate) fn discard(&self, code: &Optimized, blame: Blame) {
         let (method, progress) = (code.method, code.method.progress());
         if progress.with_code(|all| all.extract_if(.., |&mut known| std::ptr::eq(known, code)).count()) > 0 {
-            progress.failures.fetch_add(1, Relaxed);
+            if blame == Blame::CHANGE {
+                progress.note_change();
+            } else {
+                progress.failures.fetch_add(1, Relaxed);
+            }
             method.optimize_countdown.store(self.optimize_threshold().unwrap_or(i32::MAX), Relaxed);
             self.choose_entry(method);
         }

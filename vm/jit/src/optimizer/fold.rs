@@ -7,7 +7,9 @@ use smallvec::smallvec;
 
 use super::graph::{Graph, Id, Node, Op, Relation, Test};
 use crate::Dispatch;
-use crate::x64::offsets::{BYTE_MASK, COMPONENT, MIRROR, NEEDS_FINALIZER};
+use crate::x64::offsets::{
+    BYTE_MASK, CLASS_ACCESS, COMPONENT, IS_ARRAY, IS_INTERFACE, IS_PRIMITIVE, MIRROR, MODIFIERS, NEEDS_FINALIZER,
+};
 
 impl Graph<'_> {
     /// An existing value that equals the node. Failing that, the node may be put in a simpler form.
@@ -28,6 +30,11 @@ impl Graph<'_> {
             }
             Op::Compare(_) => self.fold_comparison(node).map(|answer| self.truth(answer)),
             Op::IsInstance { .. } => self.fold_type_check(node).map(|answer| self.truth(answer)),
+            Op::IsSubtype => {
+                let [class, target] = [self.class(first)?, self.class(node.arguments[1])?];
+                Some(self.truth((self.objects.engine.queries.is_subtype)(class, target)))
+            }
+            Op::Mirrored(_) => self.mirrored(first),
             Op::IsNotOverridden(method) => {
                 let selected = self.facts(first).exact_class()?.virtual_method(method.vtable_index()?);
                 (selected == Some(method)).then(|| self.truth(true))
@@ -53,6 +60,11 @@ impl Graph<'_> {
             COMPONENT if class.component != 0 => self.constant(Kind::Long, class.component.into()),
             BYTE_MASK => self.int((class.byte_mask as i8).into()),
             NEEDS_FINALIZER => self.int(class.needs_finalizer.into()),
+            MODIFIERS => self.int(class.description.modifiers.into()),
+            CLASS_ACCESS => self.int(class.description.access.into()),
+            IS_PRIMITIVE => self.int(class.description.is_primitive.into()),
+            IS_INTERFACE => self.int(class.description.is_interface.into()),
+            IS_ARRAY => self.int(class.description.is_array.into()),
             _ => return None,
         })
     }
@@ -139,7 +151,7 @@ impl Graph<'_> {
             Op::Select => self[value].arguments[1..].iter().all(is_bit),
             Op::Phi => self[value].arguments.iter().all(is_bit),
             Op::Load(location) => location.kind == Kind::Boolean,
-            Op::SameBytes => true,
+            Op::SameBytes | Op::ClassField(_, Kind::Boolean) => true,
             _ => is_bit(&value),
         }
     }

@@ -112,6 +112,8 @@ pub enum Op {
     IsInstance {
         of_null: bool,
     },
+    /// A class, and one that it may be a subtype of.
+    IsSubtype,
     /// A receiver. Holds while no class overrides the method, and so for any object that exists by then.
     IsNotOverridden(&'static MethodCode),
     /// Whether this thread is initializing the class. That can't change while a frame is on its stack.
@@ -120,6 +122,8 @@ pub enum Op {
     Either([bool; 2]),
     Length,
     ClassOf,
+    /// An instance of `java.lang.Class`, which is this class. The class that it stands for.
+    Mirrored(&'static Dispatch),
     /// A class, and an instance if only some classes have the field. What it holds at an offset, as this kind.
     ClassField(i32, Kind),
     /// A class and an instance. The method that it selects.
@@ -192,6 +196,7 @@ impl Op {
         use Op::*;
         matches!(self, Arithmetic(_) | Convert(_) | Order(_) | Math(_) | Select)
             || matches!(self, Compare(_) | IsInstance { .. } | IsNotOverridden(_) | IsInitializer(_) | Either(_))
+            || matches!(self, IsSubtype | Mirrored(_))
             || matches!(self, Length | ClassOf | ClassField(..) | VirtualMethod(_) | InterfaceMethod(_))
     }
 

@@ -29,7 +29,7 @@ use std::sync::LazyLock;
 use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
 
-use crate::assumptions::{Assumption, Dependent};
+use crate::assumptions::Dependent;
 use crate::optimized::{GRANULE, Optimized};
 use crate::{Engine, MethodCode};
 use graph::{ENTRY, Graph, Op};
@@ -103,7 +103,7 @@ fn optimized_graph<'a>(
     method: &'static MethodCode,
     loop_head: Option<usize>,
 ) -> Result<Graph<'a>, CompileFailure> {
-    let mut graph = Graph::new(objects::Objects::new(engine, method.holder));
+    let mut graph = Graph::new(objects::Objects::new(engine, method.holder, method.progress().may_borrow()));
     let built = build::Builder::new(&mut graph, method.progress().may_prune()).method(method, loop_head);
     built.map_err(|build::GaveUp| CompileFailure::Declined)?;
     let mut pipeline = Pipeline { graph, verifier: engine.tiers.verifies_graphs.then(Verifier::default) };
@@ -159,7 +159,8 @@ fn try_to_compile(
             .and_then(|()| lower::verify(&lowered))
             .map_err(|broken| CompileFailure::Fault(format!("after lowering, {broken}")))?;
     }
-    emit(isa, lowered, method, loop_head, graph.assumptions).ok_or(CompileFailure::Declined)
+    let dependent = Dependent::new(method, graph.assumptions, graph.objects.loans());
+    emit(isa, lowered, method, loop_head, dependent).ok_or(CompileFailure::Declined)
 }
 
 fn emit(
@@ -167,7 +168,7 @@ fn emit(
     lower::Lowered { function, area, mut sites, .. }: lower::Lowered,
     method: &'static MethodCode,
     loop_head: Option<usize>,
-    assumptions: Vec<Assumption>,
+    dependent: Box<Dependent>,
 ) -> Option<Optimized> {
     let mut context = cranelift_codegen::Context::for_function(function);
     let buffer = &context.compile(isa, &mut Default::default()).ok()?.buffer;
@@ -190,6 +191,6 @@ fn emit(
     // SAFETY: the memory is fresh, and no thread runs it until its address is published.
     unsafe { std::ptr::copy_nonoverlapping(buffer.data().as_ptr(), start as *mut u8, buffer.data().len()) };
     let area = frame_size - layout.stackslots[area].offset as usize;
-    let (dependent, exits) = (Dependent::new(method, assumptions), Default::default());
+    let exits = Default::default();
     Some(Optimized { method, loop_head, code: start..start + size, frame_size, area, sites, dependent, exits })
 }

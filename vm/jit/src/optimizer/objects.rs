@@ -7,9 +7,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rjvm_classfile::descriptor::Kind;
 use rjvm_heap::object::ELEMENTS_OFFSET;
-use rjvm_heap::{NoCollection, ObjectRef, ShapeKind, Slot};
+use rjvm_heap::{ClassRoot, NoCollection, ObjectRef, ShapeKind, Slot};
 
-use crate::{Dispatch, Engine};
+use crate::profile::Profile;
+use crate::{Dispatch, Engine, MethodCode};
 
 pub struct Object {
     root: u32,
@@ -27,12 +28,34 @@ pub enum Content {
     Object(Option<u32>),
 }
 
+/// What keeps alive an object that becomes a constant.
+enum Keeper {
+    /// The class's root at this address.
+    Root(u32),
+    /// A field of another constant.
+    Constant,
+    Nothing,
+}
+
 pub struct Objects<'a> {
     pub engine: &'a Engine,
     /// The class that keeps the constants alive.
     owner: &'static Dispatch,
     all: Vec<Object>,
+    pub may_borrow: bool,
+    /// Every root from the first [loan](crate::loans) on, since any of those objects may have been found through it.
+    loans: Vec<&'static ClassRoot>,
 }
+
+/// Until the compilation ends, its loans keep alive all that it looks at.
+impl Drop for Objects<'_> {
+    fn drop(&mut self) {
+        self.loans.iter().for_each(|root| self.owner.shape.weaken(root));
+    }
+}
+
+/// A call site whose target has been set more often than this is likely to change again.
+const MOST_TARGETS: u32 = 12;
 
 fn slot(root: u32) -> Slot {
     // SAFETY: callers pass a root of a class that outlives the code.
@@ -48,8 +71,12 @@ impl std::ops::Index<u32> for Objects<'_> {
 }
 
 impl<'a> Objects<'a> {
-    pub fn new(engine: &'a Engine, owner: &'static Dispatch) -> Objects<'a> {
-        Objects { engine, owner, all: Vec::new() }
+    pub fn new(engine: &'a Engine, owner: &'static Dispatch, may_borrow: bool) -> Objects<'a> {
+        Objects { engine, owner, all: Vec::new(), may_borrow, loans: Vec::new() }
+    }
+
+    pub fn loans(&self) -> &[&'static ClassRoot] {
+        &self.loans
     }
 
     pub fn primitive_array(&self, element: Kind) -> Option<&'static Dispatch> {
@@ -76,7 +103,7 @@ impl<'a> Objects<'a> {
         result.expect("the runtime made the call")
     }
 
-    fn intern(&mut self, object: ObjectRef, root: Option<u32>, is_stable: bool) -> u32 {
+    fn intern(&mut self, object: ObjectRef, keeper: Keeper, is_stable: bool) -> u32 {
         let class = Dispatch::of(object);
         let is_array = matches!(class.shape.kind, ShapeKind::ObjectArray | ShapeKind::PrimitiveArray);
         let is_stable = is_stable && is_array;
@@ -84,7 +111,15 @@ impl<'a> Objects<'a> {
             known.is_stable |= is_stable;
             return known.root;
         }
-        let root = root.unwrap_or_else(|| self.owner.shape.root_for_code(object).address() as u32);
+        let root = match keeper {
+            Keeper::Root(root) if self.loans.is_empty() => root,
+            Keeper::Constant if self.loans.is_empty() => self.owner.shape.root_for_code(object).address() as u32,
+            _ => {
+                let root = self.owner.shape.new_root_for_code(object);
+                self.loans.push(root);
+                root.slot().address() as u32
+            }
+        };
         let mirrored = (class.shape.kind == ShapeKind::Mirror).then(|| object.mirrored()).flatten();
         let length = is_array.then(|| object.length());
         self.all.push(Object { root, class, length, mirrored: mirrored.map(Dispatch::of_shape), is_stable });
@@ -93,7 +128,33 @@ impl<'a> Objects<'a> {
 
     /// The object in a class's root: its mirror or a resolved constant.
     pub fn in_root(&mut self, root: u32) -> Option<u32> {
-        self.with_heap(|this, guard| slot(root).object(guard).map(|object| this.intern(object, Some(root), false)))
+        self.with_heap(|this, guard| {
+            slot(root).object(guard).map(|object| this.intern(object, Keeper::Root(root), false))
+        })
+    }
+
+    /// The receivers that the call at `bci` has had, unless there were too many or they can't be kept alive.
+    pub fn receivers(&mut self, method: &MethodCode, bci: usize) -> Option<Vec<&'static Dispatch>> {
+        let profile = Profile::of(method)?;
+        self.with_heap(|this, guard| {
+            let classes = profile.receivers(bci)?;
+            for class in classes.iter().filter(|class| !class.outlives(method.holder)) {
+                let mirror = class.shape.mirror.slot().object(guard).filter(|_| this.may_borrow)?;
+                this.intern(mirror, Keeper::Nothing, false);
+            }
+            Some(classes)
+        })
+    }
+
+    /// The method handle that a call site has at `offset` now, if it is likely to stay.
+    pub fn target(&mut self, site: u32, offset: usize) -> Option<u32> {
+        self.with_heap(|this, guard| {
+            let site = slot(site).object(guard).expect("a constant stays alive");
+            let is_steady = this.may_borrow && (this.engine.queries.targets_set)(site) <= MOST_TARGETS;
+            // SAFETY: verified code reads a reference there.
+            let target = unsafe { site.reference(offset) }.filter(|_| is_steady)?;
+            Some(this.intern(target, Keeper::Nothing, false))
+        })
     }
 
     /// What a field holds now. `is_stable` is for an array in it.
@@ -105,7 +166,7 @@ impl<'a> Objects<'a> {
                 Content::Bits(match kind {
                     Kind::Reference => {
                         let object = Slot::at(address).object(guard);
-                        return Content::Object(object.map(|object| this.intern(object, None, is_stable)));
+                        return Content::Object(object.map(|object| this.intern(object, Keeper::Constant, is_stable)));
                     }
                     Kind::Boolean | Kind::Byte => (address as *const i8).read_volatile() as u64,
                     Kind::Char => (address as *const u16).read_volatile().into(),

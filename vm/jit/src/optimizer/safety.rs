@@ -51,6 +51,7 @@ impl Graph<'_> {
             },
             // Every object is large enough to have a word where an array has its length.
             Op::Length | Op::ClassOf => smallvec![Need::NonNull(argument(0))],
+            Op::Mirrored(class) => smallvec![Need::NonNull(argument(0)), Need::InstanceOf(argument(0), class)],
             Op::ClassField(COMPONENT, _) => smallvec![Need::ArrayOf(argument(1), Kind::Reference)],
             Op::VirtualMethod(method) => smallvec![Need::InstanceOf(argument(1), method.holder)],
             Op::Arithmetic(op::IDIV | op::IREM) if matches!(node.kind, Kind::Int | Kind::Long) => {

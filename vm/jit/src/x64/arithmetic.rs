@@ -49,6 +49,11 @@ pub extern "C" fn float_remainder(left: f32, right: f32) -> f32 {
 }
 
 pub extern "C" fn double_remainder(left: f64, right: f64) -> f64 {
+    // Scripts keep their integers in doubles, and dividing those takes a tenth of the time.
+    let (dividend, divisor) = (left as i32, right as i32);
+    if f64::from(dividend) == left && f64::from(divisor) == right && divisor > 0 {
+        return f64::from(dividend % divisor).copysign(left);
+    }
     left % right
 }
 

@@ -18,6 +18,7 @@ pub const RSI: Register = 6;
 pub const RDI: Register = 7;
 pub const R8: Register = 8;
 pub const R9: Register = 9;
+pub const R10: Register = 10;
 pub const R13: Register = 13;
 
 /// The registers of the first four argument slots.

@@ -144,7 +144,7 @@ pub fn compile(stubs: &Stubs, method: &'static MethodCode, profile: Option<Profi
         size,
         calls: baseline.calls.into(),
         entries: entries.into(),
-        dependent: Dependent::new(method, baseline.assumptions),
+        dependent: Dependent::new(method, baseline.assumptions, &[]),
         next: Default::default(),
     })
 }

@@ -61,6 +61,11 @@ offsets! {
         FILTER_BITS = filter_bits,
         FILTER = filter,
         INITIALIZER = initializer,
+        MODIFIERS = description.modifiers,
+        CLASS_ACCESS = description.access,
+        IS_PRIMITIVE = description.is_primitive,
+        IS_INTERFACE = description.is_interface,
+        IS_ARRAY = description.is_array,
     }
     Link {
         READY = ready,
@@ -74,5 +79,6 @@ offsets! {
 }
 
 pub const CLASS_WORD: i32 = object::CLASS_OFFSET as i32;
+pub const MIRRORED: i32 = object::mirror::SHAPE as i32;
 pub const LENGTH: i32 = object::LENGTH_OFFSET as i32;
 pub const ELEMENTS: i32 = object::ELEMENTS_OFFSET as i32;

@@ -72,11 +72,14 @@ impl Stubs {
             x64!(a
                 ; cmp BYTE [rax + Shape::LIFE_OFFSET as i32], Life::Permanent as i8; je >lasting
                 ; mov r11d, [rbp + crate::frame::METHOD]; mov r11, [r11 + HOLDER]; mov r11, [r11 + METADATA]
-                ; cmp r11, [rax + METADATA]; jne >many
+                ; cmp r11, [rax + METADATA]; jne >foreign
                 ; lasting:; cmp DWORD [r10], 0; jne >second; mov [r10], eax; ret
                 ; second:; cmp DWORD [r10 + 4], 0; jne >many; mov [r10 + 4], eax; ret
                 ; many:; mov DWORD [r10 + 4], crate::profile::MANY as i32; ret
+                ; foreign:; push rax; mov r11d, [rbp + crate::frame::METHOD]; shl r11, 32; or rax, r11
             );
+            call_preserving(a, crate::loans::record_foreign_receiver as *const (), R10);
+            x64!(a; pop rax; ret);
         });
         stubs.is_subtype = stub(|a| {
             x64!(a; mov rdx, [rcx + FILTER_BITS]; test [rax + FILTER], rdx; jnz >search; cmp eax, 0; ret; search:);

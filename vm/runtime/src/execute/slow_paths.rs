@@ -2,6 +2,7 @@
 
 use rjvm_classfile::bytecode::Instruction;
 use rjvm_classfile::descriptor::Kind;
+use rjvm_heap::ObjectRef;
 use rjvm_jit::{ClassTraits, Dispatch, Frame, Inlining, Link, MethodCode, Runtime, SlowPath, ThreadContext};
 use smallvec::SmallVec;
 
@@ -15,10 +16,10 @@ use crate::model::exception::{self, Result};
 use crate::model::guard::no_collection;
 use crate::model::handle::Handle;
 use crate::model::live::Live;
-use crate::model::memory;
 use crate::model::scope::scope;
 use crate::model::thread::{Thread, monitor, safepoint};
 use crate::model::value::Value;
+use crate::model::{known, memory};
 use crate::native::call::invoke;
 
 pub struct SlowPaths;
@@ -70,11 +71,15 @@ impl Runtime for SlowPaths {
     fn traits(class: &'static Dispatch) -> ClassTraits {
         let class = Class::of(class);
         ClassTraits {
-            is_primitive: class.is_primitive(),
-            is_interface: class.is_interface(),
             is_instantiable: class.is_ready_for_instances(),
             array: class.existing_array().map(|array| array.dispatch),
         }
+    }
+
+    fn targets_set(site: ObjectRef) -> u32 {
+        let offset = known::CALL_SITE_CHANGES.offset_in(|| Class::of(Dispatch::of(site)));
+        // SAFETY: a known field is found in the object's own class, with this kind.
+        unsafe { ((site.address() + offset) as *const u32).read_volatile() }
     }
 
     fn is_subtype(class: &'static Dispatch, target: &'static Dispatch) -> bool {

@@ -75,7 +75,9 @@ fn constancy(field: &Field) -> Constancy {
             field.is_trusted_final() || (holder.loader.is_boot() && known::TRUSTED_PACKAGES.contains(&holder.package()))
         }
     };
-    if known::REFERENT.is(field) || known::CALL_SITE_TARGET.is(field) || known::SESSION_STATE.is(field) {
+    if known::CALL_SITE_TARGET.is(field) {
+        Constancy::Target
+    } else if known::REFERENT.is(field) || known::SESSION_STATE.is(field) {
         Constancy::Collected
     } else if field.member.is_some_and(|member| Marks::of(&holder, holder.constants(), member).has(Mark::Stable)) {
         Constancy::Stable

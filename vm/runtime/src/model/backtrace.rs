@@ -60,7 +60,7 @@ impl Location {
         let class = self.method.class();
         let interned = |text: Option<&str>| text.map(string::interned).transpose();
         element.set(&known::ELEMENT_CLASS, class.mirror());
-        element.set(&known::ELEMENT_CLASS_NAME, string::interned(&class.to_string())?);
+        element.set(&known::ELEMENT_CLASS_NAME, string::name_of(class)?);
         element.set(&known::ELEMENT_METHOD_NAME, string::interned(self.method.name)?);
         element.set(&known::ELEMENT_FILE_NAME, interned(self.method.source_file())?);
         element.set(

@@ -383,6 +383,7 @@ known! {
     "java/lang/invoke/VarHandle" as VAR_HANDLE {}
     "java/lang/invoke/CallSite" {
         field CALL_SITE_TARGET: Object = "target";
+        field CALL_SITE_CHANGES: i32 = "<changes>";
     }
     "java/lang/invoke/MethodHandleNatives" as HANDLE_NATIVES {
         method FIND_METHOD_TYPE = "findMethodHandleType" "(Ljava/lang/Class;[Ljava/lang/Class;)Ljava/lang/invoke/MethodType;";

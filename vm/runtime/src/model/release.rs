@@ -71,6 +71,7 @@ pub fn hidden_fields(class: &str) -> &'static [(&'static str, &'static str)] {
         "java/lang/Class" => &OF_CLASS[..pick([5, 5, 3])],
         "java/lang/ClassLoader" => &[("<record>", "J"), ("<modules>", OBJECT)],
         "java/lang/Module" => &[("<record>", "J")],
+        "java/lang/invoke/CallSite" => &[("<changes>", "I")],
         "java/lang/invoke/MemberName" => &[("<target>", "I"), ("<offset>", "I")],
         "java/lang/invoke/ResolvedMethodName" if since(Java25) => &[("<target>", "I")],
         "jdk/internal/vm/StackChunk" => {

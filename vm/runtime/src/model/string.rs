@@ -10,8 +10,10 @@ use rjvm_classfile::mutf8;
 use rjvm_heap::{Extent, Slot};
 
 use crate::base::vm::vm;
+use crate::model::class::Class;
 use crate::model::exception::Result;
 use crate::model::handle::Handle;
+use crate::model::live::Live;
 use crate::model::scope::scope;
 use crate::model::{known, memory};
 
@@ -111,26 +113,55 @@ impl Entry {
     }
 }
 
-pub fn intern(string: Handle) -> Handle {
-    let hash = with_contents(string, |bytes, _| foldhash::fast::FixedState::default().hash_one(bytes)) as u32;
-    let is_equal = |entry: &Entry| {
-        // SAFETY: the table is locked, and a collection removes the entries that it clears.
-        let other = unsafe { Handle::at(entry.slot()) };
-        with_contents(string, |ours, coder| with_contents(other, |theirs, other| (ours, coder) == (theirs, other)))
-    };
-    let (new, mut tables) = (Entry { hash, string: Cell::new(0) }, INTERNED.lock());
-    for table in [&tables.old, &tables.young] {
-        if let Some(known) = table.find(new.wide_hash(), |entry| entry.hash == hash && is_equal(entry)) {
-            return Handle::from_slot(known.slot()).expect("an entry holds its string");
-        }
+fn hash_of(bytes: &[u8]) -> u32 {
+    foldhash::fast::FixedState::default().hash_one(bytes) as u32
+}
+
+impl Interned {
+    fn find(&self, hash: u32, bytes: &[u8], coder: i8) -> Option<&Entry> {
+        let wanted = Entry { hash, string: Cell::new(0) };
+        let is_equal = |entry: &Entry| {
+            // SAFETY: the table is locked, and a collection removes the entries that it clears.
+            let other = unsafe { Handle::at(entry.slot()) };
+            entry.hash == wanted.hash
+                && with_contents(other, |theirs, their_coder| (bytes, coder) == (theirs, their_coder))
+        };
+        [&self.old, &self.young].into_iter().find_map(|table| table.find(wanted.wide_hash(), is_equal))
     }
+}
+
+pub fn intern(string: Handle) -> Handle {
+    let (coder, value) = (string.get(&known::STRING_CODER), string.get(&known::STRING_VALUE));
+    let mut tables = INTERNED.lock();
+    let look_up = |bytes: &[u8]| {
+        let hash = hash_of(bytes);
+        (hash, tables.find(hash, bytes, coder).map(Entry::slot))
+    };
+    let (hash, known) = value.map_or_else(|| look_up(&[]), |value| value.with_bytes(|bytes| look_up(bytes)));
+    if let Some(known) = known {
+        return Handle::from_slot(known).expect("an entry holds its string");
+    }
+    let new = Entry { hash, string: Cell::new(0) };
     string.store_in(new.slot());
     new.add_to(&mut tables.young);
     string
 }
 
 pub fn interned(text: &str) -> Result<Handle> {
-    new(text).map(intern)
+    let bytes = text.as_bytes();
+    let known = text.is_ascii().then(|| Handle::from_slot(INTERNED.lock().find(hash_of(bytes), bytes, LATIN1)?.slot()));
+    known.flatten().map_or_else(|| new(text).map(intern), Ok)
+}
+
+/// As `Class.getName` gives it.
+pub fn name_of(class: Live<Class>) -> Result<Handle> {
+    let mirror = class.mirror();
+    if let Some(name) = mirror.get(&known::CLASS_NAME) {
+        return Ok(name);
+    }
+    let name = interned(&class.to_string())?;
+    mirror.set(&known::CLASS_NAME, name);
+    Ok(name)
 }
 
 /// Visits the table's weak roots, and forgets those that are cleared.

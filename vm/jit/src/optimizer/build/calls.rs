@@ -48,8 +48,11 @@ impl Builder<'_, '_> {
         let link = method.link(instruction);
         let (kind, target) = link.target(opcode).expect("the link is ready");
         let (slots, result) = effect(instruction, method.source.expect("a method with code").constants);
-        let profile = self.top().profile.filter(|_| matches!(kind, CallKind::Virtual | CallKind::Interface));
-        let seen = profile.and_then(|profile| profile.receivers(instruction.bci)).unwrap_or_default();
+        let seen = match kind {
+            CallKind::Virtual | CallKind::Interface => self.graph.objects.receivers(method, instruction.bci),
+            _ => None,
+        };
+        let seen = seen.unwrap_or_default();
         let mut call = Call { arguments: self.pop_slots(slots), result, count, seen };
         if !matches!(opcode, op::INVOKESTATIC | op::INVOKEDYNAMIC) {
             call.arguments[0] = self.non_null(call.arguments[0]);

@@ -1,13 +1,14 @@
 //! Calls of the [methods whose meaning the compiler knows](crate::intrinsic).
 
 use rjvm_classfile::descriptor::Kind;
-use rjvm_heap::object::reference;
+use rjvm_heap::object::{ELEMENTS_OFFSET, reference};
 
 use super::calls::Call;
 use super::{Builder, Built, Edge, not};
 use crate::intrinsic::{ClassQuestion, Function, Known};
 use crate::optimizer::graph::{Field, Id, Location, Op, Relation};
 use crate::optimizer::objects::Content;
+use crate::profile::Blame;
 use crate::x64::offsets::{MIRROR, NEEDS_FINALIZER};
 use crate::{CallKind, ClassTraits, Dispatch, Intrinsic, MethodCode, SlowPath};
 
@@ -123,7 +124,7 @@ impl Builder<'_, '_> {
             // Programs that spin on a plain field with this in the loop end on HotSpot.
             Known::SpinWait => self.add(Op::Access(Intrinsic::Fence { is_full: false }), result, &[]),
             Known::Class(question) => self.ask_class(question, arguments)?,
-            Known::ProfileBoolean => arguments[0],
+            Known::ProfileBoolean => self.guess_answer(arguments[0], arguments[1])?,
             Known::IsCompileConstant => self.graph.int(self.graph.object_root(arguments[0]).is_some().into()),
             Known::AllocateInstance => {
                 let (class, _) = self.constant_class(arguments[1]).filter(|(_, traits)| traits.is_instantiable)?;
@@ -139,24 +140,52 @@ impl Builder<'_, '_> {
         })
     }
 
+    /// The class that a `java.lang.Class` stands for.
+    fn mirrored(&mut self, mirror: Id) -> Option<Id> {
+        let class = self.declared(self.top().method.holder, "Ljava/lang/Class;").class?;
+        let mirror = self.non_null(mirror);
+        Some(self.add(Op::Mirrored(class), Kind::Long, &[mirror]))
+    }
+
     fn ask_class(&mut self, question: ClassQuestion, arguments: &[Id]) -> Option<Id> {
-        let (class, traits) = self.constant_class(*arguments.first()?)?;
-        let answer = match question {
-            ClassQuestion::IsPrimitive => traits.is_primitive,
-            ClassQuestion::IsInterface => traits.is_interface,
-            ClassQuestion::IsArray => class.component != 0,
+        let class = self.mirrored(*arguments.first()?)?;
+        Some(match question {
+            ClassQuestion::Described(offset, kind) => self.add(Op::ClassField(offset, kind), Kind::Int, &[class]),
             ClassQuestion::IsAssignableFrom => {
-                let (other, _) = self.constant_class(arguments[1])?;
-                (self.engine.queries.is_subtype)(other, class)
+                let other = self.mirrored(arguments[1])?;
+                let test = self.condition(Op::IsSubtype, &[other, class]);
+                self.answer(test)
             }
-            ClassQuestion::IsInstance | ClassQuestion::Cast if traits.is_primitive => return None,
-            ClassQuestion::IsInstance | ClassQuestion::Cast => {
-                let (address, is_cast) = (self.graph.address(class), question == ClassQuestion::Cast);
-                let test = self.condition(Op::IsInstance { of_null: is_cast }, &[arguments[1], address]);
-                return Some(if is_cast { self.cast(arguments[1], class, test) } else { self.answer(test) });
+            ClassQuestion::IsInstance => {
+                let test = self.condition(Op::IsInstance { of_null: false }, &[arguments[1], class]);
+                self.answer(test)
             }
-        };
-        Some(self.graph.int(answer.into()))
+            // Otherwise its bytecode does as well.
+            ClassQuestion::Cast => {
+                let target = self.graph.class(class).filter(|target| !target.description.is_primitive)?;
+                let test = self.condition(Op::IsInstance { of_null: true }, &[arguments[1], class]);
+                self.cast(arguments[1], target, test)
+            }
+        })
+    }
+
+    /// A test of a constant method handle that has always given one answer is guessed to go on so. If it doesn't, the
+    /// interpreter counts the other.
+    fn guess_answer(&mut self, answer: Id, counters: Id) -> Option<Id> {
+        let counters = self.graph.object_root(counters)?;
+        let objects = &mut self.graph.objects;
+        let [has_failed, has_held] = [0, 1].map(|index| {
+            let count = objects.field(counters, ELEMENTS_OFFSET + index * Kind::Int.size(), Kind::Int, false);
+            !matches!(count, Content::Bits(0))
+        });
+        if has_failed == has_held || !objects.may_borrow || self.graph.integer(answer).is_some() {
+            return Some(answer);
+        }
+        let fails = self.is_zero(answer);
+        let test = if has_held { not(fails) } else { fails };
+        let proof = self.guard(test, Some(Blame::CHANGE));
+        self.learn(test, Some(proof));
+        Some(self.graph.int(has_held.into()))
     }
 
     pub fn guard_not_negative(&mut self, value: Id) {

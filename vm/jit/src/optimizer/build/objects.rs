@@ -103,16 +103,33 @@ impl Builder<'_, '_> {
             let value = self.narrow(kind, value);
             return self.store(location, &[object, value]);
         }
+        if constancy == Constancy::Target
+            && let Some(target) = self.guess_target(object, location, offset)
+        {
+            return self.push(target);
+        }
         let is_stable = constancy == Constancy::Stable;
         let fixed = self.graph.object_root(object).filter(|_| is_stable || constancy == Constancy::Final);
         let content = fixed.map(|root| self.graph.objects.field(root, offset as usize, kind, is_stable));
         let value = content.and_then(|content| self.settled(content, kind, is_stable)).unwrap_or_else(|| {
-            let op = if constancy == Constancy::Collected { Op::Reread(location) } else { Op::Load(location) };
+            let is_restless = matches!(constancy, Constancy::Collected | Constancy::Target);
+            let op = if is_restless { Op::Reread(location) } else { Op::Load(location) };
             let load = self.add(op, kind, &[object]);
             self.graph[load].facts = self.declared(method.holder, field.descriptor);
             load
         });
         self.push(value);
+    }
+
+    /// The target of a constant call site as a constant, behind a guard that it still is the target.
+    fn guess_target(&mut self, site: Id, location: Location, offset: u32) -> Option<Id> {
+        let root = self.graph.object_root(site)?;
+        let target = self.graph.objects.target(root, offset as usize)?;
+        let [expected, actual] =
+            [self.graph.object(Some(target)), self.add(Op::Reread(location), Kind::Reference, &[site])];
+        let is_same = self.compare(Relation::Equal, actual, expected);
+        self.guard(is_same, Some(Blame::CHANGE));
+        Some(expected)
     }
 
     /// Pops an index and an array, and checks both.

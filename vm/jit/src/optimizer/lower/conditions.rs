@@ -65,18 +65,26 @@ impl Lowerer<'_, '_> {
                 self.cursor.goto_bottom(second);
                 self.branch((node.arguments[1], answers[1]), holds, fails);
             }
-            Op::IsInstance { of_null } => self.check_type(test, if of_null { holds } else { fails }, holds, fails),
+            Op::IsInstance { of_null } => {
+                let object = self.argument(condition, 0);
+                if !self.graph.facts(node.arguments[0]).is_non_null {
+                    self.unless(object, if of_null { holds } else { fails });
+                }
+                let class = self.class_of(object);
+                self.check_type(test, class, holds, fails);
+            }
+            Op::IsSubtype => {
+                let class = self.argument(condition, 0);
+                self.check_type(test, class, holds, fails);
+            }
             _ => unreachable!("not a condition"),
         }
     }
 
-    fn check_type(&mut self, (condition, is_likely): Test, null: ir::Block, yes: ir::Block, no: ir::Block) {
-        let (graph, object) = (self.graph, self.argument(condition, 0));
-        let known = graph.class(graph[condition].arguments[1]);
-        if !graph.facts(graph[condition].arguments[0]).is_non_null {
-            self.unless(object, null);
-        }
-        let (class, target) = (self.class_of(object), self.argument(condition, 1));
+    /// Whether `class` is a subtype of the condition's second argument.
+    fn check_type(&mut self, (condition, is_likely): Test, class: Value, yes: ir::Block, no: ir::Block) {
+        let known = self.graph.class(self.graph[condition].arguments[1]);
+        let target = self.argument(condition, 1);
         let found = match known {
             Some(known) if known.is_final => class,
             Some(known) => self.ins().uload32(FLAGS, class, known.check_offset as i32),

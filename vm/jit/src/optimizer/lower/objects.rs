@@ -32,6 +32,10 @@ impl Lowerer<'_, '_> {
                 let object = self.argument(id, 0);
                 self.class_of(object)
             }
+            Op::Mirrored(_) => {
+                let mirror = self.argument(id, 0);
+                self.ins().uload32(FLAGS, mirror, MIRRORED)
+            }
             Op::ClassField(offset, kind) => {
                 let class = self.argument(id, 0);
                 if node.kind == Kind::Long {

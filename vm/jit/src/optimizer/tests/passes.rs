@@ -23,7 +23,7 @@ fn the_builder_concludes_nothing_from_a_loop_phi_that_lacks_a_back_edge() {
         GOTO, 255, 244, ICONST_1, ISTORE_1, GOTO, 255, 239,
     ];
     let method = WORLD.compiled_method("(I)V", bytes);
-    let mut graph = Graph::new(Objects::new(&WORLD.engine, method.holder));
+    let mut graph = Graph::new(Objects::new(&WORLD.engine, method.holder, true));
     assert!(Builder::new(&mut graph, false).method(method, None).is_ok());
     remove_unused(&mut graph);
     let actual = Printer::new(&graph).to_string();

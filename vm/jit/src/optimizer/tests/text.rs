@@ -69,7 +69,7 @@ fn value(graph: &mut Graph, names: &HashMap<&str, Id>, word: &str) -> Id {
 }
 
 pub fn parse(text: &str) -> Graph<'static> {
-    let mut graph = Graph::new(Objects::new(&WORLD.engine, WORLD.method.holder));
+    let mut graph = Graph::new(Objects::new(&WORLD.engine, WORLD.method.holder, true));
     let operations: HashMap<_, _> =
         operations().into_iter().map(|op| (WORLD.with_names(&operation_name(op)), op)).collect();
     let (mut names, mut operands, mut block) = (HashMap::new(), Vec::new(), BlockId::new(0));

@@ -68,11 +68,12 @@ fn suits(op: Op, taken: &[Kind], given: Kind) -> bool {
             given == Boolean && matches!(*taken, [left, right] if left == right && is_comparable(left))
         }
         Op::IsInstance { .. } => is(&[Reference, Long], Boolean),
+        Op::IsSubtype => is(&[Long, Long], Boolean),
         Op::IsNotOverridden(_) => is(&[Reference], Boolean),
         Op::IsInitializer(_) => is(&[], Boolean),
         Op::Either(_) => is(&[Boolean, Boolean], Boolean),
         Op::Length => is(&[Reference], Int),
-        Op::ClassOf => is(&[Reference], Long),
+        Op::ClassOf | Op::Mirrored(_) => is(&[Reference], Long),
         Op::ClassField(..) => is_value(given) && matches!(taken, [Long] | [Long, Reference]),
         Op::VirtualMethod(_) | Op::InterfaceMethod(_) => is(&[Long, Reference], Long),
         Op::CurrentThread => is(&[], Reference),

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use rjvm_classfile::access;
 use rjvm_classfile::descriptor::Kind;
 use rjvm_heap::{Lifespan, Shape, ShapeKind};
-use rjvm_jit::{Dispatch, Supertype};
+use rjvm_jit::{Description, Dispatch, Supertype};
 
 use super::vtable;
 use crate::base::vm::vm;
@@ -16,14 +16,19 @@ use crate::model::live::Live;
 use crate::model::memory::metaspace::{self, Demand};
 
 const MAX_DIMENSIONS: usize = 255;
+/// The flags that all these classes have.
+const WITHOUT_FILE: u16 = access::FINAL | access::ABSTRACT;
 
 static PRIMITIVES: [OnceLock<&'static Class>; Kind::Void as usize + 1] = [const { OnceLock::new() }; _];
 
 impl Class {
     pub fn create_primitives() -> Result<()> {
         for kind in Kind::PRIMITIVES.into_iter().chain([Kind::Void]) {
-            let dispatch =
-                Dispatch::new(Shape::new(ShapeKind::Instance, 0, &[]), Supertype::Class, None, &[], 0, |_| {});
+            let (shape, access) = (Shape::new(ShapeKind::Instance, 0, &[]), access::PUBLIC | WITHOUT_FILE);
+            let dispatch = Dispatch::new(shape, Supertype::Class, None, &[], 0, |dispatch| {
+                dispatch.description =
+                    Description { modifiers: access, access, is_primitive: true, ..Description::default() };
+            });
             let nascent = Nascent::new(Class::bare(dispatch, kind.keyword(), kind, Loader::boot()))?;
             let class = nascent.finish(Lifespan::Permanent, None);
             PRIMITIVES[kind as usize].get_or_init(|| class.permanent().expect("it was made so"));
@@ -68,11 +73,16 @@ impl Live<Class> {
             Some(object.dispatch),
             &interfaces.map(|interface| interface.dispatch),
             object.dispatch.vtable_length(),
-            |dispatch| dispatch.set_component(self.dispatch, self.kind),
+            |dispatch| {
+                dispatch.set_component(self.dispatch, self.kind);
+                let modifiers =
+                    self.modifiers() & (access::PUBLIC | access::PRIVATE | access::PROTECTED) | WITHOUT_FILE;
+                let access = self.access & access::PUBLIC | WITHOUT_FILE;
+                dispatch.description = Description { modifiers, access, is_array: true, ..Description::default() };
+            },
         );
         vtable::inherit(dispatch, &object);
         let class = Class {
-            access: self.access & access::PUBLIC | access::FINAL | access::ABSTRACT,
             module: self.module,
             superclass: Some(object),
             interfaces: interfaces.into(),

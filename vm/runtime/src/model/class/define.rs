@@ -9,7 +9,7 @@ use rjvm_classfile::{ClassFile, Member, ParseError, access};
 use rjvm_heap::metadata::Metadata;
 use rjvm_heap::object::reference;
 use rjvm_heap::{Lifespan, Shape, ShapeKind, Strength};
-use rjvm_jit::{Body, Dispatch, Link, Supertype};
+use rjvm_jit::{Body, Description, Dispatch, Link, Supertype};
 
 use super::loader::{JDK_SOURCE, Recorded};
 use super::vtable::{self, Vtable};
@@ -227,6 +227,10 @@ impl Definition<'_> {
             &interfaces.iter().map(|interface| interface.dispatch).collect::<Vec<_>>(),
             vtable.length,
             |dispatch| {
+                let access = file.access & CLASS_FLAGS;
+                let declared = file.inner_class_entry().map_or(access, |entry| entry.access);
+                let modifiers = declared & !access::SUPER & 0x7fff;
+                dispatch.description = Description { modifiers, access, is_interface, ..Description::default() };
                 dispatch.is_final = file.access & access::FINAL != 0;
                 dispatch.has_finalizer = match finalize.filter(|method| method.access & access::STATIC == 0) {
                     _ if vm().options.disables_finalization => false,
@@ -263,7 +267,6 @@ impl Definition<'_> {
             }
         }
         let class = Class {
-            access: file.access & CLASS_FLAGS,
             is_hidden: self.hidden.is_some(),
             module: self.loader.module_of(package_of(class_name)),
             superclass,
@@ -298,7 +301,7 @@ impl Class {
             dispatch,
             name,
             kind,
-            access: access::PUBLIC | access::FINAL | access::ABSTRACT,
+            access: dispatch.description.access,
             is_hidden: false,
             loader,
             module: Some(super::module::java_base()),

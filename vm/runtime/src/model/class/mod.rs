@@ -114,6 +114,7 @@ impl Class {
         unsafe { Live::new(&*(dispatch.owner.load(Acquire) as *const Class)) }
     }
 
+    #[inline]
     pub fn of_mirror(mirror: ObjectRef) -> Live<Class> {
         Class::of(Dispatch::of_shape(mirror.mirrored().expect("a mirror has a class")))
     }
@@ -195,18 +196,7 @@ impl Class {
 
     /// As `Class.getModifiers` gives them.
     pub fn modifiers(&self) -> u16 {
-        match self.component {
-            Some(component) => {
-                component.modifiers() & (access::PUBLIC | access::PRIVATE | access::PROTECTED)
-                    | access::ABSTRACT
-                    | access::FINAL
-            }
-            None => {
-                self.file.and_then(ClassFile::inner_class_entry).map_or(self.access, |entry| entry.access)
-                    & !access::SUPER
-                    & 0x7fff
-            }
-        }
+        self.dispatch.description.modifiers
     }
 
     pub fn check_instantiable(&self, error: &str) -> Result<()> {

@@ -20,8 +20,8 @@ pub enum Root {
         thread: usize,
         depth: usize,
     },
-    /// The class of a method that is running.
-    RunningClass {
+    /// The class of a method that is running, or a weak constant of its code.
+    RunningCode {
         thread: usize,
         depth: usize,
     },
@@ -40,11 +40,17 @@ pub fn for_each_root(world: &World, extent: Extent, mut visit: impl FnMut(Root, 
         for (depth, (method, frame)) in thread.frames().enumerate() {
             frame.for_each_reference(|_, slot| visit(Root::Frame { thread: index, depth }, slot));
             visit(Root::Monitor, frame.lock());
-            if !method.class().is_permanent() {
-                // The class's own root is updated with the class, so this is a copy.
-                let mut mirror = method.code.holder.shape.mirror.slot().bits();
+            // A class's own roots are updated with the class, so these are copies.
+            let mut keep = |root: Slot| {
+                let mut copy = root.bits();
                 // SAFETY: the variable holds a reference for as long as the visit lasts.
-                visit(Root::RunningClass { thread: index, depth }, unsafe { Slot::at(&raw mut mirror as usize) });
+                visit(Root::RunningCode { thread: index, depth }, unsafe { Slot::at(&raw mut copy as usize) });
+            };
+            if !method.class().is_permanent() {
+                keep(method.code.holder.shape.mirror.slot());
+            }
+            if extent == Extent::All {
+                frame.for_each_borrowed(keep);
             }
         }
         thread
@@ -91,6 +97,9 @@ impl Host for Roots<'_> {
     }
 
     fn unload_classes(&mut self, is_full: bool) {
+        if vm().engine.forget_the_dead() {
+            self.world.threads.iter().for_each(|thread| thread.context.request_review());
+        }
         super::sites::keep_names_of_unloaded();
         loader::forget_unloaded();
         if is_full {

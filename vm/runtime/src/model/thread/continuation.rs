@@ -199,7 +199,10 @@ impl Frozen {
         let run = vm().engine.run(context, interrupted);
         let frames = run.frames(context).map(|frame| Location::of((Method::of(frame.method), frame)));
         let locations: Vec<_> = frames.filter(|location| !known::CONTINUATION_YIELD.is(&location.method)).collect();
-        let mirrors = backtrace::mirrors_to_keep(&locations);
+        let mut kept = backtrace::mirrors_to_keep(&locations);
+        for frame in run.frames(context) {
+            frame.for_each_borrowed(|root| kept.extend(Handle::from_slot(root)));
+        }
         // The slots are on the stack, so they follow any collection that making room takes.
         let (frozen, slots) = run.freeze(context);
         let chunk = continuation
@@ -215,13 +218,13 @@ impl Frozen {
             Ok(array)
         };
         let frames = with_room(&known::CHUNK_FRAMES, Class::primitive(Kind::Long), 1 + locations.len() + frozen.len())?;
-        let references = with_room(&known::CHUNK_REFERENCES, known::OBJECT.get(), slots.len() + mirrors.len())?;
+        let references = with_room(&known::CHUNK_REFERENCES, known::OBJECT.get(), slots.len() + kept.len())?;
         let trace = locations.iter().map(|location| location.encode());
         let words = [locations.len() as u64].into_iter().chain(trace).chain(frozen);
         words_of(frames, |all| all.iter_mut().zip(words).for_each(|(word, bits)| *word = bits));
         no_collection(|guard| {
             let locals = slots.iter().map(|slot| slot.object(guard));
-            let mut objects = locals.chain(mirrors.iter().map(|mirror| Some(mirror.raw(guard))));
+            let mut objects = locals.chain(kept.iter().map(|object| Some(object.raw(guard))));
             for element in elements(references.raw(guard)) {
                 element.write(objects.next().flatten());
             }

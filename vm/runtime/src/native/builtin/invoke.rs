@@ -70,6 +70,7 @@ natives!(
     }
 
     fn set_call_site_target(_: Unused, site: Handle, target: Object) -> Result<()> {
+        site.set(&known::CALL_SITE_CHANGES, site.get(&known::CALL_SITE_CHANGES).saturating_add(1));
         site.set(&known::CALL_SITE_TARGET, target);
         std::sync::atomic::fence(SeqCst);
         Ok(())

@@ -50,9 +50,7 @@ fn executables(
 
 exports!(
     fn JVM_InitClassName(class: Live<Class>) -> Result<Handle> {
-        let name = string::interned(&class.to_string())?;
-        class.mirror().set(&known::CLASS_NAME, name);
-        Ok(name)
+        string::name_of(class)
     }
 
     fn JVM_GetClassInterfaces(class: Live<Class>) -> Result<Handle> {

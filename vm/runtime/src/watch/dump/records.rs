@@ -219,7 +219,7 @@ fn roots(world: &World, failing: Option<usize>, guard: &NoCollection) -> Vec<(u6
         let kind = match root {
             Root::Frame { thread, .. } | Root::Local(thread) if !has_object(thread) => RootKind::Unknown,
             Root::Thread(index) => RootKind::Thread { thread: 1 + index as u32, trace: EMPTY_TRACE + 1 + index as u32 },
-            Root::Frame { thread, depth } | Root::RunningClass { thread, depth } => RootKind::JavaFrame {
+            Root::Frame { thread, depth } | Root::RunningCode { thread, depth } => RootKind::JavaFrame {
                 thread: 1 + thread as u32,
                 frame: depth as u32 + u32::from(failing == Some(thread)),
             },

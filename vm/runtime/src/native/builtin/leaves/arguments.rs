@@ -96,6 +96,7 @@ impl<'guard> Arguments<'guard> {
     }
 
     /// A new object, if the thread's buffer has room.
+    #[inline]
     pub fn allocate(&self, site: u32, class: Live<Class>, size: usize, length: usize) -> Option<ObjectRef<'guard>> {
         let address = self.context.tlab.allocate(size)?;
         // SAFETY: the memory is fresh from the heap.
@@ -107,12 +108,14 @@ impl<'guard> Arguments<'guard> {
 
 /// # Safety
 /// The array holds primitives.
+#[inline]
 pub unsafe fn elements_of<'a, T>(array: ObjectRef<'a>) -> &'a mut [T] {
     let length = (array.length() << array.shape().element_shift) / size_of::<T>();
     // SAFETY: the caller's promise.
     unsafe { std::slice::from_raw_parts_mut((array.address() + ELEMENTS_OFFSET) as *mut T, length) }
 }
 
+#[inline]
 pub fn class_of(object: ObjectRef) -> Live<Class> {
     Class::of(Dispatch::of(object))
 }

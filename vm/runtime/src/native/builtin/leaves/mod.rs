@@ -2,6 +2,7 @@
 
 mod arguments;
 mod crypto;
+mod encodings;
 mod limbs;
 
 use rjvm_classfile::descriptor::Kind;
@@ -116,12 +117,6 @@ fn montgomery(arguments: &Arguments, factors: [usize; 2], slot: usize) -> Option
     store_product(arguments, product, slot + 4, modulus.len())
 }
 
-fn crc32(crc: u64, bytes: &[u8]) -> u32 {
-    let mut hasher = crc32fast::Hasher::new_with_initial(crc as u32);
-    hasher.update(bytes);
-    hasher.finalize()
-}
-
 macro_rules! leaves {
     ($class:ident, $name:ident, $descriptor:ident; $($class_name:pat => {
         $($method:pat $(if $($signature:literal)|+)? => |$arguments:pat_param| $body:expr,)*
@@ -163,7 +158,21 @@ pub fn find(class: &str, name: &str, descriptor: &str) -> Option<Leaf> {
             "isInterface" => |a| a.class(0)?.is_interface(),
             "isArray" => |a| a.class(0)?.is_array(),
             "isPrimitive" => |a| a.class(0)?.is_primitive(),
+            "isHidden" => |a| a.class(0)?.is_hidden,
+            "getModifiers" => |a| a.class(0)?.modifiers(),
             "getSuperclass" => |a| a.class(0).map(|class| class.superclass.filter(|_| !class.is_interface()).and_then(|superclass| superclass.raw_mirror(a.guard)).map_or(0, ObjectRef::bits))?,
+        }
+        "jdk/internal/reflect/Reflection" => {
+            "getClassAccessFlags" => |a| a.class(0)?.access,
+        }
+        "java/util/Base64$Encoder" => {
+            "encodeBlock" => |a| encodings::encode_base64(a)?,
+        }
+        "java/util/Base64$Decoder" => {
+            "decodeBlock" => |a| encodings::decode_base64(a)?,
+        }
+        "java/util/zip/Adler32" => {
+            "updateBytes" => |a| encodings::adler32(a.bits(0), a.part(1, 2, 3)?),
         }
         "java/lang/Thread" => {
             "currentCarrierThread" => |a| a.context.thread_object().object(a.guard)?.bits(),
@@ -241,8 +250,8 @@ pub fn find(class: &str, name: &str, descriptor: &str) -> Option<Leaf> {
             "fill" if "([ZIIZ)V" | "([BIIB)V" | "([CIIC)V" | "([SIIS)V" | "([IIII)V" | "([JIIJ)V" | "([DIID)V" => |a| fill(a, true)?,
         }
         "java/util/zip/CRC32" => {
-            "update" if "(II)I" => |a| crc32(a.bits(0), &[a.int(1) as u8]),
-            "updateBytes0" => |a| crc32(a.bits(0), a.part(1, 2, 3)?),
+            "update" if "(II)I" => |a| encodings::crc32(a.bits(0), &[a.int(1) as u8]),
+            "updateBytes0" => |a| encodings::crc32(a.bits(0), a.part(1, 2, 3)?),
         }
         "java/util/zip/CRC32C" => {
             "updateBytes" => |a| !crc32c::crc32c_append(!a.int(0) as u32, a.prefix(1, 3)?.get(a.index(2)?..)?),

@@ -1,0 +1,56 @@
+//! Checksums and Base64.
+
+use base64_simd::{AsOut, Base64, STANDARD_NO_PAD, URL_SAFE_NO_PAD};
+
+use super::arguments::Arguments;
+
+pub fn crc32(crc: u64, bytes: &[u8]) -> u32 {
+    let mut hasher = crc32fast::Hasher::new_with_initial(crc as u32);
+    hasher.update(bytes);
+    hasher.finalize()
+}
+
+pub fn adler32(sum: u64, bytes: &[u8]) -> u32 {
+    let mut hasher = simd_adler32::Adler32::from_checksum(sum as u32);
+    hasher.write(bytes);
+    hasher.finish()
+}
+
+/// The arguments that the encoder's and the decoder's methods share.
+struct Block<'a> {
+    source: &'a [u8],
+    /// From the first byte to be written, up to the array's end.
+    target: &'a mut [u8],
+    alphabet: Base64,
+}
+
+impl Block<'_> {
+    fn of<'a>(arguments: &'a Arguments) -> Option<Block<'a>> {
+        if arguments.object(1) == arguments.object(4) {
+            return None;
+        }
+        Some(Block {
+            source: arguments.bytes(1)?.get(arguments.index(2)?..arguments.index(3)?)?,
+            target: arguments.elements(4)?.get_mut(arguments.index(5)?..)?,
+            alphabet: if arguments.int(6) != 0 { URL_SAFE_NO_PAD } else { STANDARD_NO_PAD },
+        })
+    }
+}
+
+/// The caller passes whole groups of three bytes.
+pub fn encode_base64(arguments: &Arguments) -> Option<u32> {
+    let Block { source, target, alphabet } = Block::of(arguments).filter(|block| block.source.len() % 3 == 0)?;
+    _ = alphabet.encode(source, target.get_mut(..source.len() / 3 * 4)?.as_out());
+    Some(0)
+}
+
+/// Returns the number of bytes written. The caller goes on from there with any padding, and reports what is not Base64.
+pub fn decode_base64(arguments: &Arguments) -> Option<u32> {
+    let Block { source, target, alphabet } = Block::of(arguments)?;
+    let is_mime = arguments.int(7) != 0;
+    let line_end = if is_mime { memchr::memchr2(b'\r', b'\n', source) } else { None };
+    let source = &source[..line_end.unwrap_or(source.len())];
+    let groups = (source.len() / 4).saturating_sub(usize::from(source.ends_with(b"=")));
+    let decoded = alphabet.decode(&source[..4 * groups], target.get_mut(..3 * groups)?.as_out()).ok()?;
+    Some(decoded.len() as u32)
+}
