@@ -3,26 +3,28 @@
 //! A JVM opens `/tmp/.java_pidPID` when it gets SIGQUIT and finds a trigger file. Each command is one connection: a
 //! version, an operation and three arguments, each ending in a NUL. The reply is a status on a line, and then text.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use rustix::fs::OFlags;
+use rustix::fs::{Mode, OFlags};
+use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 
 use super::jvm::Jvm;
 use super::process::path_of;
 use crate::watch::{Obstacle, signals};
 
 /// For what a JVM does at once, unless a long collection is in the way.
-pub const PROMPTLY: Duration = Duration::from_secs(30);
+const PROMPTLY: Duration = Duration::from_secs(30);
 /// For a walk of the whole heap.
-pub const PATIENTLY: Duration = Duration::from_secs(3600);
+const PATIENTLY: Duration = Duration::from_secs(3600);
 /// A JVM that has just been started is ready within this.
 const START_UP: Duration = Duration::from_secs(3);
 const TO_LISTEN: Duration = Duration::from_secs(10);
-/// Once the user has given up. A command that was sent is carried out whether or not we wait for it.
+/// Once the user has given up, or while the JVM stands still. A command that was sent is carried out whether or not we wait for it.
 const IN_A_HURRY: Duration = Duration::from_secs(1);
 const POLL: Duration = Duration::from_millis(20);
 /// A histogram of a million classes is smaller.
@@ -32,6 +34,8 @@ pub struct Attached<'a> {
     pub jvm: &'a Jvm,
     /// The JVM's `/tmp`.
     tmp: File,
+    /// The CPU time that it had used when it last failed to answer.
+    silent_at_cpu_s: Cell<Option<f64>>,
 }
 
 impl<'a> Attached<'a> {
@@ -40,8 +44,8 @@ impl<'a> Attached<'a> {
             return Err(refusal);
         }
         let failed = |error: io::Error| Obstacle::AttachFailed(error.to_string());
-        let attached =
-            Self { jvm, tmp: jvm.process.open_inside(Path::new("/tmp"), OFlags::DIRECTORY).map_err(failed)? };
+        let tmp = jvm.process.open_inside(Path::new("/tmp"), OFlags::DIRECTORY).map_err(failed)?;
+        let attached = Self { jvm, tmp, silent_at_cpu_s: Cell::new(None) };
         match attached.connect() {
             // A JVM that was killed leaves its socket, and in a container the next one has the same pid.
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => {}
@@ -75,8 +79,19 @@ impl<'a> Attached<'a> {
 
     fn connect(&self) -> io::Result<UnixStream> {
         let process = &self.jvm.process;
-        let socket = path_of(&self.tmp).join(format!(".java_pid{}", process.own_pid));
-        let stream = process.as_its_user(|| UnixStream::connect(socket))?;
+        let (tmp, name) = (&self.tmp, format!(".java_pid{}", process.own_pid));
+        let stream = process.as_its_user(|| {
+            // A link in its place would be followed in our file system, and not in the container's.
+            let file = rustix::fs::openat(tmp, name, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?;
+            // Only five connections can wait for a JVM that takes none, and a sixth would block.
+            let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+            let socket = rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
+            match rustix::net::connect(&socket, &SocketAddrUnix::new(path_of(&file))?) {
+                Err(rustix::io::Errno::AGAIN) => Err(no_answer()),
+                connected => Ok(connected.map(|()| UnixStream::from(socket))?),
+            }
+        })?;
+        stream.set_nonblocking(false)?;
         // Containers that share a /tmp may have the same pids.
         if rustix::net::sockopt::socket_peercred(&stream)?.pid.as_raw_nonzero().get() != process.pid as i32 {
             return Err(io::Error::other("another process has its socket"));
@@ -94,11 +109,25 @@ impl<'a> Attached<'a> {
         self.send("printflag", [name, ""], PROMPTLY).ok()?.trim().split_once('=')?.1.parse().ok()
     }
 
-    pub fn send(&self, operation: &str, [first, second]: [&str; 2], patience: Duration) -> io::Result<String> {
+    /// Whether it is suspended, or has not run since it failed to answer, as in a paused container.
+    fn stands_still(&self) -> bool {
+        let process = &self.jvm.process;
+        process.status().is_some_and(|status| status.is_suspended())
+            || self.silent_at_cpu_s.get().is_some_and(|then| process.cpu_s() == Some(then))
+    }
+
+    /// A walk of the heap. A JVM that stands still is sent none, which it would start whenever it goes on.
+    pub fn walk(&self, operation: &str, arguments: [&str; 2]) -> io::Result<String> {
+        self.send("printflag", ["MaxHeapSize", ""], PROMPTLY)?;
+        self.send(operation, arguments, PATIENTLY)
+    }
+
+    fn send(&self, operation: &str, [first, second]: [&str; 2], patience: Duration) -> io::Result<String> {
         let (mut stream, sent) = (self.connect()?, Instant::now());
         stream.write_all(format!("1\0{operation}\0{first}\0{second}\0\0").as_bytes())?;
         stream.set_read_timeout(Some(POLL))?;
         let (mut reply, mut piece) = (Vec::new(), [0; 1 << 14]);
+        let mut last_ran = sent;
         while reply.len() < LONGEST_REPLY {
             match stream.read(&mut piece) {
                 Ok(0) => break,
@@ -106,10 +135,15 @@ impl<'a> Attached<'a> {
                 Err(error) if !matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
                     return Err(error);
                 }
-                Err(_) if sent.elapsed() > if signals::has_given_up() { IN_A_HURRY } else { patience } => {
-                    return Err(io::Error::new(ErrorKind::TimedOut, "the JVM did not answer"));
+                Err(_) => {
+                    if !self.stands_still() {
+                        last_ran = Instant::now();
+                    }
+                    if is_overdue(sent, patience) || last_ran.elapsed() > IN_A_HURRY {
+                        self.silent_at_cpu_s.set(self.jvm.process.cpu_s());
+                        return Err(no_answer());
+                    }
                 }
-                Err(_) => {}
             }
         }
         match String::from_utf8_lossy(&reply).split_once('\n') {
@@ -118,6 +152,14 @@ impl<'a> Attached<'a> {
             None => Err(io::Error::other("the JVM hung up")),
         }
     }
+}
+
+fn no_answer() -> io::Error {
+    io::Error::new(ErrorKind::TimedOut, "the JVM did not answer")
+}
+
+fn is_overdue(started: Instant, patience: Duration) -> bool {
+    started.elapsed() > if signals::has_given_up() { IN_A_HURRY } else { patience }
 }
 
 /// An error with the first line of a reply.
@@ -133,7 +175,7 @@ pub fn refused(reply: &str) -> io::Error {
 pub fn wait_until(patience: Duration, is_done: impl Fn() -> bool) -> bool {
     let started = Instant::now();
     while !is_done() {
-        if started.elapsed() > if signals::has_given_up() { IN_A_HURRY } else { patience } {
+        if is_overdue(started, patience) {
             return false;
         }
         std::thread::sleep(POLL);

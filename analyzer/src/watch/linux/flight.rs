@@ -8,7 +8,7 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use rustix::fs::OFlags;
 
@@ -23,6 +23,8 @@ pub struct Flight<'a> {
     name: String,
     is_running: bool,
     repository: Option<Repository>,
+    started: SystemTime,
+    working_folder: Option<File>,
 }
 
 struct Repository {
@@ -61,7 +63,11 @@ impl<'a> Flight<'a> {
         scratch.write("watch.jfc", &settings())?;
         let name = format!("rjvm-analyze-{:08x}", getrandom::u32().unwrap_or(std::process::id()));
         // A command that gets no answer may still be carried out, so the recording counts as running from here on.
-        let mut flight = Self { attached, name, is_running: true, repository: None };
+        let process = &attached.jvm.process;
+        let working_folder =
+            process.working_folder().and_then(|path| process.open_inside(&path, OFlags::DIRECTORY).ok());
+        let mut flight =
+            Self { attached, name, is_running: true, repository: None, started: SystemTime::now(), working_folder };
         let reply = attached.jcmd(&format!(
             "JFR.start name={} settings={} duration={}s filename=/dev/null dumponexit=true disk=true",
             flight.name,
@@ -113,6 +119,18 @@ impl<'a> Flight<'a> {
         let chunks = self.repository.iter().flat_map(|repository| repository.chunks.values());
         chunks.filter_map(|chunk| chunk.try_clone().ok()).collect()
     }
+
+    /// A JVM that crashes copies its chunks into its working folder, under a name that says why it did.
+    fn copies_of_crash(&self) -> Vec<PathBuf> {
+        let Some(folder) = &self.working_folder else { return Vec::new() };
+        let pid = self.attached.jvm.process.own_pid;
+        let copies = ["err", "oom", "soe"].map(|cause| path_of(folder).join(format!("hs_{cause}_pid{pid}.jfr")));
+        // In a container, an earlier JVM had the same pid.
+        let is_new = |copy: &PathBuf| {
+            copy.symlink_metadata().and_then(|facts| facts.modified()).is_ok_and(|at| at >= self.started)
+        };
+        copies.into_iter().filter(is_new).collect()
+    }
 }
 
 fn stem(name: &OsString) -> OsString {
@@ -129,6 +147,8 @@ impl Drop for Flight<'_> {
         } else if let Some(repository) = self.repository.as_ref().filter(|repository| repository.is_ours) {
             // A JVM that was killed has left it.
             let _ = process.as_its_user(|| repository.remove());
+            let copies = self.copies_of_crash();
+            let _ = process.as_its_user(|| copies.iter().try_for_each(std::fs::remove_file));
         }
     }
 }

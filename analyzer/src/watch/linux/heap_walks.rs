@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use anyhow::{Result, bail};
 
-use super::attach::{Attached, PATIENTLY, refused};
+use super::attach::{Attached, refused};
 use super::scratch::Scratch;
 use crate::units::bytes;
 use crate::watch::Stop;
@@ -50,12 +50,12 @@ pub fn place_for_dump<'a>(attached: &Attached<'a>, heap_bytes: u64, work_dir: Op
 
 /// The live objects by class, as `jmap -histo:live` prints them.
 pub fn count(attached: &Attached) -> io::Result<(String, Stop)> {
-    timed(attached, || attached.send("inspectheap", ["-live", ""], PATIENTLY))
+    timed(attached, || attached.walk("inspectheap", ["-live", ""]))
 }
 
 pub fn dump(attached: &Attached, scratch: &Scratch) -> io::Result<(File, Stop)> {
     const NAME: &str = "heap.hprof";
-    let (reply, stop) = timed(attached, || attached.send("dumpheap", [&scratch.path(NAME), "-live"], PATIENTLY))?;
+    let (reply, stop) = timed(attached, || attached.walk("dumpheap", [&scratch.path(NAME), "-live"]))?;
     if !reply.contains("Heap dump file created") {
         return Err(refused(&reply));
     }

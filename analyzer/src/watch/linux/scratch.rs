@@ -36,7 +36,7 @@ impl<'a> Scratch<'a> {
                 remove_leftovers(&path_of(&opened));
             }
             DirBuilder::new().mode(0o700).create(&outside)?;
-            let folder = File::open(&outside)?;
+            let folder = open_folder(&outside)?;
             let _ = (folder.try_lock(), opened.unlock());
             Ok(folder)
         })?;
@@ -83,13 +83,15 @@ pub fn open_plain(process: &Process, path: &Path) -> io::Result<File> {
     if file.metadata()?.is_file() { Ok(file) } else { Err(io::ErrorKind::InvalidData.into()) }
 }
 
+/// A link in its place would be followed in our file system, and not in the container's.
+fn open_folder(path: &Path) -> io::Result<File> {
+    OpenOptions::new().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_DIRECTORY).open(path)
+}
+
 fn remove_leftovers(parent: &Path) {
     for entry in std::fs::read_dir(parent).into_iter().flatten().flatten() {
         let is_ours = entry.file_name().to_string_lossy().starts_with(PREFIX);
-        if is_ours
-            && entry.file_type().is_ok_and(|kind| kind.is_dir())
-            && File::open(entry.path()).is_ok_and(|folder| folder.try_lock().is_ok())
-        {
+        if is_ours && open_folder(&entry.path()).is_ok_and(|folder| folder.try_lock().is_ok()) {
             let _ = std::fs::remove_dir_all(entry.path());
         }
     }
