@@ -278,6 +278,8 @@ impl Evidence {
                 if is_endless || outlasts_requests(holding, growth) { Standing::Growing } else { Standing::Request }
             }
             _ if holding.tenure != Tenure::Lasting && (exhausted.is_some() || change.is_some()) => Standing::Request,
+            // Samples with no dump have been weighed against the level already.
+            Some((Source::Recording, Change::Rose(_))) if !holding.has_graph() => Standing::Rising,
             _ if holding.memory == MemoryKind::Heap && self.of(MemoryKind::Heap).any(was_level) => Standing::Level,
             Some((_, Change::Rose(_))) => Standing::Rising,
             None if holding.tenure != Tenure::Lasting => Standing::Request,
@@ -382,6 +384,8 @@ impl Evidence {
             let bytes = grown.unwrap_or(holding.bytes_of(holding.memory));
             match exhausted {
                 Some(memory) => holding.bytes_of(memory),
+                // Classes that pile up hold heap too, and without a graph that looks like a pile of its own.
+                None if holding.memory == MemoryKind::Metaspace && !holding.has_graph() => u64::MAX,
                 // A thread uses little of the stack that it reserves.
                 None if holding.memory == MemoryKind::Threads => bytes / 16,
                 None => bytes.max(if grown.is_some() { 0 } else { holding.heap_bytes }),

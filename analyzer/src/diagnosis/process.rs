@@ -180,6 +180,15 @@ impl Process {
         };
         let mut parts: Vec<Judged> = Part::ALL.into_iter().filter_map(best).collect();
 
+        // A count of the classes shows growth that is too small to tell in Metaspace.
+        let classes = holdings.iter().find(|holding| holding.memory == MemoryKind::Metaspace && !holding.has_graph());
+        if let Some(&(source, change)) = classes.and_then(|holding| holding.changes.first())
+            && let Some(metaspace) = parts.iter_mut().find(|judged| judged.portion.part == Part::Metaspace)
+            && matches!(metaspace.change, Some((_, Change::Level)))
+        {
+            metaspace.change = Some((source, change));
+        }
+
         let whole = footprints.iter().find(|footprint| footprint.resident_bytes.is_some());
         if let Some((footprint, resident)) = whole.and_then(|whole| Some((whole, whole.resident_bytes?))) {
             parts.retain(|judged| judged.portion.part != Part::Other);

@@ -128,3 +128,17 @@ fn a_log_alone() {
     check(&[], &[Usage { change: None, ..log(Change::Level) }], Undecided, None);
     check(&[], &[Usage { pressure: Some(Pressure::Crowded), ..log(Change::Level) }], HeapTooSmall, None);
 }
+
+#[test]
+fn with_no_dump_a_level_heap_clears_no_samples_that_stay() {
+    let changes = vec![(Source::Recording, Change::Rose(growth(8, 60.0)))];
+    let sampled = Holding { source: Source::Recording, changes, ..pile(8) };
+    check(&[sampled], &[log(Change::Level)], Undecided, Some(0));
+}
+
+#[test]
+fn with_no_dump_classes_that_pile_up_come_before_the_heap_that_they_hold() {
+    let seen = |holding: Holding, size| Holding { source: Source::Watch, ..grown(holding, size) };
+    let suspects = [seen(pile(50), 30), seen(outside(Metaspace, 20), 2)];
+    assert_eq!(check(&suspects, &[log(Change::Grew(growth(30, 60.0)))], Leak, Some(1)).memory, Some(Metaspace));
+}

@@ -13,6 +13,8 @@ pub use jvm::{Difference, Jvm};
 
 /// What a thread reserves for its stack by default, on 64-bit systems. Threads are counted in these.
 pub const THREAD_BYTES: u64 = 1 << 20;
+/// What a class commonly takes of Metaspace, which is estimated from this where only classes are counted.
+pub const CLASS_BYTES: u64 = 4 << 10;
 
 /// No request takes longer, so what grows for longer is not one request's data.
 pub const LONGEST_REQUEST_S: f64 = 300.0;

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::timeline::Timeline;
 use super::{Observation, suspect};
 use crate::analysis::ClassAmount;
-use crate::evidence::{Change, Holding, LONGEST_REQUEST_S, Reading, Source, Usage};
+use crate::evidence::{CLASS_BYTES, Change, Growth, Holding, LONGEST_REQUEST_S, MemoryKind, Reading, Source, Usage};
 use crate::leaks::{Count, Kind, Sampling, Sign, Suspect, is_start_up};
 use crate::snapshots::{Histogram, Row, is_own_class};
 
@@ -28,6 +28,36 @@ fn row<'a>(histogram: &'a Histogram, class: &str) -> Option<&'a Row> {
     histogram.rows.iter().find(|row| row.class == class)
 }
 
+/// Whether histograms that may be of `jmap` without `:live` differ as garbage does: by what only builds a string, or by
+/// more objects than anything has room to refer to.
+fn differ_by_garbage(timeline: &Timeline<Histogram>) -> bool {
+    const MANY_BUILDERS: u64 = 1000;
+    const REFERENCE_BYTES: u64 = 4;
+    /// A class with this share of the gain counts the entries, or parts of each.
+    const TELLING_SHARE: u64 = 50;
+    let all = || timeline.entries.iter().map(|entry| entry.content);
+    if all().all(|histogram| histogram.is_live.is_some()) {
+        return false;
+    }
+    let builders = || all().map(|histogram| row(histogram, "java.lang.StringBuilder").map_or(0, |row| row.objects));
+    if builders().max() >= builders().min().map(|least| least + MANY_BUILDERS) {
+        return true;
+    }
+    let last = timeline.last();
+    let gains: Vec<ClassAmount> = last.rows.iter().take(FOLLOWED).map(|now| follow(timeline, now).gain).collect();
+    let gained: u64 = gains.iter().map(|gain| gain.bytes).sum();
+    // Before JDK 19, what fills the gaps in a heap is counted as `int[]`.
+    let telling = gains.iter().filter(|gain| gain.bytes > gained / TELLING_SHARE && gain.class != "int[]");
+    let entries = telling.map(|gain| gain.objects).min().unwrap_or(0);
+    // An array may have had its room before, and a node is made with its entry.
+    let is_of_references =
+        |class: &str| class.ends_with("[][]") || (class.ends_with("[]") && class.contains(char::is_uppercase));
+    let slots = last.rows.iter().filter(|row| is_of_references(&row.class)).map(|row| row.bytes / REFERENCE_BYTES);
+    let is_node = |class: &str| ["Node", "Entry", "Link"].iter().any(|word| class.contains(word));
+    let nodes = gains.iter().filter(|gain| is_node(&gain.class)).map(|gain| gain.objects);
+    last.total_bytes.is_some() && slots.chain(nodes).sum::<u64>() < entries
+}
+
 /// A class, with what it took at each time.
 struct Followed<'a> {
     now: &'a Row,
@@ -40,7 +70,7 @@ pub fn observe(timeline: &Timeline<Histogram>, dumped_s: Option<f64>) -> Observa
     let last = timeline.last();
     let size = last.total_bytes.unwrap_or_else(|| last.rows.iter().map(|row| row.bytes).sum());
     let least = |floor: u64| (size / LEAST_SHARE).clamp(floor, ALWAYS_ENOUGH);
-    let has_garbage = timeline.entries.iter().any(|entry| entry.content.shows_garbage());
+    let has_garbage = timeline.entries.iter().any(|entry| entry.content.shows_garbage()) || differ_by_garbage(timeline);
     let classes = |histogram| row(histogram, "java.lang.Class").map(|row| row.objects);
     let loaded = classes(timeline.entries[0].content).zip(classes(last));
     let span_s = timeline.entries[timeline.entries.len() - 1].seconds - timeline.entries[0].seconds;
@@ -70,10 +100,14 @@ pub fn observe(timeline: &Timeline<Histogram>, dumped_s: Option<f64>) -> Observa
         let has_grown = |loader: &Followed| {
             matches!(judge(&loader.course, MANY_LOADERS * loader.now.bytes / loader.now.objects), Some(Change::Grew(_)))
         };
-        let loaders = loaders.filter(|row| pile.contents.iter().all(|listed| listed.class != row.class));
-        let gains: Vec<ClassAmount> =
-            loaders.map(|row| follow(timeline, row)).filter(has_grown).map(|it| it.gain).collect();
+        let loaders: Vec<Followed> = loaders.map(|row| follow(timeline, row)).filter(has_grown).collect();
+        let is_unlisted = |gain: &&ClassAmount| pile.contents.iter().all(|listed| listed.class != gain.class);
+        let gains: Vec<ClassAmount> = loaders.iter().map(|loader| &loader.gain).filter(is_unlisted).cloned().collect();
         pile.contents.extend(gains);
+        // A dump has the loaders themselves.
+        if dumped_s.is_none() {
+            put_down_to_loaders(pile, &loaders, timeline);
+        }
     }
 
     let whole = judge(&timeline.course(|histogram| histogram.total_bytes), least(LEAST_OF_JDK));
@@ -91,17 +125,36 @@ pub fn observe(timeline: &Timeline<Histogram>, dumped_s: Option<f64>) -> Observa
         files: timeline.files(),
         usage: vec![Usage { source: Source::Histograms, bytes, change, ..Usage::default() }],
         suspects: Vec::from_iter(rising.or_else(|| largest(last, size).filter(|_| change != Some(Change::Level)))),
-        sampling: dumped_s.filter(|_| is_open).and_then(|dumped_s| count_before(timeline, dumped_s)),
+        // Garbage in a count would hide growth, and so would clear a leak.
+        sampling: dumped_s.filter(|_| is_open && !has_garbage).and_then(|dumped_s| count_before(timeline, dumped_s)),
         ..Observation::default()
     }
+}
+
+/// Where loaders pile up and classes with them, the heap's growth is theirs, and the leak is one of classes.
+fn put_down_to_loaders(pile: &mut Suspect, loaders: &[Followed], timeline: &Timeline<Histogram>) -> Option<()> {
+    // The JDK makes a loader for each method that reflection calls often.
+    let is_loader = |class: &str| class.ends_with("Loader") && !class.contains(".reflect.");
+    let loader = loaders.iter().filter(|it| is_loader(&it.now.class)).max_by_key(|it| it.gain.objects)?;
+    let course = timeline.course(|histogram| Some(row(histogram, "java.lang.Class")?.objects * CLASS_BYTES));
+    let gained = course.last()?.bytes.checked_sub(course[0].bytes)?;
+    (gained >= loader.gain.objects * CLASS_BYTES).then_some(())?;
+    (pile.kind, pile.count) = (Kind::ClassLoader, loader.now.objects);
+    pile.sign = Some(Sign::Instances { class: loader.now.class.clone() });
+    (pile.holding.memory, pile.holding.native_bytes) = (MemoryKind::Metaspace, gained);
+    for (_, change) in &mut pile.holding.changes {
+        if let Change::Grew(growth) | Change::Rose(growth) = change {
+            *growth = Growth::by(gained as i64, growth.seconds);
+        }
+    }
+    Some(())
 }
 
 /// The dump is then a later count, which knows the holders.
 fn count_before(timeline: &Timeline<Histogram>, dumped_s: f64) -> Option<Sampling> {
     let first = &timeline.entries[0];
     let time_s = first.filed.snapshot.time_s.or(first.filed.written_s).filter(|&at| dumped_s - at >= SAME_MOMENT_S)?;
-    // Garbage in it would hide growth, and so would clear a leak.
-    first.content.total_bytes.filter(|_| !first.content.shows_garbage())?;
+    first.content.total_bytes?;
     let count = Count { time_s, classes: first.content.rows.iter().map(amount).collect() };
     Some(Sampling { source: Source::Histograms, from_s: time_s, count: Some(count), ..Sampling::default() })
 }

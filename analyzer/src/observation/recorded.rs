@@ -7,7 +7,8 @@ use super::{Observation, suspect};
 use crate::analysis::{by_class, sites};
 use crate::dump::classes::is_platform_name;
 use crate::evidence::{
-    Change, Footprint, Growth, Holding, Jvm, Limit, LimitKind, Measure, MemoryKind, Part, Reading, Source, THREAD_BYTES,
+    Change, Footprint, Growth, Holding, Jvm, LONGEST_REQUEST_S, Limit, LimitKind, Measure, MemoryKind, Part, Reading,
+    Source, THREAD_BYTES,
 };
 use crate::gclog::Verdict;
 use crate::graph::model::Amount;
@@ -170,6 +171,10 @@ fn suspects(recording: &Recording, ceilings: &[Reading], application: &Applicati
                 return None;
             }
             _ if births.last() < Some(&(to_s - third)) || bytes < LEAST_GROWTH / 2 => return None,
+            // In a few minutes, a leak gains no more than collections differ by.
+            Some(Verdict::Steady) if to_s - from_s < LONGEST_REQUEST_S && is_sustained(&alive, from_s, to_s) => {
+                Change::Rose(growth)
+            }
             Some(Verdict::Steady | Verdict::HeapTooSmall) => return None,
             Some(Verdict::Leak) if is_sustained(&births, from_s, to_s) => Change::Grew(growth),
             _ if saw_the_start && is_early && bytes >= matters && is_sustained(&alive, from_s, to_s) => {

@@ -1,10 +1,13 @@
 //! What a watch of a running JVM says.
 
-use super::{Observation, recorded};
+use super::{Observation, recorded, suspect};
 use crate::analysis::ClassAmount;
-use crate::evidence::{Change, Footprint, Limit, LimitKind, Measure, Part, Pressure, Reading, Source, Usage};
+use crate::evidence::{
+    CLASS_BYTES, Change, Footprint, Holding, Limit, LimitKind, Measure, MemoryKind, Part, Pressure, Reading, Source,
+    Usage,
+};
 use crate::gclog::Verdict;
-use crate::leaks::{Count, Sampling};
+use crate::leaks::{Count, Kind, Sampling, Sign, Suspect};
 use crate::recording::{Gauge, Recording};
 use crate::snapshots::{self, Content, Row};
 use crate::trend;
@@ -50,8 +53,28 @@ pub fn of_watch(watched: &Watched, recording: Option<&Recording>, app: &[String]
         watch: Some(watched.account.clone()),
         ..Observation::default()
     };
-    own.suspects.extend(threads.filter(|_| !has_dump));
+    if !has_dump {
+        let heap_leaks = run.is_some_and(|run| run.old_gen.verdict == Verdict::Leak);
+        own.suspects.extend(threads.into_iter().chain(classes(watched, heap_leaks)));
+    }
     std::iter::once(own).chain(recorded).chain(tracked).collect()
+}
+
+/// Classes that were loaded all through the watch, long before Metaspace shows it. They may be garbage, unless the
+/// collections that unload classes have also shown that the heap leaks.
+fn classes(watched: &Watched, heap_leaks: bool) -> Option<Suspect> {
+    /// A program that has just met its load may go on to load fewer than these.
+    const LEAST_CLASSES: u64 = 200;
+    let reading = |glance: &Glance| Some(Reading { seconds: glance.time_s, bytes: glance.heap?.classes * CLASS_BYTES });
+    let course: Vec<Reading> = watched.glances.iter().filter_map(reading).collect();
+    let Change::Grew(growth) = trend::judge(&course, LEAST_CLASSES * CLASS_BYTES)? else { return None };
+    let holding = Holding {
+        memory: MemoryKind::Metaspace,
+        native_bytes: watched.glances.iter().rev().find_map(|glance| glance.heap)?.metaspace_bytes,
+        changes: vec![(Source::Watch, if heap_leaks { Change::Grew(growth) } else { Change::Rose(growth) })],
+        ..Holding::default()
+    };
+    Some(suspect(Source::Watch, Kind::GeneratedClasses, Sign::Part(Part::Metaspace), holding))
 }
 
 fn content(printed: &Printed) -> Option<Content> {

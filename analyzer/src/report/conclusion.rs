@@ -249,7 +249,13 @@ impl Conclusion<'_> {
             Source::CrashLog if !seen.has_ended => "VM.info",
             source => source_in_words(source),
         };
-        let mut sources: Vec<String> = self.observations.iter().map(|seen| in_words(seen).into()).collect();
+        // An hs_err file has a list of threads, and more, in it.
+        let crash = self.observed(Source::CrashLog);
+        let is_apart = |seen: &&Observation| {
+            crash.is_none_or(|crash| seen.source == Source::CrashLog || seen.files != crash.files)
+        };
+        let mut sources: Vec<String> =
+            self.observations.iter().filter(is_apart).map(|seen| in_words(seen).into()).collect();
         sources.dedup();
         match self.diagnosis.outcome {
             Outcome::Leak => {
@@ -333,7 +339,11 @@ impl Conclusion<'_> {
             return self.runs.iter().any(|run| run.source == Source::Log).then_some(apart);
         };
         // A short recording seldom has collections that tell anything, and has been read for its samples.
-        if run.source != Source::Log && run.verdict == gclog::Verdict::Inconclusive {
+        let is_overruled = run.verdict == gclog::Verdict::Steady
+            && self
+                .subject()
+                .is_some_and(|it| it.standing <= Standing::Rising && it.suspect.holding.memory == MemoryKind::Heap);
+        if run.source != Source::Log && (run.verdict == gclog::Verdict::Inconclusive || is_overruled) {
             return None;
         }
         let log = match self.matched.map(|matched| matched.by) {
@@ -407,17 +417,30 @@ impl Conclusion<'_> {
             || self.observations.iter().any(|observation| observation.has_ended)
     }
 
+    /// What must be so before a watch can tell more, where this JVM as it runs now can't.
+    fn new_run(&self) -> Option<&'static str> {
+        // HotSpot's dump has been of no help, and its next one would not be.
+        let is_native = self.diagnosis.outcome == Outcome::Leak && self.diagnosis.memory == Some(MemoryKind::Native);
+        if is_native && self.dump.is_some_and(|dump| dump.uptime_s.is_none()) {
+            return Some("once the program runs on rjava, which sees who takes native memory");
+        }
+        self.watch().and_then(super::watch::new_run).or(self.has_died().then_some("once a new run has warmed up"))
+    }
+
     fn deciding_command(&self) -> String {
-        let pid = self.observations.iter().find_map(|observation| observation.pid).filter(|_| !self.has_died());
+        let pid = self.observations.iter().find_map(|observation| observation.pid).filter(|_| self.new_run().is_none());
         let pid = pid.map_or("PID".into(), |pid| pid.to_string());
-        // A minute has not been enough, or would not be.
-        let is_slow = self.watch().map_or(self.run.is_some(), |watch| watch.dump_stop.is_some());
-        format!("rjvm-analyze watch {pid}{} --dump", if is_slow { " --for 10m" } else { "" })
+        match self.watch() {
+            Some(watch) => super::watch::next_command(watch, &pid),
+            // What a whole log has left open, a minute would not decide.
+            None if self.run.is_some() => format!("rjvm-analyze watch {pid} --for 10m --dump"),
+            None => format!("rjvm-analyze watch {pid} --dump"),
+        }
     }
 
     fn closing(&self) -> String {
         let aim = if self.diagnosis.outcome == Outcome::Undecided { "To decide" } else { "To find the holder" };
-        let when = if self.has_died() { "once a new run has warmed up" } else { "while the program is under load" };
+        let when = self.new_run().unwrap_or("while the program is under load");
         format!("{aim}, run this {when}: `{}`", self.deciding_command())
     }
 

@@ -6,7 +6,7 @@ use super::{native, process};
 use crate::analysis::ClassAmount;
 use crate::analysis::sites::{Birth, Site};
 use crate::diagnosis::Standing;
-use crate::evidence::{Bound, Change, Fault, MemoryKind, Source, Unit};
+use crate::evidence::{Bound, Change, Fault, MemoryKind, Part, Source, Unit};
 use crate::graph::model::Frame;
 use crate::heap::paths::Path;
 use crate::leaks::libraries::Library;
@@ -391,6 +391,7 @@ impl Judged<'_> {
         let fix = match (self.standing, &holding.bound) {
             (Standing::Accepted, _) => "None is needed.",
             _ if let Some(Sign::Part(part)) = suspect.sign => process::advice(part),
+            _ if suspect.kind == Kind::ClassLoader && !holding.has_graph() => process::advice(Part::Metaspace),
             (Standing::Level, _) if self.measured().is_some() => {
                 "It is not growing, so it is no leak. Leave room for it in the container, or have the library take less."
             }

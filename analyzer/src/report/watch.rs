@@ -57,6 +57,29 @@ pub fn in_words(account: &Account) -> String {
     sentences.join(" ")
 }
 
+/// How the program must be started anew, if no watch of this JVM can get a dump.
+pub fn new_run(account: &Account) -> Option<&'static str> {
+    account.obstacles.iter().find_map(|obstacle| match obstacle {
+        Obstacle::AttachDisabled => Some("once the program runs without -XX:+DisableAttachMechanism"),
+        Obstacle::NotHotSpot => Some("once the program runs on HotSpot or rjava"),
+        _ => None,
+    })
+}
+
+/// The watch that gets what this one could not.
+pub fn next_command(account: &Account, pid: &str) -> String {
+    let has = |test: fn(&Obstacle) -> bool| account.obstacles.iter().any(test);
+    let sudo = if has(|obstacle| matches!(obstacle, Obstacle::OtherUser { .. })) { "sudo " } else { "" };
+    // A dump has not been enough, and it was not for lack of load.
+    let was_too_short = account.dump_stop.is_some() && !has(|obstacle| *obstacle == Obstacle::Idle);
+    let length = match (account.seconds / 60.0).round() as u64 {
+        _ if !was_too_short => String::new(),
+        minutes @ ..6 => format!(" --for {}m", 10 * minutes.max(1)),
+        minutes => format!(" --for {}h", (minutes / 6).min(7 * 24)),
+    };
+    format!("{sudo}rjvm-analyze watch {pid}{length} --dump")
+}
+
 fn cause(obstacle: &Obstacle, with_dump: bool) -> Cause {
     let unattached = if with_dump { "there is no recording and no dump" } else { "there is no recording" };
     let lineless = "so no allocating line is known";

@@ -9,8 +9,8 @@ use crate::dump::classes::{is_platform_name, source_name, stable_name};
 use crate::evidence::Jvm;
 use crate::graph::model::Amount;
 
-/// An iterator lives for one loop, so this many of one kind are garbage.
-const MANY_ITERATORS: u64 = 2000;
+/// An iterator or a stream lives for one loop, so this many of one kind are garbage.
+const MANY_PASSING: u64 = 2000;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Row {
@@ -33,6 +33,8 @@ pub struct Histogram {
     pub total_bytes: Option<u64>,
     /// The most that a class with no row may take.
     pub unlisted_bytes: u64,
+    /// Whether it was taken after a full collection, where the text before it says. `jmap` prints the same either way.
+    pub is_live: Option<bool>,
 }
 
 impl Histogram {
@@ -50,14 +52,25 @@ impl Histogram {
         let mut rows: Vec<Row> = sums.into_iter().map(row).collect();
         rows.sort_by_key(|row| Reverse(row.bytes));
         let total_bytes = Some(rows.iter().map(|row| row.bytes).sum());
-        Self { rows, total_bytes, unlisted_bytes: 0 }
+        Self { rows, total_bytes, ..Self::default() }
     }
 
-    /// `jmap -histo` counts garbage unless it is given `:live`, and doesn't say which it did.
     pub fn shows_garbage(&self) -> bool {
-        let is_iterator =
-            |class: &str| class.starts_with("java.util.") && (class.ends_with("Itr") || class.ends_with("Iterator"));
-        self.rows.iter().any(|row| row.objects >= MANY_ITERATORS && is_iterator(&row.class))
+        let is_passing = |class: &str| {
+            class.starts_with("java.util.stream.")
+                || (class.starts_with("java.util.") && (class.ends_with("Itr") || class.ends_with("Iterator")))
+        };
+        self.is_live == Some(false) || self.rows.iter().any(|row| row.objects >= MANY_PASSING && is_passing(&row.class))
+    }
+}
+
+/// What a pasted command says of the histogram that follows: whether it has only live objects.
+pub fn announces_live(line: &str) -> Option<bool> {
+    if let Some(options) = words::after(line, " -histo").filter(|_| line.contains("jmap")) {
+        Some(options.starts_with(':') && options.split(' ').next()?.contains("live"))
+    } else {
+        let options = words::after(line, "GC.class_histogram")?;
+        Some(!options.contains("-all") || options.contains("-all=false"))
     }
 }
 
@@ -121,6 +134,7 @@ impl Reader for HistogramReader {
         }
         context.jvm.version = self.version;
         let mut histogram = Histogram::of(self.rows.iter().map(|(class, amount)| (class.as_str(), *amount)));
+        histogram.is_live = context.is_live;
         if self.has_total && self.rows.len() as u64 == self.rank {
             for row in histogram.rows.iter().filter(|row| is_own_class(&row.class)) {
                 context.jvm.add_class(&row.class);

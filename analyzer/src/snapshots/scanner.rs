@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use super::crash::CrashReader;
-use super::histogram::HistogramReader;
+use super::histogram::{self, HistogramReader};
 use super::maps::MapsReader;
 use super::nmt::NmtReader;
 use super::threads::{self, ThreadsReader};
@@ -13,6 +13,7 @@ use crate::gclog;
 
 /// No line of these formats is longer, so one that is may be cut anywhere.
 const CHUNK: u64 = 256 << 10;
+const ESCAPE: u8 = 0x1b;
 
 /// Reads one snapshot, from its first line on.
 pub trait Reader {
@@ -27,6 +28,8 @@ pub trait Reader {
 pub struct Context {
     pub time_s: Option<f64>,
     pub jvm: Jvm,
+    /// Of the next snapshot, if that is a histogram.
+    pub is_live: Option<bool>,
 }
 
 #[derive(Default)]
@@ -62,11 +65,15 @@ pub fn scan(mut text: impl Read) -> Scanned {
     while !chunk.is_empty() {
         let whole_lines = memchr::memrchr2(b'\n', b'\r', &chunk).filter(|_| read as u64 == CHUNK);
         let end = whole_lines.map_or(chunk.len(), |end| end + 1);
-        let mut start = 0;
+        let (mut start, has_colours) = (0, memchr::memchr(ESCAPE, &chunk).is_some());
         for end in memchr::memchr2_iter(b'\n', b'\r', &chunk[..end]).chain([end]) {
             let (line, received_s) = gclog::lines::unwrapped(&chunk[start..end], &mut unwrapped);
             scanner.context.time_s = received_s.or(scanner.context.time_s);
-            scanner.line(undecorated(&console::strip_ansi_codes(&String::from_utf8_lossy(line))));
+            // Most text is a program's output, and both conversions are slow even where they change nothing.
+            match str::from_utf8(line) {
+                Ok(line) if !has_colours => scanner.line(undecorated(line)),
+                _ => scanner.line(undecorated(&console::strip_ansi_codes(&String::from_utf8_lossy(line)))),
+            }
             start = end + 1;
         }
         chunk.drain(..end);
@@ -120,6 +127,7 @@ impl Scanner {
         if let Some(reader) = reader_for(line) {
             self.close();
             self.open = Some(Open { reader, context: self.context.clone() });
+            self.context.is_live = None;
         } else if self.crash.is_none() {
             self.remark(line);
         }
@@ -132,11 +140,19 @@ impl Scanner {
         } else if let Some(pid) = pid_of(line) {
             self.close();
             self.context.jvm.pid = Some(pid);
+            // Unlike `jmap`, `jcmd` collects first unless it is told not to.
+            self.context.is_live.get_or_insert(true);
         } else if line.starts_with("Native memory tracking is not enabled") {
             self.found.flaw = Some("says that the JVM ran without -XX:NativeMemoryTracking=summary");
-        } else if line.contains("Class Histogram (before full gc)") {
+        } else if !line.contains("isto") {
+            // One search spares most lines those for `Histogram`, `histogram` and `-histo`.
+        } else if let Some(moment) = words::after(line, "Class Histogram (") {
+            // `-Xlog` has this line after each histogram too.
             self.close();
-            self.is_before_collection = true;
+            self.is_before_collection = moment.starts_with("before");
+            self.context.is_live = Some(!self.is_before_collection);
+        } else if let Some(is_live) = histogram::announces_live(line) {
+            self.context.is_live = Some(is_live);
         }
     }
 

@@ -83,6 +83,8 @@ pub struct HeapGlance {
     /// All but Eden, and so about what the last collection left.
     pub survived_bytes: u64,
     pub metaspace_bytes: u64,
+    /// Those that are loaded now.
+    pub classes: u64,
     /// So far.
     pub collections: u64,
     pub full_collections: u64,

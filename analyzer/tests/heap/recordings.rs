@@ -126,7 +126,9 @@ fn samples_tell_a_dumps_leak_from_its_larger_table_and_from_a_queue() {
     let check = |leak: &str| {
         let folder = tempfile::tempdir().unwrap();
         let (folder, jvm) = (folder.path(), record(Path::new("java"), folder.path(), &[], leak));
-        sleep(Duration::from_secs(5));
+        // Garbage from before the recording hides growth, and a busy machine leaves more of it.
+        jvm.jcmd("GC.run");
+        sleep(Duration::from_secs(4));
         // The dump's collection moves the objects of the first recording, and not those of the second.
         jvm.jcmd("JFR.dump name=test filename=before.jfr");
         jvm.jcmd("GC.heap_dump a.hprof");

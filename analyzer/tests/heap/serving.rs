@@ -69,7 +69,11 @@ impl Serving {
     }
 
     pub fn jcmd(&self, command: &str) -> String {
-        let output = Command::new("jcmd").arg(self.pid()).args(command.split(' ')).output().unwrap();
+        let output = Command::new("jcmd")
+            .args(["-J-XX:TieredStopAtLevel=1", "-J-XX:+UseSerialGC", &self.pid()])
+            .args(command.split(' '))
+            .output()
+            .unwrap();
         assert!(output.status.success(), "{command}: {output:?}");
         String::from_utf8(output.stdout).unwrap()
     }

@@ -176,6 +176,40 @@ fn histograms_tell_a_dumps_leak_from_its_larger_table() {
 }
 
 #[test]
+fn histograms_tell_a_leak_from_garbage_and_from_classes() {
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path();
+    let mut program = Stepped::start(Path::new("java"), folder, &["-Xms256m", "-Xmn160m", "-XX:+UseSerialGC"]);
+    let mut series = |word: &str, command: &str| {
+        for round in 1..=3 {
+            assert!(program.step(word));
+            // Without its first line, the pid, it is what `jmap` prints.
+            program.save(&format!("h{round}"), round, program.jcmd(command).split_once('\n').unwrap().1);
+        }
+        verdict(&json(folder, &["h1", "h2", "h3"]))
+    };
+    assert_eq!(series("garbage", "GC.class_histogram -all"), json!(["undecided", null]));
+    assert_eq!(series("classes", "GC.class_histogram"), json!(["leak", "metaspace"]));
+    assert_eq!(series("heap", "GC.class_histogram"), json!(["leak", "heap"]));
+    for (command, kind) in [("jmap -histo 77", "undecided"), ("jmap -histo:live 77", "leak")] {
+        shell(folder, &format!("for h in h?; do echo '$ {command}'; cat $h; done > pasted"));
+        assert_eq!(json(folder, &["pasted"])["verdict"]["kind"], kind);
+    }
+}
+
+#[test]
+fn histograms_in_a_gc_log_are_read() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut program = Stepped::start(Path::new("java"), folder.path(), &["-Xlog:gc,gc+classhisto*=trace:file=gc.log"]);
+    for _ in 0..2 {
+        assert!(program.step("heap"));
+        program.jcmd("GC.run");
+    }
+    let report = json(folder.path(), &["gc.log"]);
+    assert_eq!((verdict(&report), &report["suspects"][0]["count"]), (json!(["leak", "heap"]), &json!(40_000)));
+}
+
+#[test]
 fn native_memory_tracking_shows_direct_memory_in_summaries_and_in_a_diff() {
     for folder in incidents() {
         let (series, diff) = (json(folder, &["nmt1", "nmt2", "nmt3"]), json(folder, &["diff"]));
@@ -294,6 +328,11 @@ fn limits_that_add_up_to_more_than_there_is_are_no_leak() {
     assert_eq!([&report["verdict"]["kind"], &report["verdict"]["cause"]], ["heap_too_small", "limits_too_high"]);
     assert_near(&report["process"]["limit_bytes"], 280.0 * MB, 0.0);
     assert!(report["conclusion"].as_str().unwrap().contains("Set -Xmx2"), "{}", report["conclusion"]);
+    // A container's limit, as older and newer releases print it.
+    for limit in ["283115520", "276480 k"] {
+        shell(folder.path(), &format!("sed '/^memory_limit/d; /^Memory:/a memory_limit_in_bytes: {limit}' info > pod"));
+        assert_near(&json(folder.path(), &["pod"])["process"]["limit_bytes"], 270.0 * MB, 0.0);
+    }
 }
 
 #[test]
@@ -318,6 +357,19 @@ fn a_mix_lists_what_was_used_what_is_another_jvms_and_what_was_not_understood() 
     let page = text(folder.path(), &["all.tgz"]);
     assert!(["\nUsed\n", "\nOf another JVM\n", "\nNot understood\n"].iter().all(|heading| page.contains(heading)));
     assert!(refusal(folder.path(), &[".", "-o", "histo1"]).contains("never overwritten"));
+}
+
+#[test]
+fn of_two_replicas_in_a_zip_the_one_that_grows_is_chosen() {
+    let (folder, incident) = (tempfile::tempdir().unwrap(), incidents()[0].display());
+    let script = format!(
+        "mkdir a b; for n in 1 2 3; do tail -n +2 {incident}/histo1 > a/h$n; tail -n +2 {incident}/histo$n > b/h$n; \
+         touch -d \"2026-03-01 14:0$n\" ?/h$n; done; jar -cMf all.zip a b"
+    );
+    shell(folder.path(), &script);
+    let report = json(folder.path(), &["all.zip"]);
+    assert_eq!(files(&report, "skipped", Some("other_jvm")).len(), 3);
+    assert_near(&report["verdict"]["growth_bytes_per_s"], 20_000.0 * 290.0 / 60.0, 0.05);
 }
 
 #[test]

@@ -27,6 +27,11 @@ fn obstacles(report: &Value) -> Vec<&str> {
     list(&report["watch"]["obstacles"]).iter().map(|obstacle| obstacle["kind"].as_str().unwrap()).collect()
 }
 
+/// Until the old generation is collected, the queue's garbage survives as well as the leak, and either may come first.
+fn has_leaking_line(report: &Value) -> bool {
+    list(&report["suspects"]).iter().any(|suspect| first_line(suspect) == leaking_line())
+}
+
 fn names(folder: &Path) -> Vec<String> {
     folder.read_dir().unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect()
 }
@@ -42,9 +47,17 @@ fn together(checks: &[&(dyn Fn(&Path) + Sync)]) {
 
 /// A long watch, once its recording has run for a while.
 fn watching(jvm: &Serving) -> Child {
+    watching_with(jvm, &[])
+}
+
+fn watching_with(jvm: &Serving, options: &[&str]) -> Child {
     let mut command = Command::new(ANALYZER);
-    let child =
-        command.args(["watch", &jvm.pid(), "--for", "5m", "--format", "json"]).stdout(Stdio::piped()).spawn().unwrap();
+    let child = command
+        .args(["watch", &jvm.pid(), "--for", "5m", "--format", "json"])
+        .args(options)
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
     let (started, descriptors) = (Instant::now(), format!("/proc/{}/fd", child.id()));
     let is_chunk = |entry: std::fs::DirEntry| {
         entry.path().read_link().is_ok_and(|file| file.extension().is_some_and(|end| end == "jfr"))
@@ -114,7 +127,7 @@ fn without_a_dump_it_forces_no_collection_and_tells_which_memory_grows() {
         &|folder| {
             let mut jvm = hotspot(folder, &["-Xms200m", "-Xlog:gc:gc.log"], "heap");
             let report = json(folder, &["watch", &jvm.pid(), "--for", "4s"]);
-            assert_eq!(first_line(&report["suspects"][0]), leaking_line(), "{report}");
+            assert!(has_leaking_line(&report), "{report}");
             assert_eq!(report["verdict"]["command"], format!("rjvm-analyze watch {} --dump", jvm.pid()));
             assert!(jvm.jcmd("JFR.check").contains("No available recordings"));
             assert_eq!(jvm.finish(), "");
@@ -125,6 +138,14 @@ fn without_a_dump_it_forces_no_collection_and_tells_which_memory_grows() {
             let jvm = hotspot(folder, &["-XX:MaxDirectMemorySize=2g"], "direct");
             let report = json(folder, &["watch", &jvm.pid(), "--for", "6s"]);
             assert_eq!(verdict(&report), json!(["leak", "direct", null]), "{report}");
+        },
+        &|folder| {
+            let jvm = hotspot(folder, &[], "classes");
+            let report = json(folder, &["watch", &jvm.pid(), "--for", "6s"]);
+            assert!(
+                report["verdict"]["kind"] != "no_leak" && report["suspects"][0]["memory"] == "metaspace",
+                "{report}"
+            );
         },
     ]);
 }
@@ -137,10 +158,7 @@ fn however_it_ends_nothing_stays() {
             let watch = watching(&jvm);
             signal(&watch, "-INT");
             let report = report_of(watch);
-            assert_eq!(
-                (&report["watch"]["ended_by"], first_line(&report["suspects"][0])),
-                (&json!("interrupt"), leaking_line())
-            );
+            assert!(report["watch"]["ended_by"] == "interrupt" && has_leaking_line(&report), "{report}");
             assert!(jvm.jcmd("JFR.check").contains("No available recordings"));
 
             let mut watch = watching(&jvm);
@@ -161,10 +179,7 @@ fn however_it_ends_nothing_stays() {
             let watch = watching(&jvm);
             assert_eq!(jvm.finish(), "");
             let report = report_of(watch);
-            assert_eq!(
-                (&report["watch"]["ended_by"], first_line(&report["suspects"][0])),
-                (&json!("exit"), leaking_line())
-            );
+            assert!(report["watch"]["ended_by"] == "exit" && has_leaking_line(&report), "{report}");
         },
         &|folder| {
             let mut jvm = hotspot(folder, &["-XX:FlightRecorderOptions=repository=repository"], "heap");
@@ -174,7 +189,33 @@ fn however_it_ends_nothing_stays() {
             assert!(report["watch"]["ended_by"] == "exit" && report["gc"][0]["pauses"].as_u64() > Some(0), "{report}");
             assert_eq!(names(&folder.join("repository")), [""; 0]);
         },
+        &|folder| {
+            let jvm = hotspot(folder, &["-XX:-CreateCoredumpOnCrash"], "heap");
+            let watch = watching(&jvm);
+            signal(&jvm.child, "-SEGV");
+            assert_eq!(report_of(watch)["watch"]["ended_by"], "exit");
+            assert_eq!(names(folder).iter().find(|name| name.ends_with(".jfr")), None);
+        },
     ]);
+}
+
+#[test]
+fn a_jvm_that_is_suspended_meanwhile_is_not_waited_for_and_not_dumped() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut jvm = hotspot(folder.path(), &["-Xlog:gc:gc.log"], "heap");
+    let watch = watching_with(&jvm, &["--dump"]);
+    signal(&jvm.child, "-STOP");
+    signal(&watch, "-INT");
+    let started = Instant::now();
+    let output = watch.wait_with_output().unwrap();
+    let waited = started.elapsed();
+    signal(&jvm.child, "-CONT");
+    assert!(waited < Duration::from_secs(30));
+    let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_eq!(obstacles(&report), ["no_dump", "recording_lost"]);
+    assert!(jvm.jcmd("JFR.check").contains("No available recordings"));
+    assert_eq!(jvm.finish(), "");
+    assert!(!std::fs::read_to_string(folder.path().join("gc.log")).unwrap().contains("Heap Dump"));
 }
 
 #[test]
@@ -184,6 +225,8 @@ fn what_is_in_the_way_is_named_and_the_rest_is_reported() {
         let report = json(folder, &["watch", &jvm.pid(), "--for", "2s"]);
         assert_eq!(obstacles(&report), expected, "{options:?}");
         assert!(list(&report["memory"]).iter().any(|part| part["name"] == "heap"), "{report}");
+        let is_in_vain = expected.contains(&"attach_disabled");
+        assert_eq!(report["conclusion"].as_str().unwrap().contains("runs without -XX:+Disable"), is_in_vain);
         // A SIGQUIT that starts no listener prints the threads.
         assert_eq!(jvm.finish(), "", "{options:?}");
     };
@@ -229,6 +272,7 @@ fn other_users_and_containers() {
             watch.uid(NOBODY).gid(NOBODY).args(["watch", &jvm.pid(), "--for", "2s", "--dump", "--format", "json"]);
             let report = report_of(watch.stdout(Stdio::piped()).spawn().unwrap());
             assert_eq!((obstacles(&report), &report["verdict"]["kind"]), (vec!["other_user"], &json!("undecided")));
+            assert_eq!(report["verdict"]["command"], format!("sudo rjvm-analyze watch {} --dump", jvm.pid()));
             assert!(report["process"]["resident_bytes"].as_u64() > Some(20 << 20), "{report}");
             assert_eq!(jvm.finish(), "");
         },

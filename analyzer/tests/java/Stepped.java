@@ -1,6 +1,11 @@
 import java.io.BufferedReader;
 import java.io.IOException;
 import java.io.InputStreamReader;
+import java.lang.reflect.InvocationHandler;
+import java.lang.reflect.Method;
+import java.lang.reflect.Proxy;
+import java.net.URL;
+import java.net.URLClassLoader;
 import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.HashMap;
@@ -14,12 +19,22 @@ public final class Stepped {
     private static final long[][] TABLE = new long[3000][1000];
     private static final Map<Integer, Order> ORDERS = new HashMap<>();
     private static final List<Object> KEPT = new ArrayList<>();
+    private static volatile Object last;
 
     private Stepped() {
     }
 
     private static final class Order {
         private final byte[] body = new byte[200];
+    }
+
+    private static final class Script implements InvocationHandler {
+        private final byte[] tables = new byte[100_000];
+
+        @Override
+        public Object invoke(Object proxy, Method method, Object[] arguments) {
+            return tables;
+        }
     }
 
     public static void main(String[] arguments) throws IOException {
@@ -35,6 +50,17 @@ public final class Stepped {
             case "heap":
                 for (int i = 0; i < 20_000; i++) {
                     ORDERS.put(ORDERS.size(), new Order());
+                }
+                break;
+            case "garbage":
+                for (int i = 0; i < 100_000; i++) {
+                    last = new Order();
+                }
+                break;
+            case "classes":
+                for (int i = 0; i < 60; i++) {
+                    ClassLoader loader = new URLClassLoader(new URL[0]);
+                    KEPT.add(Proxy.newProxyInstance(loader, new Class<?>[] {Runnable.class}, new Script()));
                 }
                 break;
             case "direct":

@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::{Block, Held, by_pile, pattern, total};
 use crate::analysis::{ClassAmount, loaders};
 use crate::dump::classes::Class;
-use crate::evidence::{Change, Fault, MemoryKind, Usage};
+use crate::evidence::{CLASS_BYTES, Change, Fault, MemoryKind, Usage};
 use crate::graph::model::{ObjectId, Reachability, RootKind};
 use crate::heap::Heap;
 use crate::leaks::finding::{Finding, Loaders, Outside, Sign};
@@ -16,8 +16,7 @@ use crate::leaks::kind::Kind;
 use crate::leaks::piles::Pile;
 use crate::leaks::survey::Survey;
 
-/// A dump has no code, so Metaspace is estimated from what a class and a loader commonly take.
-const CLASS_BYTES: u64 = 4 << 10;
+/// A dump has no code, so Metaspace is estimated. A loader commonly takes this much beside its classes.
 const LOADER_BYTES: u64 = 2 << 10;
 /// A program that warms up loads this much without any fault.
 const LEAST_GROWTH: u64 = 100 * CLASS_BYTES;

@@ -79,6 +79,12 @@ impl Counters {
         self.number(&format!("sun.gc.collector.{collector}.invocations")).unwrap_or(0)
     }
 
+    /// Those that take Metaspace, as the ones from the JDK's shared archive don't.
+    pub fn classes(&self) -> u64 {
+        let count = |name| self.number(name).unwrap_or(0);
+        count("java.cls.loadedClasses").saturating_sub(count("java.cls.unloadedClasses"))
+    }
+
     pub fn is_collecting(&self) -> bool {
         let time = |collector: u8, edge: &str| self.number(&format!("sun.gc.collector.{collector}.last{edge}Time"));
         (0..3).any(|collector| time(collector, "Entry") > time(collector, "Exit"))

@@ -185,6 +185,7 @@ impl Watch<'_> {
             used_bytes: counters.heap_used(),
             survived_bytes: counters.heap_survived(),
             metaspace_bytes: counters.number("sun.gc.metaspace.used").unwrap_or(0),
+            classes: counters.classes(),
             collections: (0..3).map(|collector| counters.collections(collector)).sum(),
             full_collections: counters.collections(1),
         });

@@ -76,6 +76,7 @@ mod tests {
                 used_bytes: 0,
                 survived_bytes: left << 20,
                 metaspace_bytes: 0,
+                classes: 0,
                 collections: at as u64,
                 full_collections: 0,
             };
