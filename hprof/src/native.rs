@@ -17,6 +17,18 @@
 
 use std::fmt;
 
+/// No size is larger, in an address space of 47 bits, and so no sum of sizes overflows.
+const LARGEST: u64 = 1 << 48;
+const BLOCKS_START: &str = "<blocks, ";
+const PROCESS_START: &str = "<process";
+/// Stands for a record that could not be read.
+pub const DAMAGED: &str = "<blocks, damaged>";
+
+/// Whether a name is meant for [`Blocks`] or a [`Process`]. If it is neither, it is damaged.
+pub fn is_record(name: &[u8]) -> bool {
+    [BLOCKS_START, PROCESS_START].iter().any(|start| name.starts_with(start.as_bytes()))
+}
+
 /// How memory was asked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Call {
@@ -80,20 +92,22 @@ pub struct Blocks {
 
 impl Blocks {
     pub fn parse(name: &str) -> Option<Blocks> {
-        let (resident, samples) = name.strip_prefix("<blocks, ")?.strip_suffix('>')?.split_once(" resident:")?;
+        let (resident, samples) = name.strip_prefix(BLOCKS_START)?.strip_suffix('>')?.split_once(" resident:")?;
         let block = |text: &str| {
             let mut numbers = text.split('/');
             let mut next = |radix| u64::from_str_radix(numbers.next()?, radix).ok();
             Some(Block { size: next(10)?, bytes: next(10)?, born_ms: next(10)?, address: next(16)?, handle: next(16)? })
         };
-        let samples = samples.split_whitespace().map(block).collect::<Option<_>>()?;
-        Some(Blocks { resident_bytes: resident.parse().ok()?, samples })
+        let samples: Vec<Block> = samples.split_whitespace().map(block).collect::<Option<_>>()?;
+        let resident_bytes = resident.parse().ok()?;
+        let bytes = samples.iter().fold(0u64, |sum, block| sum.saturating_add(block.bytes.max(block.size)));
+        (bytes.max(resident_bytes) <= LARGEST).then_some(Blocks { resident_bytes, samples })
     }
 }
 
 impl fmt::Display for Blocks {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "<blocks, {} resident:", self.resident_bytes)?;
+        write!(out, "{BLOCKS_START}{} resident:", self.resident_bytes)?;
         for Block { size, bytes, born_ms, address, handle } in &self.samples {
             write!(out, " {size}/{bytes}/{born_ms}/{address:x}/{handle:x}")?;
         }
@@ -194,9 +208,14 @@ const CONTAINER_LIMIT: &str = "container limit";
 const MAX_RAM: &str = "MaxRAM";
 const NEAR_LIMIT: &str = "near limit";
 
+/// Whether a row has a possible number for each of so many readings. An older dump may lack a whole row.
+fn is_course(numbers: &[u64], readings: usize) -> bool {
+    [0, readings].contains(&numbers.len()) && numbers.iter().all(|&number| number <= LARGEST)
+}
+
 impl Process {
     pub fn parse(name: &str) -> Option<Process> {
-        let rows = name.strip_prefix("<process")?.strip_suffix('>')?;
+        let rows = name.strip_prefix(PROCESS_START)?.strip_suffix('>')?;
         let row = |wanted: &str| {
             let numbers = rows.split("; ").find_map(|row| row.strip_prefix(wanted)?.strip_prefix(':'));
             numbers.unwrap_or_default().split_whitespace().map_while(|number| number.parse::<u64>().ok())
@@ -208,13 +227,15 @@ impl Process {
             limit: limit(CONTAINER_LIMIT, true).or(limit(MAX_RAM, false)),
             is_near_limit: row(NEAR_LIMIT).next() == Some(1),
         };
+        let count = process.readings.len();
+        let course = |name| Some(row(name).collect::<Vec<_>>()).filter(|numbers| is_course(numbers, count));
         for (name, column) in COLUMNS {
-            for (reading, number) in process.readings.iter_mut().zip(row(name)) {
+            for (reading, number) in process.readings.iter_mut().zip(course(name)?) {
                 *column(reading) = number;
             }
         }
         for part in Part::ALL {
-            for (reading, bytes) in process.readings.iter_mut().zip(row(part.name())) {
+            for (reading, bytes) in process.readings.iter_mut().zip(course(part.name())?) {
                 reading.parts[part] = bytes;
             }
             process.part_limits[part] = row(&format!("{} limit", part.name())).next().unwrap_or(0);
@@ -225,7 +246,7 @@ impl Process {
 
 impl fmt::Display for Process {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "<process")?;
+        write!(out, "{PROCESS_START}")?;
         let mut row = |name: &str, numbers: Vec<u64>| {
             write!(out, "; {name}:")?;
             numbers.iter().try_for_each(|number| write!(out, " {number}"))

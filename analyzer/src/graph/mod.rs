@@ -168,12 +168,16 @@ pub fn build(input: Input, folder: &Path, writer: &Writer, settings: &Settings, 
     writer.summary("roots", &roots);
     writer.summary("stacks", &stacks);
     writer.run(plain::tables(&classes, &loaders, &roots, &threads, &stacks));
+    let mut damage = outline.damage_with(&census);
+    if stacks.has_lost_native_records {
+        damage.push("Records of native memory are corrupt and were skipped.".into());
+    }
     let facts = Facts {
         time_ms: outline.header.time_ms,
         heaps: outline.heaps,
         truncated: outline.truncated,
         roots_assumed,
-        damage: outline.damage_with(&census),
+        damage,
         records: census.records,
         classes,
         loaders,

@@ -1,6 +1,6 @@
 //! The dump's traces: the stacks of threads, and where and when objects were allocated.
 
-use rjvm_hprof::native::{Blocks, Process};
+use rjvm_hprof::native::{self, Blocks, Process, Taker};
 use rjvm_hprof::origin::{self, Departed, Origin};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -23,6 +23,9 @@ pub struct Stacks {
     /// `Process`, both as their text.
     pub native_sites: Vec<(Vec<u32>, String)>,
     pub process: Option<String>,
+    /// Some of those could not be read. The dump's facts keep that.
+    #[serde(skip)]
+    pub has_lost_native_records: bool,
 }
 
 /// What one line had alive earlier in the run, and has lost since. See [`Departed`].
@@ -67,7 +70,11 @@ impl Stacks {
             origins.extend(Origin::parse(name).map(|origin| (frame.id, origin)));
             departures.extend(Departed::parse(name).map(|departed| (frame.id, departed)));
         }
-        let mut all = Self { stacks: vec![Vec::new()], ..Self::default() };
+        let names = outline.frames.values().filter_map(|frame| outline.bytes(frame.method));
+        let native_records = names.filter(|name| native::is_record(name)).count();
+        let has_lost_native_records =
+            blocks.len() + processes.len() < native_records || (processes.is_empty() && !blocks.is_empty());
+        let mut all = Self { stacks: vec![Vec::new()], has_lost_native_records, ..Self::default() };
         // Many ids stand for one frame, and two ids of strings may stand for one text.
         let (mut by_names, mut by_value) = (FxHashMap::default(), FxHashMap::default());
         let mut stack_numbers = FxHashMap::from_iter([(Vec::new(), 0)]);
@@ -102,6 +109,8 @@ impl Stacks {
                 continue;
             }
             if let Some(sampled) = sampled {
+                let taker = frames.first().and_then(|&first| Taker::parse(&all.frames[first as usize].method));
+                all.has_lost_native_records |= taker.is_none();
                 all.native_sites.push((frames, sampled.into()));
                 continue;
             }

@@ -134,16 +134,14 @@ fn hash(word: &[u8]) -> u64 {
 
 /// What the threads of one pool have in common: a name up to any request in it, with each number as one `#`.
 pub fn name_pattern(name: &str) -> String {
-    without_request(&name.chars().take(LONGEST).collect::<String>(), 0, |_| true).chars().fold(
-        String::new(),
-        |mut pattern, c| {
-            let c = if c.is_ascii_digit() { NUMBER } else { c };
-            if c != NUMBER || !pattern.ends_with(NUMBER) {
-                pattern.push(c);
-            }
-            pattern
-        },
-    )
+    without_numbers(&without_request(&name.chars().take(LONGEST).collect::<String>(), 0, |_| true))
+}
+
+/// A name with each run of digits as one `#`.
+pub fn without_numbers(name: &str) -> String {
+    let mut pattern: Vec<char> = name.chars().map(|c| if c.is_ascii_digit() { NUMBER } else { c }).collect();
+    pattern.dedup_by(|a, b| *a == NUMBER && *b == NUMBER);
+    String::from_iter(pattern)
 }
 
 fn without_request(name: &str, highest_number: u64, is_known: impl Fn(&str) -> bool) -> String {

@@ -5,7 +5,7 @@
 
 use std::io::{self, Write};
 
-use rjvm_hprof::native::Blocks;
+use rjvm_hprof::native::{self, Blocks, Process};
 use rjvm_hprof::{Frame, LoadClass, Writer};
 use rustc_hash::FxHashMap;
 
@@ -21,9 +21,13 @@ pub struct Names<'a> {
 /// The id of the string that marks the file and holds its notes.
 const NOTES: u64 = 1;
 
-/// If a name lists native blocks. A handle is a value of the program's, and a size may be a string's length.
+/// If a name lists native blocks. A handle is a value of the program's, and a size may be a string's length. Of a damaged
+/// list nothing is kept.
 fn without_addresses(name: &[u8]) -> Option<String> {
-    let mut blocks = Blocks::parse(str::from_utf8(name).ok()?)?;
+    let text = String::from_utf8_lossy(native::is_record(name).then_some(name)?);
+    let Some(mut blocks) = Blocks::parse(&text) else {
+        return Process::parse(&text).is_none().then(|| native::DAMAGED.into());
+    };
     for block in &mut blocks.samples {
         (block.address, block.handle) = (0, 0);
         [block.size, block.bytes] = [block.size, block.bytes].map(|bytes| bytes.saturating_add(15) & !15);

@@ -4,7 +4,7 @@ use crate::evidence::MemoryKind;
 use crate::leaks::{Cause, Measured};
 use crate::units::{bytes, count};
 
-pub const DROP_THEM: &str = "The memory is freed only when its buffer is collected, or its Arena closed. Drop the buffers from \
+pub const DROP_THEM: &str = "The memory is freed only when its buffer is collected or closed, or its Arena is. Drop the buffers from \
     this holder when done, or reuse a bounded number of them.";
 
 pub fn title(measured: &Measured, memory: MemoryKind, is_leak: bool) -> &'static str {
@@ -72,8 +72,8 @@ pub fn advice(measured: &Measured, memory: MemoryKind) -> &'static str {
         Cause::Reachable if is_direct || measured.is_mapped_file => DROP_THEM,
         Cause::Reachable => "Call close() or end() on each owner when its work is over, and drop it from this holder.",
         Cause::NeverFreed if measured.library.is_none() => {
-            "No collection frees it. Match each allocation on that line with a freeMemory(), a release() or the \
-             Arena's close(), in a finally block."
+            "No collection frees it. Match each allocation on that line with a close(), a release() or a \
+             freeMemory(), in a finally block."
         }
         Cause::NeverFreed => {
             "No collection frees it. If that line makes an object of the library's, close it in a try-with-resources \

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Block, Held, by_pile, pattern, total};
+use super::{Block, Held, by_pile, total};
 use crate::analysis::{ClassAmount, loaders};
 use crate::dump::classes::Class;
 use crate::evidence::{CLASS_BYTES, Change, Fault, MemoryKind, Usage};
 use crate::graph::model::{ObjectId, Reachability, RootKind};
 use crate::heap::Heap;
+use crate::heap::thread_names::without_numbers;
 use crate::leaks::finding::{Finding, Loaders, Outside, Sign};
 use crate::leaks::holders::Holder;
 use crate::leaks::kind::Kind;
@@ -138,7 +139,8 @@ fn families(heap: &Heap) -> FxHashMap<(ObjectId, String), u64> {
             .rfind(['$', '_'])
             .filter(|&at| name.len() - at > 8 && name[at..].contains(|c: char| c.is_ascii_digit()));
         let is_hash = |&at: &usize| name[..at].contains('$') || name[at + 1..].chars().all(|c| c.is_ascii_hexdigit());
-        let family = ending.filter(is_hash).map_or_else(|| pattern(name), |at| pattern(&name[..=at]) + "#");
+        let family =
+            ending.filter(is_hash).map_or_else(|| without_numbers(name), |at| without_numbers(&name[..=at]) + "#");
         if family.contains('#') || name.len() < class.name.len() {
             *families.entry((loader, family)).or_default() += 1;
         }

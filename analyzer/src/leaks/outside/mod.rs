@@ -129,10 +129,3 @@ fn strong_instances(heap: &Heap, wanted: &[bool], least: u64) -> Vec<ObjectId> {
     found.retain(|&object| heap.reachability(object) == Reachability::Strong);
     found
 }
-
-/// A name with each run of digits as one `#`.
-fn pattern(name: &str) -> String {
-    let mut pattern: Vec<char> = name.chars().map(|c| if c.is_ascii_digit() { '#' } else { c }).collect();
-    pattern.dedup_by(|a, b| *a == '#' && *b == '#');
-    String::from_iter(pattern)
-}

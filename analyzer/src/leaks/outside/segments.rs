@@ -1,4 +1,4 @@
-//! Mapped files and the foreign memory API's segments. Their objects say how large they are, in any JVM's dump.
+//! Mapped files, the foreign memory API's segments, and libraries' blocks. Their objects say how large they are, in any JVM's dump.
 
 use super::{Block, by_pile, strong_instances};
 use crate::evidence::{Change, MemoryKind};
@@ -13,6 +13,11 @@ use crate::leaks::survey::Survey;
 const MANY: u64 = 200;
 const MANY_BYTES: u64 = 64 << 20;
 const LEAST_GROWTH: u64 = 8 << 20;
+/// Classes that each own a block, with the fields that have its address and its size.
+const OWNERS: [(&str, &str, &str); 2] = [
+    ("com.sun.jna.Memory", "peer", "size"),
+    ("org.apache.arrow.memory.unsafe.UnsafeAllocationManager", "allocatedAddress", "allocatedSize"),
+];
 
 pub fn find(survey: &Survey) -> impl Iterator<Item = Finding> {
     let files = largest_pile(survey, mapped_buffers, |buffers| Sign::Mapped { buffers });
@@ -30,14 +35,23 @@ fn mapped_buffers(heap: &Heap) -> Vec<Block> {
     buffers.filter(is_mapped).map(|buffer| sized(heap, buffer, "capacity")).collect()
 }
 
-/// Those whose arena is open, without their slices.
+/// A block and where it starts.
+fn located(heap: &Heap, object: ObjectId, address: &str, size: &str) -> Option<(u64, Block)> {
+    Some((heap.integer(object, address).filter(|&start| start != 0)? as u64, sized(heap, object, size)))
+}
+
+/// Those that are open, without their slices.
 fn segments(heap: &Heap) -> Vec<Block> {
     let all =
         strong_instances(heap, &heap.classes().extending(&["jdk.internal.foreign.NativeMemorySegmentImpl"]), MANY);
     let is_open =
         |&segment: &ObjectId| heap.get(segment, "scope").and_then(|scope| heap.integer(scope, "state")) >= Some(0);
-    let located = |segment| Some((heap.integer(segment, "min")? as u64, sized(heap, segment, "length")));
-    let mut blocks: Vec<(u64, Block)> = all.into_iter().filter(is_open).filter_map(located).collect();
+    let mut blocks: Vec<(u64, Block)> =
+        all.into_iter().filter(is_open).filter_map(|segment| located(heap, segment, "min", "length")).collect();
+    for (class, address, size) in OWNERS {
+        let owners = strong_instances(heap, &heap.classes().extending(&[class]), MANY);
+        blocks.extend(owners.into_iter().filter_map(|owner| located(heap, owner, address, size)));
+    }
     // One that was only reinterpreted may claim any length.
     blocks.retain(|(_, block)| block.bytes < 1 << 40);
     blocks.sort_by_key(|(start, block)| (*start, std::cmp::Reverse(block.bytes)));

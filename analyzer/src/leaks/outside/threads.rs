@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashSet;
 
-use super::pattern;
 use crate::analysis::{by_class, threads};
 use crate::evidence::{Change, Fault, MemoryKind, Usage};
 use crate::graph::model::{Amount, ObjectId, Slot, Thread};
 use crate::heap::Heap;
+use crate::heap::thread_names::name_pattern;
 use crate::leaks::finding::{Activity, Finding, Outside, Sign};
 use crate::leaks::holders::Holder;
 use crate::leaks::kind::Kind;
@@ -73,7 +73,7 @@ fn largest_group(survey: &Survey) -> Option<Finding> {
     }
     let mut groups = BTreeMap::<_, Vec<&Thread>>::new();
     for thread in &heap.facts.threads {
-        let key = (pattern(&heap.thread_name(thread.object)), heap.stacks().get(thread.trace).stack);
+        let key = (name_pattern(&heap.thread_name(thread.object)), heap.stacks().get(thread.trace).stack);
         groups.entry(key).or_default().push(thread);
     }
     groups.retain(|_, members| members.len() >= least && !are_pooled(heap, members));
@@ -81,7 +81,8 @@ fn largest_group(survey: &Survey) -> Option<Finding> {
     let (count, first) = (members.len() as u64, members[0].object);
     let change = survey.older.as_ref().map(|older| {
         let named_alike = |heap: &Heap| {
-            heap.facts.threads.iter().filter(|thread| pattern(&heap.thread_name(thread.object)) == name).count() as i64
+            heap.facts.threads.iter().filter(|thread| name_pattern(&heap.thread_name(thread.object)) == name).count()
+                as i64
         };
         let gain = (named_alike(heap) - named_alike(older.old)).min(count as i64) * STACK_BYTES as i64;
         survey.change_between_dumps(count * STACK_BYTES, gain, LEAST_GROWTH as u64 * STACK_BYTES)

@@ -35,7 +35,12 @@ pub fn sites(heap: &Heap) -> Vec<NativeSite> {
 }
 
 fn amount<'a>(samples: impl Iterator<Item = &'a Sample>) -> Amount {
-    samples.map(|sample| Amount { objects: sample.bytes / sample.size.max(1), bytes: sample.bytes }).sum()
+    let (mut blocks, mut bytes) = (0.0, 0);
+    for sample in samples {
+        blocks += sample.bytes as f64 / sample.size.max(1) as f64;
+        bytes += sample.bytes;
+    }
+    Amount { objects: blocks.round() as u64, bytes }
 }
 
 impl NativeSite {

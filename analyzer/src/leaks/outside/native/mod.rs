@@ -17,7 +17,9 @@ pub use owners::Cause;
 
 use super::resources::is_compressor;
 use super::{Block, by_pile, strong_instances};
-use crate::evidence::{Change, Fault, Footprint, Holding, MemoryKind, Part, Reading, Source, THREAD_BYTES, Tenure};
+use crate::evidence::{
+    Change, Fault, Footprint, Growth, Holding, MemoryKind, Part, Reading, Source, THREAD_BYTES, Tenure,
+};
 use crate::leaks::description::{self, Suspect};
 use crate::leaks::finding::{Finding, Outside, Sign};
 use crate::leaks::history::{Run, STEPS};
@@ -42,6 +44,8 @@ const MANY_BLOCKS: u64 = 100;
 const LEAST_THREADS: u64 = 50;
 const MOST_SUSPECTS: usize = 5;
 const MOST_SITES: usize = 5;
+/// A dead one of these, with no cleaner, is only how the address was passed.
+const CARRIERS: [&str; 2] = ["java.lang.Long", "java.nio.DirectByteBuffer"];
 
 /// What the samples say of a suspect.
 #[derive(Clone, Serialize, Deserialize)]
@@ -69,6 +73,8 @@ struct Search<'a> {
     run: Run,
     resident_bytes: u64,
     is_near_limit: bool,
+    /// What the resident part of all blocks has gained in the second half of the run.
+    late_gain: u64,
 }
 
 /// A line that is worth the search for its owners.
@@ -84,7 +90,16 @@ pub fn complete(survey: &Survey, suspects: &mut Vec<Suspect>) -> Option<Footprin
     let (last, sites) = (process.readings.last()?, lines::sites(heap));
     let is_starting = survey.history.as_ref().is_some_and(|history| history.run.is_starting);
     let run = Run { now_s: last.uptime_ms as f64 / 1e3, is_starting };
-    let search = Search { survey, run, resident_bytes: last.resident_bytes, is_near_limit: process.is_near_limit };
+    let in_blocks =
+        |reading: &native::Reading| reading.parts[native::Part::Libraries] + reading.parts[native::Part::Direct];
+    let at_half = process.readings.iter().rfind(|reading| reading.uptime_ms <= last.uptime_ms / 2);
+    let search = Search {
+        survey,
+        run,
+        resident_bytes: last.resident_bytes,
+        is_near_limit: process.is_near_limit,
+        late_gain: in_blocks(last).saturating_sub(at_half.map_or(0, in_blocks)),
+    };
 
     let (mut candidates, others) = search.choose(lines::by_own_line(heap, &sites));
     // A library that leaks on every call has no one line to show for it.
@@ -158,6 +173,18 @@ impl Search<'_> {
         living[STEPS / 2] == living[STEPS]
     }
 
+    /// A block that is replaced again and again, as by `realloc`, is always new, and its forerunners were too short-lived
+    /// for the history. So a rise can be no more than the process shows.
+    fn change(&self, line: &Line) -> Option<Change> {
+        let change = line.change(self.survey.heap, self.run, self.least_growth())?;
+        let (Change::Rose(growth), bytes) = (change, line.amount().bytes) else { return Some(change) };
+        if line.taker().call == Call::FileMapping || line.resident_bytes() < bytes / 10 * 9 {
+            return Some(change);
+        }
+        let bytes = growth.bytes.min(self.late_gain);
+        Some(if bytes < self.least_growth() { Change::Level } else { Change::Rose(Growth { bytes, ..growth }) })
+    }
+
     /// Cached files never fill a container.
     fn is_large(&self, line: &Line) -> bool {
         let least = if self.is_near_limit { 0 } else { LARGE_BYTES };
@@ -171,7 +198,7 @@ impl Search<'_> {
             let amount = line.amount();
             let is_few_files = line.taker().call == Call::FileMapping && amount.objects < MANY_BLOCKS;
             let may_matter = amount.bytes >= self.least_growth() && !is_few_files;
-            let change = may_matter.then(|| line.change(self.survey.heap, self.run, self.least_growth())).flatten();
+            let change = may_matter.then(|| self.change(&line)).flatten();
             let has_risen = change.is_some_and(|change| change.growth().is_some());
             if may_matter && (has_risen || self.is_large(&line) || amount.bytes >= LARGE_BYTES) {
                 chosen.push(Candidate { line, change });
@@ -190,7 +217,7 @@ impl Search<'_> {
             match merged.iter_mut().find(|(known, _)| place.is_some() && place == *known) {
                 Some((_, larger)) => {
                     larger.line.absorb(&candidate.line);
-                    larger.change = larger.line.change(self.survey.heap, self.run, self.least_growth());
+                    larger.change = self.change(&larger.line);
                 }
                 None => merged.push((place, candidate)),
             }
@@ -226,8 +253,7 @@ impl Search<'_> {
             .collect();
         let conclude = || {
             let class = heaviest(blocks.iter().map(|block| (heap.class(block.object).stable_name(), block.bytes)));
-            // A dead box is only how the address was passed.
-            let class = class.filter(|&class| cause != Cause::NeverFreed || class != "java.lang.Long");
+            let class = class.filter(|class| cause != Cause::NeverFreed || !CARRIERS.contains(class));
             let objects = blocks.iter().map(|block| block.object).collect::<FxHashSet<_>>().len() as u64;
             // An array of addresses is a pile by itself.
             let has_few_owners = cause == Cause::Reachable && objects < MANY && class != Some("long[]");

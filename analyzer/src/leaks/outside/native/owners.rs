@@ -14,7 +14,7 @@ use crate::heap::Heap;
 const MOST_STEPS: usize = 5;
 const MOST_REFERRERS: usize = 8;
 
-/// Why memory has not been freed. Where several objects have a block, the first of these that fits any is true.
+/// Why memory has not been freed. Where several objects have a block, an earlier one of these outweighs a later.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
@@ -30,6 +30,15 @@ pub enum Cause {
 pub struct Owner {
     pub cause: Cause,
     pub object: ObjectId,
+    /// It is a `Long`, as in JNA's table of all its blocks.
+    is_box: bool,
+}
+
+impl Owner {
+    /// Of several objects that have a block, the lowest is its owner. A box doesn't keep a cleaner from freeing it.
+    fn rank(self) -> (Cause, bool) {
+        (if self.is_box { self.cause.max(Cause::AwaitsCollection) } else { self.cause }, self.is_box)
+    }
 }
 
 pub struct Owners(FxHashMap<u64, Owner>);
@@ -43,8 +52,8 @@ impl Owners {
         let mut found: Vec<_> =
             holders.into_iter().map(|(number, holder)| (number, holder, behind(heap, holder))).collect();
         // A buffer is a better answer than its views, and a segment than the nameless action that frees it.
-        found.sort_by_cached_key(|&(_, holder, Owner { cause, object })| {
-            (cause, object == holder, heap.class(object).name.contains('$'))
+        found.sort_by_cached_key(|&(_, holder, owner)| {
+            (owner.rank(), owner.object == holder, heap.class(owner.object).name.contains('$'))
         });
         let mut by_number = FxHashMap::default();
         for (number, _, owner) in found {
@@ -55,7 +64,7 @@ impl Owners {
 
     pub fn of(&self, sample: &Sample) -> Option<Owner> {
         let candidates = [sample.address, sample.handle].into_iter().filter_map(|number| self.0.get(&number));
-        candidates.min_by_key(|owner| owner.cause).copied()
+        candidates.min_by_key(|owner| owner.rank()).copied()
     }
 }
 
@@ -80,5 +89,5 @@ fn behind(heap: &Heap, holder: ObjectId) -> Owner {
         None if heap.reachability(holder) == Reachability::Finalizer => (Cause::AwaitsCollection, holder),
         None => (Cause::NeverFreed, holder),
     };
-    Owner { cause, object }
+    Owner { cause, object, is_box: heap.class(object).name == "java.lang.Long" }
 }
