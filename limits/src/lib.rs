@@ -43,6 +43,11 @@ pub fn private_memory() -> usize {
     kib.sum::<usize>() << 10
 }
 
+/// The resident part of the process's shared mappings that no disk backs, so that the kernel can't take it back.
+pub fn shared_memory() -> usize {
+    statistic(Path::new("/proc/self/status"), "RssShmem:").unwrap_or(0) << 10
+}
+
 pub fn online_processors() -> usize {
     // SAFETY: `sysconf` has no preconditions.
     unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }.max(1) as usize

@@ -28,7 +28,7 @@ const fn leak(sample: &'static str, memory: &'static str, cause: &'static str, l
     Leak { sample, memory, cause, library, holder: "", megabytes: None }
 }
 
-const LEAKS: [Leak; 11] = [
+const LEAKS: [Leak; 12] = [
     Leak {
         holder: "BY_CONNECTION",
         megabytes: Some(3000.0 * 39_928.0 / MB),
@@ -41,6 +41,7 @@ const LEAKS: [Leak; 11] = [
     Leak { holder: "SEGMENTS", megabytes: Some(125.0), ..leak("MappedFileLeak", "native", "reachable", "libnio") },
     Leak { megabytes: Some(400.0), ..leak("PollerLeak", "threads", "", "") },
     Leak { holder: "directArenas", ..leak("NettyLeak", "direct", "", "") },
+    Leak { megabytes: Some(1e8 / MB), ..leak("JnaLeak", "native", "awaits_collection", "jna") },
     leak("RocksLeak", "native", "never_freed", "librocksdbjni"),
     Leak { holder: "SqliteLeak.shop", ..leak("SqliteLeak", "native", "reachable", "sqlite") },
     leak("ZstdLeak", "native", "never_freed", "libzstd-jni"),
@@ -68,7 +69,8 @@ impl Run {
     }
 
     fn of_takers(mut java: Command, task: &str) -> Run {
-        let folder = tempfile::tempdir().unwrap();
+        // The system's own folder may be in memory, where no file is a mere cache.
+        let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
         let library = folder.path().join("libtakers.so");
         compile_library("tests/fixtures/native/takers.c", &library);
         let classes = compile("native", &files(&source("tests/fixtures/native"), "java"), &[]);
@@ -175,6 +177,7 @@ fn a_hotspot_dump_gives_estimates_from_the_owners() {
     let estimates = [
         ("InflaterLeak", 3000.0 * 39_928.0 / MB),
         ("GzipLeak", 128.0),
+        ("JnaPinLeak", 1e8 / MB),
         ("MappedFileLeak", 125.0),
         ("UploadLeak", 100.0),
     ];
@@ -250,6 +253,54 @@ fn what_is_taken_past_the_sampler_does_not_pass_for_freed() {
     assert_near(ran.figures("Libraries:")[0], 100e6, 0.1, &ran.output.stdout);
 }
 
+/// The program keeps 1,000 blocks of 100,000 bytes, of which no object has the address.
+#[test]
+fn calls_that_are_made_as_jna_makes_them_are_counted_and_have_no_false_owner() {
+    all_at_once(&["looked up", "bridge"], |task| {
+        let report = Run::of_takers(rjava(), task).report();
+        let first = &report["suspects"][0];
+        assert_near(first["native_bytes"].as_f64().expect(task), 1e8, 0.05, task);
+        assert_near(first["native"]["blocks"].as_f64().unwrap(), 1000.0, 0.03, task);
+        assert_eq!(
+            [&first["native"]["cause"], &report["suspects"][1]],
+            [&"never_freed".into(), &Value::Null],
+            "{task}"
+        );
+    });
+}
+
+#[test]
+fn a_block_that_is_resized_without_growing_is_no_leak() {
+    let report = Run::of_takers(rjava(), "resized").report();
+    assert_eq!(report["verdict"]["kind"], "no_leak", "{}", report["conclusion"]);
+}
+
+#[test]
+fn damaged_records_are_named_and_redacted() {
+    let ran = Run::of_takers(rjava(), "bridge");
+    let whole = std::fs::read(&ran.dumps()[0]).unwrap();
+    for (number, start) in ["<blocks, ", "<process; ms: ", "; Libraries: ", "<malloc in libtakers"].iter().enumerate() {
+        let mut bytes = whole.clone();
+        for at in (0..whole.len()).filter(|&at| whole[at..].starts_with(start.as_bytes())) {
+            let is_name = start.ends_with("takers");
+            let damage: &[u8] = if is_name { b"x" } else { b"99999999999999999 " };
+            let at = at + if is_name { 1 } else { start.len() };
+            bytes[at..at + damage.len()].copy_from_slice(damage);
+        }
+        let [damaged, redacted] = ["damaged", "redacted"].map(|name| ran.folder.path().join(format!("{name}{number}")));
+        std::fs::write(&damaged, bytes).unwrap();
+        run(Command::new(program("rjvm-analyze")).arg("redact").arg(&damaged).arg("-o").arg(&redacted))
+            .expect_success();
+        for dump in [&damaged, &redacted] {
+            assert_has(&run(Command::new(program("rjvm-analyze")).arg(dump)).stdout, "native memory are corrupt");
+        }
+        let text = String::from_utf8_lossy(&std::fs::read(redacted).unwrap()).into_owned();
+        for list in text.split("<blocks, ").skip(1).map(|rest| rest.split('>').next().unwrap()) {
+            assert!(list.split(' ').all(|block| !block.contains('/') || block.ends_with("/0/0")), "{list}");
+        }
+    }
+}
+
 #[test]
 #[ignore = "needs JDK 25"]
 fn since_25_arenas_and_downcalls_are_seen() {
@@ -300,6 +351,11 @@ fn one_dump_comes_before_the_limit() {
 fn a_heap_that_is_too_large_for_the_limit_is_no_leak() {
     let report = Run::of_takers(limited(&["-Xms900m", "-Xmx900m"]), "heap").report();
     assert_eq!(report["verdict"]["cause"], "limits_too_high", "{}", report["conclusion"]);
+}
+
+#[test]
+fn shared_memory_counts_against_the_limit() {
+    assert_has(&Run::of_takers(limited(&[]), "shared").output.stderr, "near -XX:MaxRAM");
 }
 
 #[test]

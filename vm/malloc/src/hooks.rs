@@ -4,6 +4,8 @@
 //! A sample is removed before its block is freed, and added after its block has been made. Otherwise another thread
 //! could be given the same address in between.
 
+use std::ffi::c_char;
+
 use crate::next::{self, Pointer};
 use crate::{Kind, consider, live, pace, report_freed, untracked};
 
@@ -22,16 +24,17 @@ pub fn counted(kind: Kind, size: usize, caller: usize, allocate: impl FnOnce() -
     if pace::passes(size) { allocate() } else { slowly(size, caller, kind, allocate) }
 }
 
-/// Before a block is freed, or moved.
+/// Before a block of this kind is freed, or moved. A sample of another kind was left by a `free` that went past the
+/// hooks. The observer doesn't hear of it, since Rust code may free while it holds the observer's locks.
 #[inline(always)]
-pub fn forget(block: Pointer) {
+pub fn forget(block: Pointer, kind: Kind) {
     #[cold]
     #[inline(never)]
-    fn slowly(block: Pointer) {
-        untracked(|| live::remove_block(block as usize).inspect(report_freed));
+    fn slowly(block: Pointer, kind: Kind) {
+        untracked(|| live::remove_block(block as usize).filter(|sample| sample.kind == kind).inspect(report_freed));
     }
     if live::may_have(block as usize) {
-        slowly(block);
+        slowly(block, kind);
     }
 }
 
@@ -41,7 +44,7 @@ pub unsafe extern "C" fn malloc_from(size: usize, caller: usize) -> Pointer {
 }
 
 pub unsafe extern "C" fn free(block: Pointer) {
-    forget(block);
+    forget(block, Kind::Malloc);
     // SAFETY: see `malloc_from`.
     unsafe { next::free(block) }
 }
@@ -53,7 +56,7 @@ pub unsafe extern "C" fn calloc_from(count: usize, size: usize, caller: usize) -
 
 /// The result counts as a new block.
 pub unsafe extern "C" fn realloc_from(block: Pointer, size: usize, caller: usize) -> Pointer {
-    forget(block);
+    forget(block, Kind::Malloc);
     // SAFETY: see `malloc_from`.
     counted(Kind::Malloc, size, caller, move || unsafe { next::realloc(block, size) })
 }
@@ -81,6 +84,13 @@ pub unsafe extern "C" fn posix_memalign_from(out: *mut Pointer, alignment: usize
 pub unsafe extern "C" fn valloc_from(size: usize, caller: usize) -> Pointer {
     // SAFETY: see `malloc_from`.
     counted(Kind::Malloc, size, caller, move || unsafe { next::valloc(size) })
+}
+
+/// JNA and its kin look functions up in the C library itself. If they got its `free`, the samples that they free would
+/// stay, and look like a leak.
+pub unsafe extern "C" fn dlsym(library: Pointer, name: *const c_char) -> Pointer {
+    // SAFETY: see `malloc_from`.
+    next::hook_for(unsafe { next::dlsym()(library, name) })
 }
 
 /// Returns the kind of a sample that lay there. A range that the kernel will refuse has none.

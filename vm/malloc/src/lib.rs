@@ -1,9 +1,9 @@
 //! Samples the memory that any library of the process takes with `malloc` and its kin, or with `mmap`.
 //!
 //! An executable that links this crate defines those functions, so the dynamic linker binds every library's calls to
-//! them. Each call goes on to the *next* allocator, which is the C library's or a preloaded one, and blocks get no
-//! header. Now and then a block becomes a [`Sample`], with a chance that grows with its size. The samples that have
-//! not been freed, each scaled by its chance, estimate all live blocks.
+//! them, and `dlsym` finds them. Each call goes on to the *next* allocator, which is the C library's or a preloaded one,
+//! and blocks get no header. Now and then a block becomes a [`Sample`], with a chance that grows with its size. The
+//! samples that have not been freed, each scaled by its chance, estimate all live blocks.
 //!
 //! | To find | Look in |
 //! |---|---|
@@ -30,8 +30,8 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-pub use libraries::library_name;
-pub use next::{PreloadedAllocator, hook_for, preloaded_allocator};
+pub use libraries::{is_code, library_name};
+pub use next::{PreloadedAllocator, preloaded_allocator};
 pub use own::OwnAllocator;
 
 /// How a block was asked for.

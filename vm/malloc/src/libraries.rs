@@ -14,7 +14,9 @@ const MOST_FRAMES: usize = 24;
 pub struct Library<'a> {
     /// Without its folder. The executable's is empty.
     name: &'a [u8],
+    /// The segment that has the address.
     pub code: Range<usize>,
+    is_executable: bool,
 }
 
 impl Library<'_> {
@@ -36,11 +38,13 @@ impl Library<'_> {
             };
             let mut segments = headers.iter().filter(|header| header.p_type == libc::PT_LOAD).map(|header| {
                 let start = library.dlpi_addr.wrapping_add(header.p_vaddr) as usize;
-                start..start + header.p_memsz as usize
+                (start..start + header.p_memsz as usize, header.p_flags & libc::PF_X != 0)
             });
-            let Some(code) = segments.find(|segment| segment.contains(&address)) else { return false };
+            let Some((code, is_executable)) = segments.find(|(segment, _)| segment.contains(&address)) else {
+                return false;
+            };
             let name = path.to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default();
-            result = look.take().map(|look| look(Library { name, code }));
+            result = look.take().map(|look| look(Library { name, code, is_executable }));
             true
         };
         // SAFETY: `call` takes this argument.
@@ -56,6 +60,11 @@ impl Library<'_> {
 /// The name of the file of the shared library that has this code. The executable, and generated code, have none.
 pub fn library_name(address: usize) -> Option<String> {
     Library::at(address, |library| String::from_utf8_lossy(library.name).into_owned()).filter(|name| !name.is_empty())
+}
+
+/// Whether this is an address in a library's functions.
+pub fn is_code(address: usize) -> bool {
+    Library::at(address, |library| library.is_executable) == Some(true)
 }
 
 fn is_wrapper(address: usize) -> bool {

@@ -85,11 +85,24 @@ pub fn is_allocator(caller: usize) -> bool {
 }
 
 /// For a function that was looked up in a library: the executable's own, if it is one of the next allocator's.
-pub fn hook_for(function: usize) -> usize {
-    let name = CELLS.iter().find(|(_, cell)| cell.load(Relaxed) as usize == function).map(|(name, _)| name);
+pub fn hook_for(function: Pointer) -> Pointer {
+    let name = CELLS.iter().find(|(_, cell)| cell.load(Relaxed).cast() == function).map(|(name, _)| name);
     // SAFETY: the name ends in a NUL.
-    let hook = name.map(|name| unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr().cast()) } as usize);
-    hook.unwrap_or(function)
+    name.map_or(function, |name| unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr().cast()) })
+}
+
+type Dlsym = unsafe extern "C" fn(Pointer, *const c_char) -> Pointer;
+
+/// The C library's. It has no cell, since it is what fills them.
+pub extern "C" fn dlsym() -> Dlsym {
+    static FOUND: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
+    // SAFETY: the names end in a NUL, and every C library for x86-64 has this function in this version.
+    unsafe {
+        if FOUND.load(Relaxed).is_null() {
+            FOUND.store(libc::dlvsym(libc::RTLD_NEXT, c"dlsym".as_ptr(), c"GLIBC_2.2.5".as_ptr()), Relaxed);
+        }
+        std::mem::transmute::<Pointer, Dlsym>(FOUND.load(Relaxed))
+    }
 }
 
 pub struct PreloadedAllocator {

@@ -53,7 +53,7 @@ unsafe impl GlobalAlloc for OwnAllocator {
         // SAFETY: the caller's promise. Both blocks have what is copied.
         unsafe {
             if is_plain(layout.align(), size) {
-                forget(block.cast());
+                forget(block.cast(), Kind::Own);
                 return self.granted(size, move || next::realloc(block.cast(), size));
             }
             let new = self.alloc(Layout::from_size_align_unchecked(size, layout.align()));
@@ -65,7 +65,7 @@ unsafe impl GlobalAlloc for OwnAllocator {
 
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, _: Layout) {
-        forget(block.cast());
+        forget(block.cast(), Kind::Own);
         // SAFETY: the caller's promise.
         unsafe { next::free(block.cast()) }
     }

@@ -107,6 +107,36 @@ with_caller! {
     mremap => "r9", mremap_from;
 }
 
+// `dlsym` has one version for libraries that were built for old C libraries, and one for the others.
+global_asm!(
+    ".globl rjvm_malloc_newer_dlsym",
+    ".type rjvm_malloc_newer_dlsym, @function",
+    ".symver rjvm_malloc_newer_dlsym, dlsym@GLIBC_2.34",
+    "rjvm_malloc_newer_dlsym: jmp {}",
+    sym dlsym,
+);
+
+/// What `RTLD_NEXT` (-1) and `RTLD_DEFAULT` (0) find depends on the return address, so those look-ups keep theirs.
+#[unsafe(naked)]
+#[unsafe(no_mangle)]
+unsafe extern "C" fn dlsym() {
+    naked_asm!(
+        "lea rax, [rdi + 1]",
+        "cmp rax, 1",
+        "ja {hook}",
+        "push rdi",
+        "push rsi",
+        "push rax",
+        "call {next}",
+        "pop rcx",
+        "pop rsi",
+        "pop rdi",
+        "jmp rax",
+        hook = sym hooks::dlsym,
+        next = sym next::dlsym,
+    )
+}
+
 /// Its hook's seventh argument has to go on the stack.
 #[unsafe(naked)]
 #[unsafe(no_mangle)]

@@ -65,8 +65,8 @@ pub unsafe fn invoke(method: Live<Method>, slots: usize) -> Result<Value> {
     if thread.new_blocks.borrow().len() > earlier_blocks {
         let returned = (method.code.result == Kind::Long).then(|| result.bits(Kind::Long));
         let given = method.native_arguments().filter(|&(_, kind)| is_foreign && kind == Kind::Long);
-        let mut longs = returned.into_iter().chain(given.map(|(index, _)| bits(index)));
-        native::settle_new_blocks(thread, earlier_blocks, longs.find(|&long| native::is_pointer(long)));
+        let handle = native::handle_of(returned, given.map(|(index, _)| bits(index)));
+        native::settle_new_blocks(thread, earlier_blocks, handle);
     }
     exception::check()?;
     // SAFETY: a native method that returns an object returns a handle.

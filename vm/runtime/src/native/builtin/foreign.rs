@@ -114,9 +114,10 @@ unsafe fn handle(description: &ffi::ffi_cif, result: *const u64, arguments: *con
     // SAFETY: the caller's promise. Each value is as large as its type says.
     unsafe {
         let given = (0..description.nargs as usize).map(|at| (*description.arg_types.add(at), *arguments.add(at)));
-        let values = [(description.rtype, result)].into_iter().chain(given);
-        let words = values.filter(|(kind, value)| !value.is_null() && (**kind).size == size_of::<u64>());
-        words.map(|(_, value)| value.read_unaligned()).find(|&word| native::is_pointer(word))
+        let word = |(kind, value): (*mut ffi::ffi_type, *const u64)| {
+            (!value.is_null() && (*kind).size == size_of::<u64>()).then(|| value.read_unaligned())
+        };
+        native::handle_of(word((description.rtype, result)), given.filter_map(word))
     }
 }
 

@@ -131,7 +131,7 @@ unsafe extern "C" fn JVM_UnloadLibrary(library: Library) {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn JVM_FindLibraryEntry(library: Library, name: *const c_char) -> usize {
     // SAFETY: the name is a C string.
-    library.symbol(unsafe { CStr::from_ptr(name) }).map_or(0, rjvm_malloc::hook_for)
+    library.symbol(unsafe { CStr::from_ptr(name) }).unwrap_or(0)
 }
 
 #[unsafe(no_mangle)]

@@ -112,7 +112,7 @@ fn account_for_preloaded(ledger: &mut Ledger, samples: &[Sample]) {
     }
 }
 
-/// A library can reach the C library's `malloc` past the executable's, by `dlsym` or `RTLD_DEEPBIND`. Its blocks would pass
+/// A library can reach the C library's `malloc` past the executable's, as with `RTLD_DEEPBIND`. Its blocks would pass
 /// for freed, so the last reading is checked against what the C library says is free, and the earlier ones follow in
 /// proportion. That walks every free list under the arenas' locks, and so is not done for each reading.
 pub fn correct_for_unseen(readings: &mut [Reading]) {

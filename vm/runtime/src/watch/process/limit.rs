@@ -33,7 +33,8 @@ impl Room {
         };
         let container = flags.use_container_support.is_on().then(rjvm_limits::container_memory).flatten();
         let max_ram = Some(flags.max_ram.get()).filter(|&limit| limit > 0);
-        let max_ram = max_ram.map(|limit| (limit, limit.saturating_sub(machine::private_memory())));
+        let used = || machine::private_memory() + rjvm_limits::shared_memory();
+        let max_ram = max_ram.map(|limit| (limit, limit.saturating_sub(used())));
         let rooms = [container.map(|sizes| room(sizes, true)), max_ram.map(|sizes| room(sizes, false))];
         rooms.into_iter().flatten().min_by_key(|room| room.spare)
     }

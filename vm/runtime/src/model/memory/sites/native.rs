@@ -26,6 +26,7 @@ use crate::model::thread::Thread;
 const FEW_SITES: usize = 1024;
 /// A native method that takes more samples than this runs for long, and its result tells little.
 const MOST_NEW_BLOCKS: usize = 1024;
+const LOWEST_ADDRESS: u64 = 1 << 44;
 
 #[derive(Clone)]
 pub struct NativeSite {
@@ -152,8 +153,21 @@ impl NativeSite {
 }
 
 /// Whether a `long` may be the address of a block. Linux places those high, and counts and times are lower.
-pub fn is_pointer(bits: u64) -> bool {
-    (1 << 44..1 << 47).contains(&bits) && bits.is_multiple_of(8)
+fn is_pointer(bits: u64) -> bool {
+    (LOWEST_ADDRESS..1 << 47).contains(&bits) && bits.is_multiple_of(8)
+}
+
+/// Of a call with these words: the pointer that it returned, or else the first that it was given.
+///
+/// One that is given a function is a bridge to C, as JNA's and JNR's native methods are. What comes before the function
+/// describes the call, unless the function comes last.
+pub fn handle_of(returned: Option<u64>, given: impl Iterator<Item = u64>) -> Option<u64> {
+    if let Some(pointer) = returned.filter(|&word| is_pointer(word)) {
+        return Some(pointer);
+    }
+    let given: Vec<u64> = given.collect();
+    let mut runs = given.rsplit(|&word| word >= LOWEST_ADDRESS && rjvm_malloc::is_code(word as usize));
+    runs.find(|run| !run.is_empty())?.iter().copied().find(|&word| is_pointer(word))
 }
 
 /// Gives a handle, if there is one, to the thread's new blocks from the `first` on.
