@@ -253,6 +253,12 @@ fn what_is_taken_past_the_sampler_does_not_pass_for_freed() {
     assert_near(ran.figures("Libraries:")[0], 100e6, 0.1, &ran.output.stdout);
 }
 
+#[test]
+fn a_signal_handler_may_map_memory() {
+    let output = Run::of_takers(rjava(), "handlers").output.stdout;
+    assert!(output.contains("Not freed") && !output.contains("libtakers"), "{output}");
+}
+
 /// The program keeps 1,000 blocks of 100,000 bytes, of which no object has the address.
 #[test]
 fn calls_that_are_made_as_jna_makes_them_are_counted_and_have_no_false_owner() {

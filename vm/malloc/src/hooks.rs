@@ -7,7 +7,7 @@
 use std::ffi::c_char;
 
 use crate::next::{self, Pointer};
-use crate::{Kind, consider, live, pace, report_freed, untracked};
+use crate::{Kind, consider, live, pace, report_freed, signals, untracked};
 
 pub const PAGE: usize = 4096;
 
@@ -101,6 +101,10 @@ fn forget_mapped(start: Pointer, size: usize, caller: usize) -> Option<Kind> {
         return None;
     }
     untracked(|| {
+        if signals::may_be_in_handler() {
+            live::cut_mapped(start..end);
+            return None;
+        }
         let parts = live::remove_mapped(start..end);
         parts.iter().for_each(report_freed);
         parts.first().map(|part| part.kind)
@@ -108,7 +112,8 @@ fn forget_mapped(start: Pointer, size: usize, caller: usize) -> Option<Kind> {
 }
 
 fn count_mapped(kind: Kind, start: Pointer, size: usize, caller: usize) {
-    if start != libc::MAP_FAILED && !next::is_allocator(caller) && !pace::passes(size) {
+    if start != libc::MAP_FAILED && !next::is_allocator(caller) && !pace::passes(size) && !signals::may_be_in_handler()
+    {
         consider(kind, start as usize, size, caller);
     }
 }

@@ -12,6 +12,7 @@
 //! | Which blocks become samples | `pace.rs` |
 //! | The live samples, and how `free` knows one | `live.rs` |
 //! | Which library called | `libraries.rs` |
+//! | Whether a signal handler called | `signals.rs` |
 //!
 //! The hooks run on any thread, before `main` and after `exit`, and under locks that their callers hold. So they use
 //! nothing that needs a constructor or a destructor, and never wait for the dynamic linker while they hold a lock.
@@ -22,6 +23,7 @@ mod live;
 mod next;
 mod own;
 mod pace;
+mod signals;
 mod x64;
 
 use std::cell::Cell;
@@ -90,6 +92,7 @@ thread_local! {
 pub fn observe(observer: Observer) {
     _ = OBSERVER.set(observer);
     next::find_statistics();
+    signals::note_usually_blocked();
     // SAFETY: `stop` only stores a flag. A forked child may have inherited a lock that nobody will give up.
     unsafe { libc::pthread_atfork(None, None, Some(stop)) };
 }

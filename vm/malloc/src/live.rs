@@ -157,6 +157,18 @@ pub fn remove_mapped(range: Range<usize>) -> Vec<Sample> {
     touched
 }
 
+/// For a signal handler, which can neither allocate nor wait for a thread that does. The mappings that reach into
+/// `range` end where it starts, and so may be left empty. If the table stays locked, they stay as they are.
+pub fn cut_mapped(range: Range<usize>) {
+    const ATTEMPTS: usize = 1000;
+    let attempt = |_| TABLE.try_lock().inspect_err(|_| std::thread::yield_now()).ok();
+    let Some(mut table) = (0..ATTEMPTS).find_map(attempt) else { return };
+    let below_end = table.mappings.range_mut(..range.end).rev().map(|(_, sample)| sample);
+    for sample in below_end.take_while(|sample| sample.address + sample.size > range.start) {
+        sample.size = range.start.saturating_sub(sample.address);
+    }
+}
+
 pub fn set_handle(address: usize, handle: usize) {
     let Table { blocks, mappings } = &mut *lock();
     if let Some(sample) = blocks.get_mut(&Key::of(address)).or_else(|| mappings.get_mut(&address)) {
@@ -166,5 +178,5 @@ pub fn set_handle(address: usize, handle: usize) {
 
 pub fn all() -> Vec<Sample> {
     let table = lock();
-    table.blocks.values().chain(table.mappings.values()).copied().collect()
+    table.blocks.values().chain(table.mappings.values()).filter(|sample| sample.size > 0).copied().collect()
 }
