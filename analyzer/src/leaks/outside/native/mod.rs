@@ -90,8 +90,9 @@ pub fn complete(survey: &Survey, suspects: &mut Vec<Suspect>) -> Option<Footprin
     let (last, sites) = (process.readings.last()?, lines::sites(heap));
     let is_starting = survey.history.as_ref().is_some_and(|history| history.run.is_starting);
     let run = Run { now_s: last.uptime_ms as f64 / 1e3, is_starting };
-    let in_blocks =
-        |reading: &native::Reading| reading.parts[native::Part::Libraries] + reading.parts[native::Part::Direct];
+    // A block that moves during a reading is of no known part.
+    let parts = [native::Part::Libraries, native::Part::Direct, native::Part::Other];
+    let in_blocks = |reading: &native::Reading| parts.iter().map(|&part| reading.parts[part]).sum::<u64>();
     let at_half = process.readings.iter().rfind(|reading| reading.uptime_ms <= last.uptime_ms / 2);
     let search = Search {
         survey,

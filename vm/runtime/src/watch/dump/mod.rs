@@ -122,6 +122,8 @@ pub fn before_the_kill(reason: impl FnOnce() -> Option<String>) -> bool {
 
 /// To `-XX:HeapDumpPath`, in place. A failure is reported, and the program goes on.
 pub fn by_flags(world: &World, occasion: Occasion) {
+    // A slow volume must not add to the history, where it would pass for a time without growth.
+    let survey = Survey::take(occasion == Occasion::NearLimit);
     let (flags, id) = (&vm().options.flags, std::process::id());
     let (setting, gzip_level) = (flags.heap_dump_path.text(), flags.heap_dump_gzip_level.get() as u32);
     let mut path = PathBuf::from(machine::with_process_id(&setting));
@@ -133,8 +135,7 @@ pub fn by_flags(world: &World, occasion: Occasion) {
     let (planned, started, mut out) = (names.peek().unwrap_or(&path).clone(), Instant::now(), console::output());
     _ = writeln!(out, "Dumping heap to {} ...", planned.display());
     let written = create_beside(&planned).and_then(|part| {
-        let (survey, mut output) =
-            (Survey::take(occasion == Occasion::NearLimit), Output::new(part.as_file(), gzip_level));
+        let mut output = Output::new(part.as_file(), gzip_level);
         if occasion == Occasion::NearLimit {
             output.spare_memory();
         }
