@@ -110,7 +110,7 @@ pub fn complete(survey: &Survey, suspects: &mut Vec<Suspect>) -> Option<Footprin
     let owners = Owners::find(heap, candidates.iter().flat_map(|candidate| candidate.line.samples()));
     for candidate in search.merge_by_owners(candidates, &owners) {
         if let Some(found) = search.suspect(&candidate, &owners) {
-            take_place(suspects, found);
+            take_place(suspects, found, candidate.change);
         }
     }
     // What streams take is measured here, and need not be guessed at.
@@ -143,10 +143,19 @@ fn count_threads(process: &Process, suspects: &mut [Suspect]) {
 }
 
 /// A pool's own account of what it has lent is better than that of its chunks, and so is what a library's entry knows.
-fn take_place(suspects: &mut Vec<Suspect>, found: Suspect) {
+/// But only the chunks' own `change` tells how fast a pool that loses its buffers grew.
+fn take_place(suspects: &mut Vec<Suspect>, found: Suspect, change: Option<Change>) {
     let is_pooled = |known: &Suspect| matches!(known.sign, Some(Sign::LostBuffers { .. })) || known.library.is_some();
     let is_direct = |suspect: &Suspect| suspect.holding.memory == MemoryKind::Direct;
-    if is_direct(&found) && suspects.iter().any(|known| is_direct(known) && is_pooled(known)) {
+    if is_direct(&found)
+        && let Some(pool) = suspects.iter_mut().find(|known| is_direct(known) && is_pooled(known))
+    {
+        if let Some(grew @ Change::Grew(_)) = change
+            && pool.holding.fault == Some(Fault::UnreleasedBuffers)
+            && found.holding.native_bytes.abs_diff(pool.holding.native_bytes) <= pool.holding.native_bytes / 2
+        {
+            pool.holding.changes = vec![(Source::History, grew)];
+        }
         return;
     }
     let is_same = |known: &&mut Suspect| {
