@@ -29,7 +29,7 @@ use sqlite::Access;
 pub const CHUNK: usize = 1 << 16;
 
 /// Raise it when anything stored changes its form or its meaning.
-const FORMAT: u32 = 7;
+const FORMAT: u32 = 8;
 
 #[derive(Clone, Copy, Debug, Serialize, serde::Deserialize)]
 pub enum ColumnId {
