@@ -138,6 +138,38 @@ public final class Optimized {
         spinner.join();
     }
 
+    static class Price {
+        int amount() {
+            return 1;
+        }
+
+        /** Its own receiver stays of the old class, while the one that it makes overrides what both calls have inlined. */
+        int total(int round) throws Exception {
+            Price other = round == 20_000 ? (Price) Class.forName("Optimized$Discount").getDeclaredConstructor().newInstance() : this;
+            return amount() + amountOf(other);
+        }
+    }
+
+    static final class Discount extends Price {
+        @Override
+        int amount() {
+            return -1000;
+        }
+    }
+
+    static int amountOf(Price price) {
+        return price.amount();
+    }
+
+    static void overrideForParameters() throws Exception {
+        Price price = new Price();
+        long total = 0;
+        for (int round = 0; round <= 20_000; round++) {
+            total += price.total(round);
+        }
+        System.out.println(total);
+    }
+
     public static void main(String[] args) throws Exception {
         Random random = new Random(1);
         for (int round = 0; round < 1500; round++) {
@@ -156,5 +188,6 @@ public final class Optimized {
         }
         System.out.println(last);
         breakHierarchy();
+        overrideForParameters();
     }
 }

@@ -30,6 +30,7 @@ macro_rules! programs {
 programs! {
     arithmetic: "Arithmetic" => 0,
     call_sites: "CallSites" => 0,
+    captives: "Captives" => 0,
     conclusions: "Conclusions" => 0,
     failures: "Failures" => 1,
     intrinsics: "Intrinsics" => 0,

@@ -4,7 +4,7 @@
 //! back to them.
 
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::{LazyLock, Mutex, MutexGuard};
 
 use foldhash::HashSet;
@@ -17,12 +17,16 @@ use crate::{Engine, MethodCode};
 pub(crate) enum Assumption {
     /// This version of a method, which was inlined or stood in for, has not been replaced.
     Body(&'static MethodCode),
+    /// No class overrides this method. Only calls whose receiver is a parameter of the code assume that. Such an object
+    /// is older than any class that is defined while the code runs, so the code's frames need not leave.
+    NotOverridden(&'static MethodCode),
 }
 
 impl Assumption {
     fn holds(self) -> bool {
         match self {
             Assumption::Body(version) => !version.is_replaced(),
+            Assumption::NotOverridden(method) => !method.is_overridden.load(SeqCst),
         }
     }
 }
@@ -65,7 +69,7 @@ impl Dependent {
     }
 
     /// Once a loan is broken, the methods that the assumptions name may be gone.
-    fn holds(&self) -> bool {
+    pub fn holds(&self) -> bool {
         !self.has_broken_loan() && self.assumptions.iter().all(|assumption| assumption.holds())
     }
 
@@ -76,6 +80,12 @@ impl Dependent {
     /// Runs `install`, unless an assumption was broken while the code was compiled.
     pub fn publish(&self, install: impl FnOnce()) {
         let mut dependents = dependents();
+        // A class that overrides a method meanwhile either is seen here, or sees this mark and waits for the lock.
+        for assumption in self.assumptions.iter().take_while(|_| !self.has_broken_loan()) {
+            if let Assumption::NotOverridden(method) = assumption {
+                method.is_assumed_final.store(true, SeqCst);
+            }
+        }
         if !self.holds() {
             return self.is_stale.store(true, Release);
         }
@@ -106,6 +116,22 @@ impl Engine {
             method.entry.store(self.stubs.forward, Release);
         }
         self.invalidate(&mut dependents, |dependent| !dependent.holds());
+    }
+
+    /// A class that is being defined overrides this method. No instance of it may be made until this returns.
+    pub fn note_override(&self, method: &'static MethodCode) {
+        method.is_overridden.store(true, SeqCst);
+        if !method.is_assumed_final.load(SeqCst) {
+            return;
+        }
+        for &address in dependents().iter() {
+            // SAFETY: a dependent takes itself out of the set when it is dropped.
+            let dependent = unsafe { &*(address as *const Dependent) };
+            if dependent.assumptions.contains(&Assumption::NotOverridden(method)) {
+                self.drop_stale_code(dependent.method);
+            }
+        }
+        method.is_assumed_final.store(false, SeqCst);
     }
 
     /// Says whether there were any.

@@ -66,6 +66,7 @@ pub(crate) enum Known {
     /// A load or a store through `Unsafe` that orders no other access.
     Unordered(Intrinsic),
     Math(Function),
+    Box,
     GetChar,
     PutChar,
     SameBytes,
@@ -156,6 +157,7 @@ impl Known {
             "bitCount" if counts_bits() => Known::Everywhere(Intrinsic::BitCount(kind)),
             "numberOfLeadingZeros" if counts_bits() => Known::Everywhere(Intrinsic::LeadingZeros(kind)),
             "numberOfTrailingZeros" if counts_bits() => Known::Everywhere(Intrinsic::TrailingZeros(kind)),
+            "valueOf" if kind != Kind::Reference => Known::Box,
             "reverseBytes" => Known::Math(Function::ReverseBytes),
             "rotateLeft" => Known::Math(Function::RotateLeft),
             "rotateRight" => Known::Math(Function::RotateRight),

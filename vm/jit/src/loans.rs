@@ -14,9 +14,8 @@ use std::sync::{Mutex, MutexGuard};
 use rjvm_heap::{Life, Slot};
 
 use crate::frame::{Frame, Operands};
-use crate::metadata::from_low;
 use crate::optimized::{Optimized, Place, Resumption};
-use crate::profile::MANY;
+use crate::profile::{MANY, receiver_in};
 use crate::{Dispatch, Engine, MethodCode};
 
 /// The two words of a call's profile, of which one at least holds a class that may die first.
@@ -59,9 +58,8 @@ pub(crate) unsafe extern "C" fn record_foreign_receiver(method_and_class: u64, w
 
 impl ForeignReceivers {
     fn has_dead_class(&self) -> bool {
-        let addresses = self.words.iter().map(|word| word.load(Relaxed)).filter(|&word| word != MANY);
-        // SAFETY: a class leaves every profile in the pause that finds it dead, before its memory is freed.
-        addresses.filter_map(|address| unsafe { from_low::<Dispatch>(address) }).any(Dispatch::is_dead)
+        // SAFETY: this runs in a pause.
+        self.words.iter().filter_map(|word| unsafe { receiver_in(word.load(Relaxed)) }).any(Dispatch::is_dead)
     }
 }
 

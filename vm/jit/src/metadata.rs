@@ -207,10 +207,10 @@ impl Dispatch {
         unsafe { from_low(self.vtable().get(index)?.load(Relaxed)) }
     }
 
-    pub fn set_virtual_method(&self, index: usize, method: &'static MethodCode) {
+    /// Returns the method that was there, of which the engine [must be told](crate::Engine::note_override).
+    pub fn set_virtual_method(&self, index: usize, method: &'static MethodCode) -> Option<&'static MethodCode> {
         // SAFETY: as in `virtual_method`.
-        let inherited = unsafe { from_low::<MethodCode>(self.vtable()[index].swap(low_address(method), Relaxed)) };
-        inherited.into_iter().for_each(|inherited| inherited.is_overridden.store(true, Release));
+        unsafe { from_low(self.vtable()[index].swap(low_address(method), Relaxed)) }
     }
 
     /// Whether this is `java.lang.Object`.
@@ -302,6 +302,8 @@ pub struct MethodCode {
     /// Whether the optimizing compiler leaves its bytecode alone.
     pub(crate) needs_own_frame: bool,
     pub(crate) is_overridden: AtomicBool,
+    /// Whether any code may assume that it is not.
+    pub(crate) is_assumed_final: AtomicBool,
     /// Whether another version of the method takes its calls.
     pub(crate) is_replaced: AtomicBool,
     pub(crate) intrinsic: Option<Intrinsic>,
@@ -344,6 +346,7 @@ impl MethodCode {
             optimize_countdown: 0.into(),
             needs_own_frame: false,
             is_overridden: false.into(),
+            is_assumed_final: false.into(),
             is_replaced: false.into(),
             current: 0.into(),
             frame_size: frame::size(max_locals, max_stack) as u32,

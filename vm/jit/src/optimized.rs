@@ -15,7 +15,8 @@ use rjvm_classfile::bytecode::Instruction;
 use rjvm_classfile::descriptor::Kind;
 use rjvm_classfile::op;
 use rjvm_heap::memory::{CODE_CACHE, low_address};
-use rjvm_heap::{ObjectRef, Slot};
+use rjvm_heap::object::{ELEMENTS_OFFSET, FIELDS_OFFSET};
+use rjvm_heap::{NoCollection, ObjectRef, Slot};
 
 use crate::assumptions::Dependent;
 use crate::frame::{self, Anchor, Resume};
@@ -62,6 +63,14 @@ pub(crate) struct Scope {
     pub places: Box<[(u32, Place)]>,
 }
 
+/// The least number whose box is cached.
+pub(crate) const LEAST_CACHED: i64 = -128;
+
+/// Where a box has its number.
+pub(crate) fn boxed_offset(kind: Kind) -> u32 {
+    FIELDS_OFFSET.next_multiple_of(kind.size()) as u32
+}
+
 /// An object that the code never made, and that the interpreter needs.
 pub struct Virtual {
     pub class: &'static Dispatch,
@@ -69,6 +78,8 @@ pub struct Virtual {
     pub mark: u64,
     /// Of an array.
     pub length: Option<usize>,
+    /// Of a box: the root of the array that has those of the numbers from [`LEAST_CACHED`] on.
+    pub(crate) cache: Option<u32>,
     /// By offset.
     pub(crate) fields: Box<[(u32, Kind, Place)]>,
 }
@@ -191,6 +202,20 @@ impl Optimized {
     }
 }
 
+impl Virtual {
+    /// The box that the program would have had in place of a new one, in the frame at `fp`.
+    fn cached<'guard>(&self, code: &Optimized, fp: usize, guard: &'guard NoCollection) -> Option<ObjectRef<'guard>> {
+        // SAFETY: the code's class has this root.
+        let cache = unsafe { Slot::at(self.cache? as usize) }.object(guard)?;
+        let (_, kind, place) = self.fields[0];
+        let bits = code.read(fp, place, &[]);
+        let number = if kind == Kind::Long { bits as i64 } else { (bits as i32).into() };
+        let index = usize::try_from(number.checked_sub(LEAST_CACHED)?).ok().filter(|&index| index < cache.length())?;
+        // SAFETY: the array of references has this element.
+        unsafe { cache.reference(ELEMENTS_OFFSET + 4 * index) }
+    }
+}
+
 impl Inlined {
     fn slot(self, offset: u32) -> Slot {
         // SAFETY: callers pass the offset of a reference.
@@ -293,10 +318,12 @@ impl Engine {
     }
 
     /// Fills in the objects that were made, and goes on in the interpreter.
-    pub fn finish_leaving(&self, context: &ThreadContext, made: &[ObjectRef], result: u64) {
+    pub fn finish_leaving(&self, context: &ThreadContext, new: &[ObjectRef], result: u64, guard: &NoCollection) {
         let anchor = context.anchor();
         let (code, site) = Optimized::at(anchor.pc).expect("optimized code asked");
-        for (object, Virtual { fields, .. }) in made.iter().zip(&site.virtuals) {
+        let cached_or = |(wanted, &new): (&Virtual, _)| wanted.cached(code, anchor.fp, guard).unwrap_or(new);
+        let made: &Vec<_> = &site.virtuals.iter().zip(new).map(cached_or).collect();
+        for (object, Virtual { fields, .. }) in new.iter().zip(&site.virtuals) {
             for &(offset, kind, place) in fields {
                 let (address, bytes) =
                     (object.address() + offset as usize, code.read(anchor.fp, place, made).to_le_bytes());

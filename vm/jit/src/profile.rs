@@ -1,11 +1,14 @@
 //! What baseline code records for the optimizing compiler: a word for each byte of bytecode.
 //!
 //! The word at the start of a block counts its runs. The two words after a virtual call's opcode
-//! hold its receivers' classes. The top bits of an instruction's word say which guesses were wrong there.
+//! hold its receivers' classes. Once it has had more, the second is [`MANY`], and the first has the class that seems
+//! to be the commonest, with a *score* in its low bits. The top bits of an instruction's word say which guesses were wrong there.
 //! Threads update them without synchronizing, since every use of a profile is only a guess.
 
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
+
+use rjvm_heap::Shape;
 
 use crate::metadata::from_low;
 use crate::{Dispatch, MethodCode};
@@ -13,6 +16,28 @@ use crate::{Dispatch, MethodCode};
 const COUNT_BITS: usize = 27;
 /// In place of the second class: there were more, or one that has been unloaded.
 pub(crate) const MANY: u32 = 1;
+/// A score gains one when its class is the receiver, up to the most, and loses the penalty when another is. So it stays
+/// high if the class has over three quarters of the calls. The class gives way when the score runs out.
+pub(crate) const MOST_SCORE: u32 = 255;
+pub(crate) const PENALTY: u32 = 3;
+const HIGH_SCORE: u32 = 128;
+
+/// The classes that a call is guessed to go to.
+#[derive(Clone, Default)]
+pub(crate) struct Receivers {
+    pub classes: Vec<&'static Dispatch>,
+    /// Whether it has had others too.
+    pub has_others: bool,
+}
+
+/// The class in a word of a call's profile.
+///
+/// # Safety
+/// Collections are held off for as long as nothing else keeps the class alive.
+pub(crate) unsafe fn receiver_in(word: u32) -> Option<&'static Dispatch> {
+    // SAFETY: a class leaves every profile in the pause that finds it dead, before its memory is freed.
+    unsafe { from_low(word & !(Shape::ALIGNMENT as u32 - 1)) }
+}
 
 #[derive(Clone, Copy)]
 pub(crate) enum Guess {
@@ -99,11 +124,16 @@ impl Profile {
         (word & ((1 << COUNT_BITS) - 1)).max(word.min(1))
     }
 
-    /// The receivers of the call at `bci`, unless there were too many. Collections must be held off until the caller
-    /// has made sure that the classes stay alive.
-    pub fn receivers(self, bci: usize) -> Option<Vec<&'static Dispatch>> {
+    /// Of the call at `bci`.
+    ///
+    /// # Safety
+    /// As for [`receiver_in`].
+    pub unsafe fn receivers(self, bci: usize) -> Receivers {
         let words = [1, 2].map(|offset| self.0[bci + offset].load(Relaxed));
-        // SAFETY: a class leaves every profile in the pause that finds it dead.
-        (words[1] != MANY).then(|| words.iter().filter_map(|&class| unsafe { from_low(class) }).collect())
+        let has_others = words[1] == MANY;
+        let is_likely = |word: &u32| !has_others || word % Shape::ALIGNMENT as u32 >= HIGH_SCORE;
+        // SAFETY: the caller's promise.
+        let classes = words.into_iter().filter(is_likely).filter_map(|word| unsafe { receiver_in(word) }).collect();
+        Receivers { classes, has_others }
     }
 }

@@ -89,9 +89,9 @@ impl Engine {
         }
     }
 
-    /// The same for all of a method's code that is stale, which is no failure of the method's.
+    /// The same for all of a method's code whose assumptions are broken, which is no failure of the method's.
     pub(crate) fn drop_stale_code(&self, method: &MethodCode) {
-        method.progress().with_code(|all| all.retain(|code| !code.dependent.is_stale()));
+        method.progress().with_code(|all| all.retain(|code| !code.dependent.is_stale() && code.dependent.holds()));
         self.look_again_soon(method);
         self.choose_entry(method);
     }

@@ -1,17 +1,20 @@
 //! Escape analysis: an object that is only read, written and locked here is never made. Its fields
 //! become values, and each resumable frame that holds it gets a *snapshot*, from which the runtime makes
-//! the object if the code is left.
+//! the object if the code is left. Atomic operations on such an object are plain ones, since no other thread sees it.
 //!
 //! An object that an exception handler would need does escape, so that catching an
 //! `OutOfMemoryError` never has to allocate.
 
 use cranelift_codegen::entity::SecondaryMap;
 use rjvm_classfile::descriptor::Kind;
+use rjvm_classfile::op;
 use rjvm_heap::ShapeKind;
-use rjvm_heap::object::ELEMENTS_OFFSET;
+use rjvm_heap::object::{ELEMENTS_OFFSET, FIELDS_OFFSET};
 
 use super::flow::Flow;
-use super::graph::{BlockId, Graph, Id, Node, Op, stack_kind};
+use super::graph::{BlockId, Graph, Id, Node, Op, Relation, stack_kind};
+use crate::Intrinsic;
+use crate::optimized::boxed_offset;
 
 const MAX_LENGTH: i64 = 16;
 
@@ -23,8 +26,39 @@ struct Variable {
     kind: Kind,
 }
 
-/// What a load or a store of a new object reaches.
+impl Variable {
+    fn overlaps(self, other: Variable) -> bool {
+        let end = |variable: Variable| variable.offset + variable.kind.size() as u32;
+        self.object == other.object && self.offset < end(other) && other.offset < end(self)
+    }
+}
+
+/// What `Unsafe` reaches at a constant offset in a new instance.
+fn variable_by_offset(graph: &Graph, intrinsic: Intrinsic, access: &Node) -> Option<Variable> {
+    use Intrinsic::*;
+    let (Load(kind) | Store { kind, .. } | CompareAndSet(kind) | CompareAndExchange(kind) | GetAndAdd(kind)) =
+        intrinsic
+    else {
+        return None;
+    };
+    let (object, offset) = (graph.root(access.arguments[0]), u32::try_from(graph.integer(access.arguments[1])?).ok()?);
+    let (Op::New(allocation) | Op::Virtual(allocation)) = graph[object].op else { return None };
+    let (shape, size) = (&allocation.class.shape, kind.size() as u32);
+    let holds_reference =
+        shape.references.iter().any(|run| run.start < offset.saturating_add(size) && offset < run.end);
+    let is_field = shape.kind == ShapeKind::Instance
+        && matches!(kind, Kind::Int | Kind::Long | Kind::Reference)
+        && (FIELDS_OFFSET as u32..shape.size).contains(&offset)
+        && offset.is_multiple_of(size)
+        && holds_reference == (kind == Kind::Reference);
+    is_field.then_some(Variable { object, offset, kind })
+}
+
+/// What an access to a new object reaches.
 fn variable(graph: &Graph, access: &Node) -> Option<Variable> {
+    if let Op::Access(intrinsic) = access.op {
+        return variable_by_offset(graph, intrinsic, access);
+    }
     let (Op::Load(location) | Op::Store(location)) = access.op else { return None };
     let (object, kind) = (graph.root(access.arguments[0]), location.kind);
     let (Op::New(allocation) | Op::Virtual(allocation)) = graph[object].op else { return None };
@@ -49,11 +83,16 @@ fn captive_objects(graph: &Graph, flow: &Flow) -> SecondaryMap<Id, bool> {
                 Some(&length) => graph.integer(length).is_some_and(|length| (0..=MAX_LENGTH).contains(&length)),
                 None => allocation.class.shape.kind == ShapeKind::Instance,
             };
+        } else if let Op::Box(_) = graph[id].op {
+            is_captive[id] = true;
         }
     }
+    let is_box = |&value: &Id| matches!(graph[graph.root(value)].op, Op::Box(_));
     for node in nodes().map(|id| &graph[id]) {
         let harmless = match node.op {
-            Op::Load(_) | Op::Store(_) => usize::from(variable(graph, node).is_some()),
+            Op::Load(_) | Op::Store(_) | Op::Access(_) => usize::from(variable(graph, node).is_some()),
+            // A box may be the cached one that others have too.
+            Op::Compare(_) | Op::Monitor { .. } if node.arguments.iter().any(is_box) => 0,
             Op::Refined | Op::Compare(_) | Op::KeepAlive | Op::Frame(_) | Op::Snapshot(_) => node.arguments.len(),
             Op::Monitor { is_method, .. } => is_method.into(),
             _ => 0,
@@ -67,6 +106,12 @@ fn captive_objects(graph: &Graph, flow: &Flow) -> SecondaryMap<Id, bool> {
             }
         }
     }
+    // `Unsafe` may read a field as another kind, or as a part of a wider one.
+    for node in nodes().map(|id| &graph[id]).filter(|node| matches!(node.op, Op::Access(_))) {
+        let Some(raw) = variable(graph, node).filter(|raw| is_captive[raw.object]) else { continue };
+        let mut others = nodes().filter_map(|id| variable(graph, &graph[id]));
+        is_captive[raw.object] = !others.any(|other| other != raw && other.overlaps(raw));
+    }
     is_captive
 }
 
@@ -79,7 +124,14 @@ pub fn replace_captive_objects(graph: &mut Graph) -> bool {
     }
     let mut variables = Vec::new();
     let nodes = flow.blocks.iter().flat_map(|&block| &graph[block].body);
-    for found in nodes.filter_map(|&id| variable(graph, &graph[id])).filter(|found| is_captive[found.object]) {
+    let number_in = |id: Id| {
+        let Op::Box(_) = graph[id].op else { return None };
+        let kind = graph[graph[id].arguments[0]].kind;
+        Some(Variable { object: id, offset: boxed_offset(kind), kind })
+    };
+    for found in
+        nodes.filter_map(|&id| number_in(id).or(variable(graph, &graph[id]))).filter(|found| is_captive[found.object])
+    {
         if !variables.contains(&found) {
             variables.push(found);
         }
@@ -137,6 +189,7 @@ impl Replacer<'_, '_> {
                 return self.graph.replace(id, self.values[index].expect("the object exists"));
             }
             (Op::Store(_), Some(index)) => return self.values[index] = node.arguments.last().copied(),
+            (Op::Access(intrinsic), Some(index)) => return self.access(block, id, intrinsic, index),
             (Op::Monitor { .. }, _) if self.is_captive(node.arguments[0]) => return,
             (Op::Compare(_), _) if node.arguments.iter().any(|&value| self.is_captive(value)) => {
                 let answer = self.graph.root(node.arguments[0]) == self.graph.root(node.arguments[1]);
@@ -150,10 +203,36 @@ impl Replacer<'_, '_> {
                     *value = Some(self.graph.constant(stack_kind(variable.kind), 0));
                 }
             }
+            (Op::Box(allocation), _) if self.is_captive[id] => {
+                let index = self.variables.iter().position(|variable| variable.object == id);
+                self.values[index.expect("a box has a number")] = Some(node.arguments[0]);
+                (self.graph[id].op, self.graph[id].frame) = (Op::Virtual(allocation), None);
+                self.graph[id].arguments.clear();
+            }
             (Op::Frame(_), _) if self.graph.frame_info(id).is_resumable() => self.take_snapshots(block, id),
             _ => {}
         }
         self.graph[block].body.push(id);
+    }
+
+    /// Does to a variable what a method of `Unsafe` would do to its field.
+    fn access(&mut self, block: BlockId, id: Id, intrinsic: Intrinsic, index: usize) {
+        let (old, operands) = (self.values[index].expect("the object exists"), self.graph[id].arguments.clone());
+        let (kind, [one, zero]) = (self.variables[index].kind, [1, 0].map(|value| self.graph.int(value)));
+        let mut add = |op, kind, arguments: &[Id]| self.graph.append(block, Node::new(op, kind, arguments));
+        let (new, result) = match intrinsic {
+            Intrinsic::Store { .. } => return self.values[index] = Some(operands[2]),
+            Intrinsic::GetAndAdd(_) => (add(Op::Arithmetic(op::IADD), kind, &[old, operands[2]]), old),
+            Intrinsic::CompareAndSet(_) | Intrinsic::CompareAndExchange(_) => {
+                let is_expected = add(Op::Compare(Relation::Equal), Kind::Boolean, &[old, operands[2]]);
+                let new = add(Op::Select, kind, &[is_expected, operands[3], old]);
+                let tells_success = intrinsic == Intrinsic::CompareAndSet(kind);
+                (new, if tells_success { add(Op::Select, Kind::Int, &[is_expected, one, zero]) } else { old })
+            }
+            _ => (old, old),
+        };
+        self.values[index] = Some(new);
+        self.graph.replace(id, result);
     }
 
     fn take_snapshots(&mut self, block: BlockId, frame: Id) {

@@ -48,6 +48,13 @@ impl Graph<'_> {
                 Op::Object(root) => self.objects[root].length.map(|length| self.int(length as i32)),
                 _ => None,
             },
+            Op::Load(location) => {
+                let object = &self[self.root(first)];
+                let Op::Box(allocation) = object.op else { return None };
+                let is_its_number =
+                    location.field.is_some_and(|field| field.holder == allocation.class && !field.is_static);
+                is_its_number.then(|| object.arguments[0])
+            }
             Op::ClassOf => self.facts(first).exact_class().map(|class| self.address(class)),
             Op::ClassField(offset, _) => self.fold_class_field(self.class(first)?, offset),
             _ => None,

@@ -80,6 +80,8 @@ impl Location {
 pub struct Allocation {
     pub class: &'static Dispatch,
     pub mark: u64,
+    /// For a box: the root of the array that has those of the numbers from [`LEAST_CACHED`](crate::optimized::LEAST_CACHED) on.
+    pub cache: Option<u32>,
 }
 
 /// Each operation's comment lists its arguments.
@@ -154,6 +156,8 @@ pub enum Op {
     KeepAlive,
     /// The length, for an array.
     New(Allocation),
+    /// A number, and the method that boxes it. The box may be a cached one.
+    Box(Allocation),
     /// An allocation that was removed, which only frames refer to.
     Virtual(Allocation),
     /// An object, which is entered or left.
@@ -274,7 +278,8 @@ impl Node {
 
     /// Whether the stack may be walked during it, after which it goes on.
     pub fn may_stop(&self) -> bool {
-        matches!(self.op, Op::New(_) | Op::Monitor { .. } | Op::Poll | Op::Call | Op::CallLeaf(_) | Op::Slow(_))
+        use Op::*;
+        matches!(self.op, New(_) | Box(_) | Monitor { .. } | Poll | Call | CallLeaf(_) | Slow(_))
     }
 
     /// The cells that it writes, unless it is a barrier.

@@ -9,7 +9,7 @@ use rjvm_classfile::descriptor::Kind;
 use rjvm_heap::object::ELEMENTS_OFFSET;
 use rjvm_heap::{ClassRoot, NoCollection, ObjectRef, ShapeKind, Slot};
 
-use crate::profile::Profile;
+use crate::profile::{Profile, Receivers};
 use crate::{Dispatch, Engine, MethodCode};
 
 pub struct Object {
@@ -133,16 +133,17 @@ impl<'a> Objects<'a> {
         })
     }
 
-    /// The receivers that the call at `bci` has had, unless there were too many or they can't be kept alive.
-    pub fn receivers(&mut self, method: &MethodCode, bci: usize) -> Option<Vec<&'static Dispatch>> {
+    /// The receivers that the call at `bci` has had, unless they can't be kept alive.
+    pub fn receivers(&mut self, method: &MethodCode, bci: usize) -> Option<Receivers> {
         let profile = Profile::of(method)?;
         self.with_heap(|this, guard| {
-            let classes = profile.receivers(bci)?;
-            for class in classes.iter().filter(|class| !class.outlives(method.holder)) {
+            // SAFETY: each class outlives the method, or is borrowed here.
+            let receivers = unsafe { profile.receivers(bci) };
+            for class in receivers.classes.iter().filter(|class| !class.outlives(method.holder)) {
                 let mirror = class.shape.mirror.slot().object(guard).filter(|_| this.may_borrow)?;
                 this.intern(mirror, Keeper::Nothing, false);
             }
-            Some(classes)
+            Some(receivers)
         })
     }
 

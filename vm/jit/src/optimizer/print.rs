@@ -45,6 +45,7 @@ pub fn operation_name(op: Op) -> String {
         Op::Reread(location) => format!("reread.{}", location_name(location)),
         Op::Store(location) => format!("store.{}", location_name(location)),
         Op::New(allocation) => format!("new.{:?}", allocation.class),
+        Op::Box(allocation) => format!("box.{:?}", allocation.class),
         Op::Virtual(allocation) => format!("virtual.{:?}", allocation.class),
         Op::Monitor { enters, .. } => if enters { "lock" } else { "unlock" }.into(),
         Op::Guard { expected, .. } => if expected { "guard" } else { "guard_not" }.into(),

@@ -127,6 +127,9 @@ impl Simplifier<'_, '_> {
             }
             op if op.is_pure() => return self.number(id),
             Op::Load(location) if !location.is_volatile => {
+                if let Some(number) = self.graph.fold(&mut self.graph[id].clone()) {
+                    return Some(self.graph.current(number));
+                }
                 let cell = self.cell(id, location);
                 let known = self.memory.iter().find(|entry| entry.0 == cell).map(|entry| entry.1);
                 if known.is_none() {

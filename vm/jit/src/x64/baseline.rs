@@ -199,8 +199,7 @@ impl Emitter<'_> {
         });
         x64!(self.a
             ; cmp eax, [words]; je =>back
-            ; cmp eax, [words + 4]; je =>back
-            ; cmp DWORD [words + 4], crate::profile::MANY as i32; jne =>new
+            ; cmp eax, [words + 4]; jne =>new
             ; =>back
         );
     }

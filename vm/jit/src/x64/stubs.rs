@@ -8,6 +8,7 @@ use super::faults::AbandonableCall;
 use super::offsets::*;
 use crate::engine::{ArrayClasses, Queries};
 use crate::frame::{Operands, SAVED_ANCHOR};
+use crate::profile::{MANY, MOST_SCORE, PENALTY};
 use crate::{CallKind, LockStack, MemberOffsets, SlowPath};
 
 #[derive(Default)]
@@ -68,19 +69,7 @@ impl Stubs {
                     x64!(a; mov [r15 + SHIM_RESULT], rax; pop rax; ret);
                 })
             });
-        stubs.record_receiver = stub(|a| {
-            x64!(a
-                ; cmp BYTE [rax + Shape::LIFE_OFFSET as i32], Life::Permanent as i8; je >lasting
-                ; mov r11d, [rbp + crate::frame::METHOD]; mov r11, [r11 + HOLDER]; mov r11, [r11 + METADATA]
-                ; cmp r11, [rax + METADATA]; jne >foreign
-                ; lasting:; cmp DWORD [r10], 0; jne >second; mov [r10], eax; ret
-                ; second:; cmp DWORD [r10 + 4], 0; jne >many; mov [r10 + 4], eax; ret
-                ; many:; mov DWORD [r10 + 4], crate::profile::MANY as i32; ret
-                ; foreign:; push rax; mov r11d, [rbp + crate::frame::METHOD]; shl r11, 32; or rax, r11
-            );
-            call_preserving(a, crate::loans::record_foreign_receiver as *const (), R10);
-            x64!(a; pop rax; ret);
-        });
+        stubs.record_receiver = stub(record_receiver);
         stubs.is_subtype = stub(|a| {
             x64!(a; mov rdx, [rcx + FILTER_BITS]; test [rax + FILTER], rdx; jnz >search; cmp eax, 0; ret; search:);
             call_preserving(a, queries.is_subtype as *const (), RCX);
@@ -283,6 +272,32 @@ fn transfer_registers(a: &mut Assembler, saves: bool, start: i32) {
             x64!(a; movq Rx(vector), QWORD [rsp + offset])
         }
     }
+}
+
+/// Keeps the words of a call's [profile](crate::profile). Other threads may do so too, so each is written whole.
+fn record_receiver(a: &mut Assembler) {
+    let scores = Shape::ALIGNMENT as i32 - 1;
+    x64!(a
+        ; cmp DWORD [r10 + 4], MANY as i32; jne >candidate
+        ; mov r11d, [r10]; xor r11d, eax; cmp r11d, scores; ja >other
+        ; cmp r11d, MOST_SCORE as i32; jae >done
+        ; lea r11d, [rax + r11 + 1]; mov [r10], r11d; done:; ret
+        ; other:; xor r11d, eax; test r11d, scores & !(PENALTY as i32); jz >candidate
+        ; sub r11d, PENALTY as i32; mov [r10], r11d; ret
+
+        ; candidate:; cmp BYTE [rax + Shape::LIFE_OFFSET as i32], Life::Permanent as i8; je >lasting
+        ; mov r11d, [rbp + crate::frame::METHOD]; mov r11, [r11 + HOLDER]; mov r11, [r11 + METADATA]
+        ; cmp r11, [rax + METADATA]; jne >foreign
+        ; lasting:; cmp DWORD [r10 + 4], 0; jne >many
+        ; cmp DWORD [r10], 0; jne >second; mov [r10], eax; ret
+        ; second:; mov [r10 + 4], eax; ret
+        ; many:; mov DWORD [r10 + 4], MANY as i32; lea r11d, [rax + 1]; mov [r10], r11d; done:; ret
+
+        ; foreign:; cmp DWORD [r10 + 4], MANY as i32; je <done
+        ; push rax; mov r11d, [rbp + crate::frame::METHOD]; shl r11, 32; or rax, r11
+    );
+    call_preserving(a, crate::loans::record_foreign_receiver as *const (), R10);
+    x64!(a; pop rax; ret);
 }
 
 /// Calls `function(rax, second)`, and preserves every register but `rax`.

@@ -154,7 +154,7 @@ pub unsafe fn deoptimize(blame: u64, result: u64) -> Result<()> {
     made.iter().for_each(|&(object, locks)| (0..locks).for_each(|_| monitor::enter(object)));
     no_collection(|guard| {
         let objects: Vec<_> = made.iter().map(|(object, _)| object.raw(guard)).collect();
-        engine.finish_leaving(context, &objects, result.to_slot(guard));
+        engine.finish_leaving(context, &objects, result.to_slot(guard), guard);
     });
     Ok(())
 }

@@ -11,7 +11,7 @@ use super::{Builder, Built, Edge};
 use crate::assumptions::Assumption;
 use crate::optimizer::analysis::{Analysis, Order};
 use crate::optimizer::graph::{Facts, Id, Op, Relation, stack_kind};
-use crate::profile::Profile;
+use crate::profile::{Profile, Receivers};
 use crate::reference_map::effect;
 use crate::{CallKind, Dispatch, Inlining, MethodCode};
 
@@ -37,8 +37,7 @@ pub struct Call {
     pub result: Kind,
     /// How often it has run.
     count: u32,
-    /// The classes of its receivers.
-    seen: Vec<&'static Dispatch>,
+    seen: Receivers,
 }
 
 impl Builder<'_, '_> {
@@ -75,6 +74,10 @@ impl Builder<'_, '_> {
         // A call in a library sees the receivers of all its callers, so what is known of this one counts for more.
         let declared = facts.class.filter(|_| target.vtable_index().is_some());
         let nearest = declared.and_then(|class| self.select_method(class, target)).unwrap_or(target);
+        if nearest.is_never_overridden() && matches!(self.graph[self.graph.root(receiver)].op, Op::Parameter(_)) {
+            self.graph.assumptions.push(Assumption::NotOverridden(nearest));
+            return self.call_bound(nearest, call);
+        }
         if nearest.is_never_overridden() && blame.is_some() {
             let holds = self.condition(Op::IsNotOverridden(nearest), &[receiver]);
             self.guard(holds, blame);
@@ -83,11 +86,12 @@ impl Builder<'_, '_> {
         let only = facts.class.filter(|class| !class.has_subclasses.load(Relaxed));
         let guesses: Vec<_> = only
             .as_ref()
-            .map_or(&*call.seen, std::slice::from_ref)
+            .map_or(&*call.seen.classes, std::slice::from_ref)
             .iter()
             .filter(|_| !facts.is_exact)
             .filter_map(|&class| Some((class, self.select_method(class, target)?)))
             .collect();
+        let blame = blame.filter(|_| only.is_some() || !call.seen.has_others);
         let (class, mut edges) = (self.class_of(receiver), Vec::new());
         for (index, &(guess, selected)) in guesses.iter().enumerate() {
             let address = self.graph.address(guess);

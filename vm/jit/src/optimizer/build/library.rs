@@ -100,6 +100,7 @@ impl Builder<'_, '_> {
             }
             Known::Everywhere(intrinsic) | Known::Unordered(intrinsic) => self.intrinsic(intrinsic, call),
             Known::Math(function) => self.add(Op::Math(function), result, arguments),
+            Known::Box => self.box_number(callee, arguments[0])?,
             Known::GetChar => self.add(Op::Char, result, arguments),
             Known::PutChar => self.add_effect(Op::Char, result, arguments),
             Known::SameBytes => {

@@ -4,6 +4,7 @@
 //! This module has the abstract frame, and the ways to split and join it.
 
 mod arithmetic;
+mod boxes;
 mod calls;
 mod control;
 mod copies;

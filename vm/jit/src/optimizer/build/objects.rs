@@ -225,7 +225,8 @@ impl Builder<'_, '_> {
 
     pub fn new_object(&mut self, class: &'static Dispatch, length: Option<Id>) -> Id {
         let mark = (self.engine.queries.allocation_mark)(self.top().method, self.here.bci.unwrap_or(0));
-        let object = self.add_stop(Op::New(Allocation { class, mark }), Kind::Reference, length.as_slice());
+        let object =
+            self.add_stop(Op::New(Allocation { class, mark, cache: None }), Kind::Reference, length.as_slice());
         self.graph[object].facts = Facts::exactly(class);
         // A checkpoint must not keep what has died since alive through a large allocation.
         if length.is_some_and(|length| self.graph.integer(length).is_none_or(|length| length > 64)) {

@@ -96,13 +96,13 @@ impl Lowerer<'_, '_> {
     }
 
     /// One entry for each slot.
-    fn slots_of(&mut self, arguments: &[Id]) -> Vec<Option<Value>> {
+    pub fn slots_of(&mut self, arguments: &[Id]) -> Vec<Option<Value>> {
         let slots = |&id: &Id| [Some(self.slot_of(id)), None].into_iter().take(self.graph[id].kind.slots());
         arguments.iter().flat_map(slots).collect()
     }
 
     /// Stores the slots from `first` on as the convention lays them out, and returns the address of slot 0.
-    fn pass_in_memory(&mut self, slots: &[Option<Value>], first: usize) -> Value {
+    pub fn pass_in_memory(&mut self, slots: &[Option<Value>], first: usize) -> Value {
         // Whoever calls with all in memory reads a word for each register.
         let (count, outgoing) = (slots.len().max(IN_REGISTERS), self.outgoing);
         let size = &mut self.cursor.func.sized_stack_slots[outgoing].size;

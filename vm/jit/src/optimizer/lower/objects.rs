@@ -11,6 +11,7 @@ use rjvm_heap::object::{self, mark};
 use rjvm_heap::{Shape, barrier};
 
 use super::{FLAGS, Lowerer, machine_type};
+use crate::optimized::{LEAST_CACHED, boxed_offset};
 use crate::optimizer::graph::{Allocation, Id, Location, Op};
 use crate::x64::offsets::*;
 use crate::{Intrinsic, LockStack, MethodCode, SlowPath};
@@ -78,6 +79,7 @@ impl Lowerer<'_, '_> {
                 return None;
             }
             Op::New(allocation) => self.allocate(allocation, id),
+            Op::Box(allocation) => self.box_number(allocation, id),
             Op::Monitor { enters, .. } => {
                 self.monitor(enters, id);
                 return None;
@@ -278,7 +280,55 @@ impl Lowerer<'_, '_> {
         self.call_c(function as usize, &[to, from, size], &[]);
     }
 
-    fn allocate(&mut self, Allocation { class, mark }: Allocation, id: Id) -> Value {
+    /// Takes memory from the thread's buffer and gives it a header, or goes to `slow`.
+    fn bump(&mut self, Allocation { class, mark, .. }: Allocation, size: Value, slow: ir::Block) -> Value {
+        let thread = self.thread();
+        let top = self.ins().load(types::I64, FLAGS, thread, TLAB_TOP);
+        let new_top = self.ins().iadd(top, size);
+        let end = self.ins().load(types::I64, FLAGS, thread, TLAB_END);
+        let fits = self.ins().icmp(IntCC::UnsignedLessThanOrEqual, new_top, end);
+        self.unless(fits, slow);
+        let (thread, header) = (self.thread(), self.word(mark as usize));
+        self.ins().store(FLAGS, new_top, thread, TLAB_TOP);
+        self.ins().store(FLAGS, header, top, 0);
+        let word = self.number(Kind::Int, low_address(class).into());
+        self.ins().store(FLAGS, word, top, CLASS_WORD);
+        top
+    }
+
+    /// If the thread's buffer is full, the runtime calls the method that boxes.
+    fn box_number(&mut self, allocation: Allocation, id: Id) -> Value {
+        let (argument, root) = (self.graph[id].arguments[0], allocation.cache.expect("a box has a cache"));
+        let (kind, number) = (self.graph[argument].kind, self.value(argument));
+        let (slow, cached, done) = (self.new_block(true), self.next_block(), self.next_block());
+        let index = self.ins().iadd_imm_s(number, -LEAST_CACHED);
+        let count = self.graph.objects[root].length.expect("a cache is an array");
+        let is_new = self.is(IntCC::UnsignedGreaterThanOrEqual, index, count as i64);
+        self.unless(is_new, cached);
+        let size = self.word(allocation.class.shape.size as usize);
+        let new = self.bump(allocation, size, slow);
+        self.ins().store(FLAGS, number, new, boxed_offset(kind) as i32);
+        self.jump(done, &[new]);
+
+        self.cursor.goto_bottom(cached);
+        let root = self.word(root as usize);
+        let array = self.load_reference(root, 0);
+        let offset = if kind == Kind::Long { self.ins().ishl_imm_u(index, 2) } else { self.bytes(index, 2) };
+        let element = self.ins().iadd(offset, array);
+        let old = self.load_reference(element, ELEMENTS);
+        self.jump(done, &[old]);
+
+        self.cursor.goto_bottom(done);
+        let boxed = self.parameter(done, Kind::Reference);
+        let operands = |this: &mut Self| {
+            let slots = this.slots_of(&[argument]);
+            vec![this.argument(id, 1), this.pass_in_memory(&slots, 0)]
+        };
+        self.rarely(id, slow, Some(boxed), SlowPath::Invoke, operands).expect("a box is a result")
+    }
+
+    fn allocate(&mut self, allocation: Allocation, id: Id) -> Value {
+        let class = allocation.class;
         let length = self.graph[id].arguments.first().copied();
         let fixed = length.and_then(|length| usize::try_from(self.graph.integer(length)?).ok());
         let length = length.map(|length| self.value(length));
@@ -293,17 +343,8 @@ impl Lowerer<'_, '_> {
                 self.ins().band_imm_s(padded, -alignment)
             }
         };
-        let (thread, slow) = (self.thread(), self.new_block(true));
-        let top = self.ins().load(types::I64, FLAGS, thread, TLAB_TOP);
-        let new_top = self.ins().iadd(top, size);
-        let end = self.ins().load(types::I64, FLAGS, thread, TLAB_END);
-        let fits = self.ins().icmp(IntCC::UnsignedLessThanOrEqual, new_top, end);
-        self.unless(fits, slow);
-        let (thread, header) = (self.thread(), self.word(mark as usize));
-        self.ins().store(FLAGS, new_top, thread, TLAB_TOP);
-        self.ins().store(FLAGS, header, top, 0);
-        let word = self.number(Kind::Int, low_address(class).into());
-        self.ins().store(FLAGS, word, top, CLASS_WORD);
+        let slow = self.new_block(true);
+        let top = self.bump(allocation, size, slow);
         length.into_iter().for_each(|length| _ = self.ins().store(FLAGS, length, top, LENGTH));
         let path = if length.is_some() { SlowPath::NewArray } else { SlowPath::NewInstance };
         let operands = |this: &mut Self| {

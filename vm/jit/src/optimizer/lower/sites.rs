@@ -9,7 +9,7 @@ use rjvm_classfile::descriptor::Kind;
 use super::{FLAGS, Lowerer};
 use crate::SlowPath;
 use crate::optimized::{NO_POSITION, Place, Scope, Site, Virtual};
-use crate::optimizer::graph::{FrameInfo, Id, LOCK, Op};
+use crate::optimizer::graph::{Allocation, FrameInfo, Id, LOCK, Op};
 use crate::profile::Blame;
 
 /// The part of the frame that sites describe.
@@ -148,7 +148,7 @@ impl Lowerer<'_, '_> {
         let (mut virtuals, mut hidden) = (Vec::new(), Vec::new());
         while let Some(&object) = placed.virtuals.get(virtuals.len()) {
             let snapshot = graph.snapshots(frame).iter().map(|&id| &graph[id]).find(|node| node.arguments[0] == object);
-            let (Some(snapshot), Op::Virtual(allocation)) = (snapshot, graph[object].op) else {
+            let (Some(snapshot), Op::Virtual(Allocation { class, mark, cache })) = (snapshot, graph[object].op) else {
                 unreachable!("no snapshot")
             };
             let Op::Snapshot(layout) = snapshot.op else { unreachable!("not a snapshot") };
@@ -158,7 +158,7 @@ impl Lowerer<'_, '_> {
             hidden.extend(fields.iter().map(|field| field.2));
             let length =
                 graph[object].arguments.first().and_then(|&length| graph.integer(length)).map(|length| length as usize);
-            virtuals.push(Virtual { class: allocation.class, mark: allocation.mark, length, fields });
+            virtuals.push(Virtual { class, mark, length, cache, fields });
         }
         hidden.extend(others.iter().map(|&id| self.place(id, placed)));
         scopes[0].1.extend(

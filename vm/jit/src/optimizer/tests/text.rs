@@ -28,7 +28,7 @@ fn operations() -> Vec<Op> {
     }
     let mut locations = vec![Location::element(Kind::Int)];
     for (_, class) in WORLD.classes {
-        all.extend([Op::New, Op::Virtual].map(|op| op(Allocation { class, mark: 0 })));
+        all.extend([Op::New, Op::Virtual].map(|op| op(Allocation { class, mark: 0, cache: None })));
         for (offset, kind) in [(12, Kind::Int), (16, Kind::Reference)] {
             let field = Some(Field { holder: class, offset, is_static: false });
             locations.extend([true, false].map(|is_volatile| Location { kind, field, is_volatile }));

@@ -87,6 +87,7 @@ fn suits(op: Op, taken: &[Kind], given: Kind) -> bool {
         Op::Vector(_) => all_values && taken.starts_with(&[Int, Int]) && given == Long,
         Op::KeepAlive | Op::Monitor { .. } => is(&[Reference], Void),
         Op::New(_) | Op::Virtual(_) => given == Reference && matches!(taken, [] | [Int]),
+        Op::Box(_) => is(&[Int, Long], Reference) || is(&[Long, Long], Reference),
         Op::Call => all_values && taken.starts_with(&[Long]),
         Op::CallLeaf(method) => {
             let declared: Vec<_> = method.arguments().map(|(_, kind)| stack_kind(kind)).collect();

@@ -257,7 +257,11 @@ impl Definition<'_> {
             vtable::inherit(dispatch, &superclass);
         }
         for (method, slots) in methods.iter().zip(&vtable.slots) {
-            slots.iter().for_each(|&slot| dispatch.set_virtual_method(slot, &method.code));
+            for &slot in slots.iter() {
+                if let Some(overridden) = dispatch.set_virtual_method(slot, &method.code) {
+                    vm().engine.note_override(overridden);
+                }
+            }
         }
 
         let mut all_interfaces = superclass.map_or(Vec::new(), |superclass| superclass.all_interfaces.to_vec());
