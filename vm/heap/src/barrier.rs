@@ -51,5 +51,9 @@ pub fn stored_at(address: usize) {
 /// Rust code has stored references throughout `range`.
 #[inline]
 pub fn stored_in(range: Range<usize>) {
-    (range.start & !(cards::SIZE - 1)..range.end).step_by(cards::SIZE).for_each(stored_at);
+    let mut address = range.start & !(cards::SIZE - 1);
+    while address < range.end {
+        stored_at(address);
+        address += cards::SIZE;
+    }
 }

@@ -1,10 +1,11 @@
 //! What machine code reads of classes, methods and constant pools. All of it lies below 2 GiB.
 
 use std::mem::offset_of;
-use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, AtomicU32, AtomicU64, AtomicUsize};
+use std::sync::{Mutex, OnceLock};
 
+use foldhash::HashMap;
 use rjvm_classfile::bytecode::{Instruction, instructions};
 use rjvm_classfile::descriptor::{self, Kind};
 use rjvm_classfile::{Code, ConstantPool, access, op};
@@ -36,6 +37,9 @@ pub enum Supertype {
     Interface,
     Array,
 }
+
+/// By the address of an interface's method.
+type Selections = Mutex<HashMap<u32, &'static MethodCode>>;
 
 /// What a `java.lang.Class` says of its class.
 #[derive(Clone, Copy, Default)]
@@ -82,6 +86,8 @@ pub struct Dispatch {
     supertypes: [AtomicU32; DISPLAY_DEPTH + CACHED_SUPERTYPES],
     /// A cache from an interface's method (low half) to the selected method (high half).
     itable: [AtomicU64; ITABLE_SIZE],
+    /// Every selection that was made when its two places in that cache were taken. Some classes have hundreds.
+    more_selections: OnceLock<&'static Selections>,
 }
 
 macro_rules! compare_by_address {
@@ -143,6 +149,7 @@ impl Dispatch {
                 superclass.map_or(0, |class| class.supertypes[at].load(Relaxed)).into()
             }),
             itable: [const { AtomicU64::new(0) }; ITABLE_SIZE],
+            more_selections: OnceLock::new(),
         };
         configure(&mut dispatch);
         superclass.into_iter().chain(interfaces.iter().copied()).for_each(|it| it.has_subclasses.store(true, Relaxed));
@@ -247,9 +254,25 @@ impl Dispatch {
         let cached = entries.iter().map(|entry| entry.load(Relaxed)).find(|&entry| entry as u32 == low_address(method));
         // SAFETY: the high half of an entry is a method's address.
         cached.and_then(|entry| unsafe { from_low((entry >> 32) as u32) }).unwrap_or_else(|| {
-            let selected = select();
+            let is_full = entries.iter().all(|entry| entry.load(Relaxed) != 0);
+            let selected = if is_full { self.remembered(method, select) } else { select() };
             let entry = if entries[0].load(Relaxed) == 0 { entries[0] } else { entries[1] };
             entry.store(u64::from(low_address(selected)) << 32 | u64::from(low_address(method)), Release);
+            selected
+        })
+    }
+
+    fn remembered(
+        &self,
+        method: &'static MethodCode,
+        select: impl FnOnce() -> &'static MethodCode,
+    ) -> &'static MethodCode {
+        let all = self.more_selections.get_or_init(|| self.shape.metadata.keep(Selections::default()));
+        let lock = || all.lock().expect("a panic ends the process");
+        let known = lock().get(&low_address(method)).copied();
+        known.unwrap_or_else(|| {
+            let selected = select();
+            lock().insert(low_address(method), selected);
             selected
         })
     }

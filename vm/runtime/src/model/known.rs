@@ -469,6 +469,9 @@ known! {
     "com/sun/crypto/provider/FeedbackCipher" {
         field MODE_CIPHER: Object = "embeddedCipher";
     }
+    "com/sun/crypto/provider/CipherBlockChaining" {
+        field MODE_PREVIOUS: Object = "r";
+    }
     "com/sun/crypto/provider/CounterMode" {
         field MODE_COUNTER: Object = "counter";
         field MODE_KEY_STREAM: Object = "encryptedCounter";

@@ -31,9 +31,11 @@ pub fn try_array_copy(source: ObjectRef, from: i32, target: ObjectRef, to: i32, 
     if from + length > source.length() || to + length > target.length() {
         return false;
     }
-    let [ours, theirs] = [source, target].map(|array| Class::of(Dispatch::of(array)));
-    if ours != theirs && !ours.is_subtype_of(theirs) {
-        return theirs.component.is_some_and(|wanted| copy_each(source, from, target, to, length, wanted));
+    if !std::ptr::eq(shape, target.shape()) {
+        let [ours, theirs] = [source, target].map(|array| Class::of(Dispatch::of(array)));
+        if !ours.is_subtype_of(theirs) {
+            return theirs.component.is_some_and(|wanted| copy_each(source, from, target, to, length, wanted));
+        }
     }
     let (start, size) = (element_address(target, to), length << shape.element_shift);
     // SAFETY: both ranges were checked. `memmove` never tears an aligned element.
@@ -104,6 +106,7 @@ pub fn array_copy(source: Handle, from: i32, target: Handle, to: i32, length: i3
 }
 
 /// Copies all but the header into a new object of the same size.
+#[inline]
 pub fn copy_contents(original: ObjectRef, copy: ObjectRef) {
     let size = original.size();
     // SAFETY: the objects have one size, and are distinct.

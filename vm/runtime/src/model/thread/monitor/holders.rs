@@ -17,11 +17,10 @@ pub struct NeedsPause;
 impl Monitor {
     /// The thread that holds it now, while all threads run. Its record lasts until the next safepoint at least.
     pub fn holder(&self) -> Result<Option<&Thread>, NeedsPause> {
-        let state = self.state.lock();
-        let address = match state.owner {
+        let address = match self.owner() {
             Owner::Nobody => return Ok(None),
             Owner::Thread(address) => address,
-            Owner::Anonymous => state.unmasked.ok_or(NeedsPause)?,
+            Owner::Anonymous => self.queues.lock().unmasked.ok_or(NeedsPause)?,
             Owner::Virtual(_) => return Err(NeedsPause),
         };
         // SAFETY: a thread gives up its monitors before it ends, and its record goes at a later safepoint.
@@ -46,7 +45,7 @@ impl<'a> Holders<'a> {
             no_collection(|guard| {
                 let locked = thread.context.locks.slots().filter_map(|slot| slot.object(guard));
                 for object in locked.filter(|&object| lock_state(object) == mark::INFLATED) {
-                    monitors.get(object).expect("it is inflated").state.lock().unmasked = Some(thread.address());
+                    monitors.get(object).expect("it is inflated").queues.lock().unmasked = Some(thread.address());
                 }
             });
         }
@@ -55,8 +54,10 @@ impl<'a> Holders<'a> {
 
     /// `None` also where a virtual thread has left its carrier with the monitor.
     pub fn holder(&self, monitor: &Monitor) -> Option<&'a Thread> {
-        let state = monitor.state.lock();
-        let owner = if state.owner == Owner::Anonymous { Owner::Thread(state.unmasked?) } else { state.owner };
+        let owner = match monitor.owner() {
+            Owner::Anonymous => Owner::Thread(monitor.queues.lock().unmasked?),
+            named => named,
+        };
         self.threads.get(&owner).copied()
     }
 
@@ -65,7 +66,7 @@ impl<'a> Holders<'a> {
         let inflated = self.inflated.get_or_init(|| {
             let mut by_owner = HashMap::<_, Vec<_>>::default();
             for monitor in MONITORS.read().all() {
-                by_owner.entry(monitor.state.lock().owner).or_default().push(monitor.object());
+                by_owner.entry(monitor.owner()).or_default().push(monitor.object());
             }
             by_owner
         });

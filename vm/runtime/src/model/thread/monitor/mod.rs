@@ -7,27 +7,27 @@
 //! A virtual thread that may do so leaves its carrier to wait, and takes its monitors with it.
 
 pub mod holders;
+mod inflated;
 mod table;
 
-use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, SeqCst};
 use std::time::Duration;
 
-use hashlink::LinkedHashMap;
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use rjvm_heap::ObjectRef;
 use rjvm_heap::object::mark;
-use rjvm_heap::{ObjectRef, Slot};
 use rjvm_jit::Interrupted;
 
 use super::continuation::{self, Frozen, Pending};
 use super::unblocking::{self, State as VirtualState};
 use super::{Status, waiting};
 use crate::model::exception::{self, Result};
-use crate::model::guard::{NoCollection, no_collection};
+use crate::model::guard::no_collection;
 use crate::model::handle::{Global, Handle};
 use crate::model::known;
 use crate::model::thread::Thread;
+pub use inflated::Monitor;
+use inflated::{Owner, Waiter};
 use table::MONITORS;
 pub use table::{deflate_idle, deflate_old, for_each_root, rehash};
 
@@ -43,74 +43,9 @@ fn spin(attempts: usize, mut attempt: impl FnMut() -> bool) -> bool {
     })
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Owner {
-    Nobody,
-    Anonymous,
-    Thread(usize),
-    /// By its id.
-    Virtual(i64),
-}
-
-impl Thread {
-    fn as_owner(&self) -> Owner {
-        self.lock_holder.get().map_or(Owner::Thread(self.address()), Owner::Virtual)
-    }
-}
-
 /// Makes a virtual thread the owner of what the running thread locks from now on, or that thread itself.
 pub fn lock_as(virtual_id: Option<i64>) {
     Thread::current().lock_holder.set(virtual_id);
-}
-
-enum Waiter {
-    /// The address of a thread that is blocked.
-    Thread(usize),
-    /// A virtual thread that has left its carrier.
-    Unmounted(Global),
-}
-
-/// First come, first served. A thread can also leave from the middle, at a cost that doesn't grow with the queue.
-type Queue<T> = LinkedHashMap<Owner, T, foldhash::fast::FixedState>;
-
-pub struct Monitor {
-    object: Cell<u32>,
-    state: Mutex<State>,
-    released: Condvar,
-}
-
-// SAFETY: `object` changes only while the world is stopped.
-unsafe impl Sync for Monitor {}
-
-struct State {
-    owner: Owner,
-    /// The address of the anonymous owner, once a pause has found it.
-    unmasked: Option<usize>,
-    entries: usize,
-    /// Those in `wait` that have not been notified.
-    waiters: Queue<Waiter>,
-    /// The virtual threads that want to enter. Threads that block for that use [`Monitor::released`].
-    blocked: Queue<Global>,
-}
-
-impl State {
-    /// Says whether the monitor was to be had.
-    fn take(&mut self, thread: &Thread, entries: usize) -> bool {
-        if self.owner == Owner::Nobody {
-            self.owner = thread.as_owner();
-            thread.monitors_held.update(|held| held.wrapping_add(1));
-        }
-        let is_owner = self.owner == thread.as_owner();
-        if is_owner {
-            self.entries += entries;
-        }
-        is_owner
-    }
-
-    /// Says whether the thread was notified.
-    fn end_wait(&mut self, thread: &Thread) -> bool {
-        self.waiters.remove(&thread.as_owner()).is_none()
-    }
 }
 
 fn lock_state(object: ObjectRef) -> u64 {
@@ -156,119 +91,35 @@ fn find_or_make(object: ObjectRef) -> Arc<Monitor> {
     let mut monitors = MONITORS.write();
     let monitor = monitors.get_or_add(object, || {
         let was_locked = object.mark().fetch_or(mark::INFLATED, SeqCst) & mark::LOCK_MASK == mark::LOCKED;
-        let state = State {
-            owner: if was_locked { Owner::Anonymous } else { Owner::Nobody },
-            unmasked: None,
-            entries: 0,
-            waiters: Queue::default(),
-            blocked: Queue::default(),
-        };
-        Arc::new(Monitor { object: object.bits().into(), state: Mutex::new(state), released: Condvar::new() })
+        Arc::new(Monitor::new(object, if was_locked { Owner::Anonymous } else { Owner::Nobody }))
     });
     monitor.clone()
 }
 
-impl Monitor {
-    pub fn object(&self) -> Handle {
-        Handle::from_slot(self.slot()).expect("a monitor holds its object")
+/// The monitor of an object that the thread must have locked.
+fn owned(object: Handle, thread: &Thread) -> Result<InUse> {
+    let monitor = inflate(object);
+    if !monitor.claim(thread) {
+        throw!("IllegalMonitorStateException", "current thread is not owner");
     }
+    Ok(monitor)
+}
 
-    fn raw<'guard>(&self, guard: &'guard NoCollection) -> ObjectRef<'guard> {
-        self.slot().object(guard).expect("a monitor holds its object")
-    }
+/// Runs `attempt` on the object's monitor, if that is the one that the thread used last.
+#[inline]
+fn with_last_used(thread: &Thread, object: ObjectRef, attempt: impl FnOnce(&Monitor) -> bool) -> bool {
+    let last = thread.last_monitor.take();
+    let has_succeeded = last.as_deref().is_some_and(|monitor| monitor.slot().holds(object) && attempt(monitor));
+    thread.last_monitor.set(last);
+    has_succeeded
+}
 
-    fn slot(&self) -> Slot {
-        // SAFETY: the cell holds a reference, which is a root while the monitor is in the table.
-        unsafe { Slot::at(self.object.as_ptr() as usize) }
-    }
-
-    /// The state, with the anonymous owner named if it is this thread.
-    fn state(&self, thread: &Thread) -> MutexGuard<'_, State> {
-        let mut state = self.state.lock();
-        if state.owner == Owner::Anonymous
-            && let entries @ 1.. = no_collection(|guard| thread.context.locks.remove(self.raw(guard)))
-        {
-            state.owner = Owner::Nobody;
-            state.take(thread, entries);
-        }
-        state
-    }
-
-    fn owned_state(&self, thread: &Thread) -> Result<MutexGuard<'_, State>> {
-        let state = self.state(thread);
-        if state.owner == thread.as_owner() {
-            return Ok(state);
-        }
-        drop(state);
-        throw!("IllegalMonitorStateException", "current thread is not owner")
-    }
-
-    fn try_enter(&self, thread: &Thread, entries: usize, attempts: usize) -> bool {
-        spin(attempts, || self.state(thread).take(thread, entries))
-    }
-
-    fn enter(self: &Arc<Monitor>, thread: &Thread, entries: usize, attempts: usize) {
-        if self.try_enter(thread, entries, attempts) {
-            return;
-        }
-        *thread.contended.lock() = Some(self.clone());
-        let block = || {
-            let mut state = self.state.lock();
-            self.released.wait_while(&mut state, |state| state.owner != Owner::Nobody);
-            state.take(thread, entries);
-        };
-        thread.blocked.count(|| thread.blocking_as(Status::Blocked, block));
-        *thread.contended.lock() = None;
-    }
-
-    /// Enters, or else leaves the carrier if the thread can, to go on with `pending` later.
-    fn enter_or_unmount(self: &Arc<Monitor>, object: Handle, pending: Pending) -> Result<()> {
-        let (entries, interrupted) = match pending {
-            Pending::Wait { entries, .. } => (entries, Interrupted::Native),
-            _ => (1, Interrupted::MonitorEnter),
-        };
-        let thread = Thread::current();
-        if self.try_enter(thread, entries, ATTEMPTS) {
-            return Ok(());
-        }
-        let Some((mounted, frozen)) = freeze_if_virtual(interrupted) else {
-            self.enter(thread, entries, 0);
-            return Ok(());
-        };
-        let mut state = self.state.lock();
-        if state.take(thread, entries) {
-            return Ok(());
-        }
-        state.blocked.insert(thread.as_owner(), Global::strong(mounted));
-        drop(state);
-        unblocking::set_state(mounted, VirtualState::Blocking);
-        Err(frozen.leave(pending, Some(object)))
-    }
-
-    /// For a virtual thread that has been resumed, which may have happened before its turn.
-    fn enter_again(self: &Arc<Monitor>, object: Handle, pending: Pending) -> Result<()> {
-        self.state.lock().blocked.remove(&Thread::current().as_owner());
-        self.enter_or_unmount(object, pending)
-    }
-
-    fn release(&self, mut state: MutexGuard<State>, entries: usize) {
-        state.entries -= entries;
-        if state.entries == 0 {
-            state.owner = Owner::Nobody;
-            let next = state.blocked.pop_front();
-            drop(state);
-            Thread::current().monitors_held.update(|held| held.wrapping_sub(1));
-            self.released.notify_one();
-            if let Some((_, next)) = next {
-                unblocking::unblock(next);
-            }
-        }
-    }
-
-    fn is_held_by(&self, thread: &Thread) -> bool {
-        self.state.lock().owner == thread.as_owner()
-            || no_collection(|guard| thread.context.locks.count(self.raw(guard)) > 0)
-    }
+/// Whether the thread holds the object's lock and no thread waits in it, so that `notify` has nothing to do. It may say no
+/// in doubt.
+pub fn has_none_to_notify(thread: &Thread, object: ObjectRef) -> bool {
+    // No one can be waiting on a lock that was never inflated.
+    (lock_state(object) == mark::LOCKED && thread.context.locks.count(object) > 0)
+        || with_last_used(thread, object, |monitor| monitor.claim(thread) && !monitor.may_have_waiters())
 }
 
 /// With no memory for its frames, a virtual thread blocks its carrier.
@@ -281,7 +132,7 @@ fn freeze_if_virtual(interrupted: Interrupted) -> Option<(Handle, Frozen)> {
 pub fn inflate_locks_above(entries: usize) {
     let thread = Thread::current();
     while let Some(object) = thread.context.locks.slots().nth(entries).and_then(Handle::from_slot) {
-        drop(inflate(object).state(thread));
+        inflate(object).claim(thread);
     }
 }
 
@@ -311,7 +162,9 @@ pub fn enter(object: Handle) {
 
 /// For machine code, whose frames may be frozen meanwhile.
 pub fn enter_from_java(handle: Handle) -> Result<()> {
-    if no_collection(|guard| lock(Thread::current(), handle.raw(guard))) {
+    let thread = Thread::current();
+    let enter_inflated = |object: ObjectRef| with_last_used(thread, object, |monitor| monitor.try_enter(thread, 1, 1));
+    if no_collection(|guard| enter_inflated(handle.raw(guard)) || lock(thread, handle.raw(guard))) {
         Ok(())
     } else {
         inflate(handle).enter_or_unmount(handle, Pending::Enter)
@@ -338,8 +191,7 @@ pub fn exit(object: Handle) -> Result<()> {
     if no_collection(|guard| unlock(thread, object.raw(guard))) {
         return Ok(());
     }
-    let monitor = inflate(object);
-    monitor.release(monitor.owned_state(thread)?, 1);
+    owned(object, thread)?.exit(thread);
     Ok(())
 }
 
@@ -347,41 +199,40 @@ pub fn holds(object: Handle) -> bool {
     let thread = Thread::current();
     no_collection(|guard| {
         thread.context.locks.count(object.raw(guard)) > 0
-            || (lock_state(object.raw(guard)) == mark::INFLATED && inflate(object).is_held_by(thread))
+            || (lock_state(object.raw(guard)) == mark::INFLATED && inflate(object).owner() == thread.as_owner())
     })
 }
 
 pub fn wait(object: Handle, timeout: Option<Duration>) -> Result<()> {
-    let (thread, monitor) = (Thread::current(), inflate(object));
+    let thread = Thread::current();
     if let (Pending::Wait { entries, was_notified }, _) = continuation::take_pending() {
-        let was_notified = was_notified.unwrap_or_else(|| monitor.state.lock().end_wait(thread));
+        let monitor = inflate(object);
+        let was_notified = was_notified.unwrap_or_else(|| monitor.end_wait(thread));
         monitor.enter_again(object, Pending::Wait { entries, was_notified: Some(was_notified) })?;
         return if was_notified { Ok(()) } else { thread.check_interrupt(None) };
     }
-    drop(monitor.owned_state(thread)?);
+    let monitor = owned(object, thread)?;
     thread.check_interrupt(None)?;
     let frozen = freeze_if_virtual(Interrupted::Native);
-    let mut state = monitor.owned_state(thread)?;
-    let entries = state.entries;
+    let entries = monitor.entries();
     if let Some((mounted, frozen)) = frozen {
-        state.waiters.insert(thread.as_owner(), Waiter::Unmounted(Global::strong(mounted)));
+        monitor.add_waiter(thread, Waiter::Unmounted(Global::strong(mounted)));
         mounted.set(&known::VIRTUAL_NOTIFIED, false);
         mounted.set(&known::VIRTUAL_TIMEOUT, timeout.map_or(0, |timeout| timeout.as_millis() as i64));
         unblocking::set_state(
             mounted,
             if timeout.is_some() { VirtualState::TimedWaiting } else { VirtualState::Waiting },
         );
-        monitor.release(state, entries);
+        monitor.release(thread);
         return Err(frozen.leave(Pending::Wait { entries, was_notified: None }, None));
     }
-    state.waiters.insert(thread.as_owner(), Waiter::Thread(thread.address()));
+    monitor.add_waiter(thread, Waiter::Thread(thread.address()));
     thread.set_status(if timeout.is_some() { Status::TimedWaiting } else { Status::Waiting });
-    monitor.release(state, entries);
+    monitor.release(thread);
 
     *thread.contended.lock() = Some(monitor.clone());
-    let is_notified = || !monitor.state.lock().waiters.contains_key(&thread.as_owner());
-    thread.wait_until(timeout.and_then(waiting::deadline_after), is_notified);
-    let was_notified = monitor.state.lock().end_wait(thread);
+    thread.wait_until(timeout.and_then(waiting::deadline_after), || monitor.has_notified(thread));
+    let was_notified = monitor.end_wait(thread);
     // A notified thread counts as blocked, whether or not it then has to wait for the monitor.
     monitor.enter(thread, entries, usize::from(!was_notified));
     *thread.contended.lock() = None;
@@ -391,27 +242,8 @@ pub fn wait(object: Handle, timeout: Option<Duration>) -> Result<()> {
 
 pub fn notify(object: Handle, count: usize) -> Result<()> {
     let thread = Thread::current();
-    // No one can be waiting on a lock that was never inflated.
-    let is_thin = |object: ObjectRef| lock_state(object) == mark::LOCKED && thread.context.locks.count(object) > 0;
-    if no_collection(|guard| is_thin(object.raw(guard))) {
-        return Ok(());
-    }
-    let monitor = inflate(object);
-    let mut state = monitor.owned_state(thread)?;
-    let State { waiters, blocked, .. } = &mut *state;
-    for (owner, waiter) in std::iter::from_fn(|| waiters.pop_front()).take(count) {
-        match waiter {
-            Waiter::Thread(address) => {
-                // SAFETY: a thread can't leave `wait`, let alone end, while the state is locked.
-                let waiter = unsafe { &*(address as *const Thread) };
-                waiter.set_status(Status::Blocked);
-                waiter.wakeup.set();
-            }
-            Waiter::Unmounted(unmounted) => {
-                unblocking::notify(unmounted.get().expect("a strong root holds its object"));
-                blocked.insert(owner, unmounted);
-            }
-        }
+    if !no_collection(|guard| has_none_to_notify(thread, object.raw(guard))) {
+        owned(object, thread)?.notify(count);
     }
     Ok(())
 }
@@ -440,7 +272,7 @@ pub fn exit_all() {
     let mut held: Vec<_> = thread.context.locks.slots().filter_map(Handle::from_slot).collect();
     if thread.monitors_held.get() != 0 {
         let monitors = MONITORS.read();
-        let owned = monitors.all().filter(|monitor| monitor.state.lock().owner == thread.as_owner());
+        let owned = monitors.all().filter(|monitor| monitor.owner() == thread.as_owner());
         held.extend(owned.map(|monitor| monitor.object()));
     }
     for object in held {

@@ -9,7 +9,7 @@ use parking_lot::RwLock;
 use rjvm_heap::object::mark;
 use rjvm_heap::{Extent, ObjectRef, Slot};
 
-use super::{Monitor, Owner, change_state};
+use super::{Monitor, change_state};
 use crate::base::vm::vm;
 use crate::model::guard::no_collection;
 use crate::model::thread::safepoint::World;
@@ -71,11 +71,7 @@ impl Table {
 
 /// It succeeds if no thread owns the monitor or is using it.
 fn try_to_deflate(monitor: &Arc<Monitor>) -> bool {
-    let state = monitor.state.lock();
-    let is_idle = Arc::strong_count(monitor) == 1
-        && state.owner == Owner::Nobody
-        && state.waiters.is_empty()
-        && state.blocked.is_empty();
+    let is_idle = Arc::strong_count(monitor) == 1 && monitor.is_idle();
     is_idle && no_collection(|guard| change_state(monitor.raw(guard), mark::INFLATED, mark::UNLOCKED))
 }
 

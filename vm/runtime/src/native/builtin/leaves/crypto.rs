@@ -95,6 +95,38 @@ pub fn aes_block<const DECRYPTS: bool>(arguments: &Arguments) -> Option<u32> {
     Some(0)
 }
 
+/// Copies a mode's input to its output, where it is then worked on. The arguments are the mode, an array with an offset
+/// and a length, and an array with an offset.
+fn text_in_target<'a>(arguments: &'a Arguments) -> Option<&'a mut [u8]> {
+    let length = arguments.index(3)?;
+    let (from, to) = (arguments.part::<u8>(1, 2, 3)?.as_ptr(), arguments.part::<u8>(4, 5, 3)?.as_mut_ptr());
+    // Going byte by byte, Java would read there what it has just written.
+    (!(from as usize + 1..from as usize + length).contains(&(to as usize))).then_some(())?;
+    // SAFETY: both ranges were checked.
+    unsafe {
+        to.copy_from(from, length);
+        Some(std::slice::from_raw_parts_mut(to, length))
+    }
+}
+
+/// `CipherBlockChaining`'s loops. The mode keeps the last block of cipher text.
+pub fn aes_chaining<const DECRYPTS: bool>(arguments: &Arguments) -> Option<u32> {
+    let (mode, length) = (arguments.object(0)?, arguments.index(3).filter(|length| length % 16 == 0)?);
+    let keys = RoundKeys::of(object_in(mode, &known::MODE_CIPHER)?)?;
+    // SAFETY: that field holds an array of bytes, which the mode shares with no one.
+    let previous = <&mut Block>::try_from(unsafe { array_in(mode, &known::MODE_PREVIOUS) }?).ok()?;
+    for block in text_in_target(arguments)?.as_chunks_mut().0 {
+        if DECRYPTS {
+            let [plain] = keys.apply::<true, 1>([*block]);
+            *block = xor(plain, std::mem::replace(previous, *block));
+        } else {
+            [*block] = keys.apply::<false, 1>([xor(*block, *previous)]);
+            *previous = *block;
+        }
+    }
+    Some(length as u32)
+}
+
 /// `CounterMode.implCrypt`. The mode keeps the last block of its key stream, and how much of that is used.
 pub fn aes_counter(arguments: &Arguments) -> Option<u32> {
     let mode = arguments.object(0)?;
@@ -108,14 +140,7 @@ pub fn aes_counter(arguments: &Arguments) -> Option<u32> {
         )
     };
     let (length, left_over) = (arguments.index(3)?, last.get(*used as usize..)?);
-    let (from, to) = (arguments.part::<u8>(1, 2, 3)?.as_ptr(), arguments.part::<u8>(4, 5, 3)?.as_mut_ptr());
-    // Going byte by byte, Java would read there what it has just written.
-    (!(from as usize + 1..from as usize + length).contains(&(to as usize))).then_some(())?;
-    // SAFETY: both ranges were checked.
-    let text = unsafe {
-        to.copy_from(from, length);
-        std::slice::from_raw_parts_mut(to, length)
-    };
+    let text = text_in_target(arguments)?;
     let mix = |text: &mut [u8], stream: &[u8]| text.iter_mut().zip(stream).for_each(|(byte, key)| *byte ^= key);
     let (start, rest) = text.split_at_mut(left_over.len().min(length));
     mix(start, left_over);

@@ -17,6 +17,7 @@ use crate::model::guard::NoCollection;
 use crate::model::handle::identity_hash;
 use crate::model::known;
 use crate::model::memory::{self, copy};
+use crate::model::thread::{Thread, monitor};
 use arguments::{Arguments, class_of, elements_of};
 use limbs::Product;
 
@@ -145,6 +146,7 @@ pub fn find(class: &str, name: &str, descriptor: &str) -> Option<Leaf> {
         "java/lang/Object" => {
             "hashCode" => |a| identity_hash(a.object(0)?) as u32,
             "clone" => |a| clone(a)?,
+            "notify" | "notifyAll" => |a| monitor::has_none_to_notify(Thread::current(), a.object(0)?).then_some(0u32)?,
         }
         "java/lang/System" => {
             "identityHashCode" => |a| a.object(0).map_or(0, identity_hash) as u32,
@@ -215,6 +217,11 @@ pub fn find(class: &str, name: &str, descriptor: &str) -> Option<Leaf> {
         "java/lang/ref/Reference" | "java/lang/ref/PhantomReference" => {
             // SAFETY: the receiver is a reference.
             "refersTo0" => |a| unsafe { a.object(0)?.reference(reference::REFERENT) } == a.object(1),
+            "clear0" => |a| {
+                // SAFETY: as above. Null needs no barrier.
+                unsafe { a.object(0)?.slot(reference::REFERENT) }.set(None);
+                0u32
+            },
         }
         "java/lang/Math" => {
             "sin" => |a| moderate_angle(a.double(0))?.sin().to_bits(),
@@ -271,6 +278,10 @@ pub fn find(class: &str, name: &str, descriptor: &str) -> Option<Leaf> {
         }
         "com/sun/crypto/provider/CounterMode" => {
             "implCrypt" => |a| crypto::aes_counter(a)?,
+        }
+        "com/sun/crypto/provider/CipherBlockChaining" => {
+            "implEncrypt" => |a| crypto::aes_chaining::<false>(a)?,
+            "implDecrypt" => |a| crypto::aes_chaining::<true>(a)?,
         }
         "com/sun/crypto/provider/GHASH" => {
             "processBlocks" if "([BII[J[J)V" => |a| crypto::ghash(a)?,
