@@ -14,7 +14,7 @@ use crate::gclog::Verdict;
 use crate::graph::model::Amount;
 use crate::heap::Heap;
 use crate::heap::application::Application;
-use crate::leaks::{Kind, Sampling, Sign, Suspect};
+use crate::leaks::{Kind, Sampling, Sign, Suspect, is_start_up};
 use crate::recording::{Gauge, Recording, Sample, is_sustained};
 use crate::snapshots::part_of_category;
 use crate::trend;
@@ -151,13 +151,17 @@ fn suspects(recording: &Recording, ceilings: &[Reading], application: &Applicati
     let lowest =
         if from_s - recording.jvm_start_s < 2.0 { Some(0) } else { ceilings.iter().map(|left| left.bytes).min() };
     let risen = ceilings.last().zip(lowest).map_or(0, |(last, lowest)| last.bytes - lowest);
-    let weight = risen / samples.len() as u64;
+    // An array that is larger than its share stands for itself.
+    let is_huge = |sample: &&&Sample| sample.bytes > risen / samples.len() as u64;
+    let huge: Vec<u64> = samples.iter().filter(is_huge).map(|sample| sample.bytes).collect();
+    let weight = risen.saturating_sub(huge.iter().sum()) / (samples.len() - huge.len()).max(1) as u64;
     // A sample may be garbage that no collection has looked at yet.
     let is_alive = |sample: &&&Sample| has_paths || recording.last_marking_s > Some(sample.born_s);
     // What has objects from all of the JVM's life can't have been replacing older ones.
     let saw_the_start = from_s - recording.jvm_start_s <= AT_THE_START * (to_s - recording.jvm_start_s);
     let matters = LEAST_GROWTH.max(ceilings.last().map_or(0, |last| last.bytes / 10));
     let third = (to_s - from_s) / 3.0;
+    let has_risen_since_start = risen_since_start(recording, ceilings, from_s + third, to_s - third) >= Some(matters);
     let verdict = recording.run.as_ref().map(|run| run.old_gen.verdict);
 
     let judged = |((field, _), group): ((Option<String>, String), Vec<&Sample>)| {
@@ -177,7 +181,12 @@ fn suspects(recording: &Recording, ceilings: &[Reading], application: &Applicati
             }
             Some(Verdict::Steady | Verdict::HeapTooSmall) => return None,
             Some(Verdict::Leak) if is_sustained(&births, from_s, to_s) => Change::Grew(growth),
-            _ if saw_the_start && is_early && bytes >= matters && is_sustained(&alive, from_s, to_s) => {
+            _ if saw_the_start
+                && has_risen_since_start
+                && is_early
+                && bytes >= matters
+                && is_sustained(&alive, from_s, to_s) =>
+            {
                 Change::Grew(growth)
             }
             _ => Change::Rose(growth),
@@ -200,6 +209,16 @@ fn suspects(recording: &Recording, ceilings: &[Reading], application: &Applicati
     groups.into_iter().filter_map(judged).collect()
 }
 
+/// What collections have left since the first one between two times. None if the program was still starting then, as
+/// all that it makes at its start stays too.
+fn risen_since_start(recording: &Recording, ceilings: &[Reading], from_s: f64, to_s: f64) -> Option<u64> {
+    let then = ceilings.iter().find(|left| (from_s..to_s).contains(&left.seconds))?;
+    let classes = recording.gauges.get(&Gauge::Classes).map_or(&[][..], Vec::as_slice);
+    let loaded = Reading::nearest(classes, then.seconds).zip(classes.last());
+    let is_starting = loaded.is_some_and(|(then, now)| is_start_up(now.bytes.saturating_sub(then), now.bytes));
+    ceilings.last()?.bytes.checked_sub(then.bytes).filter(|_| !is_starting)
+}
+
 /// On a sample's root path, the user's field that is nearest to the collection that it is in. Failing that, a library's.
 fn holding_field(sample: &Sample, application: &Application) -> Option<String> {
     let is_collections = |class: &str| class.starts_with("java.util.") || class.ends_with("[]");
@@ -208,4 +227,46 @@ fn holding_field(sample: &Sample, application: &Application) -> Option<String> {
     let link = fields().find(|link| application.owns(&link.class));
     let link = link.or_else(|| fields().find(|link| !is_platform_name(&link.class)))?;
     Some(format!("{}.{}", link.class, link.field.as_ref()?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::recording::Samples;
+
+    const MB: u64 = 1 << 20;
+
+    /// A JVM's first minute, with one surviving sample a second, of which the first is a buffer of 128 MB. Collections
+    /// come every 10 s, and leave so many megabytes.
+    fn first_minute(left: [u64; 6], classes: [u64; 6]) -> Suspect {
+        let sample = |second: u32| Sample {
+            class: "byte[]".into(),
+            address: 0,
+            length: None,
+            bytes: if second == 0 { 128 * MB } else { 100 },
+            born_s: second.into(),
+            stack: Default::default(),
+            path: Vec::new(),
+        };
+        let course = |sizes: [u64; 6]| -> Vec<Reading> {
+            (1..).zip(sizes).map(|(step, bytes)| Reading { seconds: 10.0 * f64::from(step), bytes }).collect()
+        };
+        let recording = Recording {
+            samples: Samples { taken_s: 61.0, all: (0..60).map(sample).collect() },
+            last_marking_s: Some(60.0),
+            gauges: [(Gauge::Classes, course(classes))].into(),
+            ..Recording::default()
+        };
+        suspects(&recording, &course(left.map(|size| size * MB)), &Application::launched(&[], None)).remove(0)
+    }
+
+    #[test]
+    fn what_a_program_keeps_from_its_start_is_no_leak() {
+        let grows = |suspect: Suspect| matches!(suspect.holding.changes[..], [(_, Change::Grew(_))]);
+        let (level, rising) = ([150, 152, 153, 153, 154, 154], [150, 170, 190, 210, 230, 250]);
+        assert!(grows(first_minute(rising, [5000; 6])));
+        assert!(!grows(first_minute(rising, [2000, 3000, 4000, 5000, 6000, 7000])));
+        assert!(!grows(first_minute(level, [5000; 6])));
+        assert!(first_minute(level, [5000; 6]).holding.heap_bytes <= 154 * MB);
+    }
 }

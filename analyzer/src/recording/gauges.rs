@@ -6,8 +6,13 @@ use super::chunk::Value;
 use crate::evidence::Reading;
 use crate::gclog::feed::{Merge, Thinned};
 
-pub const EVENTS: [&str; 4] =
-    ["jdk.NativeMemoryUsage", "jdk.ResidentSetSize", "jdk.DirectBufferStatistics", "jdk.JavaThreadStatistics"];
+pub const EVENTS: [&str; 5] = [
+    "jdk.NativeMemoryUsage",
+    "jdk.ResidentSetSize",
+    "jdk.DirectBufferStatistics",
+    "jdk.JavaThreadStatistics",
+    "jdk.ClassLoadingStatistics",
+];
 
 /// Native memory tracking has about 30 categories.
 const MOST_GAUGES: usize = 100;
@@ -22,6 +27,8 @@ pub enum Gauge {
     DirectBuffers,
     /// A count, not bytes.
     Threads,
+    /// A count of all that have been loaded.
+    Classes,
     /// What is committed in one category of native memory tracking, from JDK 20.
     Tracked(String),
 }
@@ -45,6 +52,7 @@ impl Gauges {
             "jdk.NativeMemoryUsage" => (Gauge::Tracked(event.text("type")?.into()), "committed"),
             "jdk.ResidentSetSize" => (Gauge::Resident, "size"),
             "jdk.DirectBufferStatistics" => (Gauge::DirectBuffers, "memoryUsed"),
+            "jdk.ClassLoadingStatistics" => (Gauge::Classes, "loadedClassCount"),
             _ => (Gauge::Threads, "activeCount"),
         };
         self.push(gauge, Reading { seconds: event.date("startTime")?, bytes: event.size(field)? });

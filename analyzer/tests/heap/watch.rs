@@ -111,6 +111,11 @@ fn with_a_dump_it_names_the_holder_and_the_line() {
         &|folder| java_of(25).iter().for_each(|java| finds_it(java, folder, "3s")),
         &|folder| rjava().iter().for_each(|java| finds_it(java, folder, "6s")),
         &|folder| {
+            let jvm = hotspot(folder, &[], "all");
+            let report = json(folder, &["watch", &jvm.pid(), "--for", "3s", "--dump"]);
+            assert_eq!(first_line(&report["suspects"][0]), leaking_line(), "{report}");
+        },
+        &|folder| {
             let jvm = hotspot(folder, &[], "nothing");
             let report = json(folder, &["watch", &jvm.pid(), "--for", "3s", "--dump", "--keep", "kept"]);
             assert_eq!(report["verdict"]["kind"], "no_leak", "{report}");

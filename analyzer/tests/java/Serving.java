@@ -10,9 +10,9 @@ import java.util.Random;
 import java.util.concurrent.locks.LockSupport;
 
 /**
- * {@code Serving heap|direct|classes|nothing}: serves requests until its standard input ends, and leaks what is named. It also
+ * {@code Serving heap|all|direct|classes|nothing}: serves requests until its standard input ends, and leaks what is named. It also
  * has a table that is larger than the leak, and a queue that replaces its entries. All three hold byte arrays.
- * It needs only Java 11.
+ * With {@code all} it makes no garbage. It needs only Java 11.
  */
 public final class Serving {
     static final List<byte[]> TABLE = new ArrayList<>();
@@ -41,6 +41,10 @@ public final class Serving {
         for (long request = 0; ; request++) {
             if (request % 25 == 0) {
                 LockSupport.parkNanos(start + request * 400_000 - System.nanoTime());
+            }
+            if (leak.equals("all")) {
+                remember();
+                continue;
             }
             RECENT.add(new byte[900]);
             RECENT.remove();

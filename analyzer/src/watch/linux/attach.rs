@@ -110,7 +110,7 @@ impl<'a> Attached<'a> {
     }
 
     /// Whether it is suspended, or has not run since it failed to answer, as in a paused container.
-    fn stands_still(&self) -> bool {
+    pub fn stands_still(&self) -> bool {
         let process = &self.jvm.process;
         process.status().is_some_and(|status| status.is_suspended())
             || self.silent_at_cpu_s.get().is_some_and(|then| process.cpu_s() == Some(then))

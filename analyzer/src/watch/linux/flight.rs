@@ -103,6 +103,19 @@ impl<'a> Flight<'a> {
         }
     }
 
+    /// Has the JVM make a little garbage for the recorder to sample.
+    ///
+    /// HotSpot writes no sample that is younger than the last collection that found one dead. So a program that keeps
+    /// nearly all that it allocates would have none. Each round makes about 100 KB.
+    pub fn make_garbage(&self, rounds: usize) {
+        let check = format!("JFR.check name={} verbose=true", self.name);
+        for _ in 0..rounds {
+            if self.attached.stands_still() || self.attached.jcmd(&check).is_err() {
+                break;
+            }
+        }
+    }
+
     /// Ends the recording and returns it, with its samples.
     pub fn stop(&mut self) -> io::Result<File> {
         let scratch = Scratch::new(&self.attached.jvm.process, Path::new("/tmp"))?;

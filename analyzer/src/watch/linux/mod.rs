@@ -31,6 +31,8 @@ const TIME_TO_MAPS: u32 = 200;
 /// The recording outlasts the watch by this much, and by far more if there is a dump to wait for.
 const GRACE: Duration = Duration::from_secs(30);
 const GRACE_FOR_DUMP: Duration = Duration::from_secs(600);
+/// Of garbage. A full set of samples takes a new one only after some allocation buffers.
+const ROUNDS_BEFORE_DUMP: usize = 10;
 
 /// A program that allocates less than this in a whole watch has no load.
 const IDLE_BYTES: u64 = 1 << 20;
@@ -227,6 +229,9 @@ impl Watch<'_> {
                 // A long watch may be ended early.
                 let interval = (elapsed / 4).max(Duration::from_secs(1)).min(length / MOST_MAPS);
                 maps_due = elapsed + interval.max((started.elapsed() - elapsed) * TIME_TO_MAPS).min(length / 4);
+                if let Some(flight) = flight {
+                    flight.make_garbage(if is_last && self.plan.with_dump { ROUNDS_BEFORE_DUMP } else { 1 });
+                }
             }
             if is_last {
                 break if elapsed >= length { Ending::Time } else { Ending::Interrupt };
