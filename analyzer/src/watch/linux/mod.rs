@@ -229,7 +229,8 @@ impl Watch<'_> {
                 // A long watch may be ended early.
                 let interval = (elapsed / 4).max(Duration::from_secs(1)).min(length / MOST_MAPS);
                 maps_due = elapsed + interval.max((started.elapsed() - elapsed) * TIME_TO_MAPS).min(length / 4);
-                if let Some(flight) = flight {
+                // That garbage must not pass for load.
+                if let Some(flight) = flight.as_ref().filter(|_| self.seen.glances.len() > 1 && !self.was_idle()) {
                     flight.make_garbage(if is_last && self.plan.with_dump { ROUNDS_BEFORE_DUMP } else { 1 });
                 }
             }
