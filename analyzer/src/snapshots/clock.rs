@@ -5,7 +5,7 @@ use jiff::civil::DateTime;
 use jiff::tz::Offset;
 
 /// As `date` prints a time in the C, American and British locales, less the zone's name.
-const FORMATS: [&str; 4] = ["%a %b %e %T %Y", "%a %b %e %r %Y", "%a %e %b %Y %r", "%a %e %b %T %Y"];
+const FORMATS: [&str; 4] = ["%a %b %e %T %Y", "%a %b %e %I:%M:%S %p %Y", "%a %e %b %Y %I:%M:%S %p", "%a %e %b %T %Y"];
 /// A bare number is a time only if it is one in these years: 2017 to 2049.
 const EPOCH_SECONDS: std::ops::Range<u64> = 1_500_000_000..2_500_000_000;
 
