@@ -125,6 +125,11 @@ pub fn jars(prefixes: &[&str]) -> String {
     std::env::join_paths(prefixes.iter().flat_map(matching)).expect("plain paths").to_string_lossy().into_owned()
 }
 
+/// The class path of what one of the project's Maven files names, which is fetched if need be.
+pub fn libraries(pom: &str) -> String {
+    run(Command::new(source("scripts/libraries")).arg(pom)).expect_success().stdout.trim().to_owned()
+}
+
 /// The class path of a program in `tests/fixtures/real`, with the libraries that it drives.
 pub fn driver(libraries: &[&str], class: &str) -> String {
     let (class_path, file) = (jars(libraries), source(&format!("tests/fixtures/real/{class}.java")));

@@ -48,10 +48,9 @@ const LEAKS: [Leak; 12] = [
 ];
 
 fn samples() -> String {
-    let jars =
-        run(Command::new(source("scripts/libraries")).arg("samples/native/libraries/pom.xml")).expect_success().stdout;
-    let classes = compile("native-samples", &files(&source("samples/native"), "java"), &["-cp", jars.trim()]);
-    format!("{}:{}", classes.display(), jars.trim())
+    let jars = rjvm_tests::libraries("samples/native/libraries/pom.xml");
+    let classes = compile("native-samples", &files(&source("samples/native"), "java"), &["-cp", &jars]);
+    format!("{}:{jars}", classes.display())
 }
 
 struct Run {

@@ -5,6 +5,8 @@ pub mod memory;
 pub mod native;
 pub mod programs;
 pub mod releases;
+pub mod server;
+pub mod sustained;
 pub mod vm;
 
 use std::process::Command;
@@ -19,6 +21,8 @@ pub const PARTS: &[(&str, fn())] = &[
     ("idioms", vm::idioms),
     ("start-up", vm::start_up),
     ("programs", programs::whole_runs),
+    ("sustained", sustained::programs),
+    ("server", server::under_load),
     ("memory", memory::collections),
     ("dumps", memory::dumps),
     ("tracking", memory::tracking),
@@ -48,6 +52,11 @@ pub fn timed(command: &mut Command, warm_mib: usize) -> (Output, Usage) {
     std::fs::write("/proc/self/clear_refs", "5").expect("the peak can be reset");
     let (output, usage) = measure(command, Duration::from_secs(1800));
     (output.expect_success(), usage)
+}
+
+/// How often each side of a comparison runs.
+pub fn runs() -> usize {
+    std::env::var("RJVM_BENCH_RUNS").map_or(3, |runs| runs.parse().expect("RJVM_BENCH_RUNS is a number"))
 }
 
 pub fn median(mut values: Vec<f64>) -> f64 {

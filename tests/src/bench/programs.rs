@@ -52,7 +52,7 @@ pub fn whole_runs() {
             let folder = tempfile::tempdir().expect("a folder");
             timed(java.args(HEAP).args(&arguments).current_dir(&folder), 800).1
         };
-        let rounds: Vec<_> = (0..3).map(|_| [rjava(), hotspot()].map(run)).collect();
+        let rounds: Vec<_> = (0..super::runs()).map(|_| [rjava(), hotspot()].map(run)).collect();
         let [[ours, theirs], peaks] =
             [|usage: &Usage| usage.time.as_secs_f64(), |usage: &Usage| (usage.peak_bytes >> 20) as f64]
                 .map(|figure| [0, 1].map(|vm| median(rounds.iter().map(|round| figure(&round[vm])).collect())));

@@ -18,7 +18,7 @@ pub(super) fn self_timed<const N: usize>(mut vms: [Command; N], warm_mib: usize)
         let (output, _) = timed(vm.current_dir(&folder), warm_mib);
         output.stdout.lines().map(|line| line.split(' ').map(str::to_owned).collect()).collect::<Vec<Vec<_>>>()
     };
-    let rounds: Vec<_> = (0..3).map(|_| vms.each_mut().map(run)).collect();
+    let rounds: Vec<_> = (0..super::runs()).map(|_| vms.each_mut().map(run)).collect();
     let row = |(index, first): (usize, &Vec<String>)| {
         assert!(
             rounds.iter().flatten().all(|lines| lines[index][..2] == first[..2]),
@@ -59,7 +59,7 @@ fn kernels(command: &[&str]) -> Vec<(String, [f64; 2])> {
     self_timed([rjava(), hotspot()].map(|java| with_classes(java, &options)), 400)
 }
 
-fn print_kernels(title: &str, rows: &[(String, [f64; 2])]) {
+pub(super) fn print_kernels(title: &str, rows: &[(String, [f64; 2])]) {
     heading(title, &["Kernel", "rjava, ms", "java, ms", "Time over java"]);
     rows.iter()
         .for_each(|(name, [ours, theirs])| println!("| {name} | {ours:.2} | {theirs:.2} | {:.2} |", ours / theirs));
@@ -83,7 +83,9 @@ pub fn warm_code() {
 }
 
 pub fn idioms() {
-    print_kernels("Single idioms", &kernels(&["Idioms"]));
+    // rjava always gives an exception its stack trace.
+    let rows = ["Idioms", "Runtimes"].map(|class| kernels(&["-XX:-OmitStackTraceInFastThrow", class]));
+    print_kernels("Single idioms", &rows.concat());
 }
 
 pub fn kept_aside() {

@@ -19,7 +19,7 @@ use rjvm_classfile::descriptor::Kind;
 use rjvm_heap::{ObjectRef, Slot};
 
 use crate::engine::BaselineCode;
-use crate::optimized::{Inlined, Optimized};
+use crate::optimized::{Inlined, Optimized, Scope};
 use crate::{Engine, MethodCode, ThreadContext};
 
 pub(crate) const LOCK: i32 = -4;
@@ -109,6 +109,7 @@ impl ThreadContext {
 
 impl Engine {
     /// The places of a thread's Java frames, innermost first. The thread is the caller, or stopped.
+    #[inline]
     pub fn anchors(&self, context: &ThreadContext) -> impl Iterator<Item = Anchor> + use<'_> {
         let mut next = context.anchor();
         std::iter::from_fn(move || {
@@ -123,22 +124,32 @@ impl Engine {
     }
 
     /// One for each method that is running, inlined or not.
+    #[inline]
     pub fn frames(&self, context: &ThreadContext) -> impl Iterator<Item = Frame> + use<'_> {
-        self.anchors(context).flat_map(|anchor| {
-            let optimized = Optimized::at(anchor.pc);
-            let inlined = optimized.into_iter().flat_map(move |(code, site)| {
-                site.scopes.iter().rev().map(move |scope| Frame {
-                    anchor,
-                    method: scope.method,
-                    is_interpreted: false,
-                    inlined: Some(Inlined { code, scope, fp: anchor.fp }),
-                })
-            });
-            inlined.chain(optimized.is_none().then(|| self.frame(anchor)))
-        })
+        let mut anchors = self.anchors(context);
+        // The optimized frame that is being listed, and its scopes that are still to come.
+        let mut current: Option<(Anchor, &Optimized, &[Scope])> = None;
+        std::iter::from_fn(
+            #[inline(always)]
+            move || {
+                let (anchor, code, scopes) = match current.take() {
+                    Some(unfinished) => unfinished,
+                    None => {
+                        let anchor = anchors.next()?;
+                        let Some((code, site)) = Optimized::at(anchor.pc) else { return Some(self.frame(anchor)) };
+                        (anchor, code, &*site.scopes)
+                    }
+                };
+                let (scope, outer) = scopes.split_last().expect("a site has a scope");
+                current = (!outer.is_empty()).then_some((anchor, code, outer));
+                let inlined = Some(Inlined { code, scope, fp: anchor.fp });
+                Some(Frame { anchor, method: scope.method, is_interpreted: false, inlined })
+            },
+        )
     }
 
     /// Of an anchor that is not in optimized code.
+    #[inline]
     pub fn frame(&self, anchor: Anchor) -> Frame {
         // SAFETY: a frame starts with its method.
         let method = unsafe { MethodCode::at(read(anchor.fp, METHOD)) }.expect("a frame has a method");
@@ -186,6 +197,7 @@ pub struct Frame {
 
 impl Frame {
     /// `None` in a native method, and before a method's first instruction.
+    #[inline]
     pub fn bci(self) -> Option<usize> {
         if let Some(inlined) = self.inlined {
             return inlined.scope.bci.map(usize::from);

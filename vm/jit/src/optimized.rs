@@ -111,8 +111,9 @@ pub(crate) struct Optimized {
     /// The distances below the frame pointer of the stack pointer and of the area.
     pub frame_size: usize,
     pub area: usize,
-    /// By the offset after each call, in order.
-    pub sites: Box<[(u32, Site)]>,
+    /// The offset after each call, in order, and each call's site.
+    pub returns: Box<[u32]>,
+    pub sites: Box<[Site]>,
     pub dependent: Box<Dependent>,
     /// Once the code is stale: an [exit](x64::exits) for each site.
     pub exits: OnceLock<Range<usize>>,
@@ -129,18 +130,19 @@ impl Optimized {
         set_owner(&self.code, low_address(self));
     }
 
+    #[inline]
     pub(crate) fn at(pc: usize) -> Option<(&'static Optimized, &'static Site)> {
         let owner = OWNERS.1.get(pc.checked_sub(OWNERS.0)? / GRANULE)?.load(Acquire);
         // SAFETY: the table holds a record's address for as long as the record lives.
         let code = unsafe { (owner as usize as *const Optimized).as_ref() }?;
-        Some((code, &code.sites[code.site_index(pc)].1))
+        Some((code, &code.sites[code.site_index(pc)]))
     }
 
     fn site_index(&self, pc: usize) -> usize {
         if !self.code.contains(&pc) {
             return (pc - self.exits.get().expect("the code owns only its exits besides").start) / EXIT_SIZE;
         }
-        let index = self.sites.binary_search_by_key(&(pc - self.code.start), |site| site.0 as usize);
+        let index = self.returns.binary_search(&((pc - self.code.start) as u32));
         index.expect("optimized code stops only at its sites")
     }
 

@@ -183,7 +183,7 @@ fn emit(
         let index = Some(location.loc).filter(|index| location.start < call.ret_addr && !index.is_default())?;
         Some((call.ret_addr, sites[index.bits() as usize].take()?))
     });
-    let sites = sites.collect();
+    let (returns, sites): (Vec<_>, Vec<_>) = sites.unzip();
 
     // The last return address must lie within the code too.
     let size = (buffer.data().len() + 1).next_multiple_of(GRANULE);
@@ -191,6 +191,6 @@ fn emit(
     // SAFETY: the memory is fresh, and no thread runs it until its address is published.
     unsafe { std::ptr::copy_nonoverlapping(buffer.data().as_ptr(), start as *mut u8, buffer.data().len()) };
     let area = frame_size - layout.stackslots[area].offset as usize;
-    let exits = Default::default();
-    Some(Optimized { method, loop_head, code: start..start + size, frame_size, area, sites, dependent, exits })
+    let (returns, sites, exits) = (returns.into(), sites.into(), Default::default());
+    Some(Optimized { method, loop_head, code: start..start + size, frame_size, area, returns, sites, dependent, exits })
 }

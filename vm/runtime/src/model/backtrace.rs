@@ -24,6 +24,9 @@ pub struct Location {
     pub bci: usize,
 }
 
+/// Room for this many frames spares most traces the growing of a vector.
+const USUAL_DEPTH: usize = 62;
+
 /// Marks the first frame of a trace from whose top hidden frames were left out.
 const BELOW_HIDDEN: u64 = 1 << 16;
 
@@ -43,6 +46,7 @@ impl Location {
         Some(Location { method: Method::of(method), bci: (word as u16).into() })
     }
 
+    #[inline]
     pub fn is_shown(&self) -> bool {
         !self.method.is_hidden() || vm().options.flags.show_hidden_frames.is_on()
     }
@@ -109,14 +113,22 @@ pub fn mirrors_to_keep(locations: &[Location]) -> Vec<Handle> {
 /// at the top.
 fn capture(throwable: Live<Class>, limit: usize) -> (Vec<Location>, bool) {
     let is_own = |method: &Method, name: &str| method.name == name && throwable.is_subtype_of(method.class());
-    let mut frames = Thread::current()
-        .mounted_frames()
-        .skip_while(|(method, _)| is_own(method, "fillInStackTrace"))
-        .skip_while(|(method, _)| is_own(method, "<init>"))
-        .map(Location::of)
-        .peekable();
-    let is_top_hidden = frames.peek().is_some_and(|top| !top.is_shown());
-    (frames.filter(Location::is_shown).take(limit).collect(), is_top_hidden)
+    let mut frames = Thread::current().mounted_frames().map(Location::of);
+    let mut next = frames.next();
+    for name in ["fillInStackTrace", "<init>"] {
+        while next.is_some_and(|frame| is_own(&frame.method, name)) {
+            next = frames.next();
+        }
+    }
+    let is_top_hidden = next.is_some_and(|top| !top.is_shown());
+    let mut locations = Vec::with_capacity(USUAL_DEPTH);
+    while let Some(frame) = next.filter(|_| locations.len() < limit) {
+        if frame.is_shown() {
+            locations.push(frame);
+        }
+        next = frames.next();
+    }
+    (locations, is_top_hidden)
 }
 
 /// Gives a throwable room for a trace.

@@ -159,6 +159,7 @@ impl Method {
     }
 
     /// Whether stack traces leave it out.
+    #[inline]
     pub fn is_hidden(&self) -> bool {
         self.member.is_none() || self.class().is_hidden || self.has_mark(Mark::Hidden)
     }

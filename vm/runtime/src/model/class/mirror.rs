@@ -68,6 +68,7 @@ impl Class {
     }
 
     /// Whether the class is never unloaded.
+    #[inline]
     pub fn is_permanent(&self) -> bool {
         self.dispatch.shape.life() == Life::Permanent
     }

@@ -1,0 +1,20 @@
+<project xmlns="http://maven.apache.org/POM/4.0.0">
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>rjvm</groupId>
+  <artifactId>sustained</artifactId>
+  <version>1</version>
+  <packaging>pom</packaging>
+  <dependencies>
+    <dependency><groupId>com.fasterxml.jackson.core</groupId><artifactId>jackson-databind</artifactId><version>2.23.0</version></dependency>
+    <dependency><groupId>com.h2database</groupId><artifactId>h2</artifactId><version>2.5.252</version></dependency>
+    <dependency><groupId>net.sf.saxon</groupId><artifactId>Saxon-HE</artifactId><version>13.1</version></dependency>
+    <dependency><groupId>org.apache.groovy</groupId><artifactId>groovy</artifactId><version>5.1.3</version></dependency>
+    <dependency><groupId>org.apache.lucene</groupId><artifactId>lucene-core</artifactId><version>9.12.3</version></dependency>
+    <dependency><groupId>org.apache.tomcat.embed</groupId><artifactId>tomcat-embed-core</artifactId><version>11.0.29</version></dependency>
+    <dependency><groupId>org.clojure</groupId><artifactId>clojure</artifactId><version>1.12.7</version></dependency>
+    <dependency><groupId>org.hsqldb</groupId><artifactId>hsqldb</artifactId><version>2.7.4</version></dependency>
+    <dependency><groupId>org.jruby</groupId><artifactId>jruby-base</artifactId><version>9.4.14.0</version></dependency>
+    <dependency><groupId>org.mozilla</groupId><artifactId>rhino</artifactId><version>1.9.2</version></dependency>
+    <dependency><groupId>org.scala-lang</groupId><artifactId>scala-compiler</artifactId><version>2.13.18</version></dependency>
+  </dependencies>
+</project>
