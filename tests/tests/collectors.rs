@@ -37,6 +37,17 @@ fn threads_rewire_the_old_generation() {
 }
 
 #[test]
+fn thirty_two_workers_share_the_stacks_and_the_heap() {
+    let modes = ["-XX:+UseParallelGC", "-XX:+UseConcMarkSweepGC"]
+        .map(|collector| [collector, "-XX:ParallelGCThreads=32", "-XX:+VerifyAfterGC", EARLY_CYCLES]);
+    let classes = classes();
+    for command in [&["Crowd"][..], &["Churn", "100000"]] {
+        let arguments = [&["-Xmx64m", "-Xmn8m", "-cp", classes.to_str().unwrap()], command].concat();
+        same_as_hotspot(&arguments, &modes.each_ref().map(|mode| &mode[..]));
+    }
+}
+
+#[test]
 fn conflicting_choices_are_refused() {
     for pair in [["Serial", "ParNew"], ["ParNew", "ParallelOld"], ["Parallel", "ConcMarkSweep"], ["Serial", "Parallel"]]
     {

@@ -3,6 +3,7 @@
 use std::process::Command;
 use std::time::Duration;
 
+use super::programs::programs;
 use super::vm::{self_timed, with_classes};
 use super::{heading, median, timed, warm};
 use crate::{compile, hotspot, measure, rjava, source};
@@ -35,6 +36,34 @@ pub fn collections() {
     match std::env::var_os("RJVM_JDK8") {
         Some(home) => concurrent_pauses(&std::path::Path::new(&home).join("bin/java")),
         None => println!("\nSet RJVM_JDK8 to a JDK 8 to time the concurrent collector beside it."),
+    }
+}
+
+/// The share of pauses that more cores would not shorten, from runs with one worker.
+pub fn serial_shares() {
+    heading("Serial shares of pauses", &["Program", "Pause", "Count", "Mean, ms", "Serial share"]);
+    let folder = tempfile::tempdir().expect("a folder");
+    let shapes = ["map", "graph"].map(|shape| {
+        (shape, with_classes(rjava(), &[]), pauses("-XX:+UseParallelGC", shape).map(String::from).to_vec())
+    });
+    let real = programs(folder.path()).into_iter().filter(|(name, _)| ["javac", "H2", "Tomcat"].contains(name));
+    for (name, mut java, arguments) in
+        shapes.into_iter().chain(real.map(|(name, arguments)| (name, rjava(), arguments)))
+    {
+        java.args(["-XX:+UseParallelGC", "-XX:ParallelGCThreads=1", "-Xlog:gc,gc+task+time=debug:stdout:none"]);
+        let log = timed(java.args(arguments).current_dir(&folder), 1000).0.stdout;
+        let lines: Vec<_> = log.lines().filter(|line| line.starts_with("GC(")).collect();
+        for kind in ["Young", "Full"] {
+            // A pause's times come just before its summary.
+            let pairs = lines.windows(2).filter(|pair| pair[1].contains(&format!("Pause {kind}")));
+            let times = |line: &str| line.split(['=', 'm']).filter_map(|word| word.parse().ok()).collect::<Vec<f64>>();
+            let pauses: Vec<_> = pairs.map(|pair| times(pair[0])).collect();
+            let [serial, divisible] = [0, 1].map(|part| pauses.iter().map(|times| times[part]).sum::<f64>());
+            if let count @ 1.. = pauses.len() {
+                let (mean, share) = ((serial + divisible) / count as f64, 100.0 * serial / (serial + divisible));
+                println!("| {name} | {kind} | {count} | {mean:.1} | {share:.1}% |");
+            }
+        }
     }
 }
 

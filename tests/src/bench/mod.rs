@@ -24,6 +24,7 @@ pub const PARTS: &[(&str, fn())] = &[
     ("sustained", sustained::programs),
     ("server", server::under_load),
     ("memory", memory::collections),
+    ("cores", memory::serial_shares),
     ("dumps", memory::dumps),
     ("tracking", memory::tracking),
     ("malloc", native::loops),

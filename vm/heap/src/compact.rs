@@ -17,10 +17,13 @@ use crate::mark_bitmap::MarkBitmap;
 use crate::object::{self, Object, Slot};
 use crate::old::Old;
 use crate::space::Space;
+use crate::workers::{STACKS_WORTH_A_THREAD, claims};
 use crate::{cards, mark};
 
 /// Small enough to stay in the cache between being updated and being moved.
 pub(crate) const REGION: usize = 128 << 10;
+
+const CLASSES_IN_A_JOB: usize = 1024;
 
 /// The most dead space that is left in the dense prefix, as a fraction of what lives there.
 const DEAD_SHARE: usize = 20;
@@ -64,12 +67,19 @@ pub(crate) fn collect(heap: &Heap, soft_cutoff: i64, thorough: bool, host: &mut 
         forwarding.destinations.iter().zip(ends).map(|(&(first, start), end)| start + end - first).collect();
     spaces.iter().zip(&tops).for_each(|(space, &top)| space.open_below(top));
     phase(observer, Phase::AdjustRoots, |_| {
+        let stacks = host.stacks();
+        heap.full_workers.for_each(stacks.count(), STACKS_WORTH_A_THREAD, |index| {
+            stacks.roots(index, Extent::All, &mut |slot| forwarding.update(slot));
+        });
         host.strong_roots(Extent::All, &mut |slot| forwarding.update(slot));
         host.weak_roots(Extent::All, &mut |slot| forwarding.update(slot));
         forwarding.update(heap.pending());
-        for shape in heap.shapes.lock().iter() {
-            shape.roots().for_each(|slot| forwarding.update(slot));
-        }
+        let shapes = heap.shapes.lock();
+        heap.full_workers.for_each(shapes.len().div_ceil(CLASSES_IN_A_JOB), 2, |job| {
+            let roots =
+                shapes.iter().skip(job * CLASSES_IN_A_JOB).take(CLASSES_IN_A_JOB).flat_map(|shape| shape.roots());
+            roots.for_each(|slot| forwarding.update(slot));
+        });
     });
     phase(observer, Phase::Compact, |_| {
         // Processing references has written to some objects since they were scanned.
@@ -88,7 +98,7 @@ pub(crate) fn collect(heap: &Heap, soft_cutoff: i64, thorough: bool, host: &mut 
             hole = bitmap.find(false, end..forwarding.dense_end);
         }
         heap.old.reach.clear(used[0].clone());
-        used.into_iter().for_each(|range| bitmap.clear(range));
+        used.into_iter().for_each(|range| bitmap.clear(range, &heap.full_workers));
         heap.from_index.store(0, Relaxed);
     });
 }
@@ -120,7 +130,8 @@ fn phase<T>(observer: &mut dyn Observer, name: Phase, work: impl FnOnce(&mut dyn
 impl<'a> Forwarding<'a> {
     fn new(heap: &'a Heap, thorough: bool) -> Forwarding<'a> {
         let (bitmap, births, spaces) = (&heap.bitmap, heap.births.as_ref(), heap.spaces());
-        let live = spaces.iter().fold(0, |live, space| bitmap.summarize(space.start..space.top(), live));
+        let live =
+            spaces.iter().fold(0, |live, space| bitmap.summarize(space.start..space.top(), live, &heap.full_workers));
         let mut destinations = spaces.map(|space| (live, space.start));
         destinations[0].0 = 0;
         if live > spaces[0].limit - spaces[0].start {
@@ -174,10 +185,8 @@ impl<'a> Forwarding<'a> {
         let (next, has_moved) = (AtomicUsize::new(0), Vec::from_iter(regions.iter().map(|_| AtomicBool::new(false))));
         heap.full_workers.run(regions.len() / 2, || {
             let mut moves = Vec::new();
-            loop {
-                let index = next.fetch_add(1, Relaxed);
-                let Some(region) = regions.get(index) else { return };
-                self.update_region(region.clone(), &heap.old, &mut moves);
+            for index in claims(&next, regions.len()) {
+                self.update_region(regions[index].clone(), &heap.old, &mut moves);
                 if let (Some(first), Some(last)) = (moves.first(), moves.last()) {
                     let in_the_way = (regions.partition_point(|other| other.end <= first.to)..index)
                         .take_while(|&other| regions[other].start < last.to + last.size);

@@ -96,7 +96,7 @@ impl Cycle {
     pub fn abandon(&mut self, heap: &Heap) -> bool {
         let was_running = !matches!(std::mem::take(self), Cycle::Idle);
         if was_running {
-            heap.cycle_bitmap.clear(heap.old.space.start..heap.old.space.end());
+            heap.cycle_bitmap.clear(heap.old.space.start..heap.old.space.end(), &heap.young_workers);
             heap.shapes.lock().iter().for_each(|shape| shape.marked.store(false, Relaxed));
             heap.unswept.iter().for_each(|bound| bound.store(0, Relaxed));
         }
@@ -131,7 +131,10 @@ impl Cycle {
         heap.unswept[0].store(address, Relaxed);
         // Whole words only: the last may have bits that are still needed.
         let word = |address: usize| address & !((64 << object::shift()) - 1);
-        bitmap.clear(word(unswept.start)..if address == unswept.end { address } else { word(address) });
+        bitmap.clear(
+            word(unswept.start)..if address == unswept.end { address } else { word(address) },
+            &heap.young_workers,
+        );
         if address == unswept.end {
             *self = Cycle::Idle;
         }
@@ -166,8 +169,7 @@ impl Heap {
     }
 
     fn keep_roots(&self, marker: &mut Marker<false>, host: &mut dyn Host, young: &[Range<usize>]) {
-        host.strong_roots(Extent::All, &mut |slot| marker.keep(slot));
-        marker.keep(self.pending());
+        marker.keep_roots(host);
         for &shape in self.shapes.lock().iter() {
             // A class gains roots, and a mirror its class, with no barrier.
             let has_live_mirror = || shape.mirror.slot().get().is_some_and(|mirror| marker.is_live(mirror));

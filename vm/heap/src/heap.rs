@@ -4,6 +4,7 @@ use std::io;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
+use std::time::Duration;
 use std::time::Instant;
 
 use parking_lot::Mutex;
@@ -34,7 +35,11 @@ pub enum Extent {
 
 /// The program whose objects the heap holds. Each call visits each root of the extent exactly once, and may visit others.
 pub trait Host {
+    /// Those that are in none of the stacks.
     fn strong_roots(&mut self, extent: Extent, visit: &mut dyn FnMut(Slot));
+    fn stacks(&self) -> &dyn Stacks {
+        &NoStacks
+    }
     /// These are cleared along with phantom references.
     fn weak_roots(&mut self, extent: Extent, visit: &mut dyn FnMut(Slot));
     /// The time, in milliseconds, that a soft reference would record if it were used now.
@@ -48,6 +53,22 @@ pub trait Host {
     fn before_full(&mut self) {}
     fn unload_classes(&mut self, _is_full: bool) {}
     fn after_full(&mut self) {}
+}
+
+/// The strong roots of the program's threads. Each stack may be scanned by another worker.
+pub trait Stacks: Sync {
+    fn count(&self) -> usize;
+    fn roots(&self, index: usize, extent: Extent, visit: &mut dyn FnMut(Slot));
+}
+
+struct NoStacks;
+
+impl Stacks for NoStacks {
+    fn count(&self) -> usize {
+        0
+    }
+
+    fn roots(&self, _: usize, _: Extent, _: &mut dyn FnMut(Slot)) {}
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -155,6 +176,11 @@ pub struct Heap {
 }
 
 impl Heap {
+    /// How long collections have spent so far on work that any number of workers could share.
+    pub fn divisible_time(&self) -> Duration {
+        self.young_workers.divisible_time() + self.full_workers.divisible_time()
+    }
+
     pub fn new(config: Config) -> io::Result<Heap> {
         let max = config.max_sizes();
         let sizes = [max.old, max.eden, max.survivor, max.survivor];

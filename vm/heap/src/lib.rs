@@ -36,7 +36,7 @@ mod workers;
 pub use birth::Birth;
 pub use compact::Phase;
 pub use guard::NoCollection;
-pub use heap::{Collection, Exhausted, Extent, Heap, Host, Observer, SpaceUsage, Usage};
+pub use heap::{Collection, Exhausted, Extent, Heap, Host, Observer, SpaceUsage, Stacks, Usage};
 pub use object::{ObjectRef, Slot};
 pub use policy::{AgeTable, Config};
 pub use references::Processed;

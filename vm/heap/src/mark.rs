@@ -40,8 +40,7 @@ pub(crate) fn mark_live(
     for shape in heap.shapes.lock().iter().filter(|shape| shape.life() == Life::Permanent) {
         marker.keep_class(shape);
     }
-    host.strong_roots(Extent::All, &mut |slot| marker.keep(slot));
-    marker.keep(heap.pending());
+    marker.keep_roots(host);
     marker.drain();
     observer.references_processed(&references::process(&mut marker, Extent::All, heap, host));
     forget_unmarked_classes(heap);
@@ -64,6 +63,12 @@ impl<'a, const WHOLE: bool> Marker<'a, WHOLE> {
     pub fn new(heap: &'a Heap, bitmap: &'a MarkBitmap, workers: &'a Workers, soft_cutoff: i64) -> Self {
         let discovered = Discovered::new(soft_cutoff);
         Marker { heap, bitmap, workers, is_alone: true, work: Vec::new(), discovered, straddlers: Vec::new() }
+    }
+
+    pub fn keep_roots(&mut self, host: &mut dyn Host) {
+        self.workers.scan_stacks(self, host.stacks(), Extent::All, Self::keep);
+        host.strong_roots(Extent::All, &mut |slot| self.keep(slot));
+        self.keep(self.heap.pending());
     }
 
     #[inline(always)]

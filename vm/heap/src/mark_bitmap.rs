@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use crate::object::{self, Object};
+use crate::workers::Workers;
 
 #[derive(Clone, Copy)]
 pub(crate) struct MarkBitmap {
@@ -34,6 +35,31 @@ impl Word {
         self.bits.store(before | bits, Relaxed);
         before
     }
+}
+
+/// Going over this many words takes about as long as waking a thread.
+const WORDS_IN_A_JOB: usize = 1 << 15;
+
+/// Gives each word the number of bits before it, counting from `live`, and returns the number after the last.
+fn total(words: &[Word], live: u32) -> u32 {
+    #[inline(always)]
+    fn count(words: &[Word], mut live: u32) -> u32 {
+        for word in words {
+            word.live_before.store(live, Relaxed);
+            live += word.bits.load(Relaxed).count_ones();
+        }
+        live
+    }
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("popcnt") {
+        #[target_feature(enable = "popcnt")]
+        fn count_fast(words: &[Word], live: u32) -> u32 {
+            count(words, live)
+        }
+        // SAFETY: the processor has the instruction.
+        return unsafe { count_fast(words, live) };
+    }
+    count(words, live)
 }
 
 impl MarkBitmap {
@@ -88,13 +114,18 @@ impl MarkBitmap {
     }
 
     /// Totals the words of `range`, given the live bytes before it. Returns those up to its end.
-    pub fn summarize(&self, range: Range<usize>, live_before: usize) -> usize {
-        let mut live = (live_before >> object::shift()) as u32;
-        for word in self.words_of(range) {
-            word.live_before.store(live, Relaxed);
-            live += word.bits.load(Relaxed).count_ones();
+    pub fn summarize(&self, range: Range<usize>, live_before: usize, workers: &Workers) -> usize {
+        let words = self.words_of(range);
+        let parts: Vec<_> = words.chunks(words.len().div_ceil(workers.count()).max(WORDS_IN_A_JOB)).collect();
+        // Each part starts from the sum of those before it, so all but the last are first counted on their own.
+        let sums: Vec<_> = parts.iter().map(|_| AtomicU32::new(0)).collect();
+        workers.for_each(parts.len().saturating_sub(1), 1, |part| sums[part].store(total(parts[part], 0), Relaxed));
+        let mut starts = vec![(live_before >> object::shift()) as u32];
+        for sum in &sums {
+            starts.push(starts[starts.len() - 1] + sum.load(Relaxed));
         }
-        (live as usize) << object::shift()
+        workers.for_each(parts.len(), 1, |part| sums[part].store(total(parts[part], starts[part]), Relaxed));
+        sums.last().map_or(live_before, |live| (live.load(Relaxed) as usize) << object::shift())
     }
 
     /// The live bytes at lower addresses than `object`.
@@ -122,7 +153,8 @@ impl MarkBitmap {
         (self.base as usize + index.min(end)) << object::shift()
     }
 
-    pub fn clear(&self, range: Range<usize>) {
-        self.words_of(range).iter().for_each(|word| word.bits.store(0, Relaxed));
+    pub fn clear(&self, range: Range<usize>, workers: &Workers) {
+        let parts: Vec<_> = self.words_of(range).chunks(WORDS_IN_A_JOB).collect();
+        workers.for_each(parts.len(), 2, |part| parts[part].iter().for_each(|word| word.bits.store(0, Relaxed)));
     }
 }

@@ -54,6 +54,7 @@ pub(crate) fn collect(heap: &Heap, state: &mut State, host: &mut dyn Host, obser
         scavenge.work.extend(dirty.clone().step_by(CARDS_TASK).map(task));
         state.cycle.note_modified(dirty);
     });
+    heap.young_workers.scan_stacks(&mut scavenge, host.stacks(), Extent::Young, Scavenge::keep);
     host.strong_roots(Extent::Young, &mut |slot| scavenge.keep(slot));
     scavenge.keep(heap.pending());
     heap.young_shapes.lock().retain(|shape| {

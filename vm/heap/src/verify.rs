@@ -28,9 +28,10 @@ pub(crate) fn verify(heap: &Heap, host: &mut dyn Host) {
             assert!(cards::is_dirty(slot.address()), "{slot:x?} holds the young {target:x?} in a clean card");
         }
     };
+    (0..host.stacks().count()).for_each(|index| host.stacks().roots(index, Extent::All, &mut |slot| check(slot, None)));
     host.strong_roots(Extent::All, &mut |slot| check(slot, None));
     host.weak_roots(Extent::All, &mut |slot| check(slot, None));
     heap.shapes.lock().iter().flat_map(|shape| shape.roots()).for_each(|slot| check(slot, None));
     objects().for_each(|object| object.for_each_slot(|slot| check(slot, Some(object))));
-    heap.spaces().iter().for_each(|space| starts.clear(space.occupied()));
+    heap.spaces().iter().for_each(|space| starts.clear(space.occupied(), &heap.full_workers));
 }

@@ -7,17 +7,21 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 use rayon_core::{ThreadPool, ThreadPoolBuilder};
 
-use crate::object::{ELEMENTS_OFFSET, Object};
+use crate::heap::{Extent, Stacks};
+use crate::object::{ELEMENTS_OFFSET, Object, Slot};
 
 /// Tasks between looks at the other workers.
 const STEP: usize = 128;
 /// Less work than this is over before a thread has woken.
 const STEPS_BEFORE_HELP: usize = 16;
+/// Fewer stacks are scanned before a thread has woken.
+pub(crate) const STACKS_WORTH_A_THREAD: usize = 32;
 /// The elements of an array that make one task. A `u16` of them covers the longest array.
 const CHUNK: usize = 1 << 15;
 
@@ -60,11 +64,27 @@ pub(crate) trait Worker: Send + Sized {
 pub(crate) struct Workers {
     count: usize,
     pool: OnceLock<Option<ThreadPool>>,
+    /// How long they have been at work that any number of them could share.
+    divisible: Mutex<Duration>,
 }
 
 impl Workers {
     pub fn new(count: usize) -> Workers {
-        Workers { count, pool: OnceLock::new() }
+        Workers { count, pool: OnceLock::new(), divisible: Mutex::default() }
+    }
+
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    pub fn divisible_time(&self) -> Duration {
+        *self.divisible.lock()
+    }
+
+    fn timed(&self, work: impl FnOnce()) {
+        let started = Instant::now();
+        work();
+        *self.divisible.lock() += started.elapsed();
     }
 
     /// A process that can start no more threads collects with one.
@@ -75,15 +95,49 @@ impl Workers {
 
     /// Runs `work` on up to `wanted` threads at once.
     pub fn run(&self, wanted: usize, work: impl Fn() + Sync) {
-        let Some(pool) = (wanted > 1).then(|| self.pool()).flatten() else { return work() };
-        pool.in_place_scope(|scope| {
-            (1..wanted.min(self.count)).for_each(|_| scope.spawn(|_| work()));
-            work();
+        self.timed(|| {
+            let Some(pool) = (wanted > 1).then(|| self.pool()).flatten() else { return work() };
+            pool.in_place_scope(|scope| {
+                (1..wanted.min(self.count)).for_each(|_| scope.spawn(|_| work()));
+                work();
+            });
         });
+    }
+
+    /// Runs `job` for each number below `count`. It takes `worth_a_thread` of them to pay for waking one.
+    pub fn for_each(&self, count: usize, worth_a_thread: usize, job: impl Fn(usize) + Sync) {
+        let next = AtomicUsize::new(0);
+        self.run(count / worth_a_thread, || claims(&next, count).for_each(&job));
+    }
+
+    /// Has `keep` look at the roots of every stack. What they lead to is left in the worker's tasks.
+    pub fn scan_stacks<W: Worker>(&self, worker: &mut W, stacks: &dyn Stacks, extent: Extent, keep: fn(&mut W, Slot)) {
+        let scan = |worker: &mut W, index| stacks.roots(index, extent, &mut |slot| keep(worker, slot));
+        let (count, wanted) = (stacks.count(), self.count.min(stacks.count() / STACKS_WORTH_A_THREAD));
+        if wanted <= 1 {
+            return self.timed(|| (0..count).for_each(|index| scan(worker, index)));
+        }
+        let next = AtomicUsize::new(0);
+        let (unstarted, finished) =
+            (Mutex::new(Vec::from_iter((0..wanted).map(|_| worker.helper()))), Mutex::new(Vec::new()));
+        self.run(wanted, || {
+            let mut helper = unstarted.lock().pop().expect("there is one for each thread");
+            helper.work(0, false);
+            claims(&next, count).for_each(|index| scan(&mut helper, index));
+            finished.lock().push(helper);
+        });
+        for mut helper in finished.into_inner() {
+            worker.stack().append(helper.stack());
+            worker.absorb(helper);
+        }
     }
 
     /// Does the worker's tasks, and all that they lead to.
     pub fn drain<W: Worker>(&self, worker: &mut W) {
+        self.timed(|| self.drain_untimed(worker));
+    }
+
+    fn drain_untimed<W: Worker>(&self, worker: &mut W) {
         worker.work(STEP * STEPS_BEFORE_HELP, true);
         if worker.stack().is_empty() {
             return;
@@ -112,6 +166,11 @@ impl Workers {
         // What the caller does next, it does alone.
         worker.work(0, true);
     }
+}
+
+/// The numbers below `count` that this thread is the first to ask for.
+pub(crate) fn claims(next: &AtomicUsize, count: usize) -> impl Iterator<Item = usize> {
+    std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take_while(move |&index| index < count)
 }
 
 struct Exchange {

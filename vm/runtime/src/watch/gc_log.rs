@@ -33,21 +33,30 @@ pub static TOTALS: Mutex<[Option<Totals>; 2]> = Mutex::new([None; 2]);
 /// As of the last young collection: the tenuring threshold, and the desired size of the survivors.
 pub static TENURING: Mutex<Option<[usize; 2]>> = Mutex::new(None);
 
-pub(super) struct Stopwatch(Instant, [Duration; 2]);
+pub(super) struct Stopwatch {
+    started: Instant,
+    /// As of the start.
+    cpu_times: [Duration; 2],
+    divisible_time: Duration,
+}
 
 impl Stopwatch {
     fn start() -> Stopwatch {
-        Stopwatch(Instant::now(), machine::cpu_times())
+        Stopwatch {
+            started: Instant::now(),
+            cpu_times: machine::cpu_times(),
+            divisible_time: vm().heap.divisible_time(),
+        }
     }
 
     pub fn elapsed(&self) -> Duration {
-        self.0.elapsed()
+        self.started.elapsed()
     }
 
     /// User, system and real time.
     pub fn seconds(&self) -> [f64; 3] {
         let [user, system] = machine::cpu_times();
-        [user.saturating_sub(self.1[0]), system.saturating_sub(self.1[1]), self.elapsed()]
+        [user.saturating_sub(self.cpu_times[0]), system.saturating_sub(self.cpu_times[1]), self.elapsed()]
             .map(|time| time.as_secs_f64())
     }
 }
@@ -129,6 +138,9 @@ impl Recorder {
     }
 
     fn pause_summary(&self, name: std::fmt::Arguments, [before, after]: [&Usage; 2], watch: &Stopwatch) {
+        let divisible = vm().heap.divisible_time() - watch.divisible_time;
+        let [serial, divisible] = [watch.elapsed().saturating_sub(divisible), divisible].map(milliseconds);
+        self.detail(Level::Debug, "gc,task,time", format_args!("Serial={serial:.3}ms Divisible={divisible:.3}ms"));
         let (from, to, capacity) = (before.total().used >> 20, after.total().used >> 20, after.total().capacity >> 20);
         self.line(
             "gc",

@@ -2,13 +2,13 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use rjvm_heap::{Extent, Host, Slot};
+use rjvm_heap::{Extent, Host, Slot, Stacks};
 
 use crate::base::vm::vm;
 use crate::model::class::{loader, unloading};
 use crate::model::handle::{JNI_GLOBALS, VM_ROOTS, WEAK_ROOTS};
-use crate::model::thread::monitor;
 use crate::model::thread::safepoint::World;
+use crate::model::thread::{Thread, monitor};
 use crate::model::{events, string};
 
 /// Why an object is a root. A thread is named by its index in the [`World`].
@@ -35,34 +35,52 @@ pub enum Root {
 /// Classes that are never unloaded are roots too, but the heap knows those.
 pub fn for_each_root(world: &World, extent: Extent, mut visit: impl FnMut(Root, Slot)) {
     for (index, thread) in world.threads.iter().enumerate() {
-        let context = &thread.context;
-        visit(Root::Thread(index), context.thread_object());
-        for (depth, (method, frame)) in thread.frames().enumerate() {
-            frame.for_each_reference(|_, slot| visit(Root::Frame { thread: index, depth }, slot));
-            visit(Root::Monitor, frame.lock());
-            // A class's own roots are updated with the class, so these are copies.
-            let mut keep = |root: Slot| {
-                let mut copy = root.bits();
-                // SAFETY: the variable holds a reference for as long as the visit lasts.
-                visit(Root::RunningCode { thread: index, depth }, unsafe { Slot::at(&raw mut copy as usize) });
-            };
-            if !method.class().is_permanent() {
-                keep(method.code.holder.shape.mirror.slot());
-            }
-            if extent == Extent::All {
-                frame.for_each_borrowed(keep);
-            }
-        }
-        thread
-            .handles
-            .slots()
-            .chain([context.exception(), context.mounted_object(), context.scoped_values()])
-            .for_each(|slot| visit(Root::Local(index), slot));
-        context.locks.slots().for_each(|slot| visit(Root::Monitor, slot));
+        for_each_root_of(thread, index, extent, &mut visit);
     }
+    for_each_shared_root(extent, visit);
+}
+
+fn for_each_root_of(thread: &Thread, index: usize, extent: Extent, mut visit: impl FnMut(Root, Slot)) {
+    let context = &thread.context;
+    visit(Root::Thread(index), context.thread_object());
+    for (depth, (method, frame)) in thread.frames().enumerate() {
+        frame.for_each_reference(|_, slot| visit(Root::Frame { thread: index, depth }, slot));
+        visit(Root::Monitor, frame.lock());
+        // A class's own roots are updated with the class, so these are copies.
+        let mut keep = |root: Slot| {
+            let mut copy = root.bits();
+            // SAFETY: the variable holds a reference for as long as the visit lasts.
+            visit(Root::RunningCode { thread: index, depth }, unsafe { Slot::at(&raw mut copy as usize) });
+        };
+        if !method.class().is_permanent() {
+            keep(method.code.holder.shape.mirror.slot());
+        }
+        if extent == Extent::All {
+            frame.for_each_borrowed(keep);
+        }
+    }
+    thread
+        .handles
+        .slots()
+        .chain([context.exception(), context.mounted_object(), context.scoped_values()])
+        .for_each(|slot| visit(Root::Local(index), slot));
+    context.locks.slots().for_each(|slot| visit(Root::Monitor, slot));
+}
+
+fn for_each_shared_root(extent: Extent, mut visit: impl FnMut(Root, Slot)) {
     monitor::for_each_root(extent, |slot| visit(Root::Monitor, slot));
     JNI_GLOBALS.for_each(extent, |slot| visit(Root::JniGlobal, slot));
     VM_ROOTS.for_each(extent, |slot| visit(Root::Vm, slot));
+}
+
+impl Stacks for World {
+    fn count(&self) -> usize {
+        self.threads.len()
+    }
+
+    fn roots(&self, index: usize, extent: Extent, visit: &mut dyn FnMut(Slot)) {
+        for_each_root_of(&self.threads[index], index, extent, |_, slot| visit(slot));
+    }
 }
 
 pub struct Roots<'a> {
@@ -72,7 +90,11 @@ pub struct Roots<'a> {
 
 impl Host for Roots<'_> {
     fn strong_roots(&mut self, extent: Extent, visit: &mut dyn FnMut(Slot)) {
-        for_each_root(self.world, extent, |_, slot| visit(slot));
+        for_each_shared_root(extent, |_, slot| visit(slot));
+    }
+
+    fn stacks(&self) -> &dyn Stacks {
+        self.world
     }
 
     fn weak_roots(&mut self, extent: Extent, visit: &mut dyn FnMut(Slot)) {
