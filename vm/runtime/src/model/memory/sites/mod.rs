@@ -80,8 +80,7 @@ impl std::fmt::Display for Names<&str> {
 
 /// The application's innermost frame, or the innermost if it has none.
 pub fn own_line(stack: &[Place]) -> Option<Names<&str>> {
-    let mut frames = stack.iter().map(Place::names);
-    frames.clone().find(|frame| !frame.is_platform).or_else(|| frames.next())
+    stack.iter().find(|frame| !frame.is_platform()).or(stack.first()).map(Place::names)
 }
 
 /// By method and instruction.
@@ -99,6 +98,17 @@ impl Place {
         true
     }
 
+    /// Much quicker than all of its names.
+    fn is_platform(&self) -> bool {
+        match self {
+            Place::Named(names) => names.is_platform,
+            Place::Loaded(location) => {
+                let class = location.method.class();
+                class.loader.is_privileged() || class.loader.defines_accessors() || class.is_hidden
+            }
+        }
+    }
+
     pub fn names(&self) -> Names<&str> {
         let location = match self {
             Place::Loaded(location) => location,
@@ -114,7 +124,7 @@ impl Place {
                 true => Frame::NATIVE_LINE,
                 false => location.line().map_or(Frame::UNKNOWN_LINE, i32::from),
             },
-            is_platform: class.loader.is_privileged() || class.loader.defines_accessors() || class.is_hidden,
+            is_platform: self.is_platform(),
         }
     }
 }
