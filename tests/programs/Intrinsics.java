@@ -173,6 +173,8 @@ public final class Intrinsics {
             for (Base64.Decoder decoder : new Base64.Decoder[] {Base64.getDecoder(), Base64.getUrlDecoder(), Base64.getMimeDecoder()}) {
                 try {
                     mix(Arrays.hashCode(decoder.decode(text)));
+                    byte[] roomy = new byte[plain.length + 20];
+                    mix(decoder.decode(Arrays.copyOf(text, text.length + random.nextInt(9)), roomy) + Arrays.hashCode(roomy));
                 } catch (IllegalArgumentException e) {
                     mix(e.getMessage().hashCode());
                 }

@@ -48,7 +48,7 @@ programs! {
 fn hot_code_is_not_slow_in_an_initializer_and_lets_a_collection_in() {
     let classes = compile("cliffs", &[source("tests/fixtures/cliffs/Cliffs.java")], &[]);
     let output = run(rjava().args(VERIFYING).arg("-cp").arg(classes).arg("Cliffs")).expect_success();
-    assert_eq!(output.stdout.matches("true").count(), 4, "{}", output.stdout);
+    assert_eq!(output.stdout.matches("true").count(), 5, "{}", output.stdout);
 }
 
 #[test]

@@ -48,9 +48,21 @@ pub fn encode_base64(arguments: &Arguments) -> Option<u32> {
 pub fn decode_base64(arguments: &Arguments) -> Option<u32> {
     let Block { source, target, alphabet } = Block::of(arguments)?;
     let is_mime = arguments.int(7) != 0;
-    let line_end = if is_mime { memchr::memchr2(b'\r', b'\n', source) } else { None };
-    let source = &source[..line_end.unwrap_or(source.len())];
-    let groups = (source.len() / 4).saturating_sub(usize::from(source.ends_with(b"=")));
+    // MIME skips any other character, and a decoding that fails on one would leave stray bytes in the target.
+    let groups = if is_mime {
+        count_digits(source) / 4
+    } else {
+        (source.len() / 4).saturating_sub(usize::from(source.ends_with(b"=")))
+    };
     let decoded = alphabet.decode(&source[..4 * groups], target.get_mut(..3 * groups)?.as_out()).ok()?;
     Some(decoded.len() as u32)
+}
+
+/// How many bytes at the start of `text` are of the standard alphabet.
+fn count_digits(text: &[u8]) -> usize {
+    let is_digit = |byte: u8| byte.is_ascii_alphanumeric() | (byte == b'+') | (byte == b'/');
+    // With no early exit, a chunk is tested in one vector.
+    let is_whole = |chunk: &&[u8; 16]| chunk.iter().fold(true, |all, &byte| all & is_digit(byte));
+    let in_chunks = 16 * text.as_chunks().0.iter().take_while(is_whole).count();
+    in_chunks + text[in_chunks..].iter().take_while(|&&byte| is_digit(byte)).count()
 }
