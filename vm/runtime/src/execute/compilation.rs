@@ -171,11 +171,19 @@ fn invalidate_now_and_then() {
 /// At the end of a slow path, after code has become stale. Says whether the innermost frame goes on elsewhere.
 #[cold]
 pub fn leave_stale_code(path: SlowPath) -> bool {
-    match vm().engine.review(&Thread::current().context, exception::check().ok().map(|()| path)) {
+    let (engine, context) = (&vm().engine, &Thread::current().context);
+    match engine.review(context, exception::check().ok().map(|()| path)) {
         Review::Nothing => false,
         Review::Resume => true,
-        // SAFETY: there is neither blame nor a result.
-        Review::Deoptimize => scope(|| unsafe { deoptimize(0, 0) }.is_ok()),
+        Review::Deoptimize => {
+            // SAFETY: there is neither blame nor a result.
+            let has_left = scope(|| unsafe { deoptimize(0, 0) }.is_ok());
+            // Making its objects may have taken a collection that made a caller's code stale, and a return has no poll.
+            if context.needs_review() {
+                engine.review(context, None);
+            }
+            has_left
+        }
     }
 }
 
