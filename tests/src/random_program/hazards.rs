@@ -11,6 +11,16 @@ const OPERATORS: [&str; 9] = ["+", "-", "*", "&", "|", "^", "<<", ">>", ">>>"];
 const EDGES: [i64; 20] =
     [0, 1, -1, 2, 3, 7, 8, 15, 16, 31, 32, 33, 63, 127, 128, 255, 65535, 65536, i32::MAX as i64, i32::MIN as i64];
 
+/// The arguments with which each is called.
+pub const ARGUMENTS: &str = "(x, n, objects[n & 3], objects[x >> 3 & 3])";
+
+pub fn method(name: &str, body: &str) -> String {
+    format!(
+        "static long {name}(int x, int n, A a, A b) {{ long r = 0; int s = x >> 4; int[] u = is, w = (n & 2) == 0 ? is : row;
+        {body} return r * 31 + s; }}\n"
+    )
+}
+
 impl Generator {
     pub fn hazard_method(&mut self, name: &str) -> String {
         let body = match self.random.u8(..11) {
@@ -26,10 +36,7 @@ impl Generator {
             9 => self.repeat(4..8, Generator::floating_comparison),
             _ => self.range_at_its_edge(),
         };
-        format!(
-            "static long {name}(int x, int n, A a, A b) {{ long r = 0; int s = x >> 4; int[] u = is, w = (n & 2) == 0 ? is : row;
-            {body} return r * 31 + s; }}\n"
-        )
+        method(name, &body)
     }
 
     /// It is called so seldom that it is entered in one of its loops.
@@ -44,7 +51,7 @@ impl Generator {
         )
     }
 
-    fn repeat(&mut self, times: std::ops::Range<usize>, statement: fn(&mut Generator) -> String) -> String {
+    pub fn repeat(&mut self, times: std::ops::Range<usize>, statement: fn(&mut Generator) -> String) -> String {
         (0..self.random.usize(times)).map(|_| statement(self) + "\n").collect()
     }
 

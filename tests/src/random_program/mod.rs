@@ -6,6 +6,7 @@
 
 mod expressions;
 mod hazards;
+mod library;
 mod statements;
 mod vectors;
 
@@ -108,6 +109,11 @@ pub fn generate(class: &str, seed: u64) -> String {
         }
         text += RESULT;
     }
+    text += library::SUPPORT;
+    let library_methods = generator.library_methods();
+    for (name, body) in &library_methods {
+        text += &hazards::method(name, body);
+    }
     text += "public static void main(String[] args) throws Exception { for (int n = 0; n < 3000; n++) {
         int kinds = 1 + n / 750, x = n < 1500 ? n : n * 0x9e3779b9;
         A[] objects = n > 2700 && n % 5 == 0 ? new B[4] : new A[4];
@@ -118,23 +124,23 @@ pub fn generate(class: &str, seed: u64) -> String {
         for (int k = 0; k < things.length; k++) { Object o = things[k]; sink = held(o, o instanceof Cell); sink = first(o, o instanceof Object[]);
             si += third(o, o instanceof int[]) + through(o, o instanceof A); }
         kept = make(n % 2, n); java.util.Arrays.fill(fs, n); java.util.Arrays.fill(ds, -n);\n";
+    let mut calls = Vec::new();
     for method in 0..METHODS {
         let arguments = "(x, sum, x / 8f, n - 900.5, make(n % kinds, n), objects)";
-        let mut calls = vec![
+        calls.extend([
             format!("mix(m{method}{arguments})"),
             format!("if (n % 11 == {method}) v{method}(x, sum, x / 8f, n - 900.5)"),
             format!("if (n % 1400 == 200 + {method}) mix(r{method}{arguments})"),
-        ];
-        calls.extend(
-            (0..HAZARDS).map(|hazard| format!("mix(h{method}_{hazard}(x, n, objects[n & 3], objects[x >> 3 & 3]))")),
+        ]);
+        calls.extend((0..HAZARDS).map(|hazard| format!("mix(h{method}_{hazard}{})", hazards::ARGUMENTS)));
+    }
+    calls.extend(library_methods.map(|(name, _)| format!("mix({name}{})", hazards::ARGUMENTS)));
+    for call in calls {
+        _ = writeln!(
+            text,
+            "try {{ {call}; }} catch (Signal e) {{ mix(e.code); }} \
+            catch (RuntimeException e) {{ mix(e.getClass().getName().hashCode() + e.getStackTrace()[0].getLineNumber()); }}"
         );
-        for call in calls {
-            _ = writeln!(
-                text,
-                "try {{ {call}; }} catch (Signal e) {{ mix(e.code); }} \
-                catch (RuntimeException e) {{ mix(e.getClass().getName().hashCode() + e.getStackTrace()[0].getLineNumber()); }}"
-            );
-        }
     }
     text + "if (n % 300 == 299) System.out.println(sum + \" \" + si); } } }\n"
 }
