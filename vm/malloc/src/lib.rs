@@ -131,6 +131,10 @@ pub fn set_handle(address: usize, handle: usize) {
     untracked(|| live::set_handle(address, handle));
 }
 
+/// A sample of the executable's own has no stack, but slows the pace as a deep one would. Only their sum matters, and the
+/// compilers allocate all the time.
+const FRAMES_OF_OWN: usize = 100;
+
 /// Takes a new block as a sample if its turn has come. The thread's countdown has just run out.
 #[cold]
 fn consider(kind: Kind, address: usize, size: usize, caller: usize) {
@@ -140,7 +144,7 @@ fn consider(kind: Kind, address: usize, size: usize, caller: usize) {
     untracked(|| {
         let born = Instant::now();
         let chance = pace::draw(size, born).filter(|_| address != 0);
-        let mut frames = 0;
+        let mut frames = if kind == Kind::Own { FRAMES_OF_OWN } else { 0 };
         if let Some(chance) = chance {
             let mut sample = Sample { kind, address, size, chance, born, label: Label::default() };
             if let Some(observer) = OBSERVER.get().filter(|_| kind != Kind::Own) {
