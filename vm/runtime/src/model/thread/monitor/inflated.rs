@@ -4,7 +4,7 @@
 use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use hashlink::LinkedHashMap;
 use parking_lot::{Condvar, Mutex};
@@ -56,6 +56,13 @@ impl Thread {
     }
 }
 
+/// How hard a thread tries for a monitor before it counts as blocked.
+pub(super) enum Effort {
+    None,
+    Once,
+    Spin,
+}
+
 pub(super) enum Waiter {
     /// The address of a thread that is blocked.
     Thread(usize),
@@ -76,6 +83,8 @@ pub struct Monitor {
     must_wake: AtomicBool,
     /// False if no thread is in `wait`.
     may_have_waiters: Cell<bool>,
+    /// By how many [`ATTEMPTS`] contenders fall short, since spinning has not paid here of late.
+    discouragement: AtomicUsize,
     pub(super) queues: Mutex<Queues>,
     released: Condvar,
 }
@@ -97,9 +106,9 @@ pub(super) struct Queues {
 
 impl Monitor {
     pub(super) fn new(object: ObjectRef, owner: Owner) -> Monitor {
-        let (entries, must_wake, may_have_waiters, queues, released) = Default::default();
+        let (entries, must_wake, may_have_waiters, discouragement, queues, released) = Default::default();
         let (object, owner) = (object.bits().into(), owner.encode().into());
-        Monitor { object, owner, entries, must_wake, may_have_waiters, queues, released }
+        Monitor { object, owner, entries, must_wake, may_have_waiters, discouragement, queues, released }
     }
 
     pub fn object(&self) -> Handle {
@@ -152,16 +161,32 @@ impl Monitor {
         is_taken
     }
 
-    pub(super) fn try_enter(&self, thread: &Thread, entries: usize, attempts: usize) -> bool {
+    pub(super) fn try_enter(&self, thread: &Thread, entries: usize, effort: Effort) -> bool {
         if self.claim(thread) {
             self.entries.update(|before| before + entries);
             return true;
         }
-        spin(attempts, || self.take(thread, entries))
+        let take = || self.take(thread, entries);
+        match effort {
+            Effort::None => false,
+            Effort::Once => take(),
+            Effort::Spin => take() || self.spin_while_it_pays(take),
+        }
     }
 
-    pub(super) fn enter(self: &Arc<Monitor>, thread: &Thread, entries: usize, attempts: usize) {
-        if self.try_enter(thread, entries, attempts) {
+    /// Spinning is lost where the owner makes a system call, or has no processor. Now and then it is tried in full again.
+    fn spin_while_it_pays(&self, attempt: impl FnMut() -> bool) -> bool {
+        let before = self.discouragement.load(Relaxed);
+        let has_paid = spin(if fastrand::u8(..) < 8 { ATTEMPTS } else { ATTEMPTS - before }, attempt);
+        let after = if has_paid { 0 } else { (before + 1).min(ATTEMPTS / 2 + 1) };
+        if after != before {
+            self.discouragement.store(after, Relaxed);
+        }
+        has_paid
+    }
+
+    pub(super) fn enter(self: &Arc<Monitor>, thread: &Thread, entries: usize, effort: Effort) {
+        if self.try_enter(thread, entries, effort) {
             return;
         }
         *thread.contended.lock() = Some(self.clone());
@@ -191,11 +216,11 @@ impl Monitor {
             _ => (1, Interrupted::MonitorEnter),
         };
         let thread = Thread::current();
-        if self.try_enter(thread, entries, ATTEMPTS) {
+        if self.try_enter(thread, entries, Effort::Spin) {
             return Ok(());
         }
         let Some((mounted, frozen)) = freeze_if_virtual(interrupted) else {
-            self.enter(thread, entries, 0);
+            self.enter(thread, entries, Effort::None);
             return Ok(());
         };
         let mut queues = self.queues.lock();

@@ -27,7 +27,7 @@ use crate::model::handle::{Global, Handle};
 use crate::model::known;
 use crate::model::thread::Thread;
 pub use inflated::Monitor;
-use inflated::{Owner, Waiter};
+use inflated::{Effort, Owner, Waiter};
 use table::MONITORS;
 pub use table::{deflate_idle, deflate_old, for_each_root, rehash};
 
@@ -156,14 +156,15 @@ fn lock(thread: &Thread, object: ObjectRef) -> bool {
 pub fn enter(object: Handle) {
     let thread = Thread::current();
     if !no_collection(|guard| lock(thread, object.raw(guard))) {
-        inflate(object).enter(thread, 1, ATTEMPTS);
+        inflate(object).enter(thread, 1, Effort::Spin);
     }
 }
 
 /// For machine code, whose frames may be frozen meanwhile.
 pub fn enter_from_java(handle: Handle) -> Result<()> {
     let thread = Thread::current();
-    let enter_inflated = |object: ObjectRef| with_last_used(thread, object, |monitor| monitor.try_enter(thread, 1, 1));
+    let enter_inflated =
+        |object: ObjectRef| with_last_used(thread, object, |monitor| monitor.try_enter(thread, 1, Effort::Once));
     if no_collection(|guard| enter_inflated(handle.raw(guard)) || lock(thread, handle.raw(guard))) {
         Ok(())
     } else {
@@ -234,7 +235,7 @@ pub fn wait(object: Handle, timeout: Option<Duration>) -> Result<()> {
     thread.wait_until(timeout.and_then(waiting::deadline_after), || monitor.has_notified(thread));
     let was_notified = monitor.end_wait(thread);
     // A notified thread counts as blocked, whether or not it then has to wait for the monitor.
-    monitor.enter(thread, entries, usize::from(!was_notified));
+    monitor.enter(thread, entries, if was_notified { Effort::None } else { Effort::Once });
     *thread.contended.lock() = None;
     thread.set_status(Status::Runnable);
     if was_notified { Ok(()) } else { thread.check_interrupt(None) }
