@@ -97,6 +97,7 @@ pub fn aes_block<const DECRYPTS: bool>(arguments: &Arguments) -> Option<u32> {
 
 /// Copies a mode's input to its output, where it is then worked on. The arguments are the mode, an array with an offset
 /// and a length, and an array with an offset.
+#[expect(clippy::mut_from_ref, reason = "the bytes are the Java heap's")]
 fn text_in_target<'a>(arguments: &'a Arguments) -> Option<&'a mut [u8]> {
     let length = arguments.index(3)?;
     let (from, to) = (arguments.part::<u8>(1, 2, 3)?.as_ptr(), arguments.part::<u8>(4, 5, 3)?.as_mut_ptr());
