@@ -84,23 +84,25 @@ impl Engine {
 }
 
 impl Frame {
-    /// Visits the weak constants that must stay alive for this frame's sake. The slots belong to the code's class, which
-    /// updates them.
+    /// Visits the weak constants that must stay alive for this frame's sake. The slots belong to classes, which
+    /// update them.
     pub fn for_each_borrowed(self, mut visit: impl FnMut(Slot)) {
         let Some(inlined) = self.inlined.filter(|inlined| !inlined.code.dependent.loans.is_empty()) else { return };
         let (code, site) = Optimized::at(self.anchor.pc).expect("the frame is optimized");
-        // Nothing else would keep alive the class of an object that the code has not made.
-        let can_leave = self.anchor.operands == Operands::Calling
-            && site.resumption == Resumption::AfterInstruction
-            && site.virtuals.is_empty();
+        let can_leave = self.anchor.operands == Operands::Calling && site.resumption == Resumption::AfterInstruction;
+        let is_outermost = std::ptr::eq(inlined.scope, &site.scopes[0]);
         if can_leave {
-            for &(_, place) in &inlined.scope.places {
+            // The objects that the code has not made are made when the frame leaves.
+            let virtuals = if is_outermost { &*site.virtuals } else { &[] };
+            virtuals.iter().for_each(|object| visit(object.class.shape.mirror.slot()));
+            let in_fields = virtuals.iter().flat_map(|object| &object.fields).map(|&(_, _, place)| place);
+            for place in inlined.scope.places.iter().map(|&(_, place)| place).chain(in_fields) {
                 if let Place::Root(address) = place {
                     // SAFETY: the place names a root of the code's class.
                     visit(unsafe { Slot::at(address as usize) });
                 }
             }
-        } else if std::ptr::eq(inlined.scope, &site.scopes[0]) {
+        } else if is_outermost {
             code.dependent.loans.iter().for_each(|root| visit(root.slot()));
         }
     }

@@ -125,9 +125,12 @@ fn set_owner(code: &Range<usize>, owner: u32) {
 }
 
 impl Optimized {
-    /// Makes the code's frames walkable.
-    pub(crate) fn register(&'static self) {
+    /// Makes the code's frames walkable. Code that any collection may make stale gets its exits now, while there is room.
+    pub(crate) fn register(&'static self, engine: &Engine) {
         set_owner(&self.code, low_address(self));
+        if !self.dependent.loans.is_empty() {
+            self.exits(engine);
+        }
     }
 
     #[inline]
@@ -146,9 +149,8 @@ impl Optimized {
         index.expect("optimized code stops only at its sites")
     }
 
-    /// What stands in for the return address `pc`, and leads to the interpreter.
-    pub(crate) fn exit_for(&'static self, pc: usize, engine: &Engine) -> usize {
-        let exits = self.exits.get_or_init(|| {
+    fn exits(&'static self, engine: &Engine) -> &'static Range<usize> {
+        self.exits.get_or_init(|| {
             let count = self.sites.len().next_multiple_of(GRANULE / EXIT_SIZE);
             let start =
                 x64::exits(&engine.stubs, count).try_install_aligned(self.method.holder.shape.metadata, GRANULE);
@@ -156,8 +158,12 @@ impl Optimized {
             let exits = start..start + count * EXIT_SIZE;
             set_owner(&exits, low_address(self));
             exits
-        });
-        exits.start + self.site_index(pc) * EXIT_SIZE
+        })
+    }
+
+    /// What stands in for the return address `pc`, and leads to the interpreter.
+    pub(crate) fn exit_for(&'static self, pc: usize, engine: &Engine) -> usize {
+        self.exits(engine).start + self.site_index(pc) * EXIT_SIZE
     }
 }
 

@@ -153,7 +153,7 @@ impl Engine {
             crate::optimizer::compile(self, method, loop_head).map(|code| method.holder.shape.metadata.keep(code));
         match code {
             Ok(code) => code.dependent.publish(|| {
-                code.register();
+                code.register(self);
                 progress.with_code(|all| all.push(code));
                 self.choose_entry(method);
             }),
