@@ -39,6 +39,7 @@ pub mod snapshots;
 pub mod sql;
 pub mod store;
 mod temporary;
+mod timing;
 pub mod trend;
 mod units;
 pub mod watch;

@@ -5,6 +5,7 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
+use std::time::Duration;
 
 use memmap2::{MmapMut, MmapRaw};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
@@ -83,6 +84,50 @@ pub fn prefer_prompt_wakeups() {
             libc::syscall(libc::SYS_sched_setattr, 0, &wanted, 0);
         }
     }
+}
+
+/// The processor time of all threads so far.
+pub fn process_time() -> Duration {
+    read_clock(libc::CLOCK_PROCESS_CPUTIME_ID)
+}
+
+/// The processor time of this thread so far.
+pub fn thread_time() -> Duration {
+    read_clock(libc::CLOCK_THREAD_CPUTIME_ID)
+}
+
+/// The most bytes that have been resident so far.
+pub fn peak_resident() -> u64 {
+    // SAFETY: `rusage` is plain data, which the call fills in.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_SELF, &mut usage);
+        usage
+    };
+    (usage.ru_maxrss as u64) << if cfg!(target_os = "macos") { 0 } else { 10 }
+}
+
+fn read_clock(clock: libc::clockid_t) -> Duration {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is writable.
+    unsafe { libc::clock_gettime(clock, &mut time) };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
+/// Runs a copy of `work` that is compiled for AVX2 and the bit instructions that came with it, if the processor has them.
+/// Only code that is inlined into `work` gains.
+#[inline(always)]
+pub fn with_newer_instructions<T>(work: impl FnOnce() -> T) -> T {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi2") && is_x86_feature_detected!("popcnt") {
+        #[target_feature(enable = "avx2,bmi2,popcnt")]
+        fn newer<T>(work: impl FnOnce() -> T) -> T {
+            work()
+        }
+        // SAFETY: the processor has those instructions.
+        return unsafe { newer(work) };
+    }
+    work()
 }
 
 /// Has the allocator give back what it holds unused.

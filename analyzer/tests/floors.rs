@@ -4,7 +4,7 @@ use std::path::Path;
 
 /// From the bottom up. On one floor, a module may use those to its left.
 const FLOORS: [&[&str]; 8] = [
-    &["failure", "platform", "temporary", "memory", "progress", "settings", "units", "evidence", "trend"],
+    &["failure", "platform", "timing", "temporary", "memory", "progress", "settings", "units", "evidence", "trend"],
     &["intake"],
     &["dump", "store", "graph"],
     &["heap", "gclog", "snapshots", "recording", "watch"],

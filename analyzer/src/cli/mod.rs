@@ -33,7 +33,7 @@ use crate::memory::{self, LEAST_LIMIT};
 use crate::report::document::visible;
 use crate::report::{Extent, Report, dot};
 use crate::temporary::{self, Folders};
-use crate::{Settings, dump, explorer, platform, redact, sql};
+use crate::{Settings, dump, explorer, platform, redact, sql, timing};
 use arguments::{Arguments, Command, Format};
 use sources::Sources;
 
@@ -80,6 +80,7 @@ impl Arguments {
         };
         let report = self.report(&mut sources, self.output.format() == Format::Html);
         self.output.show("Memory report", &report)?;
+        timing::phase_done("report");
         if fail_on_leak && report.found_leak() {
             return Ok(ExitCode::from(1));
         }

@@ -10,6 +10,7 @@ use rayon::prelude::*;
 use crate::dump::census::Gather;
 use crate::dump::items::Record;
 use crate::memory::{Array, Memory, prefetch};
+use crate::platform::with_newer_instructions;
 use crate::store::packed::Packed;
 
 /// Every so many objects of a batch, the offset of one is kept.
@@ -145,6 +146,14 @@ impl AddressMap {
 
     /// Appends the object of each address to `objects`, as [`Self::object`] would but faster.
     pub fn resolve(&self, addresses: &[u64], objects: &mut Vec<u32>) {
+        with_newer_instructions(
+            #[inline(always)]
+            || self.resolve_in_batches(addresses, objects),
+        );
+    }
+
+    #[inline(always)]
+    fn resolve_in_batches(&self, addresses: &[u64], objects: &mut Vec<u32>) {
         const NONE: u32 = u32::MAX;
         for batch in addresses.chunks(256) {
             if let Ranks::Bitmap { low, shift, pages, words } = &self.ranks {
@@ -153,11 +162,11 @@ impl AddressMap {
                 }
             }
             let start = objects.len();
-            objects.extend(batch.iter().map(|&address| {
-                let rank = self.ranks.of(address).map_or(NONE, |rank| rank as u32);
-                prefetch(&self.objects, rank as usize);
-                rank
-            }));
+            objects.resize(start + batch.len(), 0);
+            for (rank, &address) in objects[start..].iter_mut().zip(batch) {
+                *rank = self.ranks.of(address).map_or(NONE, |rank| rank as u32);
+                prefetch(&self.objects, *rank as usize);
+            }
             objects[start..].iter_mut().for_each(|rank| *rank = self.objects.get(*rank as usize).copied().unwrap_or(0));
         }
     }

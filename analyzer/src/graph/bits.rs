@@ -54,6 +54,22 @@ impl Bits {
         bits
     }
 
+    /// The indexes below `count` that pass `test`.
+    pub fn where_true(count: usize, test: impl Fn(usize) -> bool + Sync) -> Self {
+        Self::by_chunk(count, |chunk, words| {
+            for (first, word) in (chunk * CHUNK..).step_by(64).zip(words) {
+                *word = (first..count.min(first + 64)).map(|index| u64::from(test(index)) << (index % 64)).sum();
+            }
+        })
+    }
+
+    /// The members that pass `test`.
+    pub fn filter(&self, test: impl Fn(usize) -> bool + Sync) -> Self {
+        let passing =
+            |(at, &word): (usize, &u64)| ones(at, word).map(|index| u64::from(test(index)) << (index % 64)).sum();
+        Self(self.0.par_iter().enumerate().with_min_len(CHUNK / 64).map(passing).collect())
+    }
+
     /// `chunks` are in order.
     pub fn only_chunks(&self, chunks: &[usize]) -> Self {
         Self::by_chunk(64 * self.0.len(), |chunk, words| {
@@ -98,6 +114,12 @@ impl Bits {
     pub fn others(&self, count: usize) -> impl Iterator<Item = usize> {
         self.0.iter().enumerate().flat_map(|(at, &word)| ones(at, !word)).take_while(move |&index| index < count)
     }
+
+    /// One chunk of [`Self::others`].
+    pub fn others_in(&self, chunk: usize, count: usize) -> impl Iterator<Item = usize> {
+        let words = self.0.iter().enumerate().skip(chunk * (CHUNK / 64)).take(CHUNK / 64);
+        words.flat_map(|(at, &word)| ones(at, !word)).take_while(move |&index| index < count)
+    }
 }
 
 #[inline(always)]
@@ -127,6 +149,16 @@ impl SharedBits {
         if !self.has(index) {
             self.0[index / 64].fetch_or(1 << (index % 64), Relaxed);
         }
+    }
+
+    /// Faster than [`Self::set`].
+    #[inline(always)]
+    pub fn set_alone(&mut self, index: usize) {
+        *self.0[index / 64].get_mut() |= 1 << (index % 64);
+    }
+
+    pub fn snapshot(&self) -> Bits {
+        Bits(self.0.iter().map(|word| word.load(Relaxed)).collect())
     }
 
     pub fn finish(self) -> Bits {

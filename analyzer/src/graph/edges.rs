@@ -10,8 +10,7 @@ use rjvm_hprof::read::Shape;
 use rustc_hash::FxHashMap;
 
 use super::addresses::{AddressMap, Marks};
-use super::bits::Bits;
-use super::model::{Root, Slot, Thread};
+use super::model::{ObjectId, Root, Slot, Thread};
 use crate::dump::census::CHUNK_VALUES;
 use crate::dump::classes::{ClassId, Classes};
 use crate::dump::items::{Items, Span};
@@ -21,24 +20,29 @@ use crate::store::packed::Packed;
 use crate::store::writer::Writer;
 use crate::store::{CHUNK, ColumnId};
 
-const LANDMARK: usize = 32;
+/// How many references [`Edges::pieces`] shows at a time.
+pub const PIECE: usize = 512;
+const BULK: usize = 1024;
 const CHANGED: &str = "the dump changed while it was being read";
 
 /// The references, in compressed sparse rows. Offsets count from the start of an object's chunk, so that they
 /// take 4 bytes though there may be more than 2^32 references.
 pub struct Edges {
-    rows: Successors,
-    slots: Array<u8>,
-}
-
-/// References without their slots.
-pub struct Successors {
     starts: Vec<usize>,
     ends: Array<u32>,
     targets: Array<u32>,
+    slots: Array<u8>,
 }
 
-impl Successors {
+impl Edges {
+    pub fn objects(&self) -> usize {
+        self.ends.len()
+    }
+
+    pub fn count(&self) -> usize {
+        self.counts_by_chunk().into_iter().map(|count| count as usize).sum()
+    }
+
     #[inline(always)]
     fn range(&self, object: usize) -> Range<usize> {
         let base = self.starts[object / CHUNK];
@@ -47,85 +51,70 @@ impl Successors {
     }
 
     #[inline(always)]
-    pub fn of(&self, object: usize) -> &[u32] {
-        &self.targets[self.range(object)]
-    }
-
-    /// Every so many of the offsets: few enough to stay in the cache.
-    pub fn landmarks(&self) -> Vec<u32> {
-        self.ends.iter().step_by(LANDMARK).copied().collect()
-    }
-
-    /// Prepares for `of`. That would miss the cache twice in a row, first for the offset and then for the
-    /// references, so this guesses the offset from the landmarks around it.
-    #[inline(always)]
-    pub fn prefetch(&self, object: usize, landmarks: &[u32]) {
-        prefetch(&self.ends, object);
-        let before = object.saturating_sub(1);
-        if let Some(&[low, high, ..]) = landmarks.get(before / LANDMARK..) {
-            let guess = self.starts[object / CHUNK]
-                + low as usize
-                + high.saturating_sub(low) as usize * (before % LANDMARK) / LANDMARK;
-            prefetch(&self.targets, guess.wrapping_sub(2));
-            prefetch(&self.targets, guess + 6);
-        }
-    }
-}
-
-impl Edges {
-    pub fn objects(&self) -> usize {
-        self.rows.ends.len()
-    }
-
-    pub fn count(&self) -> usize {
-        self.counts_by_chunk().into_iter().map(|count| count as usize).sum()
-    }
-
-    #[inline(always)]
     pub fn of(&self, object: usize) -> (&[u32], &[u8]) {
-        let range = self.rows.range(object);
-        (&self.rows.targets[range.clone()], &self.slots[range])
+        let range = self.range(object);
+        (&self.targets[range.clone()], &self.slots[range])
+    }
+
+    /// Prepares for [`Self::of`] on the objects some way into `coming`. That would miss the cache twice in a row, first
+    /// for the offset and then for the references.
+    #[inline(always)]
+    pub fn prefetch(&self, coming: &[u32]) {
+        const AHEAD: usize = 16;
+        if let Some(&later) = coming.get(2 * AHEAD) {
+            prefetch(&self.ends, later as usize);
+        }
+        if let Some(&soon) = coming.get(AHEAD) {
+            let start = self.range(soon as usize).start;
+            prefetch(&self.targets, start);
+            prefetch(&self.slots, start);
+        }
     }
 
     /// The ends, targets and slots of one chunk of objects.
     pub fn chunk(&self, chunk: usize) -> (&[u32], &[u32], &[u8]) {
-        let ends = &self.rows.ends[chunk * CHUNK..((chunk + 1) * CHUNK).min(self.objects())];
-        let range = self.rows.starts[chunk]..self.rows.starts[chunk] + ends[ends.len() - 1] as usize;
-        (ends, &self.rows.targets[range.clone()], &self.slots[range])
+        let ends = &self.ends[chunk * CHUNK..((chunk + 1) * CHUNK).min(self.objects())];
+        let range = self.starts[chunk]..self.starts[chunk] + ends[ends.len() - 1] as usize;
+        (ends, &self.targets[range.clone()], &self.slots[range])
     }
 
-    /// Keeps, in place, the references of `sources` that pass `keep`. Other objects' are left undefined.
-    pub fn narrow(self, sources: &Bits, keep: impl Fn(usize, usize, Slot) -> bool + Sync) -> Successors {
-        let Self { mut rows, slots } = self;
-        let mut chunks: Vec<_> = rows.ends.chunks_mut(CHUNK).zip(&rows.starts).enumerate().collect();
-        chunks.sort_by_key(|(_, (ends, start))| (**start, ends[ends.len() - 1]));
-        let mut rest = &mut rows.targets[..];
-        let chunks = chunks.into_iter().map(|(chunk, (ends, &start))| {
-            let targets = rest.split_off_mut(..ends[ends.len() - 1] as usize).expect("the chunks lie end to end");
-            (chunk, ends, targets, &slots[start..])
-        });
-        let chunks: Vec<_> = chunks.filter(|chunk| sources.has_any_in(chunk.0)).collect();
-        chunks.into_par_iter().for_each(|(chunk, ends, targets, slots)| {
-            let (mut read, mut kept) = (0, 0);
-            for (source, end) in (chunk * CHUNK..).zip(ends) {
-                let all = std::mem::replace(&mut read, *end as usize)..*end as usize;
-                for at in if sources.has(source) { all } else { 0..0 } {
-                    let target = targets[at];
-                    targets[kept] = target;
-                    kept += usize::from(keep(source, target as usize, Slot(slots[at])));
-                }
-                *end = kept as u32;
+    /// Passes on the sources, targets and slots of one chunk's references. A loop over each object's own would end where
+    /// the processor can't foresee it.
+    #[inline(always)]
+    pub fn pieces(&self, chunk: usize, mut visit: impl FnMut(&[u32], &[u32], &[u8])) {
+        let (ends, targets, slots) = self.chunk(chunk);
+        let (first_source, mut ended) = ((chunk * CHUNK) as u32, 0);
+        for (start, (targets, slots)) in (0..).step_by(PIECE).zip(targets.chunks(PIECE).zip(slots.chunks(PIECE))) {
+            // Each source is noted at its first reference, and then spread over the rest.
+            let (mut sources, mut source) = ([0; PIECE], first_source + ended as u32);
+            while let Some(&end) = ends.get(ended).filter(|&&end| (end as usize) < start + PIECE) {
+                ended += 1;
+                sources[end as usize % PIECE] = first_source + ended as u32;
             }
+            for noted in &mut sources {
+                source = source.max(*noted);
+                *noted = source;
+            }
+            visit(&sources[..targets.len()], targets, slots);
+        }
+    }
+
+    /// The objects that have more than `least` references.
+    pub fn wider_than(&self, least: usize) -> Vec<ObjectId> {
+        let chunks = self.ends.par_chunks(CHUNK).enumerate().flat_map_iter(|(chunk, ends)| {
+            let counts = ends.iter().scan(0, |start, &end| Some(end - std::mem::replace(start, end)));
+            let wide = (chunk * CHUNK..).zip(counts).filter(move |&(_, count)| count as usize > least);
+            wide.map(|(object, _)| ObjectId(object as u32))
         });
-        rows
+        chunks.collect()
     }
 
     pub fn counts_by_chunk(&self) -> Vec<u32> {
-        self.rows.ends.chunks(CHUNK).map(|ends| ends[ends.len() - 1]).collect()
+        self.ends.chunks(CHUNK).map(|ends| ends[ends.len() - 1]).collect()
     }
 
     pub fn all_targets(&self) -> &[u32] {
-        &self.rows.targets[..self.count()]
+        &self.targets[..self.count()]
     }
 }
 
@@ -183,14 +172,27 @@ struct Rows {
     trace: Vec<u32>,
     targets: Vec<u32>,
     slots: Vec<u8>,
-    /// The addresses of the targets that come after `targets`, to be resolved in bulk.
-    unresolved: Vec<u64>,
+    unresolved: Box<Unresolved>,
+}
+
+/// The references that come after `targets` and `slots`, to be resolved in bulk.
+struct Unresolved {
+    addresses: [u64; BULK],
+    slots: [u8; BULK],
+    count: usize,
+}
+
+impl Default for Unresolved {
+    fn default() -> Self {
+        Self { addresses: [0; BULK], slots: [0; BULK], count: 0 }
+    }
 }
 
 impl Rows {
     fn clear(&mut self) {
         let Self { address, offset, class, shallow, trace, targets, slots, unresolved } = self;
-        [address, offset, shallow, unresolved].into_iter().for_each(Vec::clear);
+        [address, offset, shallow].into_iter().for_each(Vec::clear);
+        unresolved.count = 0;
         [class, trace, targets].into_iter().for_each(Vec::clear);
         slots.clear();
     }
@@ -204,17 +206,27 @@ impl Rows {
         self.trace.push(trace);
     }
 
+    /// Adds those that are not null, with no branch, since none could be predicted.
     #[inline(always)]
-    fn edge(&mut self, address: u64, slot: Slot) {
-        if address != 0 {
-            self.unresolved.push(address);
-            self.slots.push(slot.0);
+    fn edges(&mut self, map: &AddressMap, edges: impl IntoIterator<Item = (u64, Slot)>) {
+        let mut count = self.unresolved.count;
+        for (address, slot) in edges {
+            if count >= BULK {
+                self.unresolved.count = std::mem::take(&mut count);
+                self.resolve(map);
+            }
+            self.unresolved.addresses[count] = address;
+            self.unresolved.slots[count] = slot.0;
+            count += usize::from(address != 0);
         }
+        self.unresolved.count = count;
     }
 
+    #[inline(never)]
     fn resolve(&mut self, map: &AddressMap) {
-        map.resolve(&self.unresolved, &mut self.targets);
-        self.unresolved.clear();
+        let count = std::mem::take(&mut self.unresolved.count);
+        map.resolve(&self.unresolved.addresses[..count], &mut self.targets);
+        self.slots.extend_from_slice(&self.unresolved.slots[..count]);
     }
 
     fn remove_dangling(&mut self, ends: &mut [u32]) {
@@ -286,7 +298,7 @@ impl Linker<'_> {
         let chunks = chunks.collect::<Result<Vec<_>>>()?;
         let has_allocation_traces = chunks.iter().any(|chunk| chunk.2);
         let (starts, (class, shallow)) = chunks.into_iter().map(|chunk| (chunk.0, chunk.1)).unzip();
-        let edges = Edges { rows: Successors { starts, ends, targets }, slots };
+        let edges = Edges { starts, ends, targets, slots };
         let (class, shallow) = (Kept { chunks: class }, Kept { chunks: shallow });
         Ok(Linked { edges, class, shallow, has_allocation_traces })
     }
@@ -346,40 +358,30 @@ impl Linker<'_> {
                             let wanted = (last as usize + ids.bytes()).min(header.body as usize);
                             let values = items.window.at(record.body, wanted);
                             let values = &values[..wanted.min(values.len())];
-                            for &(offset, slot) in &plan.fields {
-                                let Some(address) = values.get(offset as usize..).and_then(|value| ids.read(value))
-                                else {
-                                    break;
-                                };
-                                rows.edge(address, slot);
-                            }
+                            let read = |&(offset, slot)| Some((ids.read(values.get(offset as usize..)?)?, slot));
+                            rows.edges(map, plan.fields.iter().map_while(read));
                         }
                     }
                     Shape::ObjectArray { .. } => items.window.pieces(record.body, header.body, |values| {
-                        let mut element = |address| rows.edge(address, Slot::ELEMENT);
+                        let narrow = |&id| (u32::from_be_bytes(id).into(), Slot::ELEMENT);
+                        let wide = |&id| (u64::from_be_bytes(id), Slot::ELEMENT);
                         match ids {
-                            IdSize::Four => {
-                                values.as_chunks().0.iter().for_each(|&id| element(u32::from_be_bytes(id).into()))
-                            }
-                            IdSize::Eight => {
-                                values.as_chunks().0.iter().for_each(|&id| element(u64::from_be_bytes(id)))
-                            }
-                        }
-                        if rows.unresolved.len() >= 4096 {
-                            rows.resolve(map);
+                            IdSize::Four => rows.edges(map, values.as_chunks().0.iter().map(narrow)),
+                            IdSize::Eight => rows.edges(map, values.as_chunks().0.iter().map(wide)),
                         }
                     }),
                     Shape::PrimitiveArray { .. } => {}
                 }
-                rows.edge(plan.class_object, Slot::CLASS);
+                rows.edges(map, [(plan.class_object, Slot::CLASS)]);
             } else if object == 0 {
                 rows.object(0, 0, ClassId(0), 0, 0);
             } else {
                 let class = &classes[ClassId(object as u32)];
                 rows.object(class.address, 0, classes.class_class, class.mirror_size, 0);
-                for (number, field) in class.references().enumerate() {
-                    rows.edge(field.value, Slot::field(number));
-                }
+                rows.edges(
+                    map,
+                    class.references().enumerate().map(|(number, field)| (field.value, Slot::field(number))),
+                );
             }
             if let [source, later @ ..] = with_implied
                 && *source as usize == object
@@ -389,13 +391,10 @@ impl Linker<'_> {
                 rows.slots.extend(implied.1[source].iter().map(|edge| edge.1.0));
                 with_implied = later;
             }
-            if rows.unresolved.len() >= 4096 {
-                rows.resolve(map);
-            }
-            *end = rows.slots.len() as u32;
+            *end = (rows.slots.len() + rows.unresolved.count) as u32;
         }
-        ensure!(rows.slots.len() <= u32::MAX as usize, "65,536 neighbouring objects hold over 4 billion references");
         rows.resolve(map);
+        ensure!(rows.slots.len() <= u32::MAX as usize, "65,536 neighbouring objects hold over 4 billion references");
         if rows.targets.contains(&0) {
             rows.remove_dangling(ends);
         }

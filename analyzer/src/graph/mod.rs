@@ -7,7 +7,6 @@ mod addresses;
 pub mod bits;
 mod dominators;
 pub mod edges;
-mod hub;
 pub mod model;
 pub mod owners;
 pub mod plain;
@@ -16,8 +15,10 @@ mod retained;
 mod roots;
 mod search;
 pub mod stacks;
+mod workers;
 
 use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Result, ensure};
 use rayon::prelude::*;
@@ -26,17 +27,17 @@ use crate::dump::census::Census;
 use crate::dump::classes::{ClassId, Classes};
 use crate::dump::outline::Outline;
 use crate::dump::source::Source;
-use crate::memory::Memory;
+use crate::memory::{Array, Memory};
 use crate::platform;
 use crate::progress::Progress;
 use crate::settings::Settings;
 use crate::store::ColumnId;
 use crate::store::writer::Writer;
 use crate::temporary::{Folders, require_room};
+use crate::timing;
 use addresses::{AddressMap, Addresses};
 use edges::{Linked, Linker};
 use model::{Facts, ObjectId, Root, RootKind, Slot, Thread};
-use referrers::Referrers;
 use search::Reference;
 
 pub const MAX_OBJECTS: u64 = u32::MAX as u64 - 1;
@@ -60,6 +61,7 @@ pub struct Input<'a> {
 /// Writes all but the stamp of the database, which is in `folder`.
 pub fn build(input: Input, folder: &Path, writer: &Writer, settings: &Settings, progress: &Progress) -> Result<()> {
     let Input { source, outline, compressed } = input;
+    timing::phase_done("names");
     progress.phase(0, "finding objects");
     let (census, batches) = Census::take::<Addresses>(source, &outline);
     ensure!(census.records.objects() > 0, "the dump is cut short before its first object");
@@ -71,10 +73,12 @@ pub fn build(input: Input, folder: &Path, writer: &Writer, settings: &Settings, 
     let objects = census.records.objects() as usize + 1;
     let most_references = census.reference_bytes as usize / classes.ids().bytes();
     let memory = plan_memory(objects as u64, most_references as u64, folder, settings)?;
+    timing::phase_done("objects");
 
     progress.phase(15, "reading references");
     let class_addresses: Vec<u64> = classes.dumped().map(|(_, class)| class.address).collect();
     let (map, marks) = AddressMap::new(&memory, &class_addresses, batches, census.differing_bits);
+    timing::phase_done("addresses");
     let (mut roots, threads) = roots::resolve(&census, &classes, &map);
     let linker = Linker { source, spans: &outline.spans, classes: &classes, map: &map, marks: &marks, writer };
     let Linked { edges, class, shallow, has_allocation_traces } =
@@ -85,6 +89,7 @@ pub fn build(input: Input, folder: &Path, writer: &Writer, settings: &Settings, 
     let orphans: Vec<u32> = census.class_value_maps.iter().map(|&address| map.object(address)).collect();
     drop(map);
     platform::release_free_memory();
+    timing::phase_done("references");
 
     progress.phase(45, "finding root paths");
     let roots_assumed = outline.truncated || census.roots.is_empty() || !census.skipped.is_empty();
@@ -96,51 +101,32 @@ pub fn build(input: Input, folder: &Path, writer: &Writer, settings: &Settings, 
     let missing =
         search::Missing { roots: roots_assumed, orphans: &orphans, classes: &classes, is_garbage: &is_garbage };
     let thread_locals = thread_local_maps(&classes, &class, &edges, &threads);
-    let (tree, mut wide) = rayon::join(
-        || search::search(&memory, &edges, &mut roots, &thread_locals, missing),
-        || {
-            (0..objects)
-                .filter(|&object| edges.of(object).0.len() > retained::WIDE)
-                .map(|at| ObjectId(at as u32))
-                .collect::<Vec<_>>()
-        },
-    );
+    let tree = search::search(&memory, &edges, &mut roots, &thread_locals, missing);
     roots.sort_unstable();
-    let edges_by_chunk = edges.counts_by_chunk();
+    let (mut wide, edges_by_chunk) = (edges.wider_than(retained::WIDE), edges.counts_by_chunk());
+    timing::phase_done("search");
 
     progress.phase(60, "finding dominators");
-    let survey = dominators::Survey::new(&tree, &roots);
-    let referrers = Referrers::store(&memory, writer, &edges, &tree, |lists| survey.add(lists))?;
+    let referrers = referrers::store(&memory, writer, &edges, &tree)?;
     platform::release_free_memory();
-    let order = search::top_down(&memory, &tree.parent);
-    let (mut far, (owners, tallies)) = rayon::join(
-        || {
-            let (core, successors) = survey.finish(&memory, edges, &order);
-            core.solve(&memory, writer, successors, &referrers, &tree)
-        },
-        || {
-            let store_and_count = || {
-                writer.column(ColumnId::Level, &tree.level);
-                writer.column(ColumnId::Parent, &tree.parent);
-                retained::tally(classes.count(), &class, &shallow, &tree.level)
-            };
-            let owners = || owners::build(&memory, writer, &classes, (&class, &shallow), &tree, &order);
-            rayon::join(owners, store_and_count)
-        },
-    );
+    timing::phase_done("referrers");
+    let far = dominators::find(&memory, edges, &tree, &roots, &referrers.sample);
+    platform::release_free_memory();
 
-    progress.phase(85, "adding up sizes");
-    let (mut dominator, level, far) = (tree.parent, tree.level, far.pairs());
+    progress.phase(80, "adding up sizes");
+    let store_and_count = || {
+        writer.column(ColumnId::Far, &far);
+        writer.column(ColumnId::Level, &tree.level);
+        writer.column(ColumnId::Parent, &tree.parent);
+        retained::tally(classes.count(), &class, &shallow, &tree.level)
+    };
+    let (order, tallies) = workers::beside(|| search::top_down(&memory, &tree.parent), store_and_count);
+    timing::phase_done("order");
+    let owners = owners::build(&memory, writer, &classes, (&class, &shallow), &tree, &order);
+    timing::phase_done("owners");
+    let (mut dominator, level) = (tree.parent, tree.level);
     drop(tree.slot);
-    far.par_sort_unstable();
-    let mut differences = memory.zeroed::<u32>(objects);
-    for &pair in far.iter() {
-        let (above, object) = ((pair >> 32) as u32, pair as u32 as usize);
-        differences[object] = std::mem::replace(&mut dominator[object], above) ^ above;
-    }
-    writer.column(ColumnId::Far, far);
-    writer.column(ColumnId::Dominator, &differences);
-    drop(differences);
+    parents_to_dominators(&memory, writer, &mut dominator, &far);
     let runs = far.chunk_by(|a, b| a >> 32 == b >> 32);
     wide.extend(runs.filter(|run| run.len() > retained::WIDE).map(|run| ObjectId((run[0] >> 32) as u32)));
     wide.sort_unstable();
@@ -158,6 +144,7 @@ pub fn build(input: Input, folder: &Path, writer: &Writer, settings: &Settings, 
             &wide,
         )
     };
+    timing::phase_done("retained sizes");
 
     progress.phase(95, "writing the database");
     for (object, largest) in wide.iter().zip(&largest) {
@@ -198,6 +185,18 @@ pub fn build(input: Input, folder: &Path, writer: &Writer, settings: &Settings, 
     };
     writer.summary("facts", &facts);
     Ok(())
+}
+
+/// Also stores how the two differ.
+fn parents_to_dominators(memory: &Memory, writer: &Writer, above: &mut Array<u32>, far: &[u64]) {
+    let mut differences = memory.zeroed::<u32>(above.len());
+    let (above, shared) = (above.atomic(), differences.atomic());
+    far.par_iter().with_min_len(crate::store::CHUNK).for_each(|&pair| {
+        let (dominator, object) = ((pair >> 32) as u32, pair as u32 as usize);
+        shared[object].store(above[object].load(Relaxed) ^ dominator, Relaxed);
+        above[object].store(dominator, Relaxed);
+    });
+    writer.column(ColumnId::Dominator, &differences);
 }
 
 /// Decides whether to spill, and checks the disk before the long work starts.

@@ -7,6 +7,11 @@
 //! The dominator tree would not do. An object with two owners hangs at its top, and so does a leaking map's
 //! table while the failing thread has it in a local.
 
+use std::cmp::Reverse;
+use std::sync::Mutex;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -15,6 +20,7 @@ use super::edges::Kept;
 use super::model::{Amount, ObjectId, Slot};
 use super::retained::units;
 use super::search::SearchTree;
+use super::workers::in_turn;
 use crate::dump::classes::{ClassId, Classes};
 use crate::memory::{Memory, prefetch};
 use crate::store::writer::Writer;
@@ -29,6 +35,8 @@ const APPLICATION_STEP: u8 = 4;
 const MAX_DEPTH: u16 = 256;
 /// Nodes that own less than this fraction of the heap are summed up by class.
 const NEGLIGIBLE: u64 = 1 << 17;
+/// The objects that a worker takes at a time.
+const PART: usize = 1 << 14;
 
 /// Node 0 is the top, and also stands for every object that is not strongly reachable. Parents come first.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -71,6 +79,32 @@ struct Builder<'a> {
     depths: Vec<(u16, u8)>,
     /// Where a step leads, and whether that is a fold.
     steps: FxHashMap<Key, (u32, bool)>,
+    /// By node.
+    counts: Vec<Count>,
+}
+
+/// Some of a node's objects. A *place* is an index into the order from the top down.
+#[derive(Clone, Copy)]
+struct Count {
+    objects: u32,
+    entries: u32,
+    bytes: u64,
+    first_place: u32,
+    /// The most units that one owns, and the place of the first that does.
+    largest: (u32, Reverse<u32>),
+}
+
+impl Count {
+    const NONE: Self = Self { objects: 0, entries: 0, bytes: 0, first_place: u32::MAX, largest: (0, Reverse(0)) };
+
+    #[inline(always)]
+    fn add(&mut self, other: Self) {
+        self.objects += other.objects;
+        self.entries += other.entries;
+        self.bytes += other.bytes;
+        self.first_place = self.first_place.min(other.first_place);
+        self.largest = self.largest.max(other.largest);
+    }
 }
 
 impl Builder<'_> {
@@ -104,10 +138,130 @@ impl Builder<'_> {
             _ => {
                 self.nodes.push(OwnerNode { parent, slot, class, statics, ..OwnerNode::default() });
                 self.depths.push((depth + 1, spent));
+                self.counts.push(Count::NONE);
                 (self.nodes.len() as u32 - 1, false)
             }
         };
         self.steps.insert(Key::new(parent, slot, class, statics, heavy), step);
+        step
+    }
+
+    /// The nodes in the order of their first objects, which is the same however the work was shared out. Also returns
+    /// where each node went.
+    fn finish(self, order: &[u32]) -> (Vec<OwnerNode>, Vec<u32>) {
+        let mut sorted: Vec<usize> = (0..self.nodes.len()).collect();
+        sorted[1..].par_sort_unstable_by_key(|&node| self.counts[node].first_place);
+        let mut moved = vec![0; sorted.len()];
+        for (new, &old) in (0..).zip(&sorted) {
+            moved[old] = new;
+        }
+        let finished = |&old: &usize| {
+            let (node, count) = (self.nodes[old], self.counts[old]);
+            let (units, Reverse(place)) = count.largest;
+            OwnerNode {
+                parent: moved[node.parent as usize],
+                own: Amount { objects: count.objects.into(), bytes: count.bytes },
+                entries: count.entries.into(),
+                sample: if units == 0 { ObjectId::NONE } else { ObjectId(order[place as usize]) },
+                largest: u64::from(units) * 8,
+                ..node
+            }
+        };
+        (sorted.par_iter().map(finished).collect(), moved)
+    }
+}
+
+/// A step that a worker has taken, with the objects that the builder hasn't heard of yet.
+#[derive(Clone, Copy)]
+struct Recent {
+    key: Key,
+    node: u32,
+    is_fold: bool,
+    count: Count,
+}
+
+/// It keeps its recent steps by their hash, so that it seldom needs the builder.
+#[derive(Default)]
+struct Worker {
+    recent: Vec<Recent>,
+    ancestors: Vec<usize>,
+}
+
+/// Gives each object its node.
+struct Walk<'a, 'c> {
+    builder: Mutex<Builder<'c>>,
+    tree: &'a SearchTree,
+    class: &'a Kept,
+    shallow: &'a Kept,
+    /// By class: the first of its name.
+    namesake: Vec<ClassId>,
+    class_objects: usize,
+    /// By object, in units of 8 bytes, and how many of those are heavy.
+    owned: &'a [u32],
+    heavy: u32,
+    /// 0 until it is known. Two workers that find it at once store the same.
+    node_of: &'a [AtomicU32],
+}
+
+impl Walk<'_, '_> {
+    /// `objects` are those from the place `first` on.
+    fn visit(&self, worker: &mut Worker, first: usize, objects: &[u32]) {
+        const MOST_RECENT: usize = 1 << 13;
+        let (parent, level) = (&self.tree.parent[..], &self.tree.level[..]);
+        if worker.recent.is_empty() {
+            let unused = Recent { key: Key(u64::MAX, 0), node: 0, is_fold: false, count: Count::NONE };
+            worker.recent = vec![unused; parent.len().next_power_of_two().min(MOST_RECENT)];
+        }
+        for (at, object) in objects.iter().map(|&object| object as usize).enumerate() {
+            prefetch(self.node_of, objects.get(at + 32).map_or(0, |&later| parent[later as usize] as usize));
+            if level[object] != 0 {
+                continue;
+            }
+            let mut above = self.node_of[parent[object] as usize].load(Relaxed);
+            if above == 0 && parent[object] != 0 {
+                above = self.catch_up(worker, parent[object] as usize);
+            }
+            let (step, place) = (self.step(&mut worker.recent, above, object), (first + at) as u32);
+            step.count.add(Count {
+                objects: 1,
+                entries: u32::from(!step.is_fold),
+                bytes: self.shallow.get(object),
+                first_place: place,
+                largest: (self.owned[object], Reverse(place)),
+            });
+        }
+    }
+
+    /// The node of an object that another worker is still to visit.
+    #[cold]
+    fn catch_up(&self, worker: &mut Worker, mut object: usize) -> u32 {
+        let mut node = 0;
+        while node == 0 && object != 0 {
+            worker.ancestors.push(object);
+            object = self.tree.parent[object] as usize;
+            node = self.node_of[object].load(Relaxed);
+        }
+        while let Some(below) = worker.ancestors.pop() {
+            node = self.step(&mut worker.recent, node, below).node;
+        }
+        node
+    }
+
+    #[inline(always)]
+    fn step<'r>(&self, recent: &'r mut [Recent], above: u32, object: usize) -> &'r mut Recent {
+        let statics = object <= self.class_objects;
+        let class = self.namesake[if statics { object } else { self.class.get(object) as usize }];
+        let (slot, heavy) = (Slot(self.tree.slot[object]), self.owned[object] >= self.heavy);
+        let key = Key::new(above, slot, class, statics, heavy);
+        let hash = (key.0 ^ u64::from(key.1) << 20).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48;
+        let step = &mut recent[hash as usize & (recent.len() - 1)];
+        if step.key != key {
+            let mut builder = self.builder.lock().unwrap();
+            builder.counts[step.node as usize].add(step.count);
+            let (node, is_fold) = builder.step(above, slot, class, statics, heavy);
+            *step = Recent { key, node, is_fold, count: Count::NONE };
+        }
+        self.node_of[object].store(step.node, Relaxed);
         step
     }
 }
@@ -121,9 +275,9 @@ pub fn build(
     tree: &SearchTree,
     order: &[u32],
 ) -> Vec<OwnerNode> {
-    let (parent, slot, level) = (&tree.parent[..], &tree.slot[..], &tree.level[..]);
-    let mut owned = units(memory, shallow, parent.len(), |units| u32::try_from(units).unwrap_or(u32::MAX));
-    let owned = &mut owned[..];
+    let (parent, level) = (&tree.parent[..], &tree.level[..]);
+    let mut sizes = units(memory, shallow, parent.len(), |units| u32::try_from(units).unwrap_or(u32::MAX));
+    let owned = &mut sizes[..];
     for object in order.iter().rev().map(|&object| object as usize).filter(|&object| level[object] == 0) {
         let above = parent[object] as usize;
         owned[above] = owned[above].saturating_add(owned[object]);
@@ -134,33 +288,25 @@ pub fn build(
     let namesake: Vec<ClassId> = (classes.iter())
         .map(|(id, class)| *by_name.entry((class.stable_name(), class.fields.len(), class.permanent)).or_insert(id))
         .collect();
-    let mut builder =
-        Builder { classes, nodes: vec![OwnerNode::default()], depths: vec![(0, 0)], steps: FxHashMap::default() };
-    // From the top down, each object's size gives way to its node.
-    for (at, object) in order.iter().map(|&object| object as usize).enumerate() {
-        prefetch(owned, order.get(at + 32).map_or(0, |&later| parent[later as usize] as usize));
-        let size = std::mem::take(&mut owned[object]);
-        if level[object] != 0 {
-            continue;
-        }
-        let statics = object <= classes.dumped as usize;
-        let class = namesake[if statics { object } else { class.get(object) as usize }];
-        let (at, folded) =
-            builder.step(owned[parent[object] as usize], Slot(slot[object]), class, statics, size >= heavy);
-        owned[object] = at;
-        let node = &mut builder.nodes[at as usize];
-        node.own += Amount::one(shallow.get(object));
-        node.entries += u64::from(!folded);
-        if u64::from(size) * 8 > node.largest {
-            (node.sample, node.largest) = (ObjectId(object as u32), u64::from(size) * 8);
-        }
+    let (nodes, depths, counts) = (vec![OwnerNode::default()], vec![(0, 0)], vec![Count::NONE]);
+    let builder = Mutex::new(Builder { classes, nodes, depths, steps: FxHashMap::default(), counts });
+    let (mut node_of, class_objects) = (memory.zeroed::<u32>(parent.len()), classes.dumped as usize);
+    let walk = Walk { builder, tree, class, shallow, namesake, class_objects, owned, heavy, node_of: node_of.atomic() };
+    // The parts are taken in order, so an object's ancestors are done or in the hands of other workers.
+    let parts = (0..).step_by(PART).zip(order.chunks(PART));
+    let workers = in_turn(parts, |worker, (first, objects)| walk.visit(worker, first, objects));
+    let mut builder = walk.builder.into_inner().unwrap();
+    for step in workers.iter().flat_map(|worker: &Worker| &worker.recent) {
+        builder.counts[step.node as usize].add(step.count);
     }
+    drop((workers, sizes));
 
-    let (merged, first_step) = regroup(&builder.nodes, 0);
-    drop(builder);
-    let (nodes, second_step) = regroup(&merged, merged[0].total / NEGLIGIBLE);
-    let renumbered: Vec<u32> = first_step.iter().map(|&at| second_step[at as usize]).collect();
-    owned.par_chunks_mut(CHUNK).enumerate().for_each(|(chunk, owners)| {
+    let (nodes, sorted) = builder.finish(order);
+    let (nodes, merged) = regroup(nodes, 0);
+    let least = nodes[0].total / NEGLIGIBLE;
+    let (nodes, summed_up) = regroup(nodes, least);
+    let renumbered: Vec<u32> = sorted.iter().map(|&at| summed_up[merged[at as usize] as usize]).collect();
+    node_of.par_chunks_mut(CHUNK).enumerate().for_each(|(chunk, owners)| {
         owners.iter_mut().for_each(|node| *node = renumbered[*node as usize]);
         writer.chunk(ColumnId::Owner, chunk as u64, owners);
     });
@@ -169,7 +315,7 @@ pub fn build(
 
 /// Merges the heavy and the light node of each path, sums up those whose total is below `least`, and works out
 /// the totals. Also returns where each node went.
-fn regroup(old: &[OwnerNode], least: u64) -> (Vec<OwnerNode>, Vec<u32>) {
+fn regroup(old: Vec<OwnerNode>, least: u64) -> (Vec<OwnerNode>, Vec<u32>) {
     let (mut nodes, mut moved) = (vec![OwnerNode::default()], vec![0]);
     let mut by_key = FxHashMap::default();
     for node in &old[1..] {

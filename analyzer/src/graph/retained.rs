@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 use super::bits::Bits;
 use super::edges::Kept;
 use super::model::{Amount, Largest, ObjectId, Reachability, Tally};
+use super::workers::in_turn;
 use crate::dump::classes::ClassId;
 use crate::memory::{Array, Memory};
 use crate::store::writer::Writer;
@@ -42,48 +43,84 @@ pub fn store<T>(
     wide: &[ObjectId],
 ) -> Vec<Largest>
 where
-    T: bytemuck::Pod + Ord + Into<u64> + Sync + std::ops::AddAssign,
+    T: bytemuck::Pod + Ord + Into<u64> + Send + Sync + std::ops::AddAssign,
 {
     let sizes = &mut sizes[..];
     for &object in order.iter().rev() {
         sizes[dominator[object as usize] as usize] += sizes[object as usize];
     }
     let sizes = &*sizes;
-    rayon::join(|| writer.column(ColumnId::Retained, sizes), || largest(sizes, dominator, level, wide)).1
+    writer.column(ColumnId::Retained, sizes);
+    largest(sizes, dominator, level, wide)
 }
 
-fn largest<T: Copy + Ord>(sizes: &[T], dominator: &[u32], level: &[u8], wide: &[ObjectId]) -> Vec<Largest> {
-    let mut is_wide = Bits::new(sizes.len());
-    wide.iter().for_each(|object| is_wide.set(object.index()));
-    let positions: FxHashMap<u32, usize> = wide.iter().enumerate().map(|(at, object)| (object.0, at)).collect();
-    let mut lists = vec![(0, BinaryHeap::new()); wide.len()];
-    let mut last = (u32::MAX, 0);
-    for (object, &above) in dominator.iter().enumerate().skip(1) {
-        if is_wide.has(above as usize) && level[object] != Reachability::Unreachable as u8 {
-            if above != last.0 {
-                last = (above, positions[&above]);
-            }
-            let (children, kept) = &mut lists[last.1];
-            *children += 1;
-            let entry = (Reverse(sizes[object]), object as u32);
-            if kept.len() < LISTED {
-                kept.push(entry);
-            } else if let Some(mut smallest) = kept.peek_mut().filter(|smallest| entry < **smallest) {
-                *smallest = entry;
-            }
+/// Some of a wide object's children: how many they are, and the largest, with the least of those on top.
+struct Children<T> {
+    count: u64,
+    kept: BinaryHeap<(Reverse<T>, u32)>,
+}
+
+impl<T: Ord> Children<T> {
+    fn new() -> Self {
+        Self { count: 0, kept: BinaryHeap::new() }
+    }
+
+    #[inline(always)]
+    fn offer(&mut self, entry: (Reverse<T>, u32)) {
+        if self.kept.len() < LISTED {
+            self.kept.push(entry);
+        } else if let Some(mut smallest) = self.kept.peek_mut().filter(|smallest| entry < **smallest) {
+            *smallest = entry;
         }
     }
-    let ids = |kept: BinaryHeap<(_, u32)>| kept.into_sorted_vec().into_iter().map(|entry| ObjectId(entry.1)).collect();
-    lists.into_iter().map(|(children, kept)| Largest { children, first: ids(kept) }).collect()
+}
+
+fn largest<T: Copy + Ord + Send + Sync>(
+    sizes: &[T],
+    dominator: &[u32],
+    level: &[u8],
+    wide: &[ObjectId],
+) -> Vec<Largest> {
+    let mut is_wide = Bits::new(sizes.len());
+    wide.iter().for_each(|object| is_wide.set(object.index()));
+    let chunks = (0..).step_by(CHUNK).zip(dominator.chunks(CHUNK));
+    let mut parts = in_turn(chunks, |lists: &mut FxHashMap<u32, Children<T>>, (first, dominators): (usize, _)| {
+        for (object, &above) in (first..).zip(dominators) {
+            if is_wide.has(above as usize) && object != 0 && level[object] != Reachability::Unreachable as u8 {
+                let children = lists.entry(above).or_insert_with(Children::new);
+                children.count += 1;
+                children.offer((Reverse(sizes[object]), object as u32));
+            }
+        }
+    });
+    let merged = |object: &ObjectId| {
+        let mut all = Children::new();
+        for part in parts.iter_mut().filter_map(|lists| lists.remove(&object.0)) {
+            all.count += part.count;
+            part.kept.into_iter().for_each(|entry| all.offer(entry));
+        }
+        let first = all.kept.into_sorted_vec().into_iter().map(|(_, child)| ObjectId(child)).collect();
+        Largest { children: all.count, first }
+    };
+    wide.iter().map(merged).collect()
 }
 
 pub fn tally(classes: usize, class: &Kept, shallow: &Kept, level: &[u8]) -> Vec<Tally> {
-    const LEVELS: usize = Reachability::ALL.len();
-    let mut amounts = vec![Amount::default(); classes * LEVELS];
-    for ((class, shallow), level) in class.chunks().zip(shallow.chunks()).zip(level.chunks(CHUNK)) {
-        class.for_each(|at, class| {
-            amounts[usize::from(level[at]) * classes + class as usize] += Amount::one(shallow.get(at))
-        });
+    let size = classes * Reachability::ALL.len();
+    // Each worker has a table of all classes, so with many classes it takes many chunks at a time.
+    let chunks: Vec<_> = level.chunks(CHUNK).enumerate().collect();
+    let mut parts = in_turn(chunks.chunks(size.div_ceil(CHUNK / 8)), |amounts: &mut Vec<Amount>, chunks| {
+        amounts.resize(size, Amount::default());
+        for &(chunk, level) in chunks {
+            let shallow = shallow.chunk(chunk);
+            class.chunk(chunk).for_each(|at, class| {
+                amounts[usize::from(level[at]) * classes + class as usize] += Amount::one(shallow.get(at))
+            });
+        }
+    });
+    let mut amounts = parts.pop().expect("there is an object");
+    for part in parts {
+        amounts.iter_mut().zip(part).for_each(|(sum, amount)| *sum += amount);
     }
     // Object 0 is none.
     amounts[0].objects -= 1;

@@ -3,17 +3,33 @@
 //! It runs in *stages*, from what lasts longest: static fields and the JVM's own roots, threads' fields, thread-local
 //! values, stacks, and then each kind of `Reference` from the strongest to the weakest. So an object has the path that
 //! would remain if every request ended, even while a request has it closer at hand. The paths form the *search tree*.
+//!
+//! All cores read the references of a *wave* of objects, and leave out those to objects already seen. One core then follows
+//! the rest in order, so the tree is the same on any number of cores.
 
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::bits::Bits;
+use super::bits::{Bits, SharedBits};
 use super::edges::Edges;
 use super::model::{Reachability, Root, RootKind, Slot};
 use crate::dump::classes::{ClassId, Classes};
-use crate::memory::{Array, Memory};
+use crate::memory::{Array, Memory, prefetch};
+use crate::store::CHUNK;
 
 /// Other threads may make this much garbage between the last collection and the dump of an `OutOfMemoryError`.
 const STRAY_GARBAGE: usize = 16;
+
+/// Objects in a wave, and in the part of it that one worker reads.
+const WAVE: usize = 64 * PART;
+const PART: usize = 512;
+/// Fewer objects than these are not worth the other cores' waking, and not worth a wave at all.
+const FEW_FOR_ALL_CORES: usize = 4 * PART;
+const FEW_FOR_A_WAVE: usize = 8;
+/// The references that a part has room for. The rest are read as they are followed.
+const PART_ROOM: usize = 16 * PART;
+/// A stage adds at most one object in this many to the upper ones.
+const UPPER: usize = 128;
 
 pub struct SearchTree {
     /// 0 for roots and for unreachable objects.
@@ -23,6 +39,8 @@ pub struct SearchTree {
     pub level: Array<u8>,
     /// Objects that have a reference to them besides the one from their parent.
     pub shared: Bits,
+    /// The first objects of each stage.
+    pub upper: Vec<u32>,
 }
 
 impl SearchTree {
@@ -71,10 +89,51 @@ impl Frontier {
     }
 }
 
+/// The references to follow from one part of a wave. A target of 0 stands for all references of the source.
+#[derive(Default)]
+struct Part {
+    room: Vec<Reference>,
+    count: usize,
+}
+
+impl Part {
+    fn read(&mut self, sources: &[u32], edges: &Edges, seen: &Bits, shared: &SharedBits, weakest: Slot) {
+        let mut count = 0;
+        for (at, &source) in sources.iter().enumerate() {
+            edges.prefetch(&sources[at..]);
+            let (mut targets, mut slots) = edges.of(source as usize);
+            let fits = count + targets.len() <= PART_ROOM;
+            if !fits {
+                (targets, slots) = (&[], &[]);
+            }
+            if self.room.len() <= count + targets.len() {
+                self.room.resize(count + targets.len() + PART, Reference::default());
+            }
+            let room = &mut self.room[..];
+            room[count] = Reference { source, target: 0, slot: 0 };
+            count += usize::from(!fits);
+            for (&target, &slot) in targets.iter().zip(slots) {
+                let is_known = seen.has(target as usize) & (slot <= weakest.0);
+                room[count] = Reference { source, target, slot };
+                count += usize::from(!is_known);
+                if is_known & !shared.has(target as usize) {
+                    shared.set(target as usize);
+                }
+            }
+        }
+        self.count = count;
+    }
+}
+
 struct Search<'a> {
     edges: &'a Edges,
     tree: SearchTree,
     seen: Bits,
+    /// It goes to `tree` at the end.
+    shared: SharedBits,
+    parts: Vec<Part>,
+    /// How many upper objects there may be by the end of this stage.
+    most_upper: usize,
     next: Frontier,
     /// References left for a later stage, by their slot from [`Slot::LOCAL`] on.
     deferred: [Vec<(u32, u32)>; 5],
@@ -88,7 +147,7 @@ impl Search<'_> {
             self.tree.slot[target as usize] = slot;
             self.next.push(target);
         } else {
-            self.tree.shared.set(target as usize);
+            self.shared.set_alone(target as usize);
         }
     }
 
@@ -100,6 +159,8 @@ impl Search<'_> {
 
     /// Follows references up to the slot `weakest` until nothing new is found.
     fn expand(&mut self, current: &mut Frontier, weakest: Slot) {
+        let in_a_stage = 16 + self.edges.objects() / UPPER;
+        self.most_upper = (self.tree.upper.len() + in_a_stage).min(4 * in_a_stage);
         while !self.next.few.is_empty() {
             self.step(current, weakest);
         }
@@ -130,25 +191,89 @@ impl Search<'_> {
 
     #[inline(always)]
     fn step(&mut self, current: &mut Frontier, weakest: Slot) {
-        let (edges, level) = (self.edges, weakest.strength() as u8);
         if self.next.overflowed {
             std::mem::swap(current, &mut self.next);
         } else {
             std::mem::swap(&mut current.few, &mut self.next.few);
         }
+        if current.few.len() >= FEW_FOR_A_WAVE {
+            return self.step_in_waves(current, weakest);
+        }
+        for &source in &current.few {
+            self.note(&[source], weakest);
+            self.follow_all(source, weakest);
+        }
+        current.few.clear();
+    }
+
+    #[inline(never)]
+    fn step_in_waves(&mut self, current: &mut Frontier, weakest: Slot) {
+        let mut wave = Vec::with_capacity(if current.overflowed { WAVE } else { current.few.len() });
         current.drain(|source| {
-            if level != 0 {
-                self.tree.level[source] = level;
-            }
-            let (targets, slots) = edges.of(source);
-            for (&target, &slot) in targets.iter().zip(slots) {
-                if slot <= weakest.0 {
-                    self.reach(source as u32, target, slot);
-                } else {
-                    self.deferred[usize::from(slot - Slot::LOCAL.0)].push((source as u32, target));
-                }
+            wave.push(source as u32);
+            if wave.len() == WAVE {
+                self.follow_wave(&wave, weakest);
+                wave.clear();
             }
         });
+        self.follow_wave(&wave, weakest);
+    }
+
+    #[inline(never)]
+    fn follow_wave(&mut self, wave: &[u32], weakest: Slot) {
+        let mut all_parts = std::mem::take(&mut self.parts);
+        let parts = &mut all_parts[..wave.len().div_ceil(PART)];
+        let read = |(part, sources): (&mut Part, _)| part.read(sources, self.edges, &self.seen, &self.shared, weakest);
+        if wave.len() < FEW_FOR_ALL_CORES {
+            parts.iter_mut().zip(wave.chunks(PART)).for_each(read);
+        } else {
+            parts.par_iter_mut().zip(wave.par_chunks(PART)).for_each(read);
+        }
+        self.note(wave, weakest);
+        for part in &*parts {
+            let references = &part.room[..part.count];
+            for (at, &reference) in references.iter().enumerate() {
+                if let Some(later) = references.get(at + 24) {
+                    prefetch(&self.tree.parent, later.target as usize);
+                    prefetch(&self.tree.slot, later.target as usize);
+                }
+                if reference.target == 0 {
+                    self.follow_all(reference.source, weakest);
+                } else {
+                    self.follow(reference, weakest);
+                }
+            }
+        }
+        self.parts = all_parts;
+    }
+
+    /// For objects whose references are being followed.
+    #[inline(always)]
+    fn note(&mut self, objects: &[u32], weakest: Slot) {
+        if weakest > Slot::LOCAL {
+            for &object in objects {
+                self.tree.level[object as usize] = weakest.strength() as u8;
+            }
+        } else if self.tree.upper.len() < self.most_upper {
+            self.tree.upper.extend(objects.iter().take(self.most_upper - self.tree.upper.len()));
+        }
+    }
+
+    #[inline(always)]
+    fn follow_all(&mut self, source: u32, weakest: Slot) {
+        let (targets, slots) = self.edges.of(source as usize);
+        for (&target, &slot) in targets.iter().zip(slots) {
+            self.follow(Reference { source, target, slot }, weakest);
+        }
+    }
+
+    #[inline(always)]
+    fn follow(&mut self, Reference { source, target, slot }: Reference, weakest: Slot) {
+        if slot <= weakest.0 {
+            self.reach(source, target, slot);
+        } else {
+            self.deferred[usize::from(slot - Slot::LOCAL.0)].push((source, target));
+        }
     }
 
     /// Makes a root of each of `orphans` that nothing reaches, unless that would revive a class. Returns those that
@@ -207,7 +332,7 @@ impl Search<'_> {
     }
 }
 
-/// From a thread to its map of thread-local values.
+#[derive(Clone, Copy, Default)]
 pub struct Reference {
     pub source: u32,
     pub target: u32,
@@ -231,7 +356,7 @@ pub struct Missing<'a> {
     pub is_garbage: &'a (dyn Fn(usize) -> bool + Sync),
 }
 
-/// `roots` gains those that make up for what is `missing`.
+/// `roots` gains those that make up for what is `missing`. `thread_locals` lead from threads to their maps of such values.
 pub fn search(
     memory: &Memory,
     edges: &Edges,
@@ -288,9 +413,10 @@ fn search_once(
 ) -> (SearchTree, Vec<Refused>) {
     let objects = edges.objects();
     let (parent, slot, level) = (memory.zeroed(objects), memory.zeroed(objects), memory.zeroed(objects));
-    let tree = SearchTree { parent, slot, level, shared: Bits::new(objects) };
+    let tree = SearchTree { parent, slot, level, shared: Bits::new(0), upper: Vec::new() };
+    let (shared, parts) = (SharedBits::new(Bits::new(objects)), (0..WAVE / PART).map(|_| Part::default()).collect());
     let (seen, next, mut current) = (Bits::new(objects), Frontier::new(objects), Frontier::new(objects));
-    let mut search = Search { edges, tree, seen, next, deferred: Default::default() };
+    let mut search = Search { edges, tree, seen, shared, parts, most_upper: 0, next, deferred: Default::default() };
     search.seen.set(0);
 
     search.expand_durable(&mut current, roots, thread_locals);
@@ -309,11 +435,14 @@ fn search_once(
             }
         }
     }
-    let Search { mut tree, seen, .. } = search;
-    for garbage in seen.others(objects) {
-        tree.level[garbage] = Reachability::Unreachable as u8;
-        edges.of(garbage).0.iter().for_each(|&target| tree.shared.set(target as usize));
-    }
+    let Search { mut tree, seen, shared, .. } = search;
+    tree.level.par_chunks_mut(CHUNK).enumerate().for_each(|(chunk, levels)| {
+        for garbage in seen.others_in(chunk, objects) {
+            levels[garbage % CHUNK] = Reachability::Unreachable as u8;
+            edges.of(garbage).0.iter().for_each(|&target| shared.set(target as usize));
+        }
+    });
+    tree.shared = shared.finish();
     (tree, refused)
 }
 

@@ -109,6 +109,7 @@ impl Heap {
 
 fn build(files: Files, site: location::Site, stamp: &str, settings: &Settings) -> Result<(Store, Source)> {
     let (folder, progress) = (site.folder.clone(), Progress::for_dump(files.size()));
+    crate::timing::phase_done("start");
     progress.phase(0, "reading the file");
     let folders = Folders::new(settings.work_dir.as_deref(), Some(&folder));
     let Unpacked { source, outline, gzip } = Unpacked::new(files, &folders, settings)?;
@@ -123,5 +124,6 @@ fn build(files: Files, site: location::Site, stamp: &str, settings: &Settings) -
     graph::build(input, &folder, &writer, settings, &progress)?;
     let store = writer.finish(stamp)?;
     crate::platform::release_free_memory();
+    crate::timing::phase_done("small tables");
     Ok((store, source))
 }

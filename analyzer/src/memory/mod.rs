@@ -145,6 +145,25 @@ impl Array<u64> {
     }
 }
 
+/// An array that many threads read and write.
+pub struct SharedArray(Array<u32>);
+
+impl From<Array<u32>> for SharedArray {
+    fn from(array: Array<u32>) -> Self {
+        Self(array)
+    }
+}
+
+impl Deref for SharedArray {
+    type Target = [AtomicU32];
+
+    #[inline(always)]
+    fn deref(&self) -> &[AtomicU32] {
+        // SAFETY: the layouts are the same, and the array is never lent as anything else.
+        unsafe { std::slice::from_raw_parts(self.0.map.as_mut_ptr().cast(), self.0.count) }
+    }
+}
+
 /// An array that one thread uses again and again.
 #[derive(Default)]
 pub struct Scratch<T>(Option<Array<T>>);

@@ -6,6 +6,8 @@
 //!
 //! Widths are whole bytes. Bit widths would save a quarter, but cost more to pack than that costs to write.
 
+use crate::platform::with_newer_instructions;
+
 pub const BLOCK: usize = 128;
 const ENTRY: usize = 12;
 
@@ -13,6 +15,14 @@ pub struct Packed<Bytes = Box<[u8]>>(Bytes);
 
 impl Packed {
     pub fn new<T: Copy + Ord + Into<u64>>(values: &[T]) -> Self {
+        with_newer_instructions(
+            #[inline(always)]
+            || Self::pack(values),
+        )
+    }
+
+    #[inline(always)]
+    fn pack<T: Copy + Ord + Into<u64>>(values: &[T]) -> Self {
         let mut directory = Vec::with_capacity(values.len().div_ceil(BLOCK));
         let mut end = 4 + ENTRY * values.len().div_ceil(BLOCK);
         for block in values.chunks(BLOCK) {
@@ -32,6 +42,14 @@ impl Packed {
                 0 => {}
                 1 => out.iter_mut().zip(above).for_each(|(out, value)| *out = value as u8),
                 2 => out.as_chunks_mut().0.iter_mut().zip(above).for_each(|(out, v)| *out = (v as u16).to_le_bytes()),
+                3 if block.len() == BLOCK => {
+                    // Two values to a write.
+                    for (at, &[first, second]) in block.as_chunks().0.iter().enumerate() {
+                        let both = (first.into() - base) | (second.into() - base) << 24;
+                        out[..3 * BLOCK + 2][6 * at..][..8].copy_from_slice(&both.to_le_bytes());
+                    }
+                }
+                4 => out.as_chunks_mut().0.iter_mut().zip(above).for_each(|(out, v)| *out = (v as u32).to_le_bytes()),
                 _ => above.enumerate().for_each(|(at, v)| out[at * width..][..8].copy_from_slice(&v.to_le_bytes())),
             }
         }
@@ -57,6 +75,14 @@ impl<Bytes: std::ops::Deref<Target = [u8]>> Packed<Bytes> {
     #[inline(always)]
     pub fn get(&self, index: usize) -> u64 {
         Block::of(&self.0, index / BLOCK).get(index % BLOCK)
+    }
+
+    pub fn append_to(&self, values: &mut Vec<u64>) {
+        let count = self.count();
+        for first in (0..count).step_by(BLOCK) {
+            let block = Block::of(&self.0, first / BLOCK);
+            values.extend((0..BLOCK.min(count - first)).map(|at| block.get(at)));
+        }
     }
 
     /// Passes on every value with its index.

@@ -15,6 +15,7 @@ use super::sqlite::{self, Access};
 use super::{CHUNK, ColumnId, Store, checksum};
 use crate::failure::OrAbandon;
 use crate::intake::DATABASE_ID;
+use crate::timing;
 
 type Job = Box<dyn FnOnce(&Connection) -> rusqlite::Result<()> + Send>;
 
@@ -41,8 +42,11 @@ impl Writer {
             ))
             .context(CANNOT_WRITE)?;
         let (jobs, queue) = mpsc::sync_channel::<Job>(16);
-        let thread =
-            std::thread::spawn(move || queue.into_iter().try_for_each(|job| job(&connection)).map(|()| connection));
+        let thread = std::thread::spawn(move || {
+            queue.into_iter().try_for_each(|job| job(&connection))?;
+            timing::thread_done("(the database's thread)");
+            Ok(connection)
+        });
         Ok(Self { jobs, thread: Mutex::new(Some(thread)), failure: OnceLock::new(), site })
     }
 
@@ -74,17 +78,6 @@ impl Writer {
 
     pub fn column<T: Copy + Ord + Into<u64> + Sync>(&self, column: ColumnId, values: &[T]) {
         values.par_chunks(CHUNK).enumerate().for_each(|(chunk, values)| drop(self.chunk(column, chunk as u64, values)));
-    }
-
-    /// A chunk that was written before.
-    pub fn read(&self, column: ColumnId, chunk: u64) -> Packed<Vec<u8>> {
-        let (answer, answered) = mpsc::channel();
-        self.run(move |db| {
-            let mut query = db.prepare_cached("SELECT data FROM chunks WHERE key = ?")?;
-            let _ = answer.send(query.query_row([column.key(chunk)], |row| row.get(0))?);
-            Ok(())
-        });
-        Packed::from_bytes(answered.recv().unwrap_or_else(|_| self.abandon()))
     }
 
     pub fn summary(&self, name: impl Into<String>, value: &impl Serialize) {

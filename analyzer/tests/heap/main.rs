@@ -27,6 +27,7 @@ mod sizes;
 mod snapshots;
 mod verdicts;
 mod watch;
+mod workers;
 
 use std::ffi::OsStr;
 use std::path::Path;
