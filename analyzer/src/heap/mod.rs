@@ -10,6 +10,7 @@ mod open;
 pub mod owner_tree;
 pub mod paths;
 pub mod routes;
+pub mod rows;
 pub mod selection;
 pub mod thread_names;
 pub mod values;

@@ -1,5 +1,6 @@
 //! The heap as SQL tables.
 
+mod btree;
 mod export;
 mod functions;
 mod tables;

@@ -13,6 +13,7 @@ use rustc_hash::FxHashMap;
 use super::guarded;
 use crate::graph::model::{ObjectId, Slot};
 use crate::graph::plain::{class_key, class_of_key};
+use crate::graph::stacks::Trace;
 use crate::heap::Heap;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -268,20 +269,34 @@ unsafe impl VTabCursor for Cursor {
     }
 }
 
-pub fn object_column(heap: &Heap, object: ObjectId, column: c_int) -> ValueRef<'_> {
-    let id = |object: Option<ObjectId>| object.map_or(ValueRef::Null, |object| ValueRef::Integer(object.0.into()));
+fn object_column(heap: &Heap, object: ObjectId, column: c_int) -> ValueRef<'_> {
     match column {
-        0 => id(Some(object)),
+        0 => id_or_null(Some(object)),
         1 => ValueRef::Integer(heap.address(object) as i64),
         2 => ValueRef::Integer(class_key(heap.classes(), heap.class_id(object))),
         3 => ValueRef::Integer(heap.shallow(object) as i64),
         4 => ValueRef::Integer(heap.retained(object) as i64),
-        5 => id(heap.dominator(object)),
+        5 => id_or_null(heap.dominator(object)),
         6 => heap.reachability(object).name().into(),
-        7 => id(heap.parent(object)),
-        8 => id(ObjectId(heap.origin(object).stack).some()),
-        _ => heap.origin(object).born.map_or(ValueRef::Null, |(from, _)| ValueRef::Real(from as f64 / 1e3)),
+        7 => id_or_null(heap.parent(object)),
+        8 => site(heap.origin(object)),
+        _ => birth(heap.origin(object)),
     }
+}
+
+#[inline]
+pub fn id_or_null(object: Option<ObjectId>) -> ValueRef<'static> {
+    object.map_or(ValueRef::Null, |object| ValueRef::Integer(object.0.into()))
+}
+
+#[inline]
+pub fn site(origin: Trace) -> ValueRef<'static> {
+    id_or_null(ObjectId(origin.stack).some())
+}
+
+#[inline]
+pub fn birth(origin: Trace) -> ValueRef<'static> {
+    origin.born.map_or(ValueRef::Null, |(from, _)| ValueRef::Real(from as f64 / 1e3))
 }
 
 /// A site is a stack. Those of threads are among them, with no objects.
@@ -299,7 +314,7 @@ fn site_column(heap: &Heap, site: u32, column: c_int) -> Value {
     }
 }
 
-pub fn ref_column(heap: &Heap, source: ObjectId, (target, slot): (ObjectId, Slot), column: c_int) -> ValueRef<'_> {
+fn ref_column(heap: &Heap, source: ObjectId, (target, slot): (ObjectId, Slot), column: c_int) -> ValueRef<'_> {
     match column {
         0 => ValueRef::Integer(source.0.into()),
         1 => ValueRef::Integer(target.0.into()),

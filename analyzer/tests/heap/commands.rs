@@ -82,14 +82,16 @@ fn the_manuals_queries_all_find_something() {
 fn an_export_has_the_same_rows() {
     text(exhibits(), &["export", "new.hprof", "-o", "export.sqlite"]);
     let exported = rusqlite::Connection::open(exhibits().join("export.sqlite")).unwrap();
-    let sums = [
-        "sum(retained_bytes + address % 1000 + class_id + ifnull(dominator_id, 0)) FROM objects",
-        "sum(source + target + length(field)) FROM refs",
-        "sum(object_id + ifnull(length(thread), 0)) FROM roots",
-        "sum(length(name)) FROM classes",
+    let answer = |query: &str| exported.query_row(query, [], |row| row.get::<_, String>(0)).unwrap();
+    assert_eq!(answer("PRAGMA integrity_check"), "ok");
+    let tables = [
+        "id, address, class_id, shallow_bytes, retained_bytes, dominator_id, reachability, parent_id)) AS n FROM objects",
+        "source, target, field, strength)) AS n FROM refs",
+        "object_id, kind, thread, frame, thread_id)) AS n FROM roots",
+        "id, name, super_id, loader_id, instance_bytes)) AS n FROM classes",
     ];
-    for sum in sums.map(|sum| format!("SELECT (SELECT {sum}) AS n")) {
-        assert_eq!(query(&sum)[0]["n"], exported.query_row(&sum, [], |row| row.get::<_, i64>(0)).unwrap());
+    for rows in tables.map(|table| format!("SELECT group_concat(json_array({table}")) {
+        assert!(query(&rows)[0]["n"] == answer(&rows), "{rows}");
     }
 }
 
