@@ -1,16 +1,16 @@
-//! The analyzer beside hprof-analyzer and hprof-slurp, on four shapes of heap that HotSpot dumps.
+//! The analyzer beside hprof-analyzer and hprof-slurp, on heaps that HotSpot dumps: six of real programs, and made-up ones.
 //!
-//! The peers are looked for on `PATH`. `RJVM_BENCH_SHAPES` narrows the shapes, as in `maps,javac`, and may name
+//! The peers are looked for on `PATH`. `RJVM_BENCH_SHAPES` narrows the heaps, as in `maps,javac`, and may name
 //! `huge`: 200 million objects, which take 14 GB of memory to make and as much disk, and are timed with no peer.
 
 use std::path::Path;
 use std::process::Command;
 
 use super::{heading, median, timed};
-use crate::{compile, hotspot, program, source};
+use crate::{compile, hotspot, libraries, program, source};
 
 const RUNS: usize = 3;
-/// The name, the generator's shape, and the objects.
+/// The name, the shape that `HeapShapes` knows it by, and the objects.
 const SHAPES: [(&str, &str, u64); 6] = [
     ("maps", "maps", 20_000_000),
     ("list", "list", 10_000_000),
@@ -19,16 +19,39 @@ const SHAPES: [(&str, &str, u64); 6] = [
     ("small", "list", 0),
     ("huge", "maps", 200_000_000),
 ];
+/// Those of `RealHeaps`. The last two are kept aside: time them, but don't profile them.
+const PROGRAMS: [&str; 5] = ["h2", "jackson", "groovy", "hibernate", "xerces"];
+/// A tight `--max-memory` is this many bytes an object, or else the least that the analyzer accepts.
+const TIGHT_BYTES: u64 = 12;
+const LEAST_LIMIT_MIB: u64 = 48;
+
+/// Writes `a.hprof`.
+fn write_dump(name: &str, folder: &Path) {
+    let mut java = hotspot();
+    if let Some((_, shape, objects)) = SHAPES.into_iter().find(|shape| shape.0 == name) {
+        let classes = compile("heaps", &[source("tests/bench/heaps/HeapShapes.java")], &[]);
+        java.arg(format!("-Xmx{}m", 1024 + objects / 20_000)).arg("-cp").arg(classes);
+        java.args(["HeapShapes", shape, &objects.to_string()]);
+    } else {
+        let jars = libraries("analyzer/scoreboard/pom.xml");
+        let classes =
+            compile("real-heaps", &[source("tests/bench/heaps/RealHeaps.java")], &["-proc:none", "-cp", &jars]);
+        java.args(["-Xmx4g", "-cp", &format!("{}:{jars}", classes.display()), "RealHeaps", name]);
+    }
+    timed(java.arg("a.hprof").current_dir(folder), 0);
+}
 
 pub fn heap_dumps() {
-    let classes = compile("heaps", &[source("tests/bench/heaps/HeapShapes.java")], &[]);
-    let chosen = std::env::var("RJVM_BENCH_SHAPES").unwrap_or_else(|_| "maps,list,random,javac,small".into());
+    let chosen = std::env::var("RJVM_BENCH_SHAPES").ok();
+    let is_chosen = |name: &&str| match &chosen {
+        Some(chosen) => chosen.split(',').any(|one| one == *name),
+        None => *name != "huge",
+    };
+    let mut phases = Vec::new();
     heading("Heap analysis", &["Dump", "Work", "Seconds", "Peak MiB", "Peer", "Its seconds", "Its peak MiB", "Speed"]);
-    for (name, shape, objects) in SHAPES.into_iter().filter(|shape| chosen.split(',').any(|name| name == shape.0)) {
+    for name in SHAPES.map(|shape| shape.0).into_iter().chain(PROGRAMS).filter(is_chosen) {
         let folder = tempfile::tempdir().expect("a temporary folder");
-        let mut java = hotspot();
-        java.current_dir(&folder).arg(format!("-Xmx{}m", 1024 + objects / 20_000)).arg("-cp").arg(&classes);
-        timed(java.args(["HeapShapes", shape, &objects.to_string(), "a.hprof"]), 0);
+        write_dump(name, folder.path());
         let dump_mib = folder.path().join("a.hprof").metadata().expect("the dump").len() as usize >> 20;
         let dump = Dump {
             folder: folder.path(),
@@ -40,6 +63,7 @@ pub fn heap_dumps() {
         dump.row("histogram --shallow", true, &["histogram", "a.hprof", "--shallow"], peer("hprof-slurp"));
         dump.row("report", true, &["a.hprof"], peer("hprof-analyzer"));
         dump.row("report again", false, &["a.hprof"], None);
+        let objects = dump.objects();
         let middle = &*(objects / 2 + 1000).to_string();
         let lookup = format!("SELECT source, field FROM refs WHERE target = {middle}");
         let questions: [&[&str]; 4] = [
@@ -49,9 +73,9 @@ pub fn heap_dumps() {
             &["sql", "a.hprof", &lookup],
         ];
         questions.into_iter().for_each(|question| dump.row(question[0], false, question, None));
-        if ["maps", "list", "javac"].contains(&name) {
-            // The analyzer refuses a lower limit than this.
-            let limit = format!("{}m", ((12 * objects) >> 20).max(48));
+        if !["small", "huge"].contains(&name) {
+            phases.push(dump.serial_share());
+            let limit = format!("{}m", ((TIGHT_BYTES * objects) >> 20).max(LEAST_LIMIT_MIB));
             dump.once(
                 &format!("report, --max-memory {limit}"),
                 &["a.hprof", "--max-memory", &limit, "--work-dir", "spilled"],
@@ -60,6 +84,11 @@ pub fn heap_dumps() {
         if ["maps", "small"].contains(&name) {
             dump.other_commands();
         }
+    }
+    let columns = ["Dump", "Processor time, ms", "Serial share", "The longest serial phase", "The database's thread"];
+    heading("The report's serial share", &columns);
+    for row in phases {
+        println!("{row}");
     }
 }
 
@@ -70,6 +99,40 @@ struct Dump<'a> {
 }
 
 impl Dump<'_> {
+    fn analyzer(&self) -> Command {
+        let mut command = Command::new(program("rjvm-analyze"));
+        command.current_dir(self.folder);
+        command
+    }
+
+    fn objects(&self) -> u64 {
+        let query = ["sql", "a.hprof", "SELECT count(*) AS n FROM objects", "--format", "json"];
+        let printed = timed(self.analyzer().args(query), 0).0.stdout;
+        serde_json::from_str::<serde_json::Value>(&printed).expect("JSON")["rows"][0]["n"].as_u64().expect("a count")
+    }
+
+    /// A row of the second table, from the analyzer's own timings of a report's phases.
+    fn serial_share(&self) -> String {
+        let _ = std::fs::remove_file(self.folder.join("a.hprof.db"));
+        let printed = timed(self.analyzer().arg("a.hprof").env("RJVM_TIMINGS", "1"), self.warm_mib).0.stderr;
+        let (mut total, mut serial, mut beside, mut longest) = (0.0, 0.0, 0.0, (0.0, ""));
+        for line in printed.lines() {
+            let ["", phase, _, all, own, ..] = line.split('|').map(str::trim).collect::<Vec<_>>()[..] else { continue };
+            let [all, own] = [all, own].map(|cell| cell.parse::<f64>().expect("milliseconds"));
+            if phase.starts_with('(') {
+                beside += own;
+                continue;
+            }
+            total += all;
+            serial += own;
+            if own > longest.0 {
+                longest = (own, phase);
+            }
+        }
+        let [serial, most, beside] = [serial, longest.0, beside].map(|time| 100.0 * time / total);
+        format!("| {} | {total:.0} | {serial:.0}% | {}, {most:.0}% | {beside:.0}% |", self.title, longest.1)
+    }
+
     fn other_commands(&self) {
         for command in ["histogram", "reachability", "finalizers", "threads", "loaders", "waste", "sites"] {
             self.once(command, &[command, "a.hprof"]);
@@ -88,8 +151,7 @@ impl Dump<'_> {
 
     /// For work that is slow, or that a second run would find remembered.
     fn once(&self, work: &str, arguments: &[&str]) {
-        let mut command = Command::new(program("rjvm-analyze"));
-        let (_, usage) = timed(command.args(arguments).current_dir(self.folder), self.warm_mib);
+        let (_, usage) = timed(self.analyzer().args(arguments), self.warm_mib);
         println!("| {} | {work} | {:.3} | {} | | | | |", self.title, usage.time.as_secs_f64(), usage.peak_bytes >> 20);
     }
 
@@ -105,7 +167,7 @@ impl Dump<'_> {
             if from_nothing {
                 let _ = std::fs::remove_file(self.folder.join("a.hprof.db"));
             }
-            ours.push(cost(Command::new(program("rjvm-analyze")).args(arguments)));
+            ours.push(cost(self.analyzer().args(arguments)));
             // A long run varies little, and is not repeated.
             let is_quick = its.iter().all(|cost: &[f64; 2]| cost[0] < 10.0);
             its.extend(peer.filter(|_| is_quick).map(|peer| cost(Command::new(peer).arg("a.hprof"))));
