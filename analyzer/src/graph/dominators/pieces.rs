@@ -31,7 +31,9 @@ pub fn solve(
     heads: &SharedBits,
 ) -> Vec<u64> {
     let count = ties.iter().map(Vec::len).sum::<usize>().div_ceil(TIES_IN_A_PIECE).clamp(2, MOST_PIECES);
-    let sizes: Vec<_> = ties.par_iter_mut().map(|ties| deal(ties, count, &territories, heads)).collect();
+    // A hash evens the pieces out. But spilled arrays must be read nearly in sequence, so then neighbours stay together.
+    let spread = if memory.is_spilling() { u32::MAX / parent.len() as u32 } else { 0x9e37_79b9 };
+    let sizes: Vec<_> = ties.par_iter_mut().map(|ties| deal(ties, count, spread, &territories, heads)).collect();
     drop(territories);
     let mut pieces: Vec<Piece> = (0..count).map(|_| Piece::new()).collect();
     for (ties, sizes) in ties.iter_mut().zip(sizes) {
@@ -67,15 +69,16 @@ pub fn find_heads(memory: &Memory, parent: &[u32], hub: &Hub, mut ties: Vec<Tie>
     Worker::default().solve(&Graph { memory, parent, hub, heads, node_of: &node_of }, vec![&mut ties]);
 }
 
-/// Drops the ties to heads, and sorts the rest by piece. Returns how many each piece has.
-fn deal(ties: &mut Vec<Tie>, pieces: usize, territories: &Territories, heads: &SharedBits) -> Vec<usize> {
+/// Drops the ties to heads, and sorts the rest by piece. Returns how many each piece has. Multiplying a head
+/// by `spread` gives its place among all 32-bit numbers, of which each piece has a range.
+fn deal(ties: &mut Vec<Tie>, pieces: usize, spread: u32, territories: &Territories, heads: &SharedBits) -> Vec<usize> {
     ties.retain(|&[_, target]| !heads.has(target as usize));
     if ties.is_empty() {
         return Vec::new();
     }
     let piece_of = |&[source, _]: &Tie| {
-        let hash = territories.of(source).wrapping_mul(0x9e37_79b9);
-        ((u64::from(hash) * pieces as u64) >> 32) as usize
+        let place = territories.of(source).wrapping_mul(spread);
+        ((u64::from(place) * pieces as u64) >> 32) as usize
     };
     let mut sizes = vec![0; pieces];
     for tie in &*ties {
