@@ -16,8 +16,8 @@ use crate::temporary::{self, Folders};
 pub const LEAST_LIMIT: u64 = 48 << 20;
 /// The program's code and stacks.
 const PROGRAM: u64 = 16 << 20;
-/// Each thread has buffers of its own.
-const PER_THREAD: u64 = 16 << 20;
+/// Each thread has buffers of its own, and brings in spilled pages while the watcher is still evicting others.
+const PER_THREAD: u64 = 96 << 20;
 
 pub(super) struct Limit {
     pub bytes: u64,
@@ -45,7 +45,7 @@ thread_local! {
 /// It also starts the pool of threads.
 pub fn confine(bytes: u64, folders: Folders) -> Result<()> {
     let asked = std::env::var("RAYON_NUM_THREADS").ok().and_then(|count| count.parse().ok());
-    let threads = asked.unwrap_or_else(rjvm_limits::processors).min((bytes / PER_THREAD) as usize);
+    let threads = asked.unwrap_or_else(rjvm_limits::processors).min((bytes / PER_THREAD).max(1) as usize);
     rayon::ThreadPoolBuilder::new().num_threads(threads).build_global()?;
     let Some(gauge) = Gauge::open() else { return Ok(()) };
     let watcher = std::thread::Builder::new().spawn(watch)?.thread().clone();

@@ -15,8 +15,7 @@
 mod allocator;
 mod limit;
 
-use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::path::{Path, PathBuf};
@@ -33,8 +32,6 @@ use limit::{LIMIT, MAPPINGS, SPILLING_BUILDS};
 
 /// Smaller arrays are worth neither a file nor huge pages.
 const LARGE: usize = 1 << 20;
-/// With this many times an array's size free on the machine, its file is likely to stay in the file cache.
-const CACHE_ROOM: usize = 8;
 
 /// Where the arrays of one build go. By default each is in memory if the budget has room for it.
 #[derive(Default)]
@@ -96,22 +93,12 @@ fn spilled(folder: &Path, bytes: usize) -> io::Result<MmapRaw> {
     let file = tempfile::tempfile_in(folder)?;
     // With a sparse file, a full disk would be a signal instead of an error.
     fs4::FileExt::allocate(&file, bytes as u64)?;
-    if CACHE_ROOM * bytes < rjvm_limits::spare_memory() {
-        cache_in_blocks(&file, bytes)?;
-    }
     let map = platform::map_file(&file, bytes)?;
     MAPPINGS.lock().unwrap().push((map.as_ptr().addr(), map.len()));
     if let Some(limit) = LIMIT.get() {
         limit.start_watching();
     }
     Ok(map)
-}
-
-/// Linux keeps what one `write` brings as one block of its file cache, and maps a block in one fault. That costs less
-/// than half of what faults on single pages do. Larger blocks come in faster than the watcher can evict them.
-fn cache_in_blocks(mut file: &File, bytes: usize) -> io::Result<()> {
-    static ZEROS: [u8; 16 << 10] = [0; _];
-    (0..bytes / ZEROS.len()).try_for_each(|_| file.write_all(&ZEROS))
 }
 
 /// The mapping is anonymous or of a nameless file, so nothing else can change it.
