@@ -4,7 +4,7 @@ use std::path::Path;
 
 use rjvm_analyze::leaks::Kind;
 
-use crate::{fields_on, holders, json, jvms, list, run, text};
+use crate::{fields_on, holders, json, jvms, list, run, snapshots, text};
 
 /// The program, the kind, the fields on the paths, and words of the summary. A healthy one has no kind.
 const SAMPLES: [(&str, &str, &[&str], &str); 19] = [
@@ -93,7 +93,8 @@ fn on_rjava() {
 fn every_kind_has_a_program_and_a_row_in_the_manual() {
     let manual = std::fs::read_to_string(jvms::project().join("docs/leaks.md")).unwrap();
     for kind in Kind::ALL.iter().map(|kind| serde_json::to_value(kind).unwrap()) {
-        assert!(SAMPLES.iter().map(|sample| sample.1).chain(holders::KINDS).any(|shown| kind == shown), "{kind}");
+        let mut shown = SAMPLES.iter().map(|sample| sample.1).chain(holders::KINDS).chain([snapshots::KIND]);
+        assert!(shown.any(|shown| kind == shown), "{kind}");
         assert!(manual.contains(&format!("| `{}` |", kind.as_str().unwrap())), "{kind}");
     }
 }

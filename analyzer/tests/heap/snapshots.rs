@@ -12,6 +12,9 @@ use serde_json::{Value, json};
 use crate::intake::shell;
 use crate::{json, jvms, list, refusal, run, text};
 
+/// The kind of a suspect that has no graph, and so no sample.
+pub const KIND: &str = "instances";
+
 const SECRET: &str = "hunter2";
 const MB: f64 = 1048576.0;
 
@@ -149,6 +152,7 @@ fn histograms_name_the_class_that_grows_and_not_the_largest() {
         let first = &report["suspects"][0];
         assert_eq!(verdict(&report), json!(["leak", "heap"]));
         assert!(report["conclusion"].as_str().unwrap().contains("Stepped$Order"));
+        assert_eq!(first["kind"], KIND);
         assert_eq!([&first["count"], &first["holder"], &first["paths"]], [&json!(60_000), &json!(null), &json!([])]);
         // Each order has 16 bytes, an array of 216, a key of 16, a node of 32 and a share of the table.
         assert_near(&report["verdict"]["growth_bytes_per_s"], 20_000.0 * 290.0 / 60.0, 0.05);
