@@ -17,6 +17,6 @@ pub fn with_file(bytes: &[u8], read: impl FnOnce(&Path)) {
 pub fn render(view: &impl View) {
     let mut document = Document::default();
     view.show(&mut document);
-    let _ = (document.text(), document.markdown(), document.html(None));
+    let _ = (document.text(), document.markdown(), document.html());
     serde_json::to_string(view).expect("every result has its JSON");
 }

@@ -8,9 +8,9 @@ use serde::Serialize;
 
 use super::threads::RootFacts;
 use crate::graph::model::{Amount, ObjectId, Reachability};
-use crate::heap::Heap;
 use crate::heap::paths::Path;
 use crate::heap::routes::{Origin, Route, Routes};
+use crate::heap::{Heap, task};
 use crate::memory::Memory;
 
 /// The paths of so many of the largest routes are worked out even if fewer are shown, since some turn out alike.
@@ -60,7 +60,7 @@ struct Group {
 impl Paths {
     /// `target` is an object's id or a class's name.
     pub fn to(heap: &Heap, target: &str, top: usize) -> Result<Self> {
-        if target.starts_with(|first: char| first.is_ascii_digit()) {
+        if heap.is_object_id(target) {
             let object = heap.find(target)?;
             let (total, paths) = (Amount::one(heap.shallow(object)), heap.paths(object, top));
             let paths: Vec<_> =
@@ -86,6 +86,7 @@ impl Paths {
 fn by_route(heap: &Heap, wanted: &[bool], memory: &Memory) -> Vec<Group> {
     let (mut routes, mut groups) = (Routes::new(heap, memory), FxHashMap::default());
     for chunk in 0..heap.columns.class.chunk_count() {
+        task::advance("Following root paths", chunk, heap.columns.class.chunk_count());
         let found = heap.columns.class.find_in(chunk, |class| wanted[class as usize]);
         let instances = found.into_iter().filter_map(|at| ObjectId(at).some());
         for object in instances.filter(|&object| heap.reachability(object) != Reachability::Unreachable) {
@@ -104,6 +105,7 @@ fn merged_paths(heap: &Heap, groups: &[Group], top: usize) -> (Vec<Counted>, Amo
     let (mut paths, mut by_shape) = (Vec::<Counted>::new(), FxHashMap::default());
     let (mut others, mut followed) = (Amount::default(), 0);
     for (rank, &Group { route, first, amount }) in groups.iter().enumerate() {
+        task::step("Merging root paths", rank, groups.len());
         let is_wanted = route.is_exact && rank < top.max(ROUTES_TO_MERGE) && followed < MOST_REFERENCES;
         let Some(path) = is_wanted.then(|| heap.path(first)).flatten() else {
             others += amount;

@@ -5,6 +5,7 @@
 //! stacks pass. Only samples among the objects in question count: any others would name someone else's line.
 
 use std::collections::BTreeMap;
+use std::hash::Hash;
 
 use rayon::prelude::*;
 use rjvm_hprof::origin::Run;
@@ -16,6 +17,7 @@ use crate::graph::stacks::Stacks;
 use crate::heap::Heap;
 use crate::heap::application::Application;
 use crate::heap::owner_tree::NodeId;
+use crate::store::Column;
 
 #[derive(Serialize)]
 pub struct Sites {
@@ -48,7 +50,7 @@ pub struct Birth {
 impl Sites {
     pub fn of(heap: &Heap, top: usize) -> Self {
         let mut sites: Vec<Site> =
-            heap.store.remembered(&format!("sites of {:?}", heap.app), || Allocations::of(heap).sites(|_| true));
+            heap.store.remembered(&format!("lines of {:?}", heap.app), || Allocations::of(heap).sites(|_| true));
         let count = sites.len();
         sites.truncate(top);
         Self { count, sites }
@@ -65,9 +67,9 @@ pub struct Group {
 
 /// What a group's objects take, and the bytes that they would stand for as samples.
 #[derive(Clone, Copy, Default)]
-struct Mass {
-    amount: Amount,
-    weight: Amount,
+pub(super) struct Mass {
+    pub amount: Amount,
+    pub weight: Amount,
 }
 
 impl std::ops::AddAssign for Mass {
@@ -99,12 +101,8 @@ struct Line<'a> {
 
 impl<'a> Allocations<'a> {
     pub fn of(heap: &'a Heap) -> Self {
-        let chunks = if heap.facts.has_allocation_traces { heap.columns.trace.chunk_count() } else { 0 };
-        let sums = (0..chunks).into_par_iter().fold(FxHashMap::default, |sums, chunk| add_chunk(heap, chunk, sums));
-        let sums = sums.reduce(FxHashMap::default, |mut all, some| {
-            some.into_iter().for_each(|(group, mass)| *all.entry(group).or_default() += mass);
-            all
-        });
+        let group = |node, reachability, trace| Group { node: node as NodeId, reachability, trace };
+        let sums = masses(heap, &heap.columns.owner, group);
         let mut groups: Vec<_> = sums.into_iter().collect();
         groups.sort_unstable_by_key(|&(group, _)| group);
         let garbage = groups.extract_if(.., |(group, _)| group.reachability == Reachability::Unreachable).collect();
@@ -164,17 +162,21 @@ fn lines(by_frame: ByFrame, stacks: &Stacks, application: &Application) -> Vec<S
             (line.bytes, line.objects) = (line.bytes + total.bytes as f64, line.objects + total.objects as f64);
         }
         let weights: Amount = whole.values().copied().sum();
+        let own_line_of = |stack: u32| {
+            own_line(stacks.stacks[stack as usize].iter().map(|&frame| &stacks.frames[frame as usize]), application)
+        };
+        // Once callers take shares, what is left to the frame itself is an estimate too.
+        let is_divided = weights != total && whole.keys().any(|&stack| own_line_of(stack) > 0);
         for (&stack, weight) in &whole {
-            let stack = &stacks.stacks[stack as usize];
-            let own = own_line(stack.iter().map(|&frame| &stacks.frames[frame as usize]), application);
+            let (own, stack) = (own_line_of(stack), &stacks.stacks[stack as usize]);
             let line = lines.entry(stack[own]).or_default();
             let bytes = total.bytes as f64 * weight.bytes as f64 / weights.bytes as f64;
             line.bytes += bytes;
             line.objects += total.objects as f64 * weight.objects as f64 / weights.objects as f64;
             line.caller_known = true;
             line.stacks.push((&stack[own..], bytes));
+            line.estimated |= is_divided;
             if own > 0 {
-                line.estimated |= weights != total;
                 *line.inside.entry(first).or_default() += bytes;
             }
         }
@@ -210,20 +212,41 @@ pub fn of_samples<'a>(samples: impl Iterator<Item = (&'a [Frame], Amount)>, appl
     lines(by_frame, &stacks, application).into_iter().map(|site| Site { estimated: true, ..site }).collect()
 }
 
-fn add_chunk(heap: &Heap, chunk: usize, mut sums: FxHashMap<Group, Mass>) -> FxHashMap<Group, Mass> {
+/// Sums all objects by a key, which is made of an object's value in `column`, its reachability and its trace.
+pub(super) fn masses<Key: Hash + Eq + Send>(
+    heap: &Heap,
+    column: &Column,
+    key: impl Fn(u64, Reachability, u32) -> Key + Sync,
+) -> FxHashMap<Key, Mass> {
+    let chunks = if heap.facts.has_allocation_traces { heap.columns.trace.chunk_count() } else { 0 };
+    let add = |sums, chunk| add_chunk(heap, column, &key, chunk, sums);
+    (0..chunks).into_par_iter().fold(FxHashMap::default, add).reduce(FxHashMap::default, |mut all, some| {
+        for (key, mass) in some {
+            *all.entry(key).or_default() += mass;
+        }
+        all
+    })
+}
+
+fn add_chunk<Key: Hash + Eq>(
+    heap: &Heap,
+    column: &Column,
+    key: &impl Fn(u64, Reachability, u32) -> Key,
+    chunk: usize,
+    mut sums: FxHashMap<Key, Mass>,
+) -> FxHashMap<Key, Mass> {
     let (columns, stacks) = (&heap.columns, heap.stacks());
     let run = heap.facts.sampling_bytes.map(|sampling_bytes| Run { uptime_ms: 0, sampling_bytes });
-    let [traces, nodes, levels, sizes] =
-        [&columns.trace, &columns.owner, &columns.level, &columns.shallow].map(|column| column.chunk(chunk));
+    let [traces, values, levels, sizes] =
+        [&columns.trace, column, &columns.level, &columns.shallow].map(|column| column.chunk(chunk));
     traces.for_each(|at, trace| {
         let (reachability, size) = (Reachability::ALL[levels.get(at) as usize], sizes.get(at));
-        let group = Group { node: nodes.get(at) as NodeId, reachability, trace: trace as u32 };
-        let mass = sums.entry(group).or_default();
+        let mass = sums.entry(key(values.get(at), reachability, trace as u32)).or_default();
         mass.amount += Amount::one(size);
         match run {
             // Other JVMs that record sites give every object its whole stack.
             None => mass.weight += Amount::one(size),
-            Some(run) if stacks.get(group.trace).is_sampled => {
+            Some(run) if stacks.get(trace as u32).is_sampled => {
                 let bytes = (run.weight(size) as u64).min(1 << 36).max(size);
                 mass.weight += Amount { objects: (bytes / size.max(1)).max(1), bytes };
             }

@@ -1,67 +1,65 @@
-//! Searches the heap's strings.
+//! Searches the heap's text: strings, builders, and arrays of characters or bytes that belong to neither.
 
 use memchr::memmem::Finder;
 use rayon::prelude::*;
 use rjvm_hprof::BasicType;
-use serde::Serialize;
+use xxhash_rust::xxh3::xxh3_64;
 
-use super::Brief;
 use super::waste::primitive_arrays;
-use crate::heap::Heap;
+use crate::graph::model::ObjectId;
+use crate::heap::{Heap, task};
 
-#[derive(Serialize)]
-pub struct Matches {
-    pub strings: Vec<Match>,
-}
+/// An array is scanned in one piece up to this many bytes. A longer one is always decoded.
+const LONGEST_SCAN: usize = 1 << 20;
 
-#[derive(Serialize)]
 pub struct Match {
-    pub object: Brief,
-    pub value: String,
+    pub object: ObjectId,
+    /// Equal for equal texts.
+    pub hash: u64,
 }
 
-impl Matches {
-    /// The first `count` strings that contain `text`.
-    pub fn of(heap: &Heap, text: &str, count: usize) -> Self {
-        let latin: Option<Vec<u8>> = text.chars().map(|c| u8::try_from(c).ok()).collect();
-        let wide = [u16::to_be_bytes, u16::to_le_bytes]
-            .map(|encode| text.encode_utf16().flat_map(encode).collect::<Vec<u8>>());
-        // The raw bytes rule out most arrays, and decoding settles the rest.
-        let finders: Vec<_> = latin.iter().chain(&wide).map(Finder::new).collect();
-        let (string, mut found) = (heap.classes().named("java.lang.String"), Vec::new());
-        let chunks: Vec<usize> = (0..heap.columns.class.chunk_count()).collect();
-        for some in chunks.chunks(2 * rayon::current_num_threads()) {
-            found.par_extend(some.par_iter().flat_map_iter(|&chunk| {
-                let mut here = Vec::new();
-                primitive_arrays(heap, chunk, |array, element, record, items| {
-                    let length = record.header.body as usize;
-                    let mut holds = || {
-                        length > 1 << 20
-                            || finders.iter().any(|finder| {
-                                items
-                                    .window
-                                    .at(record.body, length)
-                                    .get(..length)
-                                    .is_some_and(|bytes| finder.find(bytes).is_some())
-                            })
-                    };
-                    if here.len() < count && matches!(element, BasicType::Byte | BasicType::Char) && holds() {
-                        let strings = heap.referrers(array).filter(|&holder| Some(heap.class_id(holder)) == string);
-                        here.extend(strings.filter(|&holder| {
-                            heap.string(holder, usize::MAX).is_some_and(|value| value.contains(text))
-                        }));
-                    }
-                });
-                here
-            }));
-            if found.len() >= count {
-                break;
+/// The first `most` objects whose text contains `wanted`.
+pub fn search(heap: &Heap, wanted: &str, most: usize) -> Vec<Match> {
+    let latin: Option<Vec<u8>> = wanted.chars().map(|c| u8::try_from(c).ok()).collect();
+    let wide = |encode: fn(u16) -> [u8; 2]| wanted.encode_utf16().flat_map(encode).collect::<Vec<u8>>();
+    let mut encodings = vec![wanted.as_bytes().to_vec(), wide(u16::to_be_bytes), wide(u16::to_le_bytes)];
+    encodings.extend(latin.filter(|_| !wanted.is_ascii()));
+    let finders: Vec<_> = encodings.iter().map(Finder::new).collect();
+    let (chunks, mut found) = (Vec::from_iter(0..heap.columns.class.chunk_count()), Vec::new());
+    for some in chunks.chunks(2 * rayon::current_num_threads()) {
+        task::advance("Searching the text", some[0], chunks.len());
+        found.par_extend(some.par_iter().flat_map_iter(|&chunk| search_chunk(heap, chunk, wanted, &finders)));
+        if found.len() >= most {
+            break;
+        }
+    }
+    found.truncate(most);
+    found
+}
+
+/// The raw bytes rule out most arrays, and decoding settles the rest.
+fn search_chunk(heap: &Heap, chunk: usize, wanted: &str, finders: &[Finder]) -> Vec<Match> {
+    let mut found = Vec::new();
+    primitive_arrays(heap, chunk, |array, element, record, items| {
+        if !matches!(element, BasicType::Byte | BasicType::Char) {
+            return;
+        }
+        let length = record.header.body as usize;
+        if length <= LONGEST_SCAN {
+            let bytes = items.window.at(record.body, length).get(..length).unwrap_or_default();
+            if finders.iter().all(|finder| finder.find(bytes).is_none()) {
+                return;
             }
         }
-        let strings = found.into_iter().take(count).map(|object| Match {
-            object: Brief::of(heap, object),
-            value: heap.literal(object, 200).unwrap_or_default(),
-        });
-        Self { strings: strings.collect() }
-    }
+        let mut holders: Vec<ObjectId> = heap.referrers(array).filter(|&holder| heap.is_text(holder)).collect();
+        if holders.is_empty() {
+            holders.push(array);
+        }
+        for object in holders {
+            if let Some(text) = heap.readable(object, usize::MAX).filter(|text| text.contains(wanted)) {
+                found.push(Match { object, hash: xxh3_64(text.as_bytes()) });
+            }
+        }
+    });
+    found
 }

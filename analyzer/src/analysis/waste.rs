@@ -25,6 +25,12 @@ pub enum Kind {
     Boxing,
 }
 
+impl Kind {
+    pub fn in_words(self) -> &'static str {
+        ["duplicate strings", "duplicate arrays", "empty collections", "sparse collections", "boxing"][self as usize]
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct Waste {
     pub saving_bytes: u64,

@@ -203,8 +203,7 @@ impl Arguments {
             Command::Serve { files, port } => {
                 let mut sources = self.sources(files, settings)?;
                 let report = self.report(&mut sources, false);
-                let heap = sources.heaps.into_iter().next_back();
-                explorer::serve(heap.map(Arc::new), report, *port, |address| _ = out.write(&format!("{address}\n")))
+                explorer::serve(sources.heaps, report, *port, |address| _ = out.write(&format!("{address}\n")))
             }
             Command::Completions { shell } => {
                 let mut script = Vec::new();

@@ -50,7 +50,7 @@ impl Output {
         self.write(&match self.format() {
             Format::Text => document().text(),
             Format::Markdown => document().markdown(),
-            Format::Html => html::page(title, maud::html! { h1 { (title) } (document().html(None)) }),
+            Format::Html => html::page(title, maud::html! { h1 { (title) } (document().html()) }),
             Format::Json => serde_json::to_string_pretty(view)? + "\n",
             Format::Dot => bail!("only `paths` can be written as DOT"),
         })

@@ -24,15 +24,37 @@ const LONGEST_REQUEST: usize = 128 << 10;
 const MOST_CONNECTIONS: usize = 128;
 const PAGES_AT_ONCE: usize = 4;
 
+/// Only our own files run as scripts, so text that slipped into a page as markup could still do nothing.
+const POLICY: &str = "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'unsafe-inline'; \
+                      img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+
+#[derive(Clone)]
 pub struct Page {
     pub status: u16,
-    pub html: String,
+    pub media_type: &'static str,
+    /// One more header, whose value is plain ASCII.
+    pub header: Option<(&'static str, String)>,
+    pub body: String,
+}
+
+impl Page {
+    pub fn new(media_type: &'static str, body: String) -> Self {
+        Self { status: 200, media_type, header: None, body }
+    }
+
+    pub fn html(status: u16, body: String) -> Self {
+        Self { status, ..Self::new("text/html", body) }
+    }
+
+    pub fn redirect(address: String) -> Self {
+        Self { header: Some(("Location", address)), ..Self::html(303, String::new()) }
+    }
 }
 
 pub trait Site: Send + Sync + 'static {
     /// The page for a request that is not allowed. It must be quick.
     fn refusal(&self, host: &str, path: &str) -> Option<Page>;
-    fn page(&self, path: &str, query: &str) -> Page;
+    fn page(self: Arc<Self>, path: &str, query: &str) -> Page;
 }
 
 struct Connection {
@@ -105,13 +127,18 @@ async fn converse(socket: TcpStream, site: Arc<impl Site>, workers: Arc<Semaphor
     let service = hyper::service::service_fn(|request| async {
         let page = answer(request, site.clone(), workers.clone(), &stage).await;
         let _ = stage.answered.set(Instant::now());
-        let response = Response::builder()
+        let mut response = Response::builder()
             .status(page.status)
-            .header("Content-Type", "text/html; charset=utf-8")
+            .header("Content-Type", format!("{}; charset=utf-8", page.media_type))
+            .header("Content-Security-Policy", POLICY)
+            .header("X-Content-Type-Options", "nosniff")
             .header("Cache-Control", "no-store")
             .header("Referrer-Policy", "no-referrer")
             .header("X-Frame-Options", "DENY");
-        Ok::<_, Infallible>(response.body(page.html).expect("the status and the headers are well formed"))
+        if let Some((name, value)) = page.header {
+            response = response.header(name, value);
+        }
+        Ok::<_, Infallible>(response.body(page.body).expect("the status and the headers are well formed"))
     });
     let mut server = http1::Builder::new();
     server.timer(TokioTimer::new()).header_read_timeout(TIME_TO_ASK).max_buf_size(LONGEST_REQUEST);
@@ -131,5 +158,10 @@ async fn answer(request: Request<Incoming>, site: Arc<impl Site>, workers: Arc<S
         let _turn = turn;
         site.page(address.path(), address.query().unwrap_or_default())
     });
-    page.await.unwrap_or_else(|_| Page { status: 500, html: "This page failed. The terminal says why.".into() })
+    page.await.unwrap_or_else(|_| failure())
+}
+
+/// For a page that panicked.
+pub fn failure() -> Page {
+    Page::html(500, "This page failed. The terminal says why.".into())
 }

@@ -12,6 +12,7 @@ pub mod paths;
 pub mod routes;
 pub mod rows;
 pub mod selection;
+pub mod task;
 pub mod thread_names;
 pub mod values;
 
@@ -180,14 +181,22 @@ impl Heap {
         (address != 0 && self.address(object) == address).then_some(object)
     }
 
-    /// An object as users name it: by its address, `0x...`, or by its number in SQL.
+    /// An object as users name it: by its address, with or without `0x`, or by its number in SQL.
     pub fn find(&self, text: &str) -> Result<ObjectId> {
-        let found = match (text.strip_prefix("0x").map(|hex| u64::from_str_radix(hex, 16)), text.parse::<i64>()) {
-            (Some(Ok(address)), _) => self.at(address),
-            (_, Ok(number)) => self.numbered(number).or_else(|| self.at(number as u64)),
-            _ => bail!("`{text}` is no object id: give an address such as 0x7ff000a8, or an `objects.id`"),
-        };
+        let text = text.trim();
+        let hex = text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")).unwrap_or(text);
+        let (address, number) = (u64::from_str_radix(hex, 16).ok(), text.parse::<i64>().ok());
+        if address.is_none() && number.is_none() {
+            bail!("`{text}` is no object id: give an address such as 0x7ff000a8, or an `objects.id`");
+        }
+        let by_number = number.and_then(|number| self.numbered(number).or_else(|| self.at(number as u64)));
+        let found = by_number.or_else(|| self.at(address?));
         found.with_context(|| format!("the dump has no object {text}"))
+    }
+
+    /// Whether a text that names either an object or a class is meant for [`Self::find`].
+    pub fn is_object_id(&self, text: &str) -> bool {
+        text.trim_start().starts_with(|first: char| first.is_ascii_digit()) || self.find(text).is_ok()
     }
 
     /// All classes of this name: each loader may have its own.

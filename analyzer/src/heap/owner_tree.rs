@@ -10,6 +10,9 @@ use crate::graph::model::{ObjectId, Slot};
 use crate::graph::owners::OwnerNode;
 use crate::store::CHUNK;
 
+/// How far an object's own path is followed for its holder. A chain may have millions of links.
+const FOLLOWED_REFERENCES: usize = 32;
+
 /// Indexes the owner tree.
 pub type NodeId = usize;
 
@@ -115,23 +118,53 @@ impl OwnerTree {
 
     /// The nearest field above the node's objects that is the application's, or failing that the JDK's.
     pub fn holding_field(&self, heap: &Heap, node: NodeId) -> String {
+        most_telling(self.fields_above(heap, node))
+    }
+
+    /// Nearest first, and without those that collections are made of.
+    fn fields_above<'a>(&self, heap: &'a Heap, node: NodeId) -> impl Iterator<Item = Label<'a>> {
         let outside = self.ancestors(node).filter(|&node| !self.inside[node] && !self.inside[self.parent(node)]);
-        let fields: Vec<_> = outside
-            .map(|node| self.label(heap, node))
-            .filter_map(|label| Some((label.declared_in?, label.name)))
-            .collect();
-        let own = fields.iter().find(|(class, _)| !class.platform);
-        match own.or_else(|| fields.iter().find(|(class, _)| class.name != "java.lang.String")) {
-            Some((class, name)) => format!("{}.{name}", class.stable_name()),
-            None => "(a GC root)".into(),
+        outside.map(|node| self.label(heap, node))
+    }
+}
+
+/// The first of the application's fields, or failing that the first of the JDK's.
+fn most_telling<'a>(labels: impl Iterator<Item = Label<'a>>) -> String {
+    let mut found = None;
+    for (class, name) in labels.filter_map(|label| Some((label.declared_in?, label.name))) {
+        if !class.platform {
+            found = Some((class, name));
+            break;
+        }
+        if found.is_none() && class.name != "java.lang.String" {
+            found = Some((class, name));
         }
     }
+    found.map_or_else(|| "(a GC root)".into(), |(class, name)| format!("{}.{name}", class.stable_name()))
 }
 
 impl Heap {
     #[inline]
     pub fn owner(&self, object: ObjectId) -> NodeId {
         self.columns.owner.get(object.index()) as usize
+    }
+
+    /// [`OwnerTree::holding_field`] for one object. Where the tree has summed it up with others, its own path is followed.
+    pub fn holding_field(&self, object: ObjectId) -> String {
+        let (tree, mut object, mut nearest) = (self.owners(), object, Vec::new());
+        for _ in 0..FOLLOWED_REFERENCES {
+            let is_summed_up = tree[self.owner(object)].slot == Slot::BELOW;
+            let Some(source) = self.parent(object).filter(|_| is_summed_up) else { break };
+            let label = self.label(source, object, self.slot_between(source, object));
+            if label.declared_in.is_some_and(|class| !class.platform) {
+                return most_telling([label].into_iter());
+            }
+            if self.role(self.class_id(source)) == Role::Other {
+                nearest.push(label);
+            }
+            object = source;
+        }
+        most_telling(nearest.into_iter().chain(tree.fields_above(self, self.owner(object))))
     }
 
     /// The objects of the nodes that are `wanted`.

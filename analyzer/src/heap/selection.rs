@@ -7,8 +7,8 @@
 
 use std::collections::VecDeque;
 
-use super::Heap;
 use super::group_sets::{EMPTY, Sets};
+use super::{Heap, task};
 use crate::graph::bits::Bits;
 use crate::graph::model::{Amount, ObjectId, Reachability};
 
@@ -24,7 +24,7 @@ impl Heap {
             set_of[root.object.index()] = sets.with(EMPTY, group_of(root.object));
             waiting.set(root.object.index());
         }
-        let mut sweep = 0;
+        let (mut sweep, mut visits) = (0, 0);
         loop {
             let source = match waiting.next_from(sweep) {
                 Some(ahead) => {
@@ -43,6 +43,8 @@ impl Heap {
                 }
             };
             waiting.unset(source);
+            visits += 1;
+            task::step("Adding up retained sizes", visits, set_of.len());
             let (level, set) = (self.reachability(ObjectId(source as u32)), set_of[source]);
             for (target, slot) in self.edges(ObjectId(source as u32)) {
                 let (old, through) = (set_of[target.index()], level.max(slot.strength()));

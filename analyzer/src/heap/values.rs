@@ -58,6 +58,12 @@ pub const BOXES: [&str; 8] = [
     "java.lang.Long",
 ];
 
+/// As in a string literal. Unlike `{:?}`, it leaves combining marks on their letters.
+pub fn escaped(text: &str) -> String {
+    let pieces: Vec<String> = text.split('\'').map(|piece| piece.escape_debug().to_string()).collect();
+    pieces.join("'")
+}
+
 impl Heap {
     fn read(&self, offset: u64, length: usize) -> Vec<u8> {
         let mut bytes = vec![0; length];
@@ -193,11 +199,25 @@ impl Heap {
         self.code_units(object, limit).map(|units| String::from_utf16_lossy(&units))
     }
 
+    /// [`Self::string`], but a `byte[]` is taken as UTF-8.
+    pub fn readable(&self, object: ObjectId, limit: usize) -> Option<String> {
+        if self.class_id(object) != self.classes().array_of(BasicType::Byte) {
+            return self.string(object, limit);
+        }
+        let bytes = self.body(&self.record(object)?, 0..limit as u64);
+        Some(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    /// Whether it is a `String` or a builder of one.
+    pub fn is_text(&self, object: ObjectId) -> bool {
+        let class = self.class(object);
+        class.platform
+            && ["java.lang.String", "java.lang.StringBuilder", "java.lang.StringBuffer"].contains(&&*class.name)
+    }
+
     /// [`Self::string`], as Java has it.
     pub(super) fn code_units(&self, object: ObjectId, limit: usize) -> Option<Vec<u16>> {
-        let class = self.class(object);
-        let is_text = class.platform
-            && ["java.lang.String", "java.lang.StringBuilder", "java.lang.StringBuffer"].contains(&&*class.name);
+        let is_text = self.is_text(object);
         let (kind, length, record) = self.array(if is_text { self.get(object, "value")? } else { object })?;
         let number =
             |name| if is_text { self.integer(object, name).and_then(|value| u64::try_from(value).ok()) } else { None };
@@ -227,6 +247,9 @@ impl Heap {
     /// What a string, a box or an enum constant is in source code.
     pub fn literal(&self, object: ObjectId, limit: usize) -> Option<String> {
         let class = Some(self.class(object)).filter(|_| !self.is_redacted())?;
+        if class.name == "java.util.concurrent.atomic.AtomicBoolean" {
+            return self.integer(object, "value").map(|flag| (flag != 0).to_string());
+        }
         if BOXES.contains(&&*class.name) || class.name.starts_with("java.util.concurrent.atomic.Atomic") {
             return self
                 .field(object, "value")
@@ -238,7 +261,7 @@ impl Heap {
         }
         let text = self.string(object, limit.saturating_add(1)).filter(|_| class.name != "byte[]")?;
         let shown: String = text.chars().take(limit).collect();
-        Some(format!("{shown:?}{}", if shown.len() < text.len() { "..." } else { "" }))
+        Some(format!("\"{}\"{}", escaped(&shown), if shown.len() < text.len() { "..." } else { "" }))
     }
 
     /// The name of a reference of an instance of `class`, or with `statics` of its class object.

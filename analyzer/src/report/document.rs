@@ -4,18 +4,20 @@ use std::fmt::Write;
 
 use maud::Markup;
 
+use crate::graph::model::Reachability;
+
 #[derive(Clone)]
 pub enum Link {
     /// By address.
     Object(String),
-    Dominators(String),
     Class(String),
+    Reachability(Reachability),
 }
 
 #[derive(Clone, Default)]
 pub struct Cell {
     pub text: String,
-    /// Followed only in the explorer.
+    /// Followed only in the explorer, which also links the names in text that has none.
     pub link: Option<Link>,
 }
 

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::charts;
 use super::conclusion::{Conclusion, Verdict};
-use super::document::{Block, Document};
+use super::document::{Block, Cell, Document, Link};
 use super::files::Files;
 use super::gc::{self, Run};
 use super::process::{self, Row, Whole};
@@ -170,6 +170,11 @@ impl Report {
         report
     }
 
+    /// Most suspect first.
+    pub fn suspects(&self) -> &[Worded] {
+        &self.suspects
+    }
+
     /// For `--fail-on-leak`.
     pub fn found_leak(&self) -> bool {
         self.found_leak
@@ -309,7 +314,11 @@ impl View for Report {
                 self.appendix.as_ref().map(|appendix| Block::Figure(charts::treemap(&appendix.dominators), Vec::new())),
             );
             let scopes = heap.reachability.iter().map(|(level, amount)| {
-                [number(amount.objects).into(), bytes(amount.bytes).into(), level.name().into()]
+                [
+                    number(amount.objects).into(),
+                    bytes(amount.bytes).into(),
+                    Cell::linked(level.name(), Link::Reachability(*level)),
+                ]
             });
             page.table([">Objects", ">Bytes", "Reachability"], scopes);
             views::classes(page, [">Bytes", "Strongly reachable class"], &heap.classes);

@@ -11,7 +11,7 @@ mod memory_report;
 mod native;
 mod process;
 mod suspect;
-mod views;
+pub mod views;
 mod watch;
 
 pub use memory_report::{Extent, Report};

@@ -10,7 +10,6 @@ use crate::analysis::object::{Inspection, Shown};
 use crate::analysis::paths::{CountedRoot, Paths};
 use crate::analysis::reachability::Scopes;
 use crate::analysis::sites::{Site, Sites};
-use crate::analysis::strings::Matches;
 use crate::analysis::threads::{RootFacts, ThreadFacts, Threads};
 use crate::analysis::waste::{self, Waste};
 use crate::analysis::{Brief, ClassAmount};
@@ -39,7 +38,7 @@ fn class(name: &str) -> Cell {
     Cell::linked(name, Link::Class(name.into()))
 }
 
-fn root_facts(root: &RootFacts) -> String {
+pub fn root_facts(root: &RootFacts) -> String {
     let thread = root
         .thread
         .as_ref()
@@ -85,6 +84,8 @@ pub fn classes(page: &mut Document, [bytes_title, class_title]: [&str; 2], rows:
     );
 }
 
+pub const ESTIMATES: &str = "~ marks an estimate from sampled stacks.";
+
 /// Each site's line, under which come `callers` of its callers.
 pub fn sites(page: &mut Document, title: &str, sites: &[Site], callers: usize) {
     let rows = sites.iter().flat_map(|site| {
@@ -99,6 +100,10 @@ pub fn sites(page: &mut Document, title: &str, sites: &[Site], callers: usize) {
         std::iter::once(first).chain(site.frames.iter().skip(1).take(callers).map(caller))
     });
     page.table([">Objects", ">Bytes", title], rows.map(|row| row.map(Cell::from)));
+    let is_explained = page.blocks.iter().any(|block| matches!(block, Block::Paragraph(text) if text == ESTIMATES));
+    if sites.iter().any(|site| site.estimated) && !is_explained {
+        page.paragraph(ESTIMATES);
+    }
 }
 
 fn more(page: &mut Document, all: u64, shown: usize) {
@@ -131,12 +136,10 @@ impl Dominators {
             let (object, field) =
                 (&node.object, node.field.as_ref().map_or(String::new(), |field| format!("{field}: ")));
             let name = Cell { text: format!("{}{field}{}", "  ".repeat(depth), brief(object).text), ..brief(object) };
-            let link = (node.child_count > 0).then(|| Link::Dominators(object.address.clone()));
-            let children = Cell { text: number(node.child_count), link };
             rows.push([
                 bytes(object.retained_bytes).into(),
                 percent(object.retained_bytes, self.retained_bytes).into(),
-                children,
+                number(node.child_count).into(),
                 name,
             ]);
             self.rows(&node.children, depth + 1, rows);
@@ -146,12 +149,8 @@ impl Dominators {
 
 impl View for Dominators {
     fn show(&self, page: &mut Document) {
-        page.lines(self.ancestors.iter().map(|object| {
-            Cell::linked(
-                format!("{:>9}  {}", bytes(object.retained_bytes), brief(object).text),
-                Link::Dominators(object.address.clone()),
-            )
-        }));
+        let line = |object: &Brief| format!("{:>9}  {}", bytes(object.retained_bytes), brief(object).text);
+        page.lines(self.ancestors.iter().map(line));
         let mut rows = Vec::new();
         self.rows(&self.dominators, 0, &mut rows);
         page.table([">Retained", ">Share", ">Children", "Object"], rows);
@@ -214,7 +213,7 @@ impl View for Inspection {
         let mut facts = vec![
             ("Id in SQL", object.id.0.to_string().into()),
             ("Shallow", bytes(object.shallow_bytes).into()),
-            ("Retained", Cell::linked(bytes(object.retained_bytes), Link::Dominators(object.address.clone()))),
+            ("Retained", bytes(object.retained_bytes).into()),
             ("Reachability", self.reachability.name().into()),
         ];
         facts.extend(self.value.as_ref().map(|value| ("Value", value.into())));
@@ -361,11 +360,7 @@ impl View for Waste {
         if self.redacted {
             page.paragraph("The dump is redacted, so it doesn't show which strings and arrays are duplicates.");
         }
-        let kind = |kind: waste::Kind| {
-            ["duplicate strings", "duplicate arrays", "empty collections", "sparse collections", "boxing"]
-                [kind as usize]
-                .into()
-        };
+        let kind = |kind: waste::Kind| kind.in_words().into();
         page.paragraph(format!("Up to {} could be saved.", bytes(self.saving_bytes)));
         page.table(
             [">Saving", ">Objects", "Kind"],
@@ -396,9 +391,6 @@ impl View for Sites {
             page.paragraph("This dump doesn't say where its objects were allocated. One from rjava does.");
         }
         sites(page, "Allocated at", &self.sites, 3);
-        if self.sites.iter().any(|site| site.estimated) {
-            page.paragraph("~ marks a share of what the JDK or a library allocated, estimated from sampled stacks.");
-        }
         more(page, self.count as u64, self.sites.len());
     }
 }
@@ -438,30 +430,11 @@ impl View for Rows {
         let title = |(at, name): (usize, &String)| {
             format!("{}{name}", if self.rows.iter().any(|row| row[at].is_number()) { ">" } else { "" })
         };
-        let cell = |(value, name): (&serde_json::Value, &String)| {
-            let is_object = value.is_number()
-                && ["id", "source", "target", "object_id", "dominator_id", "parent_id"].contains(&name.as_str());
-            Cell {
-                text: value.as_str().map_or_else(|| value.to_string(), String::from),
-                link: is_object.then(|| Link::Object(value.to_string())),
-            }
-        };
-        let rows = self.rows.iter().map(|row| row.iter().zip(&self.columns).map(cell).collect());
+        let cell = |value: &serde_json::Value| value.as_str().map_or_else(|| value.to_string(), String::from).into();
+        let rows = self.rows.iter().map(|row| row.iter().map(cell).collect());
         page.add(Block::Table(self.columns.iter().enumerate().map(title).collect(), rows.collect()));
         if self.cut {
             page.paragraph("There are more rows.");
         }
-    }
-}
-
-impl View for Matches {
-    fn show(&self, page: &mut Document) {
-        if self.strings.is_empty() {
-            page.paragraph("No string matches.");
-        }
-        page.table(
-            ["Object", "Value"],
-            self.strings.iter().map(|found| [brief(&found.object), found.value.as_str().into()]),
-        );
     }
 }

@@ -1,4 +1,4 @@
-//! The explorer, through its socket and in a headless Chromium.
+//! The explorer's server, through its socket and in browsers. `pages.rs` tests what its pages say.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
@@ -11,6 +11,8 @@ use crate::dumps::{Body, Dump};
 use crate::origins::saved;
 use crate::{ANALYZER, text};
 
+const WORKING: &str = "HTTP/1.0 202";
+
 pub struct Explorer {
     process: Child,
     host: String,
@@ -19,7 +21,16 @@ pub struct Explorer {
 
 impl Explorer {
     pub fn start(dump: &Path) -> Self {
-        let mut process = Command::new(ANALYZER).arg("serve").arg(dump).stdout(Stdio::piped()).spawn().unwrap();
+        Self::of(&[dump])
+    }
+
+    /// Both dumps of `Exhibits.java`.
+    pub fn of_exhibits() -> Self {
+        Self::of(&[&exhibits().join("old.hprof"), &exhibits().join("new.hprof")])
+    }
+
+    fn of(files: &[&Path]) -> Self {
+        let mut process = Command::new(ANALYZER).arg("serve").args(files).stdout(Stdio::piped()).spawn().unwrap();
         let address = BufReader::new(process.stdout.take().unwrap()).lines().next().unwrap().unwrap();
         let parts: Vec<_> = address.split('/').collect();
         Self { process, host: parts[2].into(), token: parts[3].into() }
@@ -33,8 +44,17 @@ impl Explorer {
         response
     }
 
-    pub fn get(&self, page: &str) -> String {
+    fn ask_once(&self, page: &str) -> String {
         self.request(&self.host, &format!("/{}/{page}", self.token))
+    }
+
+    /// Asks until the page is ready.
+    pub fn get(&self, page: &str) -> String {
+        std::iter::repeat_with(|| self.ask_once(page)).find(|answer| !answer.starts_with(WORKING)).unwrap()
+    }
+
+    fn address(&self) -> String {
+        format!("http://{}/{}/", self.host, self.token)
     }
 }
 
@@ -54,58 +74,53 @@ fn it_needs_its_token_and_its_own_host() {
         ("rebound.example", &page, " 403 "),
         ("localhost", "/0123/report", " 403 "),
         ("localhost", "/", " 403 "),
+        ("localhost", &format!("/{}", explorer.token), " 303 "),
     ] {
         assert!(explorer.request(host, path).lines().next().unwrap().contains(status), "{host} {path}");
     }
-    assert!(explorer.get("strings?q=horse").contains("correct-horse-battery"));
-    assert!(explorer.get("sql?q=DELETE+FROM+classes").contains("only queries that read"));
+    assert!(explorer.get("sql?q=DELETE+FROM+classes").contains("Only queries that read"));
 }
 
 #[test]
-fn links_lead_to_pages() {
-    let explorer = Explorer::start(&exhibits().join("new.hprof"));
-    let (mut pages, mut done) = (vec!["report".to_owned()], 0);
-    while done < pages.len().min(120) {
-        let page = explorer.get(&pages[done]);
-        assert!(page.starts_with("HTTP/1.0 200") && !page.contains("<script"), "{}: {page}", pages[done]);
-        let links: Vec<_> =
-            page.split("href=\"").skip(1).map(|rest| rest.split('"').next().unwrap().replace("&amp;", "&")).collect();
-        for link in links.iter().take(16).chain(links.last()) {
-            pages.extend((!pages.contains(link)).then(|| link.clone()));
-        }
-        done += 1;
-    }
-    assert!(pages.iter().any(|page| page.contains("page=1")));
-}
-
-#[test]
-fn a_browser_shows_markup_in_names_as_text() {
-    if Command::new("chromium").arg("--version").output().is_err() {
-        return eprintln!("skipped: chromium is not on PATH");
-    }
-    let (folder, mut dump) = (tempfile::tempdir().unwrap(), Dump::new());
-    dump.pile("\"><marquee id=planted>", "<marquee id=planted>", 100);
-    dump.save(&folder.path().join("a.hprof"));
-    text(folder.path(), &["a.hprof", "-o", "report.html"]);
+fn a_slow_page_shows_its_progress_and_stops_when_cancelled() {
+    let folder = saved(&Dump::new());
     let explorer = Explorer::start(&folder.path().join("a.hprof"));
-    let live = Explorer::start(&exhibits().join("new.hprof"));
-    let planted = "&lt;marquee id=planted&gt;";
-    for (address, text) in [
-        (format!("file://{}/report.html", folder.path().display()), planted),
-        (format!("http://{}/{}/dominators", explorer.host, explorer.token), planted),
-        (format!("http://{}/{}/strings?q=%3Cscript%3E", live.host, live.token), "hacked"),
-    ] {
-        let is_root = std::os::unix::fs::MetadataExt::uid(&folder.path().metadata().unwrap()) == 0;
-        let output = Command::new("chromium")
-            .args(["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--dump-dom"])
-            .args(["--disable-background-networking", "--disable-component-update", "--disable-sync"])
-            .args(is_root.then_some("--no-sandbox"))
-            .args([format!("--user-data-dir={}/profile", folder.path().display()), address])
-            .output()
-            .unwrap();
-        let page = String::from_utf8(output.stdout).unwrap();
-        assert!(page.contains(text) && !page.contains("<marquee") && !page.contains("<script>d"), "{page}");
-    }
+    let endless = "sql?limit=none&q=WITH+n%28i%29+AS+%28SELECT+1+UNION+ALL+SELECT+i+FROM+n%29+SELECT+max%28i%29+FROM+n";
+    let shows_progress = |answer: String| answer.starts_with(WORKING) && answer.contains("Running the query");
+    assert!((0..100).any(|_| shows_progress(explorer.ask_once(endless))));
+    assert!(explorer.get("sql?q=SELECT+6*7").contains(">42<"));
+
+    let page: String = form_urlencoded::byte_serialize(endless.as_bytes()).collect();
+    assert!(explorer.get(&format!("cancel?page={page}")).contains("Start it again"));
+    let processor_time = || {
+        let status = std::fs::read_to_string(format!("/proc/{}/stat", explorer.process.id())).unwrap();
+        status.rsplit(") ").next().unwrap().split(' ').nth(11).unwrap().to_owned()
+    };
+    let is_idle = || {
+        let before = processor_time();
+        std::thread::sleep(Duration::from_millis(300));
+        processor_time() == before
+    };
+    assert!((0..20).any(|_| is_idle()), "the query runs on");
+}
+
+#[test]
+#[ignore = "it needs Chromium, Firefox and scripts/browser-tools; scripts/test runs it"]
+fn in_browsers() {
+    let (mut dump, markup) = (Dump::new(), "\"><marquee id=planted>");
+    dump.sampling_every(1024);
+    dump.allocate(&[&format!("{markup}::{markup}:1")], 1, true);
+    dump.pile(markup, markup, 100);
+    let folder = saved(&dump);
+    text(folder.path(), &["a.hprof", "-o", "report.html"]);
+    let (exhibits, planted) = (Explorer::of_exhibits(), Explorer::start(&folder.path().join("a.hprof")));
+    let status = Command::new("node")
+        .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/browser/explorer.test.js"))
+        .env("EXHIBITS", exhibits.address())
+        .env("PLANTED", planted.address())
+        .env("SAVED", format!("file://{}/report.html", folder.path().display()))
+        .status();
+    assert!(status.unwrap().success());
 }
 
 #[test]

@@ -17,6 +17,7 @@ mod libraries;
 mod limits;
 mod logs;
 mod origins;
+mod pages;
 mod recordings;
 mod resources;
 mod samples;

@@ -2,6 +2,7 @@ import com.sun.management.HotSpotDiagnosticMXBean;
 import java.lang.management.ManagementFactory;
 import java.util.*;
 import java.util.concurrent.*;
+import java.util.concurrent.atomic.AtomicBoolean;
 
 /** Known values, known waste and hostile text, dumped before and after a small leak grows beside a large cache. */
 public class Exhibits {
@@ -9,6 +10,11 @@ public class Exhibits {
     static final String PASSWORD = "correct-horse-battery";
     static final long ACCOUNT = 0x1122334455667788L;
     static final String WIDE = "naïve ☃";
+    static final String ACCENTED = "cafe\u0301";
+    static final String LONG = "x".repeat(5000) + "the-end";
+    static final StringBuilder BUILT = new StringBuilder("built-").append(77);
+    static final char[] LETTERS = ("letters-" + BUILT).toCharArray();
+    static final AtomicBoolean FLAG = new AtomicBoolean(true);
 
     static final List<String> ABC = List.of("a", "b", "c");
     static final Map<String, Integer> ONE_TWO = Map.of("one", 1, "two", 2);

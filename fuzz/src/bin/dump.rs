@@ -10,7 +10,7 @@ use rjvm_analyze::analysis::object::Inspection;
 use rjvm_analyze::analysis::paths::Paths;
 use rjvm_analyze::analysis::reachability::Scopes;
 use rjvm_analyze::analysis::sites::Sites;
-use rjvm_analyze::analysis::strings::Matches;
+use rjvm_analyze::analysis::strings;
 use rjvm_analyze::intake::Intake;
 use rjvm_analyze::report::{Extent, Report};
 use rjvm_analyze::{Heap, Settings};
@@ -37,7 +37,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             render(&Loaders::of(&heap, 5));
             render(&Sites::of(&heap, 5));
             render(&Scopes::of(&heap, 5));
-            render(&Matches::of(&heap, "a", 5));
+            strings::search(&heap, "a", 5);
             for object in heap.objects().step_by(heap.facts.objects.div_ceil(12)) {
                 render(&Inspection::of(&heap, object, 0..5));
                 render(&Paths::to(&heap, &object.0.to_string(), 2)?);

@@ -1,0 +1,248 @@
+//! What the explorer's pages say, on dumps whose contents are known.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::dumps::{Body, Dump};
+use crate::explorer::Explorer;
+use crate::origins::{failing, held, saved};
+
+fn between<'a>(text: &'a str, start: &str, end: &str) -> &'a str {
+    let (_, rest) = text.split_once(start).unwrap_or_else(|| panic!("no {start} in {text}"));
+    rest.split_once(end).unwrap().0
+}
+
+/// The text without its tags.
+fn words(html: &str) -> String {
+    let text: String = html.split('<').map(|piece| piece.split_once('>').map_or(piece, |(_, text)| text)).collect();
+    text.replace("&quot;", "\"").replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+}
+
+fn links(html: &str) -> Vec<String> {
+    let links = html.split("href=\"").skip(1).map(|rest| rest.split(['"', '#']).next().unwrap());
+    links.filter(|link| !link.is_empty() && !link.starts_with("data:")).map(|link| link.replace("&amp;", "&")).collect()
+}
+
+/// Where the link with this text leads.
+fn link(html: &str, text: &str) -> String {
+    let mut anchors = html.split("<a").map(|rest| rest.split("</a>").next().unwrap());
+    let found = anchors.find(|anchor| anchor.contains("href=") && words(anchor).contains(text));
+    links(found.unwrap_or_else(|| panic!("no link {text} in {html}"))).remove(0)
+}
+
+fn table<'a>(page: &'a str, name: &str) -> &'a str {
+    between(page, &format!("<section class=\"table\" id=\"{name}\">"), "</section>")
+}
+
+fn rows(page: &str, name: &str) -> Vec<Vec<String>> {
+    let rows = between(table(page, name), "<tbody>", "</tbody>").split("<tr>").skip(1);
+    rows.map(|row| row.split("<td").skip(1).map(words).collect()).collect()
+}
+
+fn column(page: &str, name: &str, column: usize) -> Vec<String> {
+    rows(page, name).into_iter().map(|mut row| row.remove(column)).collect()
+}
+
+fn encoded(text: &str) -> String {
+    form_urlencoded::byte_serialize(text.as_bytes()).collect()
+}
+
+/// The page of the object in a static field.
+fn static_value(explorer: &Explorer, class: &str, field: &str) -> String {
+    let page = explorer.get(&format!("field?class={class}&name={field}"));
+    explorer.get(&links(between(&page, "<tbody>", "</tbody>"))[0])
+}
+
+/// Follows a few links of each kind, and returns the views that it came to.
+fn crawl(explorer: &Explorer) -> BTreeSet<String> {
+    let (mut pages, mut kinds, mut titles) = (vec!["report".to_owned()], BTreeMap::new(), BTreeMap::new());
+    let mut done = 0;
+    while let Some(address) = pages.get(done).cloned() {
+        let page = explorer.get(&address);
+        assert!(page.starts_with("HTTP/1.0 200"), "{address}: {page}");
+        assert!(!page.contains("--top") && !page.contains("<script>"), "{address}: {page}");
+        if address.starts_with("object?") {
+            let object = address.split(['?', '&']).find(|part| part.starts_with("id=")).unwrap().to_owned();
+            assert_eq!(*titles.entry(between(&page, "<title>", "<").to_owned()).or_insert(object.clone()), object);
+        }
+        for link in links(&page) {
+            let kind: Vec<_> = link.split(['?', '&']).map(|part| part.split('=').next().unwrap().to_owned()).collect();
+            // Each has at most one table that is sorted or paged.
+            let is_plain = kind.iter().filter(|name| name.contains('.')).count() <= 2;
+            let visits = kinds.entry(kind).or_insert(0);
+            if is_plain && *visits < 3 && !pages.contains(&link) {
+                *visits += 1;
+                pages.push(link);
+            }
+        }
+        done += 1;
+    }
+    pages.iter().map(|page| page.split('?').next().unwrap().to_owned()).collect()
+}
+
+#[test]
+fn every_link_leads_to_a_page() {
+    let views = crawl(&Explorer::of_exhibits());
+    for view in ["object", "class", "field", "paths", "growth", "owned", "boot-loader", "sql.csv"] {
+        assert!(views.contains(view), "{view}");
+    }
+}
+
+#[test]
+fn sites_name_their_classes_and_lead_to_their_objects() {
+    let mut dump = Dump::new();
+    held(&mut dump, "Small", 1024, 0..8);
+    held(&mut dump, "Large", 3072, 0..8);
+    let folder = saved(&dump);
+    let explorer = Explorer::start(&folder.path().join("a.hprof"));
+    let sites = explorer.get("sites?lines.from=5000");
+    let largest = &rows(&sites, "lines")[0];
+    assert!(largest[1].starts_with("~3.0") && largest[2].starts_with("Large.add") && largest[3].contains("byte[]"));
+    assert!(sites.contains("~ marks an estimate"));
+    let line = explorer.get(&link(&sites, "Large.add"));
+    assert!(column(&line, "callers", 2)[0].starts_with("Main.main"));
+    assert!(table(&line, "instances").contains("Rows 1–50 of 192"), "{line}");
+
+    let zoomed = explorer.get(&link(between(&explorer.get("stacks"), "<svg", "</figure>"), "Small.add"));
+    assert!(matches!(&column(&zoomed, "lines", 2)[..], [only] if only.starts_with("Small.add")));
+    let result = explorer.get("sql?q=SELECT+id,+stack+FROM+sites+WHERE+stack+LIKE+'%25Large%25'");
+    assert!(links(between(&result, "<tbody>", "</td>"))[0].starts_with("site?id=") && !result.contains("\\n"));
+    assert!(crawl(&explorer).contains("site"));
+}
+
+#[test]
+fn a_table_is_sorted_filtered_and_paged() {
+    let mut dump = Dump::new();
+    let texts = (1..=100).map(|number| dump.add(Body::Bytes(format!("Item {number:03}").repeat(number).into())));
+    let texts = texts.collect();
+    let array = dump.add(Body::Array(texts));
+    dump.hold("texts", array);
+    let folder = saved(&dump);
+    let explorer = Explorer::start(&folder.path().join("a.hprof"));
+    let first = explorer.get(&format!("object?id=0x{array:x}"));
+    let second = explorer.get(&link(table(&first, "elements"), "Next"));
+    assert!(second.contains("Rows 51–100 of 100") && !second.contains("rel=\"next\""));
+    assert_eq!(column(&second, "elements", 0)[0], "50");
+    assert_eq!(rows(&second, "referrers"), rows(&first, "referrers"));
+
+    let by_size = explorer.get(&link(table(&second, "elements"), "Retained"));
+    assert_eq!(column(&by_size, "elements", 0)[..2], ["99", "98"]);
+    let reversed = explorer.get(&link(table(&by_size, "elements"), "Retained"));
+    assert_eq!(column(&reversed, "elements", 0)[..2], ["0", "1"]);
+    let filtered = explorer.get(&format!("object?id=0x{array:x}&elements.filter=+ITEM+07+"));
+    assert!(filtered.contains("10 rows, filtered from 100"));
+    assert_eq!(column(&filtered, "elements", 0)[0], "69");
+}
+
+#[test]
+fn a_map_shows_its_entries_and_like_rows_fold() {
+    let explorer = Explorer::of_exhibits();
+    let level = explorer.get(&link(&static_value(&explorer, "Exhibits", "CACHE"), "What it retains"));
+    assert!(level.contains("Rows 1–50 of 1,000"));
+    let entry = &rows(&level, "entries")[0];
+    assert!(entry[2].contains("java.lang.Integer") && entry[3].contains("length 20,000"), "{entry:?}");
+
+    let parts = explorer.get(&link(&level, "Show its internal parts"));
+    let buckets = explorer.get(&(links(between(&parts, "<tbody>", "</td>")).remove(0) + "&parts=yes"));
+    assert_eq!(column(&buckets, "children", 4), ["1,000 × java.util.HashMap$Node"]);
+    assert!(explorer.get(&link(&buckets, "1,000 ×")).contains("Rows 1–50 of 1,000"));
+}
+
+#[test]
+fn two_dumps_are_side_by_side_and_paths_form_a_tree() {
+    let explorer = Explorer::of_exhibits();
+    let growth = explorer.get("growth");
+    assert_eq!(rows(&growth, "owners")[0][3], "Exhibits.GROWING");
+    assert_eq!(rows(&growth, "classes")[0][3..], ["+1,000", "long[]"]);
+    let graph = words(between(&growth, "<svg", "</figure>"));
+    assert!(graph.contains(".GROWING ArrayList · +") && !graph.contains(".CACHE"), "{graph}");
+    let tree = words(between(&explorer.get("paths?id=long[]"), "<summary>", "</details>"));
+    assert!(tree.contains("2,000 · ") && tree.contains("GROWING"), "{tree}");
+}
+
+#[test]
+fn one_box_finds_addresses_names_and_text() {
+    let explorer = Explorer::of_exhibits();
+    let search = |text: &str| explorer.get(&format!("search?q={}", encoded(text)));
+    let cache = static_value(&explorer, "Exhibits", "CACHE");
+    let hex = between(&cache, "<h1>java.util.HashMap 0x", "<");
+    for text in [format!(" 0x{hex} "), format!("0X{}", hex.to_uppercase()), hex.into(), format!("HashMap@{hex}")] {
+        assert!(search(&text).contains(&format!("Location: object?id=0x{hex}\r")), "{text}");
+    }
+    assert_eq!(column(&search(" exhibits$wasteful"), "classes", 3), ["Exhibits$Wasteful"]);
+    assert_eq!(column(&search("Wasteful.roomy"), "fields", 1), ["Exhibits$Wasteful.roomy"]);
+    assert!(column(&search("xxthe-end"), "texts", 1)[0].ends_with("xxthe-end"));
+    let mut holders = column(&search("built-77"), "texts", 3);
+    holders.sort();
+    assert_eq!(holders, ["Exhibits.BUILT", "Exhibits.LETTERS"]);
+    assert!(column(&search("Portugal"), "texts", 2).contains(&"1,000 × java.lang.String".into()));
+}
+
+#[test]
+fn values_read_as_they_do_in_source_code() {
+    let explorer = Explorer::of_exhibits();
+    let statics = words(table(&explorer.get("class?name=Exhibits"), "fields"));
+    assert!(statics.contains("\"cafe\u{301}\"") && statics.contains("FLAGtrue "), "{statics}");
+    let long = static_value(&explorer, "Exhibits", "LONG");
+    assert!(explorer.get(&link(&long, "Show the whole text")).ends_with(&format!("\n{}the-end", "x".repeat(5000))));
+    let bytes = explorer.get(&link(&static_value(&explorer, "Exhibits", "PASSWORD"), "byte[]"));
+    assert_eq!(rows(&bytes, "bytes")[1], ["16", "ttery", "74 74 65 72 79"]);
+    let threads = explorer.get("threads?threads.filter=Exhibits.main");
+    let main = explorer.get(&link(table(&threads, "threads"), "\""));
+    assert!(words(table(&main, "stack")).contains("\"new.hprof\""), "{main}");
+}
+
+#[test]
+fn an_object_says_who_else_holds_it_and_through_which_fields() {
+    let mut dump = Dump::new();
+    let data = dump.add(Body::Bytes(vec![0; 1 << 20]));
+    let base = dump.class("Base", dump.object, &["data"]);
+    let class = dump.class("Derived", base, &["data", "spare"]);
+    let holder = dump.add(Body::Instance(class, vec![0, data, data]));
+    dump.hold("only", holder);
+    failing(&mut dump, data);
+    let folder = saved(&dump);
+    let explorer = Explorer::start(&folder.path().join("a.hprof"));
+    let page = explorer.get(&format!("object?id=0x{holder:x}"));
+    let notice = words(between(&page, "<div class=\"notice\">", "</div>"));
+    assert!(notice.contains("It holds 1.0") && notice.contains("Export.rows"), "{notice}");
+    let fields: BTreeSet<_> = rows(&page, "fields").iter().map(|row| format!("{}.{}", row[3], row[1])).collect();
+    assert_eq!(Vec::from_iter(fields), ["Base.data", "Derived.data", "Derived.spare"]);
+
+    let page = explorer.get(&format!("object?id=0x{data:x}"));
+    assert!(column(&page, "referrers", 2).iter().any(|fields| fields.contains("spare") && fields.contains("data")));
+    assert_eq!(column(&page, "bytes", 0), ["0–1,048,575"]);
+}
+
+#[test]
+fn a_query_links_by_type_and_points_at_its_mistake() {
+    let explorer = Explorer::of_exhibits();
+    let run = |query: &str| explorer.get(&format!("sql?q={}", encoded(query)));
+    let page = run("SELECT o.id AS it, class_id, address, field(o.id, 'table') AS t, field(o.id, 'size'), 7 AS id \
+                    FROM classes c JOIN objects o ON o.id = field(c.id, 'CACHE') WHERE c.name = 'Exhibits'");
+    let cells = between(&page, "<tbody>", "</tbody>").split("<td").skip(1);
+    let views: Vec<_> = cells.map(|cell| links(cell).concat().split('?').next().unwrap().to_owned()).collect();
+    assert_eq!(views, ["object", "class", "object", "object", "", ""]);
+    assert!(rows(&page, "result")[0][2].starts_with("0x"));
+
+    for (query, word) in [("SELECT id,\n  sise FROM objects", "sise"), ("SELECT * FROM objcts", "objcts")] {
+        let page = run(query);
+        assert!(between(&page, "<mark>", "</mark>") == word && !page.contains("Error code"), "{page}");
+    }
+    let aside = between(&page, "<aside>", "</aside>");
+    assert!(aside.contains("retained_bytes, dominator_id") && aside.contains("retained_set(id)"));
+    for example in links(aside) {
+        assert!(explorer.get(&example).starts_with("HTTP/1.0 200"), "{example}");
+    }
+}
+
+#[test]
+fn a_download_stays_text_in_a_spreadsheet() {
+    let folder = saved(&Dump::new());
+    let explorer = Explorer::start(&folder.path().join("a.hprof"));
+    let query = "SELECT '=1+1' AS \"@a\", ' -2' AS b, '007' AS c, 'x;\"y\"' AS d, -3 AS e, NULL AS f";
+    let answer = explorer.get(&format!("sql.csv?q={}", encoded(query)));
+    let (head, body) = answer.split_once("\r\n\r\n").unwrap();
+    assert!(head.contains("attachment"));
+    let header = "\u{feff}\"'@a\",\"b\",\"c\",\"d\",\"e\",\"f\"\n";
+    assert_eq!(body, format!("{header}\"'=1+1\",\"' -2\",\"'007\",\"x;\"\"y\"\"\",-3,\"\"\n"));
+}
