@@ -6,13 +6,19 @@ import java.lang.reflect.Field;
 import java.lang.reflect.Method;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
+import java.nio.CharBuffer;
+import java.nio.charset.StandardCharsets;
 import java.security.GeneralSecurityException;
 import java.security.MessageDigest;
 import java.util.Arrays;
 import java.util.Base64;
 import java.util.Random;
 import java.util.zip.Adler32;
+import java.util.zip.CRC32;
+import java.util.zip.CRC32C;
+import java.util.zip.Checksum;
 import javax.crypto.Cipher;
+import javax.crypto.spec.ChaCha20ParameterSpec;
 import javax.crypto.spec.GCMParameterSpec;
 import javax.crypto.spec.IvParameterSpec;
 import javax.crypto.spec.SecretKeySpec;
@@ -32,7 +38,7 @@ public final class Intrinsics {
     }
 
     static void digests(Random random) throws GeneralSecurityException {
-        for (String name : new String[] {"SHA-1", "SHA-224", "SHA-256", "SHA-384", "SHA-512"}) {
+        for (String name : new String[] {"MD5", "SHA-1", "SHA-224", "SHA-256", "SHA-384", "SHA-512"}) {
             MessageDigest digest = MessageDigest.getInstance(name);
             digest.update(bytes(random, random.nextInt(100)));
             digest.update(bytes(random, 400), random.nextInt(50), random.nextInt(350));
@@ -202,12 +208,77 @@ public final class Intrinsics {
         mix(Double.doubleToLongBits(NUMBERS[round % NUMBERS.length] % NUMBERS[round / NUMBERS.length % NUMBERS.length]));
     }
 
+    static void streams(Random random) throws GeneralSecurityException {
+        byte[] key = bytes(random, 32);
+        byte[] text = bytes(random, random.nextInt(3000));
+        Cipher cipher = Cipher.getInstance("ChaCha20");
+        // The block counter may wrap round.
+        int counter = random.nextBoolean() ? random.nextInt() : -random.nextInt(40);
+        cipher.init(Cipher.ENCRYPT_MODE, new SecretKeySpec(key, "ChaCha20"), new ChaCha20ParameterSpec(bytes(random, 12), counter));
+        mix(Arrays.hashCode(crypt(random, cipher, text)));
+        cipher = Cipher.getInstance("AES/ECB/PKCS5Padding");
+        cipher.init(Cipher.ENCRYPT_MODE, new SecretKeySpec(key, "AES"));
+        byte[] secret = crypt(random, cipher, text);
+        cipher.init(Cipher.DECRYPT_MODE, new SecretKeySpec(key, "AES"));
+        mix(Arrays.hashCode(secret) + 3L * Arrays.hashCode(crypt(random, cipher, secret)));
+        ByteBuffer direct = ByteBuffer.allocateDirect(text.length).put(text);
+        for (Checksum checksum : new Checksum[] {new Adler32(), new CRC32(), new CRC32C()}) {
+            checksum.update(7);
+            checksum.update(direct.position(random.nextInt(text.length + 1)));
+            mix(checksum.getValue());
+        }
+    }
+
+    static String text(Random random, String letters, int most) {
+        StringBuilder text = new StringBuilder();
+        random.ints(random.nextInt(most), 0, letters.length()).forEach(index -> text.append(letters.charAt(index)));
+        return text.toString();
+    }
+
+    static void strings(Random random) {
+        String narrow = text(random, "aab\u00e9", 100);
+        String wide = narrow.substring(0, random.nextInt(narrow.length() + 1)) + text(random, "ab\u6100\u0161\uffff", 60);
+        for (String wanted : new String[] {text(random, "ab", 5), text(random, "a\u6100\uffff", 4), narrow, wide}) {
+            int from = random.nextInt(80) - 5;
+            mix(wide.indexOf(wanted) + 1000L * wide.indexOf(wanted, from) + 1_000_000L * new StringBuilder(wide).indexOf(wanted, from));
+            mix(wide.indexOf('\u0161', from) + 1000L * wide.indexOf('b') + wide.indexOf(0x10061));
+        }
+        mix(narrow.compareTo(wide) + 100_000L * wide.compareTo(narrow));
+        char[] chars = new char[wide.length() + 3];
+        wide.getChars(wide.length() / 3, wide.length(), chars, 2);
+        mix(narrow.hashCode() + 3L * wide.hashCode() + 5L * Arrays.hashCode(chars) + 7L * new String(chars, 1, wide.length()).hashCode());
+        mix(StandardCharsets.ISO_8859_1.encode(CharBuffer.wrap((narrow + wide).toCharArray())).hashCode());
+        mix(Arrays.hashCode(new short[] {-1, (short) random.nextInt(), 3}));
+    }
+
+    static void sorts(Random random, int length) {
+        int[] ints = random.ints(length, -length, length + 1).toArray();
+        long[] longs = random.longs(length).toArray();
+        double[] special = {Double.NaN, -0.0, 0.0, Double.NEGATIVE_INFINITY, Double.longBitsToDouble(-1)};
+        double[] doubles = Arrays.stream(ints).mapToDouble(value -> value % 4 == 0 ? special[Math.abs(value % 5)] : value / 3.0).toArray();
+        float[] floats = new float[length];
+        for (int index = 0; index < length; index++) {
+            floats[index] = (float) doubles[index];
+            mix(Double.hashCode(Math.min(doubles[index], doubles[index / 2])) + 3L * Float.hashCode(Math.max(floats[index], floats[index / 2])));
+        }
+        Arrays.sort(ints, length / 5, length - length / 7);
+        Arrays.sort(longs);
+        Arrays.sort(doubles);
+        Arrays.sort(floats, length / 3, length);
+        mix(Arrays.hashCode(ints) + 3L * Arrays.hashCode(longs) + 5L * Arrays.hashCode(doubles) + 7L * Arrays.hashCode(floats));
+    }
+
     public static void main(String[] args) throws Exception {
         Random random = new Random(1);
         for (int round = 0; round < 60; round++) {
             digests(random);
             ciphers(random);
             encodings(random);
+            streams(random);
+            for (int time = 0; time < 10; time++) {
+                strings(random);
+            }
+            sorts(random, round == 59 ? 70_000 : round * 7);
         }
         System.out.println(sum);
         Method lookup = MethodHandles.class.getMethod("lookup");

@@ -13,7 +13,15 @@ const MODES: [&[&str]; 6] = [
     &["-Xcomp"],
     // Compiles after each method's constants are resolved, so that calls are bound and inlined.
     &["-XX:CompileThreshold=2", "-Xmn256k", "-XX:MaxTenuringThreshold=1", "-Xverify:all"],
-    &["-XX:CompileThreshold=20", "-XX:Tier4CompileThreshold=100", "-Xbatch", "-XX:+DeoptimizeALot", "-Xmn256k"],
+    // References into a heap this small are not shifted.
+    &[
+        "-XX:CompileThreshold=20",
+        "-XX:Tier4CompileThreshold=100",
+        "-Xbatch",
+        "-XX:+DeoptimizeALot",
+        "-Xmn256k",
+        "-Xmx1g",
+    ],
     &["-XX:CompileThreshold=20", "-XX:Tier4CompileThreshold=100", "-XX:ScavengeALotInterval=197", "-XX:+VerifyAfterGC"],
 ];
 
@@ -33,6 +41,7 @@ programs! {
     captives: "Captives" => 0,
     conclusions: "Conclusions" => 0,
     failures: "Failures" => 1,
+    floating_calls: "FloatingCalls" => 0,
     intrinsics: "Intrinsics" => 0,
     language: "Language" => 0,
     libraries: "Libraries" => 7,

@@ -7,9 +7,17 @@ use std::process::Command;
 
 use rjvm_tests::{compile, jdk, random_bytecode, random_program, run, same_as_hotspot, source};
 
+/// References are shifted only for a heap of about 2 GB or more.
 const MODES: [&[&str]; 5] = [
-    &["-Xbatch", "-XX:CompileThreshold=5", "-XX:Tier4CompileThreshold=300", "-Xmn256k"],
-    &["-Xbatch", "-XX:CompileThreshold=5", "-XX:Tier4CompileThreshold=1500", "-XX:+DeoptimizeALot", "-Xmn256k"],
+    &["-Xbatch", "-XX:CompileThreshold=5", "-XX:Tier4CompileThreshold=300", "-Xmn256k", "-Xmx1g"],
+    &[
+        "-Xbatch",
+        "-XX:CompileThreshold=5",
+        "-XX:Tier4CompileThreshold=1500",
+        "-XX:+DeoptimizeALot",
+        "-Xmn256k",
+        "-Xmx4g",
+    ],
     &["-XX:CompileThreshold=50", "-XX:Tier4CompileThreshold=500", "-XX:ScavengeALotInterval=997"],
     &["-XX:TieredStopAtLevel=1", "-XX:CompileThreshold=5", "-Xmn256k"],
     &["-Xint", "-Xmn256k"],

@@ -19,6 +19,7 @@ pub const PARTS: &[(&str, fn())] = &[
     ("code", vm::warm_code),
     ("aside", vm::kept_aside),
     ("idioms", vm::idioms),
+    ("routines", vm::routines),
     ("start-up", vm::start_up),
     ("programs", programs::whole_runs),
     ("sustained", sustained::programs),

@@ -88,6 +88,10 @@ pub fn idioms() {
     print_kernels("Single idioms", &rows.concat());
 }
 
+pub fn routines() {
+    print_kernels("Library routines", &kernels(&["Routines"]));
+}
+
 pub fn kept_aside() {
     print_kernels("Jobs that are kept aside", &kernels(&["Workloads"]));
 }

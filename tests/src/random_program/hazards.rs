@@ -23,7 +23,7 @@ pub fn method(name: &str, body: &str) -> String {
 
 impl Generator {
     pub fn hazard_method(&mut self, name: &str) -> String {
-        let body = match self.random.u8(..11) {
+        let body = match self.random.u8(..13) {
             0 => self.state_machine(),
             1 => self.guarded_invariant(),
             2 => self.repeat(3..8, Generator::memory_access),
@@ -34,6 +34,8 @@ impl Generator {
             7 => self.repeat(3..6, Generator::type_test),
             8 => self.repeat(12..24, Generator::constant_operation),
             9 => self.repeat(4..8, Generator::floating_comparison),
+            10 => self.rare_escapes(),
+            11 => self.long_loop(),
             _ => self.range_at_its_edge(),
         };
         method(name, &body)
@@ -154,6 +156,68 @@ impl Generator {
             "Pair p = new Pair(x, n, a), q = new Pair(n, x, b); int[] t = {{x, n, 0}}; {}
             r = ((r * 7 + p.x) * 7 + p.y + p.z) * 7 + q.x * 3 + q.y + t[0] * 5 + t[1] * 11 + t[2];",
             self.repeat(3..7, change)
+        )
+    }
+
+    /// Objects that escape on some ways only, after changes that a copy must have, and before others that it must get.
+    fn rare_escapes(&mut self) -> String {
+        let change = |this: &mut Generator| {
+            let statements = [
+                "p.x += s++;",
+                "q.y = p.y * 3 + q.x;",
+                "t[1] = t[0] + p.x; t[0]++;",
+                "if ((x & 4) == 0) p.x = 7; else q.x ^= p.x;",
+                "for (int k = 0; k < (x & 3); k++) { p.x += q.x; t[2] += k; }",
+                "p.inner = q;",
+                "s += p.scaled(n % 701);",
+                "r += p == q ? 1 : p.inner == q ? 2 : 3;",
+                "s += rare(n > 2500 ? 0x7ead : 0);",
+            ];
+            this.pick(&statements).to_owned()
+        };
+        let all = "((r * 7 + p.x) * 7 + p.y) * 7 + q.x * 3 + q.y + t[0] * 5 + t[1] * 11 + t[2] + box";
+        let mut text =
+            "Pair p = new Pair(x, n, a), q = new Pair(n, x, b); int[] t = {x, n, 0}; Integer box = x >> 24;".to_owned();
+        for way in 0..self.random.u8(1..4) {
+            let (before, after) = (self.repeat(0..3, change), self.repeat(0..3, change));
+            let escape = self.pick(&[
+                "sink = p; ((Pair) sink).x++;",
+                "si++; sink = q; nested(0, b); r += sink == q ? 1 : 2;",
+                "for (int k = 0; k < 2; k++) { sink = t; ((int[]) sink)[k] += 5; }",
+                "if ((x & 8) == 0) sink = p; else sink = q; ((Pair) sink).y--;",
+                "Pair either = (x & 8) == 0 ? p : q; either.x += 9;",
+                "sink = box; r += sink == box ? 1 : 2;",
+            ]);
+            let end = if self.random.u8(..5) == 0 { String::new() } else { format!("return {all};") };
+            text += &format!("{before} if (n % 11 == {way}) {{ {escape} {after} {end} }}\n");
+        }
+        format!("{text} r = {all};")
+    }
+
+    /// A counted loop with enough rounds to be unrolled, which may end where ints do.
+    fn long_loop(&mut self) -> String {
+        let step = self.pick(&[1, 1, 2, 3]);
+        let head = match self.random.u8(..4) {
+            0 => format!("= low; k < low + count; k += {step}"),
+            1 => format!("= low; k <= low + count; k += {step}"),
+            2 => format!("= low + count; k >= low; k -= {step}"),
+            _ => format!("= low + count; k > low; k -= {step}"),
+        };
+        let statement = |this: &mut Generator| {
+            let statements = [
+                "r = r * 3 + k;",
+                "{ int swap = s; s = other; other = swap + k; }",
+                "u[k & 3] += w[k + 1 & 3];",
+                "if ((k & 6) == 2) a.i += k; else r += b.i;",
+                "s += rare(n > 2500 && k == low + 9 ? 0x7ead : 0);",
+            ];
+            this.pick(&statements).to_owned()
+        };
+        format!(
+            "int count = n % 9 == 0 ? n % 7 - 1 : 70 + (n & 7), other = n;
+            int low = n % 5 == 0 ? Integer.MIN_VALUE + 3 : n % 5 == 1 ? Integer.MAX_VALUE - 3 - Math.max(count, 0) : x >> 8;
+            for (int k {head}) {{ {} }} r += other;",
+            self.repeat(1..3, statement)
         )
     }
 

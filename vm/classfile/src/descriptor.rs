@@ -49,6 +49,10 @@ impl Kind {
         }
     }
 
+    pub fn is_floating(self) -> bool {
+        matches!(self, Kind::Float | Kind::Double)
+    }
+
     /// Bytes in an object or an array.
     pub fn size(self) -> usize {
         match self {

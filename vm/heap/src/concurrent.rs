@@ -130,7 +130,7 @@ impl Cycle {
         }
         heap.unswept[0].store(address, Relaxed);
         // Whole words only: the last may have bits that are still needed.
-        let word = |address: usize| address & !((64 << object::shift()) - 1);
+        let word = |address: usize| address & !((64 << object::alignment_shift()) - 1);
         bitmap.clear(
             word(unswept.start)..if address == unswept.end { address } else { word(address) },
             &heap.young_workers,

@@ -189,7 +189,8 @@ impl Heap {
             |size: usize| if size > 4 * memory::GRANULE { size.next_multiple_of(memory::GRANULE) } else { size };
         let size = sizes.map(padded).iter().sum::<usize>();
         let end = |shift: u8| (1 << (32 + shift)) - memory::HEAP_BASE / 64;
-        let shift = (3..=6).find(|&shift| memory::HEAP_BASE + size <= end(shift)).ok_or(io::ErrorKind::OutOfMemory)?;
+        let fits = |&shift: &u8| memory::HEAP_BASE + size <= end(shift);
+        let shift = [0, 3, 4, 5, 6].into_iter().find(fits).ok_or(io::ErrorKind::OutOfMemory)?;
         object::set_shift(shift);
         let range = memory::reserve_heap(size, end(shift).min(cards::COVERED), config.has_huge_pages)?;
         cards::open_below(range.end)?;

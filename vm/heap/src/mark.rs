@@ -14,8 +14,8 @@ use crate::workers::{Task, Worker, Workers};
 
 /// How many objects are being fetched from memory while one is scanned.
 const PREFETCH_DISTANCE: usize = 16;
-/// In units of the object alignment.
-const NEAR: u32 = 32;
+/// In bytes.
+const NEAR: usize = 256;
 
 /// Unless it marks the `WHOLE` heap, it takes young objects to be alive.
 pub(crate) struct Marker<'a, const WHOLE: bool> {
@@ -132,7 +132,7 @@ impl<'a, const WHOLE: bool> Marker<'a, WHOLE> {
                 },
             );
             match last {
-                Some(next) if budget > 0 && next.bits().wrapping_sub(object.bits()).wrapping_add(NEAR) < 2 * NEAR => {
+                Some(next) if budget > 0 && next.address().abs_diff(object.address()) < NEAR => {
                     (object, budget) = (next, budget - 1)
                 }
                 _ => {

@@ -11,8 +11,10 @@ use crate::workers::Workers;
 
 #[derive(Clone, Copy)]
 pub(crate) struct MarkBitmap {
-    /// The reference that bit 0 stands for.
-    base: u32,
+    /// The address that bit 0 stands for.
+    start: usize,
+    /// A bit stands for two to this power of bytes.
+    unit: u32,
     words: &'static [Word],
 }
 
@@ -64,30 +66,31 @@ fn total(words: &[Word], live: u32) -> u32 {
 
 impl MarkBitmap {
     pub fn new(heap: &Range<usize>) -> std::io::Result<MarkBitmap> {
-        let words = crate::memory::atomic_table((heap.len() >> object::shift()) / 64 + 1)?;
-        Ok(MarkBitmap { base: Object::at(heap.start).bits(), words })
+        let unit = object::alignment_shift();
+        let words = crate::memory::atomic_table((heap.len() >> unit) / 64 + 1)?;
+        Ok(MarkBitmap { start: heap.start, unit, words })
     }
 
     #[inline(always)]
-    fn index(&self, object: Object) -> usize {
-        (object.bits() - self.base) as usize
+    fn index(&self, address: usize) -> usize {
+        (address - self.start) >> self.unit
     }
 
     fn words_of(&self, range: Range<usize>) -> &[Word] {
-        let (start, end) = (self.index(Object::at(range.start)), self.index(Object::at(range.end)));
+        let (start, end) = (self.index(range.start), self.index(range.end));
         &self.words[start / 64..end.div_ceil(64)]
     }
 
     #[inline(always)]
     pub fn is_marked(&self, object: Object) -> bool {
-        let index = self.index(object);
+        let index = self.index(object.address());
         self.words[index / 64].bits.load(Relaxed) >> (index % 64) & 1 != 0
     }
 
     /// Sets an object's bits, and says whether they were clear.
     #[inline(always)]
     pub fn mark_object(&self, object: Object, size: usize, is_alone: bool) -> bool {
-        let (index, count) = (self.index(object), size >> object::shift());
+        let (index, count) = (self.index(object.address()), size >> self.unit);
         if index % 64 + count >= 64 {
             return !self.is_marked(object) && self.mark(object.address()..object.address() + size, is_alone);
         }
@@ -98,8 +101,8 @@ impl MarkBitmap {
     /// Sets the bits of a range that isn't empty, and says whether the first was clear.
     #[inline]
     pub fn mark(&self, range: Range<usize>, is_alone: bool) -> bool {
-        let first = self.index(Object::at(range.start));
-        let end = first + (range.len() >> object::shift());
+        let first = self.index(range.start);
+        let end = first + (range.len() >> self.unit);
         let set_from = |index: usize| {
             let count = (end - index).min(64 - index % 64);
             self.words[index / 64].set(u64::MAX >> (64 - count) << (index % 64), is_alone)
@@ -120,27 +123,27 @@ impl MarkBitmap {
         // Each part starts from the sum of those before it, so all but the last are first counted on their own.
         let sums: Vec<_> = parts.iter().map(|_| AtomicU32::new(0)).collect();
         workers.for_each(parts.len().saturating_sub(1), 1, |part| sums[part].store(total(parts[part], 0), Relaxed));
-        let mut starts = vec![(live_before >> object::shift()) as u32];
+        let mut starts = vec![(live_before >> self.unit) as u32];
         for sum in &sums {
             starts.push(starts[starts.len() - 1] + sum.load(Relaxed));
         }
         workers.for_each(parts.len(), 1, |part| sums[part].store(total(parts[part], starts[part]), Relaxed));
-        sums.last().map_or(live_before, |live| (live.load(Relaxed) as usize) << object::shift())
+        sums.last().map_or(live_before, |live| (live.load(Relaxed) as usize) << self.unit)
     }
 
     /// The live bytes at lower addresses than `object`.
     #[inline(always)]
     pub fn live_before(&self, object: Object) -> usize {
-        let index = self.index(object);
+        let index = self.index(object.address());
         let word = &self.words[index / 64];
         let within = (word.bits.load(Relaxed) & ((1 << (index % 64)) - 1)).count_ones();
-        ((word.live_before.load(Relaxed) + within) as usize) << object::shift()
+        ((word.live_before.load(Relaxed) + within) as usize) << self.unit
     }
 
     /// The first address in `range` whose bit is `marked`, or the end of the range.
     #[inline(always)]
     pub fn find(&self, marked: bool, range: Range<usize>) -> usize {
-        let (mut index, end) = (self.index(Object::at(range.start)), self.index(Object::at(range.end)));
+        let (mut index, end) = (self.index(range.start), self.index(range.end));
         while index < end {
             let bits = self.words[index / 64].bits.load(Relaxed);
             let rest = (if marked { bits } else { !bits }) >> (index % 64);
@@ -150,7 +153,7 @@ impl MarkBitmap {
             }
             index = (index / 64 + 1) * 64;
         }
-        (self.base as usize + index.min(end)) << object::shift()
+        self.start + (index.min(end) << self.unit)
     }
 
     pub fn clear(&self, range: Range<usize>, workers: &Workers) {

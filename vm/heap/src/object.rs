@@ -68,21 +68,30 @@ pub mod mark {
 }
 
 static SHIFT: AtomicU8 = AtomicU8::new(3);
+static ALIGNMENT_SHIFT: AtomicU8 = AtomicU8::new(3);
 
-/// A reference is an address shifted right by this much. It is fixed when the heap is made.
+/// A reference is an address shifted right by this much. It is fixed when the heap is made, and is zero for a heap that
+/// ends below 4 GiB.
 #[inline(always)]
 pub fn shift() -> u32 {
     SHIFT.load(Relaxed).into()
 }
 
+/// The base-2 logarithm of the object alignment.
+#[inline(always)]
+pub(crate) fn alignment_shift() -> u32 {
+    ALIGNMENT_SHIFT.load(Relaxed).into()
+}
+
 pub(crate) fn set_shift(shift: u8) {
     SHIFT.store(shift, Relaxed);
+    ALIGNMENT_SHIFT.store(shift.max(3), Relaxed);
 }
 
 /// Rounds a size up to the object alignment.
 #[inline(always)]
 pub fn align(size: usize) -> usize {
-    let mask = (1 << shift()) - 1;
+    let mask = (1 << alignment_shift()) - 1;
     (size + mask) & !mask
 }
 

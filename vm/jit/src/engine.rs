@@ -247,9 +247,9 @@ impl Engine {
     /// `context` is the running thread's. `reversed` is the argument slots, last first, behind four
     /// slots of padding; they suit the method, whose class is linked.
     pub unsafe fn call(&self, context: &ThreadContext, method: &MethodCode, reversed: &[u64]) -> u64 {
-        type CallJava = extern "C" fn(&MethodCode, *const u64, &ThreadContext) -> u64;
+        type CallJava = extern "C" fn(&MethodCode, *const u64, &ThreadContext) -> crate::NativeResult;
         // SAFETY: the stub has this signature.
         let call_java = unsafe { std::mem::transmute::<usize, CallJava>(self.stubs.call_java) };
-        call_java(method, reversed.as_ptr_range().end.wrapping_sub(1), context)
+        call_java(method, reversed.as_ptr_range().end.wrapping_sub(1), context).bits(method.result)
     }
 }

@@ -30,6 +30,14 @@ pub(crate) const SLOTS: i32 = -32;
 /// In the frame through which Rust calls Java: the anchor that the call hides.
 pub(crate) const SAVED_ANCHOR: i32 = -64;
 
+/// In [`SAVED_TOP`], beside the number of a result's slots.
+pub(crate) const FLOATING_RESULT: u8 = 4;
+
+/// What the low bits of [`SAVED_TOP`] say of the result of the call in progress.
+pub(crate) fn result_tag(result: Kind) -> u8 {
+    result.slots() as u8 | if result.is_floating() { FLOATING_RESULT } else { 0 }
+}
+
 /// One spare slot takes a call's appendix, or a result that turns out to be void.
 pub(crate) fn size(max_locals: usize, max_stack: usize) -> usize {
     (24 + 8 * (max_locals + max_stack + 1)).next_multiple_of(16)

@@ -40,6 +40,8 @@ pub enum Intrinsic {
 pub(crate) enum Function {
     Shared(Intrinsic),
     Absolute,
+    FloatingMin,
+    FloatingMax,
     Floor,
     Ceiling,
     Nearest,
@@ -142,6 +144,8 @@ impl Known {
             ("max", Kind::Int) => Known::Everywhere(Intrinsic::Max),
             ("min", Kind::Long) => Known::Math(Function::Shared(Intrinsic::Min)),
             ("max", Kind::Long) => Known::Math(Function::Shared(Intrinsic::Max)),
+            ("min", _) => Known::Math(Function::FloatingMin),
+            ("max", _) => Known::Math(Function::FloatingMax),
             ("abs", Kind::Float | Kind::Double) => Known::Math(Function::Absolute),
             ("floor", _) if has_vectors() => Known::Math(Function::Floor),
             ("ceil", _) if has_vectors() => Known::Math(Function::Ceiling),

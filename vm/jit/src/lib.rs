@@ -17,6 +17,10 @@
 //! arguments before its first safepoint, and then owns them. It preserves only the frame pointer
 //! and the thread register, so unwinding restores nothing else.
 //!
+//! A `float` or `double` in one of the first four slots travels in the vector register of that number
+//! too, and such a result comes back in the first one. So between optimized methods it never waits for
+//! a move to an integer register and back.
+//!
 //! A typed signature per method lost to this one: it needs adapters between the tiers and for
 //! method handles, whereas here `linkToStatic` and its kin are a jump.
 

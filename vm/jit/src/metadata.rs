@@ -524,7 +524,7 @@ pub struct Link {
     pub(crate) kind: AtomicU8,
     /// A call's argument slots, or whether a field is volatile.
     pub(crate) detail: AtomicU8,
-    pub(crate) result_slots: AtomicU8,
+    pub(crate) result_tag: AtomicU8,
     pub(crate) first: AtomicU32,
     pub(crate) second: AtomicU32,
     pub(crate) third: AtomicU32,
@@ -643,7 +643,7 @@ impl Link {
     pub fn set_call(&self, opcode: u8, descriptor: &str, kind: CallKind, target: &'static MethodCode) {
         let has_receiver = !matches!(opcode, op::INVOKESTATIC | op::INVOKEDYNAMIC);
         self.detail.store((descriptor::parameter_slots(descriptor) + usize::from(has_receiver)) as u8, Relaxed);
-        self.result_slots.store(Kind::of(descriptor::result(descriptor)).slots() as u8, Relaxed);
+        self.result_tag.store(crate::frame::result_tag(Kind::of(descriptor::result(descriptor))), Relaxed);
         if matches!(opcode, op::INVOKESTATIC | op::INVOKESPECIAL) {
             self.first.store(low_address(target), Relaxed);
         } else {

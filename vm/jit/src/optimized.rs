@@ -152,8 +152,9 @@ impl Optimized {
     fn exits(&'static self, engine: &Engine) -> &'static Range<usize> {
         self.exits.get_or_init(|| {
             let count = self.sites.len().next_multiple_of(GRANULE / EXIT_SIZE);
-            let start =
-                x64::exits(&engine.stubs, count).try_install_aligned(self.method.holder.shape.metadata, GRANULE);
+            let result = |index| Some(self.sites.get(index).and_then(Site::finished_instruction)?.1);
+            let exits = x64::exits(&engine.stubs, (0..count).map(|index| result(index).unwrap_or(Kind::Void)));
+            let start = exits.try_install_aligned(self.method.holder.shape.metadata, GRANULE);
             let start = start.expect("the code cache is full");
             let exits = start..start + count * EXIT_SIZE;
             set_owner(&exits, low_address(self));
@@ -286,7 +287,10 @@ impl Engine {
             if let Some(callee) = site.scopes.get(index + 1) {
                 let call = method.source.zip(scope.bci).map(|(source, bci)| source.code.bytes[usize::from(bci)]);
                 let is_long = matches!(call, Some(op::INVOKEINTERFACE | op::INVOKEDYNAMIC));
-                put(frame::SAVED_TOP.into(), (resume.operand_top | callee.method.result.slots()) as u64);
+                put(
+                    frame::SAVED_TOP.into(),
+                    resume.operand_top as u64 | u64::from(frame::result_tag(callee.method.result)),
+                );
                 put(-i64::from(method.frame_size) - 8, self.interpreter.after_call[usize::from(is_long)] as u64);
                 put(-i64::from(method.frame_size) - 16, fp as u64);
                 resume.fp -= method.frame_size as usize + 16;

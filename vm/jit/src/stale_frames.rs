@@ -13,7 +13,7 @@ use rjvm_classfile::bytecode::Instruction;
 use rjvm_classfile::op;
 
 use crate::assumptions::Dependent;
-use crate::frame::{Anchor, Frame, INSTRUCTION, Operands, SAVED_TOP};
+use crate::frame::{self, Anchor, Frame, INSTRUCTION, Operands, SAVED_TOP};
 use crate::optimized::{Optimized, Resumption};
 use crate::reference_map::effect;
 use crate::{Engine, SlowPath, ThreadContext};
@@ -121,7 +121,7 @@ impl Engine {
         // SAFETY: baseline frames have these words too.
         unsafe {
             write(frame.anchor.fp, INSTRUCTION, frame.method.bytecode + bci);
-            write(frame.anchor.fp, SAVED_TOP, top | result.slots());
+            write(frame.anchor.fp, SAVED_TOP, top | usize::from(frame::result_tag(result)));
         }
         self.interpreter.after_call[usize::from(matches!(call.opcode(), op::INVOKEINTERFACE | op::INVOKEDYNAMIC))]
     }

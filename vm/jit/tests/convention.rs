@@ -50,7 +50,7 @@ block1(v10: i64):
 block2:
     v13 = stack_addr.i64 ss0
     v14 = uload32.i64 v13
-    v15 = iconst.i64 3
+    v15 = iconst.i64 $SHIFT
     v16 = ishl v14, v15
     v17 = uload32.i64 v16+16
     v18 = iadd v10, v17
@@ -207,6 +207,7 @@ fn optimize(engine: &Engine, middle: &MethodCode, inner: &MethodCode) -> HashMap
     flags.set("opt_level", "speed").unwrap();
     let isa = isa::lookup_by_name("x86_64-unknown-linux-gnu").unwrap().finish(settings::Flags::new(flags)).unwrap();
     let text = MIDDLE
+        .replace("$SHIFT", &rjvm_heap::object::shift().to_string())
         .replace("$INNER", &(std::ptr::from_ref(inner) as usize).to_string())
         .replace("$DEOPTIMIZE", &engine.slow_path_stub(SlowPath::Hot).to_string());
     let mut context = Context::for_function(cranelift_reader::parse_functions(&text).unwrap().remove(0));

@@ -74,37 +74,47 @@ fn variable(graph: &Graph, access: &Node) -> Option<Variable> {
     is_its_own.then_some(Variable { object, offset: offset as u32, kind })
 }
 
+/// Whether the node makes an object that could be done without.
+pub fn may_be_captive(graph: &Graph, node: &Node) -> bool {
+    match (node.op, node.arguments.first()) {
+        (Op::New(_), Some(&length)) => graph.integer(length).is_some_and(|length| (0..=MAX_LENGTH).contains(&length)),
+        (Op::New(allocation), None) => allocation.class.shape.kind == ShapeKind::Instance,
+        (op, _) => matches!(op, Op::Box(_)),
+    }
+}
+
+/// Visits the values that must be real objects at a node.
+pub fn for_each_escaping(graph: &Graph, node: &Node, mut visit: impl FnMut(Id)) {
+    let is_box = |&value: &Id| matches!(graph[graph.root(value)].op, Op::Box(_));
+    let harmless = match node.op {
+        Op::Load(_) | Op::Store(_) | Op::Access(_) => usize::from(variable(graph, node).is_some()),
+        // A box may be the cached one that others have too.
+        Op::Compare(_) | Op::Monitor { .. } if node.arguments.iter().any(is_box) => 0,
+        Op::Refined | Op::Compare(_) | Op::KeepAlive | Op::Frame(_) | Op::Snapshot(_) => node.arguments.len(),
+        Op::Monitor { is_method, .. } => is_method.into(),
+        _ => 0,
+    };
+    for &value in &node.arguments[harmless..] {
+        visit(graph.root(value));
+    }
+    if let Some(frame) = node.frame.filter(|_| !matches!(node.op, Op::Frame(_))) {
+        for held in graph.scopes(frame).flat_map(|(_, values)| values).filter(|held| held.serves_handler) {
+            visit(held.value);
+        }
+    }
+}
+
 fn captive_objects(graph: &Graph, flow: &Flow) -> SecondaryMap<Id, bool> {
     let nodes = || flow.blocks.iter().flat_map(|&block| graph.nodes_of(block));
     let mut is_captive = SecondaryMap::new();
-    for id in nodes() {
-        if let Op::New(allocation) = graph[id].op {
-            is_captive[id] = match graph[id].arguments.first() {
-                Some(&length) => graph.integer(length).is_some_and(|length| (0..=MAX_LENGTH).contains(&length)),
-                None => allocation.class.shape.kind == ShapeKind::Instance,
-            };
-        } else if let Op::Box(_) = graph[id].op {
-            is_captive[id] = true;
-        }
+    for id in nodes().filter(|&id| may_be_captive(graph, &graph[id])) {
+        is_captive[id] = true;
     }
-    let is_box = |&value: &Id| matches!(graph[graph.root(value)].op, Op::Box(_));
-    for node in nodes().map(|id| &graph[id]) {
-        let harmless = match node.op {
-            Op::Load(_) | Op::Store(_) | Op::Access(_) => usize::from(variable(graph, node).is_some()),
-            // A box may be the cached one that others have too.
-            Op::Compare(_) | Op::Monitor { .. } if node.arguments.iter().any(is_box) => 0,
-            Op::Refined | Op::Compare(_) | Op::KeepAlive | Op::Frame(_) | Op::Snapshot(_) => node.arguments.len(),
-            Op::Monitor { is_method, .. } => is_method.into(),
-            _ => 0,
-        };
-        for &value in &node.arguments[harmless..] {
-            is_captive[graph.root(value)] = false;
-        }
-        if let Some(frame) = node.frame.filter(|_| !matches!(node.op, Op::Frame(_))) {
-            for held in graph.scopes(frame).flat_map(|(_, values)| values).filter(|held| held.serves_handler) {
-                is_captive[held.value] = false;
-            }
-        }
+    if is_captive.is_empty() {
+        return is_captive;
+    }
+    for id in nodes() {
+        for_each_escaping(graph, &graph[id], |value| is_captive[value] = false);
     }
     // `Unsafe` may read a field as another kind, or as a part of a wider one.
     for node in nodes().map(|id| &graph[id]).filter(|node| matches!(node.op, Op::Access(_))) {

@@ -31,6 +31,8 @@ pub struct Flow {
     /// Outer loops come before their inner ones.
     pub loops: Vec<Loop>,
     innermost: SecondaryMap<BlockId, Option<usize>>,
+    /// Each block's immediate dominator.
+    pub parents: SecondaryMap<BlockId, BlockId>,
     /// Each block's first number and count in a preorder of the dominator tree.
     spans: SecondaryMap<BlockId, (u32, u32)>,
 }
@@ -56,7 +58,7 @@ impl Flow {
             next[parents[block]] += spans[block].1;
             next[block] = spans[block].0 + 1;
         }
-        let mut flow = Flow { blocks, loops: Vec::new(), innermost: SecondaryMap::new(), spans };
+        let mut flow = Flow { blocks, loops: Vec::new(), innermost: SecondaryMap::new(), parents, spans };
         flow.blocks.clone().into_iter().for_each(|head| flow.add_loop(graph, head));
         flow
     }

@@ -17,6 +17,11 @@ impl Graph<'_> {
         let first = node.arguments.first().copied()?;
         match node.op {
             Op::Arithmetic(_) if matches!(node.kind, Kind::Int | Kind::Long) => self.fold_arithmetic(node),
+            Op::Arithmetic(op::IDIV) => {
+                let reciprocal = self.exact_reciprocal(node.arguments[1])?;
+                (node.op, node.arguments) = (Op::Arithmetic(op::IMUL), smallvec![first, reciprocal]);
+                None
+            }
             Op::Convert(opcode) => self.fold_conversion(opcode, node.kind, first),
             Op::Order(op::LCMP) => {
                 let order = self.integer(first)?.cmp(&self.integer(node.arguments[1])?);
@@ -142,6 +147,19 @@ impl Graph<'_> {
         };
         (node.op, node.arguments) = (Op::Arithmetic(operation), smallvec![left, right]);
         self.fold_arithmetic(node)
+    }
+
+    /// That of a floating-point constant that is a power of two. Multiplying by it rounds just as dividing does.
+    fn exact_reciprocal(&mut self, divisor: Id) -> Option<Id> {
+        let (Op::Constant(bits), kind) = (self[divisor].op, self[divisor].kind) else { return None };
+        let (reciprocal, is_normal, digits) = if kind == Kind::Float {
+            let reciprocal = f32::from_bits(bits as u32).recip();
+            (reciprocal.to_bits().into(), reciprocal.is_normal(), f32::MANTISSA_DIGITS)
+        } else {
+            let reciprocal = f64::from_bits(bits).recip();
+            (reciprocal.to_bits(), reciprocal.is_normal(), f64::MANTISSA_DIGITS)
+        };
+        (is_normal && bits.trailing_zeros() >= digits - 1).then(|| self.constant(kind, reciprocal))
     }
 
     /// What a node adds to `phi`.

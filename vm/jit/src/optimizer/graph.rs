@@ -209,7 +209,7 @@ impl Op {
         use Op::*;
         match self {
             Load(location) | Store(location) => location.is_volatile,
-            _ => matches!(self, Access(_) | Monitor { .. } | Call | CallLeaf(_) | Slow(_)),
+            _ => matches!(self, Access(_) | Monitor { .. } | Call | CallLeaf(_) | Slow(_) | Vector(_)),
         }
     }
 }
@@ -280,6 +280,14 @@ impl Node {
     pub fn may_stop(&self) -> bool {
         use Op::*;
         matches!(self.op, New(_) | Box(_) | Monitor { .. } | Poll | Call | CallLeaf(_) | Slow(_))
+    }
+
+    /// Whether another thread, or a handler, could tell that it has run.
+    pub fn has_effect(&self) -> bool {
+        match self.op {
+            Op::Load(_) | Op::Access(Intrinsic::Fence { .. }) => false,
+            op => op.is_barrier() || self.written().is_some(),
+        }
     }
 
     /// The cells that it writes, unless it is a barrier.
@@ -524,6 +532,23 @@ impl<'a> Graph<'a> {
 
     pub fn last(&self, block: BlockId) -> Id {
         *self[block].body.last().expect("a block has an end")
+    }
+
+    /// Adds empty blocks from the number `first` on. That block and the later ones move up.
+    pub fn insert_blocks(&mut self, first: BlockId, count: usize) {
+        let renumber = |block: &mut BlockId| {
+            if *block >= first {
+                block.0 += count as u32;
+            }
+        };
+        let mut blocks: Vec<_> = std::mem::take(&mut self.blocks).into_iter().map(|(_, block)| block).collect();
+        for block in &mut blocks {
+            block.predecessors.iter_mut().chain(&mut block.successors).for_each(renumber);
+        }
+        self.nodes.values_mut().for_each(|node| renumber(&mut node.block));
+        let place = first.0 as usize;
+        blocks.splice(place..place, std::iter::repeat_with(Block::default).take(count));
+        self.blocks = blocks.into_iter().collect();
     }
 
     pub fn connect(&mut self, from: BlockId, to: BlockId) {

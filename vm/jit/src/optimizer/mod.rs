@@ -13,12 +13,14 @@ mod graph;
 mod loops;
 mod lower;
 mod objects;
+mod partial_escape;
 mod print;
 mod safety;
 mod selects;
 mod simplify;
 #[cfg(test)]
 mod tests;
+mod unroll;
 mod vectorize;
 mod verify;
 
@@ -36,7 +38,7 @@ use graph::{ENTRY, Graph, Op};
 use verify::Verifier;
 
 /// Each round of escape analysis reaches one level further into objects that hold each other.
-const ESCAPE_ROUNDS: usize = 4;
+const ESCAPE_ROUNDS: usize = 5;
 
 static ISA: LazyLock<Option<OwnedTargetIsa>> = LazyLock::new(|| {
     let mut flags = settings::builder();
@@ -110,13 +112,18 @@ fn optimized_graph<'a>(
     pipeline.verify("building")?;
     pipeline.run("simplifying", simplify::simplify)?;
     for _ in 0..ESCAPE_ROUNDS {
-        if !pipeline.improve("escape analysis", escape::replace_captive_objects)? {
+        if pipeline.improve("escape analysis", escape::replace_captive_objects)? {
+            continue;
+        }
+        if !pipeline.run("partial escape analysis", partial_escape::copy_where_they_escape)? {
             break;
         }
+        pipeline.improve("escape analysis", escape::replace_captive_objects)?;
     }
     pipeline.improve("making selections", selects::choose_without_branches)?;
     if pipeline.improve("moving work out of loops", loops::optimize)? {
         pipeline.run("vectorizing", |graph| vectorize::vectorize(graph, method.holder.shape.metadata))?;
+        pipeline.improve("unrolling", unroll::unroll)?;
     }
     pipeline.run("removing the entry's poll", remove_entry_poll)?;
     Ok(pipeline.graph)
@@ -152,7 +159,7 @@ fn try_to_compile(
 ) -> Result<Optimized, CompileFailure> {
     let isa = ISA.as_deref().filter(|_| crate::has_room_for_code()).ok_or(CompileFailure::Declined)?;
     let graph = optimized_graph(engine, method, loop_head)?;
-    let lowered = lower::lower(&graph, loop_head.is_some());
+    let lowered = lower::lower(&graph, method, loop_head.is_some());
     if engine.tiers.verifies_graphs {
         let is_valid = cranelift_codegen::verify_function(&lowered.function, isa).map_err(|errors| errors.to_string());
         is_valid

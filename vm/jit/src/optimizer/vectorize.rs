@@ -1,8 +1,7 @@
 //! Giving most rounds of a simple loop to [vector code](crate::x64::vectors), which runs before it.
 //!
 //! A loop is simple if a counter rises by ones to a limit, and each round runs the same arithmetic on
-//! the elements at that counter, with no guard left. It may also add up one int. This is the last pass:
-//! the others don't know what vector code writes.
+//! the elements at that counter, with no guard left. It may also add up one int.
 
 use foldhash::HashMap;
 use rjvm_classfile::descriptor::Kind;

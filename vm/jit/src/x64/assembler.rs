@@ -150,21 +150,25 @@ impl Assembler {
 
     /// Turns a reference into an address.
     pub fn decode(&mut self, to: Register, reference: Register) {
-        if object::shift() == 3 {
-            x64!(self; lea Rq(to), [Rq(reference) * 8]);
-        } else {
-            self.copy(to, reference);
-            x64!(self; shl Rq(to), object::shift() as i8);
+        match object::shift() {
+            0 => self.copy(to, reference),
+            3 => x64!(self; lea Rq(to), [Rq(reference) * 8]),
+            shift => {
+                self.copy(to, reference);
+                x64!(self; shl Rq(to), shift as i8);
+            }
         }
     }
 
     /// Loads a 32-bit field of the object that `reference` refers to.
     pub fn load_word(&mut self, to: Register, reference: Register, offset: i32) {
-        if object::shift() == 3 {
-            x64!(self; mov Rd(to), [Rq(reference) * 8 + offset]);
-        } else {
-            self.decode(to, reference);
-            x64!(self; mov Rd(to), [Rq(to) + offset]);
+        match object::shift() {
+            0 => x64!(self; mov Rd(to), [Rq(reference) + offset]),
+            3 => x64!(self; mov Rd(to), [Rq(reference) * 8 + offset]),
+            _ => {
+                self.decode(to, reference);
+                x64!(self; mov Rd(to), [Rq(to) + offset]);
+            }
         }
     }
 
@@ -225,6 +229,14 @@ impl Assembler {
     pub fn load_arguments(&mut self) {
         for (register, slot) in ARGUMENTS.into_iter().zip(0..) {
             self.load_slot(register, Address(RSI, -8 * slot));
+        }
+        self.copy_arguments_to_vectors();
+    }
+
+    /// For a caller that doesn't know which of them are floating-point.
+    pub fn copy_arguments_to_vectors(&mut self) {
+        for (register, vector) in ARGUMENTS.into_iter().zip(0u8..) {
+            x64!(self; movq Rx(vector), Rq(register));
         }
     }
 }

@@ -9,7 +9,7 @@ use super::emitter::{Emitter, Site, Tier};
 use super::offsets::*;
 use super::operands::{Value, local};
 use crate::assumptions::Assumption;
-use crate::frame::{INSTRUCTION, LOCK, METHOD, SAVED_TOP};
+use crate::frame::{FLOATING_RESULT, INSTRUCTION, LOCK, METHOD, SAVED_TOP};
 use crate::inlining::{Inlinable, inlinable};
 use crate::reference_map::effect;
 use crate::{CallKind, Intrinsic, MethodCode, SlowPath};
@@ -32,6 +32,7 @@ impl Emitter<'_> {
                 let Address(register, offset) = self.slot(base);
                 x64!(self.a; lea rsi, [Rq(register) + offset]);
                 self.call_linked();
+                self.take_result(result);
                 self.push_result(base, result);
             }
         }
@@ -39,16 +40,17 @@ impl Emitter<'_> {
 
     fn invoke_interpreted(&mut self) {
         self.site();
-        // The result's size rides in the low bits of the saved operand pointer.
+        // The result's tag rides in the low bits of the saved operand pointer.
         x64!(self.a
             ; movzx eax, BYTE [rbx + DETAIL]; lea rsi, [r13 + rax * 8]
-            ; movzx eax, BYTE [rbx + RESULT_SLOTS]; or rax, rsi; mov [rbp + SAVED_TOP], rax
+            ; movzx eax, BYTE [rbx + RESULT_TAG]; or rax, rsi; mov [rbp + SAVED_TOP], rax
         );
         self.call_linked();
         self.after_call = self.a.offset();
         x64!(self.a
             ; mov r14, [rbp + INSTRUCTION]; mov r13, [rbp + SAVED_TOP]
             ; mov ecx, r13d; and ecx, 7; sub r13, rcx
+            ; movq rdx, xmm0; test cl, FLOATING_RESULT as i8; cmovnz rax, rdx; and ecx, 3
             ; mov [r13], rax; shl ecx, 3; sub r13, rcx
         );
     }
@@ -76,6 +78,13 @@ impl Emitter<'_> {
 
     fn call_method(&mut self) {
         self.at_safepoint(|a| x64!(a; call QWORD [rdi + ENTRY]));
+    }
+
+    /// Puts the result of a call in `rax`.
+    fn take_result(&mut self, result: Kind) {
+        if result.is_floating() {
+            x64!(self.a; movq rax, xmm0);
+        }
     }
 
     fn push_result(&mut self, base: usize, result: Kind) {
@@ -117,6 +126,7 @@ impl Emitter<'_> {
                 let (overridden, done) = self.detour(move |e| {
                     (e.stack, e.opcode) = (stack, opcode);
                     e.call_known(kind, target, base, Kind::Void);
+                    e.take_result(result);
                 });
                 self.a.load_class(RAX, RAX);
                 self.profile_receiver();
@@ -136,6 +146,10 @@ impl Emitter<'_> {
         if in_registers.end < self.stack.len() {
             let Address(register, offset) = self.slot(base);
             x64!(self.a; lea rsi, [Rq(register) + offset]);
+        }
+        // A signature-polymorphic method has no code, and doesn't share the call's descriptor.
+        if target.source.is_none() || target.arguments().any(|(_, kind)| kind.is_floating()) {
+            self.a.copy_arguments_to_vectors();
         }
         if self.has_receiver() {
             self.check_not_null(self.stack[base], RDX);
@@ -159,6 +173,7 @@ impl Emitter<'_> {
             }
         }
         self.call_method();
+        self.take_result(result);
         self.push_result(base, result);
     }
 
@@ -247,6 +262,9 @@ impl Emitter<'_> {
                 let value = e.pop(kind);
                 e.load_into(RAX, value);
                 e.a.narrow(declared, RAX);
+            }
+            if kind.is_floating() {
+                x64!(e.a; movq xmm0, rax);
             }
             x64!(e.a; leave; ret);
         });

@@ -56,7 +56,7 @@ impl Interpreter {
         let native_call = e.a.offset();
         x64!(e.a; mov eax, [rbp + METHOD]; lea rcx, [rbp + SLOTS]);
         e.slow_path(SlowPath::Native);
-        x64!(e.a; leave; ret);
+        x64!(e.a; movq xmm0, rax; leave; ret);
 
         x64!(e.a; =>branch; add r14, rax; test rax, rax; jle >backward);
         e.dispatch(0);

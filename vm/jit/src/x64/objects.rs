@@ -269,7 +269,9 @@ impl Emitter<'_> {
         if let Some(length) = length {
             x64!(self.a; mov [rax + LENGTH], Rd(length));
         }
-        x64!(self.a; shr rax, object::shift() as i8);
+        if object::shift() != 0 {
+            x64!(self.a; shr rax, object::shift() as i8);
+        }
     }
 
     fn allocation_detour(&mut self, path: SlowPath, class: Value) -> (DynamicLabel, DynamicLabel) {

@@ -71,7 +71,7 @@ offsets! {
         READY = ready,
         KIND = kind,
         DETAIL = detail,
-        RESULT_SLOTS = result_slots,
+        RESULT_TAG = result_tag,
         FIRST = first,
         SECOND = second,
         THIRD = third,

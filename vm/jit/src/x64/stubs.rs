@@ -1,5 +1,6 @@
 //! Shared routines: the ways into and out of Rust, locking, and indirect calls.
 
+use rjvm_classfile::descriptor::Kind;
 use rjvm_heap::object::mark;
 use rjvm_heap::{Life, Shape};
 
@@ -109,11 +110,12 @@ impl Stubs {
                 ; push rdi; push rsi; push rdx; push rcx; push r8; push r9; push rax
                 ; mov rax, [rdi + LEAF]; mov rdi, r15; call rax
                 ; test edx, edx; jz >declined
-                ; add rsp, 56; ret
+                ; movq xmm0, rax; add rsp, 56; ret
                 ; declined:
                 ; pop rax; pop r9; pop r8; pop rcx; pop rdx; pop rsi; pop rdi
-                ; jmp QWORD [rdi + AFTER_LEAF]
             );
+            a.copy_arguments_to_vectors();
+            x64!(a; jmp QWORD [rdi + AFTER_LEAF]);
         });
         stubs
     }
@@ -314,12 +316,17 @@ fn call_preserving(a: &mut Assembler, function: *const (), second: Register) {
 /// The bytes of each of the [`exits`].
 pub const EXIT_SIZE: usize = 16;
 
-/// Code to which calls from stale optimized code return, with the result in `rax`. Each exit calls the runtime from an
+/// Code to which calls from stale optimized code return, with results of these kinds. Each exit calls the runtime from an
 /// address of its own, so that the frame's site can still be told.
-pub fn exits(stubs: &Stubs, count: usize) -> Assembler {
+pub fn exits(stubs: &Stubs, results: impl Iterator<Item = Kind>) -> Assembler {
     let mut a = Assembler::new();
-    for index in 1..=count {
-        x64!(a; xor edi, edi; mov rsi, rax);
+    for (result, index) in results.zip(1..) {
+        x64!(a; xor edi, edi);
+        if result.is_floating() {
+            x64!(a; movq rsi, xmm0)
+        } else {
+            x64!(a; mov rsi, rax)
+        }
         a.call(stubs.shims[SlowPath::Deoptimize as usize]);
         while a.offset() < index * EXIT_SIZE {
             x64!(a; int3);

@@ -40,7 +40,7 @@ pub fn all(appended_boot_path: &[PathBuf]) -> Vec<(String, OsString)> {
         ("java.vm.vendor", "rjvm".into()),
         ("java.vm.version", vm_version().into()),
         ("java.vm.info", mode.into()),
-        ("java.vm.compressedOopsMode", "Zero based".into()),
+        ("java.vm.compressedOopsMode", reference_mode().into()),
         ("jdk.debug", "release".into()),
     ];
     properties.extend(flags.use_compiler.is_on().then(|| ("sun.management.compiler", "rjava tiered compilers".into())));
@@ -60,4 +60,9 @@ pub fn all(appended_boot_path: &[PathBuf]) -> Vec<(String, OsString)> {
     };
     let given = vm.options.properties.iter().filter(|(key, _)| !is_fixed(key)).cloned();
     properties.into_iter().map(|(key, value)| (key.to_owned(), value)).chain(given).collect()
+}
+
+/// HotSpot's name for how references are compressed.
+pub fn reference_mode() -> &'static str {
+    if rjvm_heap::object::shift() == 0 { "32-bit" } else { "Zero based" }
 }

@@ -454,6 +454,9 @@ known! {
         method TRIGGER_SENSOR = "trigger" "(ILjava/lang/management/MemoryUsage;)V";
         method CLEAR_SENSOR = "clear" "(I)V";
     }
+    "sun/security/provider/MD5" {
+        field MD5_STATE: Object = "state";
+    }
     "sun/security/provider/SHA" {
         field SHA1_STATE: Object = "state";
     }

@@ -367,7 +367,7 @@ pub fn configuration() {
     init(format_args!("Version: {} (rjava {})", vm().jdk.version, env!("CARGO_PKG_VERSION")));
     init(format_args!("CPUs: {0} total, {0} available", machine::processors()));
     init(format_args!("Memory: {}M", machine::available_memory(&vm().options.flags) >> 20));
-    init(format_args!("Compressed Oops: Enabled (Zero based)"));
+    init(format_args!("Compressed Oops: Enabled ({})", crate::base::properties::reference_mode()));
     init(format_args!("Heap Min Capacity: {}", exact_size(config.initial_size)));
     init(format_args!("Heap Initial Capacity: {}", exact_size(config.initial_size)));
     init(format_args!("Heap Max Capacity: {}", exact_size(config.max_size)));

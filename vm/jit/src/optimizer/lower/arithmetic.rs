@@ -128,6 +128,8 @@ impl Lowerer<'_, '_> {
         let (result, ins) = (machine_type(self.graph[id].kind), self.cursor.ins());
         let value = match function {
             Function::Absolute => ins.fabs(values[0]),
+            Function::FloatingMin => ins.fmin(values[0], values[1]),
+            Function::FloatingMax => ins.fmax(values[0], values[1]),
             Function::Floor => ins.floor(values[0]),
             Function::Ceiling => ins.ceil(values[0]),
             Function::Nearest => ins.nearest(values[0]),

@@ -13,10 +13,26 @@ use crate::{MethodCode, SlowPath};
 
 const IN_REGISTERS: usize = 4;
 
+/// The method, the address of the slots, and the slots in registers.
+const WORD_PARAMETERS: usize = 2 + IN_REGISTERS;
+
 /// Winch's convention preserves no register, as the Java convention requires.
-pub fn signature(parameters: usize) -> Signature {
-    let word = AbiParam::new(types::I64);
-    Signature { params: vec![word; parameters], returns: vec![word], call_conv: CallConv::Winch }
+fn signature(parameters: impl Iterator<Item = ir::Type>, result: Kind) -> Signature {
+    let result = if result.is_floating() { machine_type(result) } else { types::I64 };
+    Signature {
+        params: parameters.map(AbiParam::new).collect(),
+        returns: vec![AbiParam::new(result)],
+        call_conv: CallConv::Winch,
+    }
+}
+
+/// That of a method's own code.
+pub fn signature_of(method: &MethodCode) -> Signature {
+    let mut vectors = [types::F64; IN_REGISTERS];
+    for (slot, _) in method.arguments().filter(|&(slot, kind)| slot < IN_REGISTERS && kind == Kind::Float) {
+        vectors[slot] = types::F32;
+    }
+    signature([types::I64; WORD_PARAMETERS].into_iter().chain(vectors), method.result)
 }
 
 impl Lowerer<'_, '_> {
@@ -50,12 +66,14 @@ impl Lowerer<'_, '_> {
     pub fn incoming(&mut self, position: usize, kind: Kind) -> Value {
         let entry = self.cursor.func.layout.entry_block().expect("the entry comes first");
         let registers = self.cursor.func.dfg.block_params(entry).to_vec();
+        let (registers, vectors) = registers.split_at(WORD_PARAMETERS);
         let bits = match registers.get(1 + position) {
             _ if self.enters_loop => {
                 let thread = self.thread();
                 let image = self.ins().load(types::I64, FLAGS, thread, IMAGE);
                 self.ins().load(types::I64, FLAGS, image, 8 * position as i32)
             }
+            Some(_) if kind.is_floating() => return vectors[position - 1],
             Some(&register) => register,
             None => self.ins().load(types::I64, FLAGS, registers[1], -8 * (position as i32 - 1)),
         };
@@ -78,9 +96,8 @@ impl Lowerer<'_, '_> {
 
     /// A call that spoiled registers would have the values of a loop kept in memory for its sake.
     pub fn call_preserving(&mut self, stub: Value, operands: &[Value]) {
-        let signature =
-            Signature { returns: Vec::new(), call_conv: CallConv::PreserveAll, ..signature(operands.len()) };
-        self.call_with(signature, stub, operands);
+        let params = vec![AbiParam::new(types::I64); operands.len()];
+        self.call_with(Signature { params, returns: Vec::new(), call_conv: CallConv::PreserveAll }, stub, operands);
     }
 
     pub fn shim_result(&mut self) -> Value {
@@ -131,12 +148,36 @@ impl Lowerer<'_, '_> {
         self.save_live(id);
         let slots = self.slots_of(&self.graph[id].arguments[1..]);
         let method = self.argument(id, 0);
-        let registers = self.registers(method, &slots);
-        let bits = self.stop(id, |this| {
+        let (mut registers, kind) = (self.registers(method, &slots), self.graph[id].kind);
+        registers.extend(self.vector_registers(&self.graph[id].arguments[1..]));
+        let signature = signature(registers.iter().map(|&value| self.cursor.func.dfg.value_type(value)), kind);
+        let result = self.stop(id, |this| {
             let entry = this.ins().load(types::I64, FLAGS, method, ENTRY);
-            this.call_with(signature(registers.len()), entry, &registers)[0]
+            this.call_with(signature, entry, &registers)[0]
         });
-        self.result(id, |_| bits)
+        if kind.is_floating() { Some(result) } else { self.result(id, |_| result) }
+    }
+
+    /// Up to the last floating-point argument in a register. Those of other slots hold anything.
+    fn vector_registers(&mut self, arguments: &[Id]) -> Vec<Value> {
+        let (mut vectors, mut slot) = (Vec::new(), 0);
+        for &argument in arguments {
+            let kind = self.graph[argument].kind;
+            if kind.is_floating() && slot < IN_REGISTERS {
+                vectors.resize(slot + 1, self.value(argument));
+            }
+            slot += kind.slots();
+        }
+        vectors
+    }
+
+    pub fn return_value(&mut self, value: Option<Id>) {
+        let result = match value {
+            Some(value) if self.graph[value].kind.is_floating() => self.value(value),
+            Some(value) => self.slot_of(value),
+            None => self.word(0),
+        };
+        self.ins().return_(&[result]);
     }
 
     /// Calls the leaf as the C function that it is. If it declines, the runtime calls the method.

@@ -28,8 +28,8 @@ use rjvm_heap::object;
 
 use super::flow::{Flow, Loop};
 use super::graph::{BlockId, ENTRY, Graph, Id, Op};
-use crate::Engine;
 use crate::optimized::Site;
+use crate::{Engine, MethodCode};
 use liveness::{Liveness, has_code};
 use verify::References;
 pub use verify::verify;
@@ -95,8 +95,8 @@ fn block_arguments(values: &[Value]) -> Vec<BlockArg> {
     values.iter().map(|&value| value.into()).collect()
 }
 
-pub fn lower(graph: &Graph, enters_loop: bool) -> Lowered {
-    let mut function = ir::Function::with_name_signature(Default::default(), calls::signature(6));
+pub fn lower(graph: &Graph, method: &MethodCode, enters_loop: bool) -> Lowered {
+    let mut function = ir::Function::with_name_signature(Default::default(), calls::signature_of(method));
     let [area, outgoing] =
         [(); 2].map(|()| function.create_sized_stack_slot(StackSlotData::new(ir::StackSlotKind::ExplicitSlot, 0, 3)));
     let flow = Flow::new(graph);
@@ -202,13 +202,19 @@ impl<'g> Lowerer<'g, '_> {
     }
 
     fn decode(&mut self, compressed: Value) -> Value {
-        let address = self.ins().ishl_imm_u(compressed, i64::from(object::shift()));
+        let address = match object::shift() {
+            0 => compressed,
+            shift => self.ins().ishl_imm_u(compressed, i64::from(shift)),
+        };
         self.compressed.insert(address, compressed);
         self.references.values.extend([address, compressed]);
         address
     }
 
     fn encode(&mut self, address: Value) -> Value {
+        if object::shift() == 0 {
+            return address;
+        }
         let known = self.compressed.get(&address).copied();
         known.unwrap_or_else(|| self.ins().ushr_imm_u(address, i64::from(object::shift())))
     }
@@ -268,7 +274,9 @@ impl<'g> Lowerer<'g, '_> {
         match (&*graph[block].predecessors, self.flow.loop_at(block)) {
             ([], _) => {
                 let entry = self.new_block(false);
-                (0..6).for_each(|_| _ = self.parameter(entry, Kind::Long));
+                for parameter in self.cursor.func.signature.params.clone() {
+                    self.cursor.func.dfg.append_block_param(entry, parameter.value_type);
+                }
                 self.cursor.goto_bottom(entry);
             }
             (_, Some(current)) => self.begin_loop(current),
@@ -416,10 +424,7 @@ impl<'g> Lowerer<'g, '_> {
                 let (key, ways) = (self.argument(id, 0), self.ways(block));
                 self.switch(key, &graph.switches[table as usize], &ways);
             }
-            Op::Return => {
-                let bits = node.arguments.first().map(|&value| self.slot_of(value)).unwrap_or_else(|| self.word(0));
-                self.ins().return_(&[bits]);
-            }
+            Op::Return => self.return_value(node.arguments.first().copied()),
             Op::Unreachable => _ = self.ins().trap(ir::TrapCode::unwrap_user(1)),
             _ => return self.object_operation(id),
         }

@@ -1,5 +1,6 @@
 //! Tests as data: a graph goes into a pass as [text](super::print), and must come out as other text.
 
+mod copies;
 mod passes;
 mod rules;
 mod text;

@@ -4,7 +4,6 @@ use foldhash::HashSet;
 use rjvm_classfile::descriptor::Kind;
 
 use super::{Checked, Layout, ensure};
-use crate::Intrinsic;
 use crate::frame::Operands;
 use crate::optimizer::graph::{Id, LOCK, Node, Op};
 
@@ -73,13 +72,12 @@ impl Layout<'_, '_> {
 
     fn is_visible_effect(&self, node: &Node, checkpoint: Id) -> bool {
         match node.op {
-            Op::Load(_) | Op::Access(Intrinsic::Fence { .. }) => false,
             // Going back forgets an object that was made since.
             Op::Store(location) if !location.is_volatile => {
                 let object = self.graph.root(node.arguments[0]);
                 !(matches!(self.graph[object].op, Op::New(_)) && object > checkpoint)
             }
-            op => op.is_barrier() || node.written().is_some(),
+            _ => node.has_effect(),
         }
     }
 

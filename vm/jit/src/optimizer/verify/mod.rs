@@ -23,6 +23,8 @@ fn ensure(holds: bool, rule: &'static str) -> Checked {
 pub struct Verifier {
     /// Where each node was first seen.
     homes: SecondaryMap<Id, Option<BlockId>>,
+    /// Adding blocks changes the numbers of the others.
+    block_count: usize,
 }
 
 /// A graph whose blocks are well formed.
@@ -36,6 +38,9 @@ struct Layout<'g, 'a> {
 impl Verifier {
     /// The error has the rule, the place that breaks it, and the graph.
     pub fn verify(&mut self, graph: &Graph) -> Result<(), String> {
+        if std::mem::replace(&mut self.block_count, graph.blocks.len()) != graph.blocks.len() {
+            self.homes.clear();
+        }
         let mut places = SecondaryMap::new();
         for block in graph.live_blocks() {
             check_block(graph, block, &mut places)

@@ -2,6 +2,8 @@
 
 use std::arch::x86_64::*;
 
+use chacha20::ChaCha20;
+use chacha20::cipher::{KeyIvInit, StreamCipher, StreamCipherSeek};
 use ghash::GHash;
 use ghash::universal_hash::UniversalHash;
 use rjvm_heap::ObjectRef;
@@ -108,6 +110,30 @@ fn text_in_target<'a>(arguments: &'a Arguments) -> Option<&'a mut [u8]> {
         to.copy_from(from, length);
         Some(std::slice::from_raw_parts_mut(to, length))
     }
+}
+
+/// `ElectronicCodeBook`'s loops.
+pub fn aes_blocks<const DECRYPTS: bool>(arguments: &Arguments) -> Option<u32> {
+    let length = arguments.index(3).filter(|length| length % 16 == 0)?;
+    let keys = RoundKeys::of(object_in(arguments.object(0)?, &known::MODE_CIPHER)?)?;
+    let (groups, rest) = text_in_target(arguments)?.as_chunks_mut().0.as_chunks_mut();
+    for group in groups {
+        *group = keys.apply::<DECRYPTS, INTERLEAVED>(*group);
+    }
+    for block in rest {
+        [*block] = keys.apply::<DECRYPTS, 1>([*block]);
+    }
+    Some(length as u32)
+}
+
+/// Fills an array with key stream, and returns its length. The state has the key, the block's number and the nonce.
+pub fn chacha20_stream(arguments: &Arguments) -> Option<u32> {
+    let (state, stream) = (*arguments.elements::<u32>(0)?.first_chunk::<16>()?, arguments.elements::<u8>(1)?);
+    let mut cipher =
+        ChaCha20::new_from_slices(bytemuck::cast_slice(&state[4..12]), bytemuck::cast_slice(&state[13..])).ok()?;
+    cipher.try_seek(64 * u64::from(state[12])).ok()?;
+    cipher.try_write_keystream(stream).ok()?;
+    Some(stream.len() as u32)
 }
 
 /// `CipherBlockChaining`'s loops. The mode keeps the last block of cipher text.

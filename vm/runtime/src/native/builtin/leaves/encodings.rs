@@ -3,6 +3,7 @@
 use base64_simd::{AsOut, Base64, STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 
 use super::arguments::Arguments;
+use crate::base::vm::vm;
 
 pub fn crc32(crc: u64, bytes: &[u8]) -> u32 {
     let mut hasher = crc32fast::Hasher::new_with_initial(crc as u32);
@@ -14,6 +15,24 @@ pub fn adler32(sum: u64, bytes: &[u8]) -> u32 {
     let mut hasher = simd_adler32::Adler32::from_checksum(sum as u32);
     hasher.write(bytes);
     hasher.finish()
+}
+
+pub fn crc32c(crc: u64, bytes: &[u8]) -> u32 {
+    !crc32c::crc32c_append(!crc as u32, bytes)
+}
+
+/// A checksum of part of a direct buffer. The arguments start with the sum so far, an address and an offset.
+pub fn of_buffer(arguments: &Arguments, length: usize, checksum: fn(u64, &[u8]) -> u32) -> Option<u32> {
+    let (start, mut sum) = (arguments.bits(1) as usize + arguments.index(3)?, 0);
+    if start == 0 {
+        return None;
+    }
+    // SAFETY: the buffer has checked the range, and a checksum has nothing to drop.
+    unsafe {
+        let bytes = std::slice::from_raw_parts(start as *const u8, length);
+        vm().engine.access_mapped(arguments.context, || sum = checksum(arguments.bits(0), bytes));
+    }
+    Some(sum)
 }
 
 /// The arguments that the encoder's and the decoder's methods share.

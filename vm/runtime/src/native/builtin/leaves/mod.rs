@@ -1,9 +1,11 @@
 //! The common case of some hot methods, run with no frame and no safepoint. See [`Leaf`].
 
 mod arguments;
+mod arrays;
 mod crypto;
 mod encodings;
 mod limbs;
+mod text;
 
 use rjvm_classfile::descriptor::Kind;
 use rjvm_heap::object::reference;
@@ -19,7 +21,9 @@ use crate::model::known;
 use crate::model::memory::{self, copy};
 use crate::model::thread::{Thread, monitor};
 use arguments::{Arguments, class_of, elements_of};
+use arrays::{fill, mismatch, position};
 use limbs::Product;
+use text::recode;
 
 /// The allocation site of a leaf's own method, which is also what its slow path would record.
 macro_rules! site {
@@ -43,57 +47,14 @@ fn clone(arguments: &Arguments) -> Option<u32> {
     Some(clone.bits())
 }
 
-/// The index of the first element that differs, or -1: the whole range has been compared.
-fn mismatch(arguments: &Arguments) -> u32 {
-    let shift = arguments.int(7);
-    let size = (arguments.int(6) as usize) << shift;
-    if size == 0 {
-        return u32::MAX;
-    }
-    let mut found = None;
-    // SAFETY: a comparison has nothing to drop.
-    unsafe {
-        arguments.access([0, 3], || found = first_difference(arguments.memory(0, size), arguments.memory(3, size)))
-    };
-    position(found.map(|at| at >> shift), 0)
-}
-
-fn first_difference(first: &[u8], second: &[u8]) -> Option<usize> {
-    let blocks = first.as_chunks::<16>().0.iter().zip(second.as_chunks::<16>().0);
-    let equal = 16 * blocks.take_while(|(ours, theirs)| ours == theirs).count();
-    first[equal..].iter().zip(&second[equal..]).position(|(ours, theirs)| ours != theirs).map(|at| equal + at)
-}
-
-/// `Arrays.fill` for primitives, of the whole array or with a range before the value.
-fn fill(arguments: &Arguments, has_range: bool) -> Option<u32> {
-    let (array, bits) = (arguments.object(0)?, arguments.bits(if has_range { 3 } else { 1 }));
-    let range = if has_range { arguments.index(1)?..arguments.index(2)? } else { 0..array.length() };
-    match array.shape().element_shift {
-        0 => arguments.elements(0)?.get_mut(range)?.fill(bits as u8),
-        1 => arguments.elements(0)?.get_mut(range)?.fill(bits as u16),
-        2 => arguments.elements(0)?.get_mut(range)?.fill(bits as u32),
-        _ => arguments.elements(0)?.get_mut(range)?.fill(bits),
-    }
-    Some(0)
-}
-
-/// Copies characters to another width, if they all fit. The arguments are as `System.arraycopy`'s.
-fn recode<From: Copy + Into<u16>, To>(arguments: &Arguments, most: u16, convert: impl Fn(u16) -> To) -> Option<u32> {
-    let (source, target) = (arguments.part::<From>(0, 1, 4)?, arguments.part::<To>(2, 3, 4)?);
-    let fits = size_of::<To>() > 1 || source.iter().fold(0, |all, &unit| all | unit.into()) <= most;
-    (fits && arguments.object(0) != arguments.object(2)).then_some(())?;
-    target.iter_mut().zip(&*source).for_each(|(to, &from)| *to = convert(from.into()));
-    Some(source.len() as u32)
-}
-
-fn compare_strings<Unit: bytemuck::Pod + Into<i32>>(first: &[Unit], second: &[Unit]) -> u32 {
-    let place = first_difference(bytemuck::cast_slice(first), bytemuck::cast_slice(second));
-    let differing = place.map(|at| at / size_of::<Unit>()).map(|at| first[at].into() - second[at].into());
-    differing.unwrap_or(first.len() as i32 - second.len() as i32) as u32
-}
-
-fn position(found: Option<usize>, start: usize) -> u32 {
-    found.map_or(u32::MAX, |at| (start + at) as u32)
+/// The array of a wide string, from part of an array of chars.
+fn wide_bytes(arguments: &Arguments) -> Option<u32> {
+    let (chars, class) = (arguments.part::<u16>(0, 1, 2)?, Class::primitive(Kind::Byte).existing_array()?);
+    let (site, length) = (site!("java/lang/StringUTF16", "newBytesFor"), size_of_val(chars));
+    let array = arguments.allocate(site, class, class.dispatch.shape.array_size(length), length)?;
+    // SAFETY: it is an array of bytes.
+    unsafe { elements_of(array) }.copy_from_slice(chars);
+    Some(array.bits())
 }
 
 /// Stores a product in the array at `slot`, or in a new one if that is too short.
@@ -175,6 +136,7 @@ pub fn find(class: &str, name: &str, descriptor: &str) -> Option<Leaf> {
         }
         "java/util/zip/Adler32" => {
             "updateBytes" => |a| encodings::adler32(a.bits(0), a.part(1, 2, 3)?),
+            "updateByteBuffer" => |a| encodings::of_buffer(a, a.index(4)?, encodings::adler32)?,
         }
         "java/lang/Thread" => {
             "currentCarrierThread" => |a| a.context.thread_object().object(a.guard)?.bits(),
@@ -226,6 +188,7 @@ pub fn find(class: &str, name: &str, descriptor: &str) -> Option<Leaf> {
         "java/lang/Math" => {
             "sin" => |a| moderate_angle(a.double(0))?.sin().to_bits(),
             "cos" => |a| moderate_angle(a.double(0))?.cos().to_bits(),
+            "tan" => |a| moderate_angle(a.double(0))?.tan().to_bits(),
             "exp" => |a| a.double(0).exp().to_bits(),
             "log" => |a| a.double(0).ln().to_bits(),
             // Java and C disagree on 1 to a power that is not finite.
@@ -236,7 +199,7 @@ pub fn find(class: &str, name: &str, descriptor: &str) -> Option<Leaf> {
         }
         "java/lang/StringLatin1" => {
             "equals" => |a| a.bytes(0)? == a.bytes(1)?,
-            "compareTo" if "([B[B)I" => |a| compare_strings(a.bytes(0)?, a.bytes(1)?),
+            "compareTo" if "([B[B)I" => |a| text::compare(a.bytes(0)?, a.bytes(1)?),
             "indexOfChar" => |a| {
                 let (start, wanted) = (a.index(2)?, u8::try_from(a.int(1)).ok());
                 let rest = a.prefix::<u8>(0, 3)?.get(start..)?;
@@ -246,22 +209,46 @@ pub fn find(class: &str, name: &str, descriptor: &str) -> Option<Leaf> {
                 let (start, wanted) = (a.index(4)?, a.prefix(2, 3).filter(|wanted| !wanted.is_empty())?);
                 position(memchr::memmem::find(a.prefix(0, 1)?.get(start..).unwrap_or_default(), wanted), start)
             },
+            "compareToUTF16" if "([B[B)I" => |a| text::compare_widths(a.bytes(0)?, a.elements(1)?),
+            "hashCode" => |a| arrays::hash(0, a.bytes(0)?),
             "inflate" => |a| recode::<u8, u16>(a, u16::MAX, |unit| unit)?,
         }
         "java/lang/StringUTF16" => {
-            "compareTo" if "([B[B)I" => |a| compare_strings::<u16>(a.elements(0)?, a.elements(1)?),
+            "compareTo" if "([B[B)I" => |a| text::compare::<u16>(a.elements(0)?, a.elements(1)?),
+            "indexOfChar" => |a| position(text::find_in_wide(a.prefix(0, 3)?.get(a.index(2)?..)?, &[u16::try_from(a.int(1)).ok()?]), a.index(2)?),
+            "indexOf" if "([B[B)I" => |a| text::index_in_all_wide::<u16>(a)?,
+            "indexOf" if "([BI[BII)I" => |a| text::index_in_wide::<u16>(a)?,
+            "indexOfLatin1" if "([B[B)I" => |a| text::index_in_all_wide::<u8>(a)?,
+            "indexOfLatin1" if "([BI[BII)I" => |a| text::index_in_wide::<u8>(a)?,
+            "toBytes" if "([CII)[B" => |a| wide_bytes(a)?,
+            "getChars" if "([BII[CI)V" => |a| {
+                let chars = a.prefix::<u16>(0, 2)?.get(a.index(1)?..)?;
+                a.elements(3)?.get_mut(a.index(4)?..)?.get_mut(..chars.len())?.copy_from_slice(chars);
+                0u32
+            },
             "compress" if "([CI[BII)I" | "([BI[BII)I" => |a| recode::<u16, u8>(a, 0xff, |unit| unit as u8)?,
         }
         "java/util/Arrays" => {
             "fill" if "([ZZ)V" | "([BB)V" | "([CC)V" | "([SS)V" | "([II)V" | "([JJ)V" | "([DD)V" => |a| fill(a, false)?,
             "fill" if "([ZIIZ)V" | "([BIIB)V" | "([CIIC)V" | "([SIIS)V" | "([IIII)V" | "([JIIJ)V" | "([DIID)V" => |a| fill(a, true)?,
         }
+        "java/util/DualPivotQuicksort" => {
+            "sort" if "(Ljava/util/DualPivotQuicksort$Sorter;[IIII)V" => |a| arrays::sort(a, i32::cmp)?,
+            "sort" if "(Ljava/util/DualPivotQuicksort$Sorter;[JIII)V" => |a| arrays::sort(a, i64::cmp)?,
+            "sort" if "(Ljava/util/DualPivotQuicksort$Sorter;[FIII)V" => |a| arrays::sort(a, f32::total_cmp)?,
+            "sort" if "(Ljava/util/DualPivotQuicksort$Sorter;[DIII)V" => |a| arrays::sort(a, f64::total_cmp)?,
+        }
         "java/util/zip/CRC32" => {
             "update" if "(II)I" => |a| encodings::crc32(a.bits(0), &[a.int(1) as u8]),
             "updateBytes0" => |a| encodings::crc32(a.bits(0), a.part(1, 2, 3)?),
+            "updateByteBuffer0" => |a| encodings::of_buffer(a, a.index(4)?, encodings::crc32)?,
         }
         "java/util/zip/CRC32C" => {
-            "updateBytes" => |a| !crc32c::crc32c_append(!a.int(0) as u32, a.prefix(1, 3)?.get(a.index(2)?..)?),
+            "updateBytes" => |a| encodings::crc32c(a.bits(0), a.prefix(1, 3)?.get(a.index(2)?..)?),
+            "updateDirectByteBuffer" => |a| encodings::of_buffer(a, a.index(4)?.checked_sub(a.index(3)?)?, encodings::crc32c)?,
+        }
+        "sun/security/provider/MD5" => {
+            "implCompress0" => |a| crypto::digest(a, &known::MD5_STATE, md5::block_api::compress)?,
         }
         "sun/security/provider/SHA" => {
             "implCompress0" => |a| crypto::digest(a, &known::SHA1_STATE, sha1::block_api::compress)?,
@@ -283,6 +270,13 @@ pub fn find(class: &str, name: &str, descriptor: &str) -> Option<Leaf> {
             "implEncrypt" => |a| crypto::aes_chaining::<false>(a)?,
             "implDecrypt" => |a| crypto::aes_chaining::<true>(a)?,
         }
+        "com/sun/crypto/provider/ElectronicCodeBook" => {
+            "implECBEncrypt" => |a| crypto::aes_blocks::<false>(a)?,
+            "implECBDecrypt" => |a| crypto::aes_blocks::<true>(a)?,
+        }
+        "com/sun/crypto/provider/ChaCha20Cipher" => {
+            "implChaCha20Block" => |a| crypto::chacha20_stream(a)?,
+        }
         "com/sun/crypto/provider/GHASH" => {
             "processBlocks" if "([BII[J[J)V" => |a| crypto::ghash(a)?,
         }
@@ -297,8 +291,12 @@ pub fn find(class: &str, name: &str, descriptor: &str) -> Option<Leaf> {
             "countPositives" => |a| a.part::<u8>(0, 1, 2).map(|bytes| if bytes.is_ascii() { bytes.len() } else { bytes.iter().take_while(|byte| byte.is_ascii()).count() })? as u32,
             "implEncodeAsciiArray" => |a| recode::<u16, u8>(a, 0x7f, |unit| unit as u8)?,
         }
+        "sun/nio/cs/ISO_8859_1$Encoder" => {
+            "implEncodeISOArray" => |a| recode::<u16, u8>(a, 0xff, |unit| unit as u8)?,
+        }
         "jdk/internal/util/ArraysSupport" => {
             "vectorizedMismatch" => |a| mismatch(a),
+            "vectorizedHashCode" => |a| arrays::hash_range(a)?,
         }
     }
 }
