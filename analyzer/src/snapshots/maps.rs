@@ -239,12 +239,18 @@ impl MapsReader {
     }
 
     fn add(&mut self, mapping: Mapping) -> bool {
-        // The next snapshot starts where the last one did, or lower.
-        let goes_on = self.mappings.last().is_some_and(|last| mapping.start > last.start);
-        if goes_on {
-            self.mappings.push(mapping);
+        // The next snapshot starts lower than this one ended.
+        if self.mappings.last().is_none_or(|last| mapping.end <= last.end) {
+            return false;
         }
-        goes_on
+        // The kernel lists a mapping again if it has grown, or joined a neighbour, between two reads of the file.
+        self.mappings.truncate(self.mappings.partition_point(|listed| listed.start < mapping.start));
+        if let Some(last) = self.mappings.last_mut().filter(|last| last.end > mapping.start) {
+            last.end = mapping.start;
+            last.resident = last.resident.min(last.size());
+        }
+        self.mappings.push(mapping);
+        true
     }
 
     fn field(&mut self, line: &str) -> Option<()> {
@@ -292,5 +298,21 @@ impl Reader for MapsReader {
             context.jvm.pid = pid.or(context.jvm.pid);
         }
         Ok(Some(Content::Maps(Maps { format, mappings })))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_mapping_that_is_listed_again_counts_once() {
+        let entry = |(start, end, name): (u64, u64, &str)| {
+            format!("{start:08x}-{end:08x} rw-p 00000000 00:00 0 {name}\nRss: {} kB\n", (end - start) >> 10)
+        };
+        let grown = [(0x10000, 0x14000, ""), (0x14000, 0x15000, ""), (0x10000, 0x18000, ""), (0x17000, 0x19000, "")];
+        let others = [(0x20000, 0x21000, "/jdk/libjvm.so"), (0x30000, 0x32000, "[stack]")];
+        let text = grown.map(entry).concat() + &others.map(entry).concat();
+        let snapshots = crate::snapshots::parse(&text.repeat(2));
+        let resident: Vec<_> = snapshots.iter().map(|snapshot| snapshot.content.maps().unwrap().resident()).collect();
+        assert_eq!(resident, [0xc000; 2]);
     }
 }

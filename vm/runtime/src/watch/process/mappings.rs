@@ -27,9 +27,11 @@ pub struct Mappings(pub Vec<Mapping>);
 impl Mappings {
     /// The kernel walks the page tables for this, which takes milliseconds for each gigabyte of small pages.
     pub fn read() -> Mappings {
-        let (mut all, mut guard_end) = (Vec::<Mapping>::new(), 0);
-        let Ok(file) = File::open("/proc/self/smaps") else { return Mappings(all) };
-        let (mut lines, mut bytes) = (BufReader::new(file), Vec::new());
+        File::open("/proc/self/smaps").map_or(Mappings(Vec::new()), |file| Mappings::parse(BufReader::new(file)))
+    }
+
+    fn parse(mut lines: impl BufRead) -> Mappings {
+        let (mut all, mut guard_end, mut bytes) = (Vec::<Mapping>::new(), 0, Vec::new());
         while lines.read_until(b'\n', &mut bytes).is_ok_and(|length| length > 0) {
             let line = String::from_utf8_lossy(&bytes);
             let mut words = line.split_ascii_whitespace();
@@ -51,6 +53,7 @@ impl Mappings {
                         if access == Some("---p") && mapping.range.len() <= LARGEST_GUARD {
                             guard_end = mapping.range.end;
                         }
+                        forget_from(&mut all, mapping.range.start);
                         all.push(mapping);
                     }
                 }
@@ -72,6 +75,15 @@ impl Mappings {
 
     pub fn resident_bytes(&self, range: Range<usize>) -> usize {
         self.resident(range).map(|(_, bytes)| bytes).sum()
+    }
+}
+
+/// The kernel lists a mapping again if it has grown, or joined a neighbour, between two reads of the file.
+fn forget_from(listed: &mut Vec<Mapping>, address: usize) {
+    listed.truncate(listed.partition_point(|mapping| mapping.range.start < address));
+    if let Some(last) = listed.last_mut().filter(|last| last.range.end > address) {
+        last.range.end = address;
+        last.resident = last.resident.min(last.range.len());
     }
 }
 
@@ -117,5 +129,21 @@ impl Mapping {
             }
         }
         present.min(self.resident)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mapping_that_is_listed_again_counts_once() {
+        let listed = [(0x1000, 0x3000), (0x10000, 0x14000), (0x14000, 0x15000), (0x10000, 0x18000), (0x17000, 0x19000)];
+        let entry = |(start, end): (usize, usize)| {
+            format!("{start:x}-{end:x} rw-p 00000000 00:00 0\nRss: {} kB\n", (end - start) >> 10)
+        };
+        let mappings = Mappings::parse(listed.map(entry).concat().as_bytes());
+        let kept: Vec<_> = mappings.0.into_iter().map(|mapping| (mapping.range, mapping.resident)).collect();
+        assert_eq!(kept, [(0x1000..0x3000, 0x2000), (0x10000..0x17000, 0x7000), (0x17000..0x19000, 0x2000)]);
     }
 }
