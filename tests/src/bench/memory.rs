@@ -56,14 +56,22 @@ pub fn serial_shares() {
         for kind in ["Young", "Full"] {
             // A pause's times come just before its summary.
             let pairs = lines.windows(2).filter(|pair| pair[1].contains(&format!("Pause {kind}")));
-            let times = |line: &str| line.split(['=', 'm']).filter_map(|word| word.parse().ok()).collect::<Vec<f64>>();
-            let pauses: Vec<_> = pairs.map(|pair| times(pair[0])).collect();
-            let [serial, divisible] = [0, 1].map(|part| pauses.iter().map(|times| times[part]).sum::<f64>());
-            if let count @ 1.. = pauses.len() {
-                let (mean, share) = ((serial + divisible) / count as f64, 100.0 * serial / (serial + divisible));
-                println!("| {name} | {kind} | {count} | {mean:.1} | {share:.1}% |");
-            }
+            print_share(name, kind, &Vec::from_iter(pairs.map(|pair| pair[0])));
         }
+    }
+    let options = ["-XX:ActiveProcessorCount=1", "-XX:-HeapDumpFromSnapshot", "-Xlog:heapdump=debug:stdout:none"];
+    let log = timed(with_classes(rjava(), &options).args(dumping("map", "idle")).current_dir(&folder), 1200).0.stdout;
+    print_share("map", "Dump", &Vec::from_iter(log.lines().filter(|line| line.starts_with("Serial="))));
+}
+
+/// Each line has the serial and the divisible time of one pause.
+fn print_share(name: &str, kind: &str, lines: &[&str]) {
+    let times = |line: &&str| line.split(['=', 'm']).filter_map(|word| word.parse().ok()).collect::<Vec<f64>>();
+    let pauses: Vec<_> = lines.iter().map(times).collect();
+    let [serial, divisible] = [0, 1].map(|part| pauses.iter().map(|times| times[part]).sum::<f64>());
+    if let count @ 1.. = pauses.len() {
+        let (mean, share) = ((serial + divisible) / count as f64, 100.0 * serial / (serial + divisible));
+        println!("| {name} | {kind} | {count} | {mean:.1} | {share:.1}% |");
     }
 }
 

@@ -61,6 +61,19 @@ impl Stopwatch {
     }
 }
 
+/// How much of some work's time more workers could have shared.
+pub(super) struct Shares {
+    pub whole: Duration,
+    pub divisible: Duration,
+}
+
+impl std::fmt::Display for Shares {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let [serial, divisible] = [self.whole.saturating_sub(self.divisible), self.divisible].map(milliseconds);
+        write!(out, "Serial={serial:.3}ms Divisible={divisible:.3}ms")
+    }
+}
+
 pub(super) struct Tenuring {
     desired_bytes: usize,
     threshold: usize,
@@ -139,8 +152,8 @@ impl Recorder {
 
     fn pause_summary(&self, name: std::fmt::Arguments, [before, after]: [&Usage; 2], watch: &Stopwatch) {
         let divisible = vm().heap.divisible_time() - watch.divisible_time;
-        let [serial, divisible] = [watch.elapsed().saturating_sub(divisible), divisible].map(milliseconds);
-        self.detail(Level::Debug, "gc,task,time", format_args!("Serial={serial:.3}ms Divisible={divisible:.3}ms"));
+        let shares = Shares { whole: watch.elapsed(), divisible };
+        self.detail(Level::Debug, "gc,task,time", format_args!("{shares}"));
         let (from, to, capacity) = (before.total().used >> 20, after.total().used >> 20, after.total().capacity >> 20);
         self.line(
             "gc",

@@ -16,11 +16,13 @@ use parking_lot::Mutex;
 use rjvm_heap::Collection;
 use tempfile::{NamedTempFile, PersistError};
 
+use crate::base::log::Level;
 use crate::base::vm::vm;
 use crate::base::{console, machine};
 use crate::model::memory::collect;
 use crate::model::thread::blocking;
 use crate::model::thread::safepoint::{World, pause_threads, stop_the_world_for};
+use crate::watch::gc_log::Shares;
 use native::Survey;
 use output::Output;
 use records::Snapshot;
@@ -75,6 +77,7 @@ fn attempt(file: &File, request: &Request, may_fork: bool) -> io::Result<bool> {
         if request.live_only {
             collect::collect_in(world, Collection::Full, "Heap Dump Initiated GC");
         }
+        let started = Instant::now();
         let snapshot = Snapshot::take(world, false, survey.as_ref());
         match may_fork.then(|| fork::start(file, || snapshot.write(&output))) {
             Some(Ok(child)) => return Ok(Some(child)),
@@ -82,7 +85,10 @@ fn attempt(file: &File, request: &Request, may_fork: bool) -> io::Result<bool> {
             None => {}
         }
         log(format_args!("Writing in place"));
-        snapshot.write(&output).map(|()| None)
+        snapshot.write(&output)?;
+        let shares = Shares { whole: started.elapsed(), divisible: output.divisible_time() };
+        vm().log.write(Level::Debug, "heapdump", format_args!("{shares}"));
+        io::Result::Ok(None)
     })?;
     let Some(child) = child else { return Ok(true) };
     log(format_args!("Writing from a snapshot"));

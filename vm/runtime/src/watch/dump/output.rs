@@ -6,7 +6,8 @@ use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicI32, AtomicUsize};
-use std::sync::{Condvar, Mutex};
+use std::sync::{Condvar, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
 
 use flate2::{Compression, GzBuilder};
 
@@ -34,6 +35,14 @@ pub struct Output<'a> {
     turned: Condvar,
     /// The first error's code.
     failure: AtomicI32,
+    times: Mutex<Times>,
+}
+
+#[derive(Default)]
+struct Times {
+    appending: Duration,
+    /// On all workers, and not in the file.
+    divisible: Duration,
 }
 
 impl<'a> Output<'a> {
@@ -45,8 +54,17 @@ impl<'a> Output<'a> {
         };
         // Without compression, a few threads are as fast as the file can be written.
         let workers = machine::processors().min(if gzip_level > 0 { 8 } else { 3 });
-        let (turn, gate, turned, failure) = Default::default();
-        Output { file, gzip_level, workers, is_in_memory, cached: None, turn, gate, turned, failure }
+        let (turn, gate, turned, failure, times) = Default::default();
+        Output { file, gzip_level, workers, is_in_memory, cached: None, turn, gate, turned, failure, times }
+    }
+
+    fn times(&self) -> MutexGuard<'_, Times> {
+        self.times.lock().expect("no worker panics")
+    }
+
+    /// How long the workers have been at work that any number of them could share.
+    pub fn divisible_time(&self) -> Duration {
+        self.times().divisible
     }
 
     /// For a container that is nearly full. Pages that wait to be written count against it, and can't be taken back.
@@ -57,7 +75,7 @@ impl<'a> Output<'a> {
 
     /// One thread writes at a time.
     fn append(&self, bytes: &[u8]) -> io::Result<()> {
-        let mut file = self.file;
+        let (mut file, started) = (self.file, Instant::now());
         file.write_all(bytes)?;
         if let Some(cached) = &self.cached
             && cached.fetch_add(bytes.len(), Relaxed) >= MOST_CACHED
@@ -67,6 +85,7 @@ impl<'a> Output<'a> {
             // SAFETY: advice changes no contents.
             unsafe { libc::posix_fadvise(file.as_raw_fd(), 0, 0, libc::POSIX_FADV_DONTNEED) };
         }
+        self.times().appending += started.elapsed();
         Ok(())
     }
 
@@ -102,10 +121,14 @@ impl<'a> Output<'a> {
             (unsafe { libc::pthread_create(&mut thread, std::ptr::null(), run::<Work>, argument) } == 0)
                 .then_some(thread)
         };
+        let (started, appended) = (Instant::now(), self.times().appending);
         let helpers: Vec<_> = (1..self.workers).filter_map(start).collect();
         work();
         // SAFETY: each was started above.
         helpers.into_iter().for_each(|thread| _ = unsafe { libc::pthread_join(thread, std::ptr::null_mut()) });
+        let mut times = self.times();
+        let appending = times.appending - appended;
+        times.divisible += started.elapsed().saturating_sub(appending);
     }
 }
 
