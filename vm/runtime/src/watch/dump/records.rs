@@ -117,7 +117,7 @@ impl Snapshot {
             stacks: world.threads.iter().enumerate().map(stack).collect(),
             roots: scope(|| no_collection(|guard| roots(world, failing, guard))),
             native: survey.map(NativeMemory::take),
-            sites: sites::lock(),
+            sites: sites::lock_with_history(),
         }
     }
 

@@ -29,7 +29,7 @@ impl History {
         Self { epoch_ms: 16, lines: BTreeMap::new() }
     }
 
-    /// Notes a sample that stood for `bytes`, and has just been found dead.
+    /// Notes a sample that stood for `bytes`, and was found dead at `now_ms`.
     pub(super) fn add(&mut self, stack: &[Place], bytes: u64, born_ms: u64, now_ms: u64) {
         while now_ms >= self.epoch_ms * EPOCHS as u64 {
             self.merge_epochs();

@@ -1,7 +1,7 @@
 //! Where objects are made. A *site* is a number in an object's header. It stands for one instruction
 //! or native method, or for the whole stack that made one *sampled* object.
 //!
-//! A sample's number is free again when its object dies. An instruction's outlives its class, as an
+//! A sample's number is free again soon after its object dies. An instruction's outlives its class, as an
 //! *orphan* that owns its names, until a walk of the heap finds no object with it.
 
 pub mod history;
@@ -35,6 +35,8 @@ pub const UNKNOWN: u32 = 0;
 const WHOLE_DEPTH: usize = 256;
 /// Fewer orphans are not worth a walk of the heap.
 const MIN_ORPHANS: usize = 4096;
+/// Each new sample releases this many dead ones. So they never pile up, and a young pause doesn't wait for them.
+const RELEASED_PER_SAMPLE: usize = 2;
 
 #[derive(Clone)]
 pub enum Place {
@@ -154,6 +156,12 @@ struct Sample {
     bytes: u64,
 }
 
+/// A sample that a collection has found dead, and that the history doesn't have yet.
+struct DeadSample {
+    sample: Sample,
+    died_ms: u64,
+}
+
 pub struct Sites {
     /// By number.
     pub all: Vec<Site>,
@@ -161,6 +169,7 @@ pub struct Sites {
     /// A young collection sees only the first.
     young_samples: Vec<Sample>,
     old_samples: Vec<Sample>,
+    dead_samples: Vec<DeadSample>,
     pub history: History,
     orphans: usize,
     orphans_in_use: usize,
@@ -174,6 +183,7 @@ static SITES: Mutex<Sites> = Mutex::new(Sites {
     free: Vec::new(),
     young_samples: Vec::new(),
     old_samples: Vec::new(),
+    dead_samples: Vec::new(),
     history: History::new(),
     orphans: 0,
     orphans_in_use: 0,
@@ -182,6 +192,13 @@ static SITES: Mutex<Sites> = Mutex::new(Sites {
 /// No safepoint may be reached while it is held.
 pub fn lock() -> MutexGuard<'static, Sites> {
     SITES.lock()
+}
+
+/// As [`lock`], with every dead sample in the history.
+pub fn lock_with_history() -> MutexGuard<'static, Sites> {
+    let mut sites = lock();
+    sites.release_dead(usize::MAX);
+    sites
 }
 
 pub fn are_tracked() -> bool {
@@ -208,6 +225,16 @@ impl Sites {
         self.all.resize_with(self.all.len().max(number as usize + 1), Site::default);
         self.all[number as usize] = Site { stack, sample_of, is_mortal };
         number
+    }
+
+    /// Moves up to `most` dead samples into the history, and frees their numbers.
+    fn release_dead(&mut self, most: usize) {
+        let kept = self.dead_samples.len().saturating_sub(most);
+        for DeadSample { sample, died_ms } in self.dead_samples.drain(kept..) {
+            let site = std::mem::take(&mut self.all[sample.site as usize]);
+            self.history.add(&site.stack, sample.bytes, sample.born_ms, died_ms);
+            self.free.push(sample.site);
+        }
     }
 }
 
@@ -279,6 +306,7 @@ fn bounded(frames: impl Iterator<Item = Location>) -> impl Iterator<Item = Locat
 
 fn sample_with(object: ObjectRef, bytes: u64, frames: impl Iterator<Item = Location>) {
     let mut sites = lock();
+    sites.release_dead(RELEASED_PER_SAMPLE);
     let Some(Site { stack, sample_of: None, .. }) = sites.all.get(object.site() as usize) else { return };
     let [Place::Loaded(top)] = **stack else { return };
     let mut callers = frames.peekable();
@@ -291,25 +319,24 @@ fn sample_with(object: ObjectRef, bytes: u64, frames: impl Iterator<Item = Locat
     }
 }
 
-/// Shows the samples to a collector, and moves those that it clears into the history.
+/// Shows the samples to a collector, and notes those that it clears.
 pub fn for_each_weak_root(extent: Extent, visit: &mut dyn FnMut(Slot)) {
-    let Sites { all, free, young_samples, old_samples, history, .. } = &mut *lock();
-    let now_ms = uptime_ms();
-    let mut lives_on = |sample: &Sample| {
+    let mut sites = lock();
+    let Sites { young_samples, old_samples, dead_samples, .. } = &mut *sites;
+    let died_ms = uptime_ms();
+    let mut has_died = |sample: &mut Sample| {
         visit(slot(&sample.object));
-        let is_live = !slot(&sample.object).is_empty();
-        if !is_live {
-            let site = std::mem::take(&mut all[sample.site as usize]);
-            history.add(&site.stack, sample.bytes, sample.born_ms, now_ms);
-            free.push(sample.site);
-        }
-        is_live
+        slot(&sample.object).is_empty()
     };
     if extent == Extent::All {
-        old_samples.retain(&mut lives_on);
+        dead_samples.extend(old_samples.extract_if(.., &mut has_died).map(|sample| DeadSample { sample, died_ms }));
     }
-    young_samples.retain(lives_on);
+    dead_samples.extend(young_samples.extract_if(.., has_died).map(|sample| DeadSample { sample, died_ms }));
     old_samples.extend(young_samples.extract_if(.., |sample| !vm().heap.holds_young(slot(&sample.object))));
+    // Their classes may be about to be unloaded.
+    if extent == Extent::All {
+        sites.release_dead(usize::MAX);
+    }
 }
 
 /// Copies the names of the classes that were just found dead, before their memory goes.
