@@ -16,6 +16,8 @@ use crate::workers::{Task, Worker, Workers};
 const PREFETCH_DISTANCE: usize = 16;
 /// In bytes.
 const NEAR: usize = 256;
+/// How many near objects may wait to be scanned. Any more become tasks.
+const MOST_NEAR: usize = 8;
 
 /// Unless it marks the `WHOLE` heap, it takes young objects to be alive.
 pub(crate) struct Marker<'a, const WHOLE: bool> {
@@ -94,56 +96,66 @@ impl<'a, const WHOLE: bool> Marker<'a, WHOLE> {
         is_new
     }
 
-    /// Goes straight on to the last object that it finds, as long as that is close enough to be in
+    /// Goes straight on to the objects that it finds, as long as they are close enough to be in
     /// the cache. Returns what is left of `budget`.
     #[inline(always)]
-    fn scan_chain(&mut self, mut object: Object, mut budget: usize) -> usize {
+    fn scan_cluster(&mut self, mut object: Object, mut budget: usize) -> usize {
         let (bitmap, reach, young) = (*self.bitmap, self.heap.old.reach, Object::at(self.heap.eden.start));
+        let (mut waiting, mut count) = ([object; MOST_NEAR], 0);
         let (mut known, mut plain, mut size) = (std::ptr::null(), 0, 0);
         loop {
+            let shape = object.shape();
             // Along a list the processor guesses this branch, and goes ahead without waiting for the shape.
-            if !std::ptr::eq(known, object.shape()) {
-                let shape = object.shape();
-                if shape.plain == 0 {
-                    self.scan(object);
-                    return budget;
-                }
+            if !std::ptr::eq(known, shape) {
                 self.keep_class(shape);
                 (known, plain, size) = (shape, shape.plain, shape.size as usize);
             }
-            if !self.mark(bitmap, object, size) {
-                return budget;
-            }
             let mut last = None;
-            object.for_each_plain_slot(
-                plain,
-                #[inline(always)]
-                |slot| {
-                    let Some(target) = slot.get() else { return };
-                    if WHOLE {
-                        reach.note(slot, target);
-                    }
-                    if (WHOLE || target < young)
-                        && !bitmap.is_marked(target)
-                        && let Some(earlier) = last.replace(target)
-                    {
-                        self.work.push(Task::Object(earlier));
-                    }
-                },
-            );
-            match last {
-                Some(next) if budget > 0 && next.address().abs_diff(object.address()) < NEAR => {
-                    (object, budget) = (next, budget - 1)
+            if plain == 0 {
+                if shape.kind == ShapeKind::PrimitiveArray {
+                    self.mark(bitmap, object, shape.array_size(object.length()));
+                } else {
+                    self.scan(object);
                 }
-                _ => {
-                    self.work.extend(last.map(Task::Object));
-                    return budget;
-                }
+            } else if self.mark(bitmap, object, size) {
+                object.for_each_plain_slot(
+                    plain,
+                    #[inline(always)]
+                    |slot| {
+                        let Some(target) = slot.get() else { return };
+                        if WHOLE {
+                            reach.note(slot, target);
+                        } else if target >= young {
+                            return;
+                        }
+                        if count < MOST_NEAR && target.address().abs_diff(object.address()) < NEAR {
+                            if let Some(earlier) = last.replace(target) {
+                                waiting[count] = earlier;
+                                count += 1;
+                            }
+                        } else if !bitmap.is_marked(target) {
+                            self.work.push(Task::Object(target));
+                        }
+                    },
+                );
             }
+            if budget == 0 {
+                self.work.extend(waiting[..count].iter().copied().chain(last).map(Task::Object));
+                return 0;
+            }
+            object = match last {
+                Some(next) => next,
+                None if count == 0 => return budget,
+                None => {
+                    count -= 1;
+                    waiting[count % MOST_NEAR]
+                }
+            };
+            budget -= 1;
         }
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn scan(&mut self, object: Object) {
         let shape = object.shape();
         if !self.mark(*self.bitmap, object, object.size()) {
@@ -206,7 +218,7 @@ impl<const WHOLE: bool> Worker for Marker<'_, WHOLE> {
             }
             let Some(object) = fetching[scanned % PREFETCH_DISTANCE].take() else { return };
             scanned += 1;
-            budget = self.scan_chain(object, budget);
+            budget = self.scan_cluster(object, budget);
         }
     }
 
