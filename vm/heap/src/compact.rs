@@ -16,6 +16,7 @@ use crate::heap::{Extent, Heap, Host, Observer};
 use crate::mark_bitmap::MarkBitmap;
 use crate::object::{self, Object, Slot};
 use crate::old::Old;
+use crate::processor::with_bit_instructions;
 use crate::space::Space;
 use crate::workers::{STACKS_WORTH_A_THREAD, claims};
 use crate::{cards, mark};
@@ -186,7 +187,10 @@ impl<'a> Forwarding<'a> {
         heap.full_workers.run(regions.len() / 2, || {
             let mut moves = Vec::new();
             for index in claims(&next, regions.len()) {
-                self.update_region(regions[index].clone(), &heap.old, &mut moves);
+                with_bit_instructions(
+                    #[inline(always)]
+                    || self.update_region(regions[index].clone(), &heap.old, &mut moves),
+                );
                 if let (Some(first), Some(last)) = (moves.first(), moves.last()) {
                     let in_the_way = (regions.partition_point(|other| other.end <= first.to)..index)
                         .take_while(|&other| regions[other].start < last.to + last.size);
@@ -199,21 +203,8 @@ impl<'a> Forwarding<'a> {
     }
 
     /// Updates the references of the live objects in `region`, and lists how the objects must move.
-    fn update_region(&self, region: Range<usize>, old: &Old, moves: &mut Vec<Move>) {
-        #[cfg(target_arch = "x86_64")]
-        if is_x86_feature_detected!("popcnt") {
-            #[target_feature(enable = "popcnt")]
-            fn counting_fast(forwarding: &Forwarding, region: Range<usize>, old: &Old, moves: &mut Vec<Move>) {
-                forwarding.update_objects(region, old, moves);
-            }
-            // SAFETY: the processor has the instruction.
-            return unsafe { counting_fast(self, region, old, moves) };
-        }
-        self.update_objects(region, old, moves);
-    }
-
     #[inline(always)]
-    fn update_objects(&self, region: Range<usize>, old: &Old, moves: &mut Vec<Move>) {
+    fn update_region(&self, region: Range<usize>, old: &Old, moves: &mut Vec<Move>) {
         let (young_start, some_stay_young) = (self.destinations[1].1, self.destinations[1].0 < self.live);
         let mut from = self.bitmap.find(true, region.clone());
         while from < region.end {

@@ -24,6 +24,7 @@ pub mod metadata;
 pub mod object;
 mod old;
 mod policy;
+mod processor;
 mod reach;
 mod references;
 mod scavenge;

@@ -8,6 +8,7 @@ use crate::compact::REGION;
 use crate::heap::{Extent, Heap, Host, Observer};
 use crate::mark_bitmap::MarkBitmap;
 use crate::object::{self, Object, Slot};
+use crate::processor::with_bit_instructions;
 use crate::references::{self, Discovered, Tracer};
 use crate::shape::{Life, Shape, ShapeKind};
 use crate::workers::{Task, Worker, Workers};
@@ -94,6 +95,35 @@ impl<'a, const WHOLE: bool> Marker<'a, WHOLE> {
             self.straddlers.push(object.address()..object.address() + size);
         }
         is_new
+    }
+
+    #[inline(always)]
+    fn run_tasks(&mut self, mut budget: usize) {
+        let (mut fetching, mut added, mut scanned) = ([None; PREFETCH_DISTANCE], 0, 0);
+        loop {
+            while budget > 0
+                && added - scanned < PREFETCH_DISTANCE
+                && let Some(task) = self.work.pop()
+            {
+                budget -= 1;
+                match task {
+                    Task::Object(object) => {
+                        // What it refers to often lies just behind it.
+                        [0, 64, 128].into_iter().for_each(|offset| object::prefetch_at(object.address() + offset));
+                        fetching[added % PREFETCH_DISTANCE] = Some(object);
+                        added += 1;
+                    }
+                    Task::Elements(array, chunk) => {
+                        budget /= 2;
+                        self.scan_part(array, &Task::elements(array, chunk));
+                    }
+                    Task::Cards(start, size) => self.rescan(start.address()..start.address() + usize::from(size)),
+                }
+            }
+            let Some(object) = fetching[scanned % PREFETCH_DISTANCE].take() else { return };
+            scanned += 1;
+            budget = self.scan_cluster(object, budget);
+        }
     }
 
     /// Goes straight on to the objects that it finds, as long as they are close enough to be in
@@ -193,33 +223,12 @@ impl<const WHOLE: bool> Worker for Marker<'_, WHOLE> {
         &mut self.work
     }
 
-    fn work(&mut self, mut budget: usize, is_alone: bool) {
+    fn work(&mut self, budget: usize, is_alone: bool) {
         self.is_alone = is_alone;
-        let (mut fetching, mut added, mut scanned) = ([None; PREFETCH_DISTANCE], 0, 0);
-        loop {
-            while budget > 0
-                && added - scanned < PREFETCH_DISTANCE
-                && let Some(task) = self.work.pop()
-            {
-                budget -= 1;
-                match task {
-                    Task::Object(object) => {
-                        // What it refers to often lies just behind it.
-                        [0, 64, 128].into_iter().for_each(|offset| object::prefetch_at(object.address() + offset));
-                        fetching[added % PREFETCH_DISTANCE] = Some(object);
-                        added += 1;
-                    }
-                    Task::Elements(array, chunk) => {
-                        budget /= 2;
-                        self.scan_part(array, &Task::elements(array, chunk));
-                    }
-                    Task::Cards(start, size) => self.rescan(start.address()..start.address() + usize::from(size)),
-                }
-            }
-            let Some(object) = fetching[scanned % PREFETCH_DISTANCE].take() else { return };
-            scanned += 1;
-            budget = self.scan_cluster(object, budget);
-        }
+        with_bit_instructions(
+            #[inline(always)]
+            || self.run_tasks(budget),
+        );
     }
 
     fn helper(&self) -> Self {

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use crate::object::{self, Object};
+use crate::processor::with_bit_instructions;
 use crate::workers::Workers;
 
 #[derive(Clone, Copy)]
@@ -43,25 +44,17 @@ impl Word {
 const WORDS_IN_A_JOB: usize = 1 << 15;
 
 /// Gives each word the number of bits before it, counting from `live`, and returns the number after the last.
-fn total(words: &[Word], live: u32) -> u32 {
-    #[inline(always)]
-    fn count(words: &[Word], mut live: u32) -> u32 {
-        for word in words {
-            word.live_before.store(live, Relaxed);
-            live += word.bits.load(Relaxed).count_ones();
-        }
-        live
-    }
-    #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("popcnt") {
-        #[target_feature(enable = "popcnt")]
-        fn count_fast(words: &[Word], live: u32) -> u32 {
-            count(words, live)
-        }
-        // SAFETY: the processor has the instruction.
-        return unsafe { count_fast(words, live) };
-    }
-    count(words, live)
+fn total(words: &[Word], mut live: u32) -> u32 {
+    with_bit_instructions(
+        #[inline(always)]
+        || {
+            for word in words {
+                word.live_before.store(live, Relaxed);
+                live += word.bits.load(Relaxed).count_ones();
+            }
+            live
+        },
+    )
 }
 
 impl MarkBitmap {
