@@ -1,8 +1,9 @@
 // `node page-times.js ADDRESS` times the pages of a running explorer, and prints a table in Markdown.
 //
 // It follows links from the report, as a user would, and visits a few pages of each kind for the first time.
+// With VERBOSE=1 it also lists each visit.
 
-const PAGES_OF_A_KIND = 6;
+const PAGES_OF_A_KIND = 3;
 const WORKING = 202;
 
 /**

@@ -9,12 +9,12 @@ use super::waste::primitive_arrays;
 use crate::graph::model::ObjectId;
 use crate::heap::{Heap, task};
 
-/// An array is scanned in one piece up to this many bytes. A longer one is always decoded.
-const LONGEST_SCAN: usize = 1 << 20;
+/// A longer text is decoded a piece at a time, since it may take gigabytes.
+const PIECE: usize = 1 << 20;
 
 pub struct Match {
     pub object: ObjectId,
-    /// Equal for equal texts.
+    /// Equal for texts that are equal, or if they are long, whose pieces with the first match are.
     pub hash: u64,
 }
 
@@ -37,6 +37,22 @@ pub fn search(heap: &Heap, wanted: &str, most: usize) -> Vec<Match> {
     found
 }
 
+/// The first piece of the object's text that contains `wanted`.
+pub fn piece_with(heap: &Heap, object: ObjectId, wanted: &str) -> Option<String> {
+    for start in (0..).step_by(PIECE) {
+        // Pieces overlap, so that no match falls between two.
+        let piece = heap.readable(object, start..start + PIECE + wanted.len())?;
+        if piece.contains(wanted) {
+            return Some(piece);
+        }
+        if piece.len() < PIECE {
+            break;
+        }
+        task::advance("Searching a long text", start, 0);
+    }
+    None
+}
+
 /// The raw bytes rule out most arrays, and decoding settles the rest.
 fn search_chunk(heap: &Heap, chunk: usize, wanted: &str, finders: &[Finder]) -> Vec<Match> {
     let mut found = Vec::new();
@@ -45,7 +61,7 @@ fn search_chunk(heap: &Heap, chunk: usize, wanted: &str, finders: &[Finder]) -> 
             return;
         }
         let length = record.header.body as usize;
-        if length <= LONGEST_SCAN {
+        if length <= PIECE {
             let bytes = items.window.at(record.body, length).get(..length).unwrap_or_default();
             if finders.iter().all(|finder| finder.find(bytes).is_none()) {
                 return;
@@ -56,7 +72,7 @@ fn search_chunk(heap: &Heap, chunk: usize, wanted: &str, finders: &[Finder]) -> 
             holders.push(array);
         }
         for object in holders {
-            if let Some(text) = heap.readable(object, usize::MAX).filter(|text| text.contains(wanted)) {
+            if let Some(text) = piece_with(heap, object, wanted) {
                 found.push(Match { object, hash: xxh3_64(text.as_bytes()) });
             }
         }

@@ -74,7 +74,7 @@ fn summary(heap: &Heap, object: ObjectId) -> Option<String> {
         return None;
     }
     if let Some((element, length, _)) = class.is_array().then(|| heap.array(object)).flatten() {
-        let start = (element == BasicType::Byte).then(|| heap.readable(object, PREVIEW / 2)).flatten();
+        let start = (element == BasicType::Byte).then(|| heap.readable(object, 0..PREVIEW / 2)).flatten();
         let text = start.filter(|start| is_legible(start)).map(|start| format!(", \"{}\"", escaped(&start)));
         let more = if text.is_some() && length as usize > PREVIEW / 2 { "..." } else { "" };
         return Some(format!("length {}{}{more}", number(length.into()), text.unwrap_or_default()));

@@ -196,15 +196,15 @@ impl Heap {
 
     /// Up to `limit` characters of a `String`, a `StringBuilder`, a `char[]`, or a `byte[]` taken as Latin-1.
     pub fn string(&self, object: ObjectId, limit: usize) -> Option<String> {
-        self.code_units(object, limit).map(|units| String::from_utf16_lossy(&units))
+        self.code_units(object, 0..limit).map(|units| String::from_utf16_lossy(&units))
     }
 
-    /// [`Self::string`], but a `byte[]` is taken as UTF-8.
-    pub fn readable(&self, object: ObjectId, limit: usize) -> Option<String> {
+    /// A part of [`Self::string`], but a `byte[]` is taken as UTF-8. The range counts UTF-16 units, or there bytes.
+    pub fn readable(&self, object: ObjectId, range: Range<usize>) -> Option<String> {
         if self.class_id(object) != self.classes().array_of(BasicType::Byte) {
-            return self.string(object, limit);
+            return self.code_units(object, range).map(|units| String::from_utf16_lossy(&units));
         }
-        let bytes = self.body(&self.record(object)?, 0..limit as u64);
+        let bytes = self.body(&self.record(object)?, range.start as u64..range.end as u64);
         Some(String::from_utf8_lossy(&bytes).into_owned())
     }
 
@@ -215,8 +215,8 @@ impl Heap {
             && ["java.lang.String", "java.lang.StringBuilder", "java.lang.StringBuffer"].contains(&&*class.name)
     }
 
-    /// [`Self::string`], as Java has it.
-    pub(super) fn code_units(&self, object: ObjectId, limit: usize) -> Option<Vec<u16>> {
+    /// A part of [`Self::string`], as Java has it.
+    pub(super) fn code_units(&self, object: ObjectId, range: Range<usize>) -> Option<Vec<u16>> {
         let is_text = self.is_text(object);
         let (kind, length, record) = self.array(if is_text { self.get(object, "value")? } else { object })?;
         let number =
@@ -226,10 +226,9 @@ impl Heap {
             BasicType::Byte => number("coder") == Some(1),
             _ => return None,
         };
-        let (start, count) =
-            (number("offset").unwrap_or(0), number("count").unwrap_or(length.into()).min(limit as u64));
-        let unit = 1 + u64::from(wide);
-        let bytes = self.body(&record, start.saturating_mul(unit)..start.saturating_add(count).saturating_mul(unit));
+        let (offset, count) = (number("offset").unwrap_or(0), number("count").unwrap_or(length.into()));
+        let place = |at: usize| offset.saturating_add(count.min(at as u64)).saturating_mul(1 + u64::from(wide));
+        let bytes = self.body(&record, place(range.start)..place(range.end));
         if !wide {
             return Some(bytes.into_iter().map(u16::from).collect());
         }

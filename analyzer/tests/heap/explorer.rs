@@ -168,7 +168,7 @@ fn it_serves_again_after_descriptors_ran_out() {
 }
 
 #[test]
-fn a_query_may_read_a_huge_string() {
+fn a_query_and_a_search_may_read_a_huge_string() {
     let mut dump = Dump::new();
     let texts =
         [b"short".to_vec(), [&vec![b'x'; 3 << 20][..], b"needle"].concat()].map(|text| dump.add(Body::Bytes(text)));
@@ -179,4 +179,7 @@ fn a_query_may_read_a_huge_string() {
     let page = explorer.get("sql?q=SELECT+string(id),substr(string(id),-6)+FROM+objects");
     assert!(page.contains("short") && page.contains(">needle<") && page.contains("(3145734 bytes in all)"), "{page}");
     assert!(page.len() < 100_000);
+    // The match lies across the end of a piece.
+    assert!(explorer.get("strings?q=xxneed").contains("<mark>xxneed</mark>"));
+    assert!(explorer.get("strings?q=needles").contains("It is in 0 objects"));
 }

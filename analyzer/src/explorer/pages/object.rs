@@ -1,6 +1,6 @@
 //! One object: what it is, what it holds, and what holds it.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use maud::{Markup, html};
 
 use super::{contents, loaders, owners, sites, threads};
@@ -19,6 +19,7 @@ use crate::units::{bytes, count, number, seconds};
 
 /// Characters of the object's own text. The whole of it is a click away.
 const OWN_TEXT: usize = 4096;
+const LONGEST_TEXT: u64 = 200_000_000;
 /// An object may be a root thousands of times, and have as many shared parts.
 const MOST_ROOTS: usize = 8;
 const MOST_PARTS: usize = 3;
@@ -47,7 +48,12 @@ pub fn object(visit: &Visit, heap: &Heap) -> Result<Page> {
 /// The whole of a text, as a plain file.
 pub fn text(visit: &Visit, heap: &Heap) -> Result<Page> {
     let object = heap.find(visit.address.require("id")?)?;
-    Ok(Page::new("text/plain", heap.readable(object, usize::MAX).context("that object has no text")?))
+    ensure!(
+        heap.size(object).is_none_or(|length| length <= LONGEST_TEXT),
+        "a browser can't show more than {} characters; in SQL, substr(string(id), start, length) gives a part",
+        number(LONGEST_TEXT)
+    );
+    Ok(Page::new("text/plain", heap.readable(object, 0..usize::MAX).context("that object has no text")?))
 }
 
 /// The views of one object.
@@ -109,7 +115,7 @@ pub fn sharing(visit: &Visit, heap: &Heap, object: ObjectId) -> Markup {
 }
 
 fn own_text(heap: &Heap, object: ObjectId) -> Markup {
-    let Some(text) = heap.readable(object, OWN_TEXT + 1).filter(|_| !heap.is_redacted()) else { return html! {} };
+    let Some(text) = heap.readable(object, 0..OWN_TEXT + 1).filter(|_| !heap.is_redacted()) else { return html! {} };
     let is_bytes = heap.class(object).name == "byte[]";
     // Bytes that are no text are in the table, with what can be read of them.
     if is_bytes && !links::is_legible(&text) {

@@ -125,7 +125,7 @@ fn texts(visit: &Visit, heap: &Heap, wanted: &str) -> Markup {
     let table = Table::of("texts", &folded.rows)
         .bytes("Retained", |row| row.retained)
         .sorted()
-        .text("Text", |row| excerpt(&heap.readable(row.object, usize::MAX).unwrap_or_default(), wanted))
+        .text("Text", |row| excerpt(&strings::piece_with(heap, row.object, wanted).unwrap_or_default(), wanted))
         .text("Object", object)
         .text("Held by", |row| links::holder(heap, row.object));
     html! {

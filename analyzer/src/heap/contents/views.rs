@@ -101,7 +101,7 @@ fn natural_order(heap: &Heap, a: ObjectId, b: ObjectId) -> Option<Ordering> {
     } else if class != heap.class(b).name {
         return None;
     } else if class == "java.lang.String" {
-        return Some(heap.code_units(a, usize::MAX)?.cmp(&heap.code_units(b, usize::MAX)?));
+        return Some(heap.code_units(a, 0..usize::MAX)?.cmp(&heap.code_units(b, 0..usize::MAX)?));
     } else if !BOXES.contains(&class) {
         return None;
     }
