@@ -4,8 +4,8 @@ import assert from "node:assert/strict";
 import { after, before, describe, it } from "node:test";
 import { openWindow } from "./browsers.js";
 
-// Two dumps of Exhibits.java; a dump with markup in every name, and its saved report.
-const { EXHIBITS, PLANTED, SAVED } = process.env;
+// Two dumps of Exhibits.java; a dump with markup in every name, and its saved report; the saved report of five logs.
+const { EXHIBITS, PLANTED, SAVED, PODS } = process.env;
 const MARKUP = "<marquee id=planted>";
 const WINDOWS = [
   ["chromium", "light", 1280],
@@ -56,6 +56,19 @@ for (const [name, scheme, width] of WINDOWS) {
       assert.match(await page.title(), /^Search for <\/title><script>/);
       await open(`${EXHIBITS}search?q=hacked`);
       await shows("<script>document.title='hacked'</script>");
+    });
+
+    it("has a saved report's answer on the first screen, and charts that can be read", async () => {
+      const bottom = (selector) => page.$eval(selector, (box) => box.getBoundingClientRect().bottom);
+      for (const address of [SAVED, PODS]) {
+        await open(address);
+        assert.ok((await bottom(".answer")) < 800 && (await bottom(".contents")) < 800, address);
+        assert.equal(await page.$eval("html", (box) => box.scrollWidth - box.clientWidth), 0);
+      }
+      const heights = await page.$$eval(".report > div > figure text", (all) => all.map((text) => text.getBoundingClientRect().height));
+      assert.ok(heights.length > 0 && Math.min(...heights) >= 11, String(heights));
+      await page.click("tbody tr:last-child a");
+      await until(() => document.querySelector("details[open] :target")?.getBoundingClientRect().top < innerHeight);
     });
 
     it("zooms a flame graph, and Back undoes that", async () => {

@@ -43,7 +43,7 @@ impl Output {
 
     pub fn show(&self, title: &str, view: &impl View) -> Result<()> {
         let document = || {
-            let mut document = Document::default();
+            let mut document = Document { is_page: self.format() == Format::Html, ..Document::default() };
             view.show(&mut document);
             document
         };

@@ -1,5 +1,7 @@
 //! Which run of the GC logs is evidence, and what it says. A log that doesn't fit the dump decides nothing.
 
+use std::cmp::Ordering;
+
 use serde::Serialize;
 
 use crate::analysis::overview::Overview;
@@ -33,20 +35,21 @@ pub struct Match {
     pub uptime_s: Option<f64>,
 }
 
-/// Of logs with no dump: a leak before a heap that is too small, and of leaks the one with the least time left. Only
-/// a run of the observed JVM counts.
-pub fn worst(runs: &[RunReport], observations: &[Observation]) -> Option<usize> {
-    let is_observed = |&at: &usize| observations.iter().all(|seen| seen.jvm.difference(&runs[at].jvm()).is_none());
+/// The worse run is the lesser: a leak before a heap that is too small, and of leaks the one with the least time left.
+pub fn by_urgency(a: &RunReport, b: &RunReport) -> Ordering {
     let urgency = |run: &RunReport| {
         let trend = run.deciding_trend();
         let time_left = trend.exhaustion_s.map_or(f64::INFINITY, |[soonest, _]| soonest);
         let pace = trend.growth_bytes_per_s.filter(|_| run.verdict == Verdict::Leak).unwrap_or(0.0);
         (run.verdict != Verdict::Leak, run.out_of_memory.is_none(), run.verdict as u8, time_left, -pace)
     };
-    (0..runs.len())
-        .rev()
-        .filter(is_observed)
-        .min_by(|&a, &b| urgency(&runs[a]).partial_cmp(&urgency(&runs[b])).unwrap_or(std::cmp::Ordering::Equal))
+    urgency(a).partial_cmp(&urgency(b)).unwrap_or(Ordering::Equal)
+}
+
+/// Of logs with no dump. Only a run of the observed JVM counts.
+pub fn worst(runs: &[RunReport], observations: &[Observation]) -> Option<usize> {
+    let is_observed = |&at: &usize| observations.iter().all(|seen| seen.jvm.difference(&runs[at].jvm()).is_none());
+    (0..runs.len()).rev().filter(is_observed).min_by(|&a, &b| by_urgency(&runs[a], &runs[b]))
 }
 
 fn epoch_seconds(date: Option<&String>) -> Option<f64> {

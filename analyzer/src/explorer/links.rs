@@ -16,6 +16,7 @@ use crate::heap::Heap;
 use crate::heap::collections::Role;
 use crate::heap::values::{Label, Value, escaped};
 use crate::report::document::{Cell, Link};
+use crate::report::html::section;
 use crate::report::views::{class_in_words, root_facts};
 use crate::units::number;
 
@@ -253,8 +254,10 @@ pub fn prose(visit: &Visit, text: &str) -> Phrase {
 
 /// A cell of a document, such as the report.
 pub fn cell(visit: &Visit, cell: &Cell) -> Phrase {
-    let address = match cell.link.as_ref().filter(|_| visit.explorer.heap.is_some()) {
+    let address = match &cell.link {
+        Some(Link::Section(heading)) => return Phrase::link(&cell.text, section(heading)),
         None => return prose(visit, &cell.text),
+        _ if visit.explorer.heap.is_none() => return prose(visit, &cell.text),
         Some(Link::Reachability(level)) => return reachability(*level),
         Some(Link::Object(id)) => Address::to("object").with("id", id),
         Some(Link::Class(name)) => class_page(name),

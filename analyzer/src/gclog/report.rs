@@ -5,12 +5,16 @@ use serde::Serialize;
 
 use super::event::Collector;
 use crate::evidence::{Jvm, MemoryKind, Source};
+use crate::trend::slope::Line;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct RunReport {
     /// The run's number in the events file.
     pub run: usize,
     pub files: Vec<String>,
+    /// As `kubectl logs --prefix` or Compose names it in front of each line.
+    #[serde(skip)]
+    pub container: Option<String>,
     /// A log, or a flight recording.
     pub source: Source,
     pub collector: Option<Collector>,
@@ -31,6 +35,8 @@ pub struct RunReport {
     pub out_of_memory: Option<MemoryKind>,
     /// If the run ends in thrashing: the share of the time that it takes.
     pub thrashing: Option<f64>,
+    #[serde(skip)]
+    pub thrashing_since_s: Option<f64>,
     pub max_heap_bytes: Option<u64>,
     pub max_heap_source: Option<MaxHeapSource>,
     pub max_metaspace_bytes: Option<u64>,
@@ -141,6 +147,21 @@ pub struct Trend {
     pub from_bytes: f64,
     #[serde(skip)]
     pub to_bytes: f64,
+    /// Since when it has been at `steady_bytes`.
+    #[serde(skip)]
+    pub level_since_s: Option<f64>,
+    #[serde(skip)]
+    pub fit: Option<Fit>,
+}
+
+/// The line that a leak's rate and time left come from, in bytes by uptime.
+#[derive(Clone, Copy, Debug)]
+pub struct Fit {
+    pub line: Line,
+    /// The time of the last estimate that it was fitted to.
+    pub until_s: f64,
+    /// What is taken to be alive at the log's end. The time left counts from there.
+    pub end_bytes: f64,
 }
 
 /// What a trend's verdict rests on.

@@ -36,6 +36,7 @@ struct Stream {
     assembler: Assembler,
     /// `System.gc()` was called, and no event has been put down to that yet.
     is_requested: bool,
+    container: Option<String>,
 }
 
 #[derive(Default)]
@@ -123,6 +124,12 @@ impl<'a> Runs<'a> {
             Item::Fact(fact) => return self.fact(*fact),
             Item::Site(stamp, rank, site) => self.growing_site(stamp, *rank, site),
             Item::Unread(line) => self.header().unread.add(line),
+            Item::Container(name) => {
+                if let Some(index) = self.stream.1.run {
+                    self.runs[index].jvm.container = Some(name.clone());
+                }
+                self.stream.1.container = Some(std::mem::take(name));
+            }
         }
         Ok(())
     }
@@ -294,7 +301,8 @@ impl<'a> Runs<'a> {
         if self.runs.len() == MAX_RUNS {
             return Err(Error::TooManyRuns(MAX_RUNS));
         }
-        let jvm = Jvm::new(self.runs.len() + 1, self.file.clone(), first);
+        let mut jvm = Jvm::new(self.runs.len() + 1, self.file.clone(), first);
+        jvm.container.clone_from(&self.stream.1.container);
         self.runs.push(Run { jvm, writer: self.stream.0, ..Run::default() });
         Ok(*self.stream.1.run.insert(self.runs.len() - 1))
     }

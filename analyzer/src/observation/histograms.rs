@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::timeline::Timeline;
-use super::{Observation, suspect};
+use super::{Counted, Course, Observation, suspect};
 use crate::analysis::ClassAmount;
 use crate::evidence::{CLASS_BYTES, Change, Growth, Holding, LONGEST_REQUEST_S, MemoryKind, Reading, Source, Usage};
 use crate::leaks::{Count, Kind, Sampling, Sign, Suspect, is_start_up};
@@ -82,17 +82,24 @@ pub fn observe(timeline: &Timeline<Histogram>, dumped_s: Option<f64>) -> Observa
         change => Some(change),
     };
 
+    let course = |counted, sizes, change| Course {
+        is_timed: timeline.is_timed,
+        ..Course::new(Source::Histograms, counted, sizes, change)
+    };
+
     let followed: Vec<Followed> = last.rows.iter().take(FOLLOWED).map(|now| follow(timeline, now)).collect();
     let pile = |is_member: fn(Change) -> bool| {
         let least_each = least(LEAST_OF_PROGRAM) / 16;
         let is_member = |class: &&Followed| judge(&class.course, least_each).is_some_and(is_member);
         let members: Vec<&Followed> = followed.iter().filter(is_member).collect();
         let has_own = members.iter().any(|class| is_own_class(&class.now.class));
-        let change = judge(&sum(&members)?, least(if has_own { LEAST_OF_PROGRAM } else { LEAST_OF_JDK }));
-        change.filter(|change| *change != Change::Level).map(|change| growing(&members, change))
+        let sizes = sum(&members)?;
+        let change = judge(&sizes, least(if has_own { LEAST_OF_PROGRAM } else { LEAST_OF_JDK }));
+        let pile = growing(&members, change.filter(|change| *change != Change::Level)?);
+        Some((pile, course(Counted::RisingClasses, sizes, change)))
     };
-    let mut rising =
-        pile(|change| matches!(change, Change::Grew(_))).or_else(|| pile(|change| change != Change::Level));
+    let (mut rising, rising_course) =
+        pile(|change| matches!(change, Change::Grew(_))).or_else(|| pile(|change| change != Change::Level)).unzip();
 
     if let Some(pile) = &mut rising {
         // Class loaders are small, but tell whose the rest is.
@@ -110,7 +117,8 @@ pub fn observe(timeline: &Timeline<Histogram>, dumped_s: Option<f64>) -> Observa
         }
     }
 
-    let whole = judge(&timeline.course(|histogram| histogram.total_bytes), least(LEAST_OF_JDK));
+    let totals = timeline.course(|histogram| histogram.total_bytes);
+    let whole = judge(&totals, least(LEAST_OF_JDK));
     let change = match whole {
         // A small leak in a large heap.
         Some(Change::Level) if rising.is_some() => None,
@@ -125,6 +133,7 @@ pub fn observe(timeline: &Timeline<Histogram>, dumped_s: Option<f64>) -> Observa
         files: timeline.files(),
         usage: vec![Usage { source: Source::Histograms, bytes, change, ..Usage::default() }],
         suspects: Vec::from_iter(rising.or_else(|| largest(last, size).filter(|_| change != Some(Change::Level)))),
+        courses: rising_course.into_iter().chain([course(Counted::Heap, totals, change)]).collect(),
         // Garbage in a count would hide growth, and so would clear a leak.
         sampling: dumped_s.filter(|_| is_open && !has_garbage).and_then(|dumped_s| count_before(timeline, dumped_s)),
         ..Observation::default()

@@ -19,7 +19,7 @@ pub use recorded::{fits, of_recording};
 pub use watched::of_watch;
 
 use crate::analysis::sites::Site;
-use crate::evidence::{Footprint, Holding, Jvm, Part, Source, Usage};
+use crate::evidence::{Change, Footprint, Holding, Jvm, MemoryKind, Part, Reading, Source, Usage};
 use crate::leaks::{Kind, Sampling, Sign, Suspect};
 use crate::watch::Account;
 
@@ -46,6 +46,39 @@ pub struct Observation {
     pub sampling: Option<Sampling>,
     /// How a watch went.
     pub watch: Option<Account>,
+    /// What `usage` and `suspects` were judged by.
+    pub courses: Vec<Course>,
+}
+
+/// A size over time, kept for a picture.
+#[derive(Clone)]
+pub struct Course {
+    pub source: Source,
+    pub counted: Counted,
+    /// Oldest first. Threads are counted by the stacks that they reserve.
+    pub readings: Vec<Reading>,
+    /// If not, a reading's time is only its place in the series.
+    pub is_timed: bool,
+    pub limit_bytes: Option<u64>,
+    pub change: Option<Change>,
+}
+
+#[derive(Clone)]
+pub enum Counted {
+    Heap,
+    RisingClasses,
+    /// Those whose names have this pattern, or all.
+    Threads(Option<String>),
+}
+
+impl Course {
+    fn new(source: Source, counted: Counted, readings: Vec<Reading>, change: Option<Change>) -> Self {
+        Self { source, counted, readings, is_timed: true, limit_bytes: None, change }
+    }
+
+    pub fn memory(&self) -> MemoryKind {
+        if matches!(self.counted, Counted::Threads(_)) { MemoryKind::Threads } else { MemoryKind::Heap }
+    }
 }
 
 /// The first that has any. A recording's takes in the count of a histogram.

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Observation, suspect};
+use super::{Counted, Course, Observation, suspect};
 use crate::analysis::{by_class, sites};
 use crate::dump::classes::is_platform_name;
 use crate::evidence::{
@@ -33,7 +33,8 @@ pub fn of_recording(recording: &Recording, app: &[String], has_dump: bool) -> Ob
     let application = Application::launched(app, recording.launched.as_deref());
     let mut suspects = if has_dump { Vec::new() } else { suspects(recording, &ceilings, &application) };
     let counts = recording.gauges.get(&Gauge::Threads).filter(|_| !has_dump);
-    suspects.extend(counts.and_then(|counts| threads(counts, Source::Recording)));
+    let (threads, course) = counts.and_then(|counts| threads(counts, Source::Recording)).unzip();
+    suspects.extend(threads);
     let sampling = Sampling {
         source: Source::Recording,
         samples: recording.samples.clone(),
@@ -50,6 +51,7 @@ pub fn of_recording(recording: &Recording, app: &[String], has_dump: bool) -> Ob
         footprint: footprint(recording),
         suspects,
         sampling: Some(sampling),
+        courses: Vec::from_iter(course),
         ..Observation::default()
     }
 }
@@ -67,7 +69,7 @@ pub fn fits(recording: &Recording, dump: &Heap) -> bool {
 }
 
 /// The process's threads as a whole, if their counts rose. A dump says more of them.
-pub fn threads(counts: &[Reading], source: Source) -> Option<Suspect> {
+pub fn threads(counts: &[Reading], source: Source) -> Option<(Suspect, Course)> {
     const LEAST_THREADS: u64 = 50;
     /// A count alone can't tell threads that leak from a pool that fills, and a web server's has this many by default.
     const USUAL_POOL: u64 = 200;
@@ -79,7 +81,9 @@ pub fn threads(counts: &[Reading], source: Source) -> Option<Suspect> {
     };
     let (memory, native_bytes) = (MemoryKind::Threads, course.last()?.bytes);
     let holding = Holding { memory, native_bytes, changes: vec![(source, change)], ..Holding::default() };
-    Some(Suspect { count: counts.last()?.bytes, ..suspect(source, Kind::Threads, Sign::Part(Part::Stacks), holding) })
+    let pile =
+        Suspect { count: counts.last()?.bytes, ..suspect(source, Kind::Threads, Sign::Part(Part::Stacks), holding) };
+    Some((pile, Course::new(source, Counted::Threads(None), course, Some(change))))
 }
 
 fn ceilings(recording: &Recording) -> Vec<Reading> {

@@ -1,7 +1,7 @@
 //! Which threads pile up from one thread dump to the next.
 
 use super::timeline::Timeline;
-use super::{Observation, suspect};
+use super::{Counted, Course, Observation, suspect};
 use crate::evidence::{Change, Holding, MemoryKind, Source, THREAD_BYTES, Usage};
 use crate::leaks::{Activity, Kind, Sign, Suspect};
 use crate::snapshots::{Group, Threads};
@@ -22,12 +22,15 @@ pub fn observe(timeline: &Timeline<Threads>) -> Observation {
             change => change,
         };
         let is_moving = change.is_some_and(|change| change != Change::Level);
-        (is_moving || (group.threads >= MANY && !is_pool)).then(|| pile(pattern, group, change))
+        let course = Course::new(Source::ThreadDumps, Counted::Threads(Some(pattern.clone())), course, change);
+        let course = Course { is_timed: timeline.is_timed, ..course };
+        (is_moving || (group.threads >= MANY && !is_pool)).then(|| (pile(pattern, group, change), course))
     };
     let last = timeline.last();
     // A name that few threads share may be a request's, and stays out of reports.
     let groups = last.groups.iter().filter(|(_, group)| group.threads >= LEAST_GROWTH / 2);
     let (source, memory) = (Source::ThreadDumps, MemoryKind::Threads);
+    let (suspects, courses) = groups.filter_map(judged).unzip();
     Observation {
         source,
         files: timeline.files(),
@@ -38,7 +41,8 @@ pub fn observe(timeline: &Timeline<Threads>) -> Observation {
             is_estimate: true,
             ..Usage::default()
         }],
-        suspects: groups.filter_map(judged).collect(),
+        suspects,
+        courses,
         ..Observation::default()
     }
 }

@@ -1,6 +1,6 @@
 //! What a watch of a running JVM says.
 
-use super::{Observation, recorded, suspect};
+use super::{Counted, Course, Observation, recorded, suspect};
 use crate::analysis::ClassAmount;
 use crate::evidence::{
     CLASS_BYTES, Change, Footprint, Holding, Limit, LimitKind, Measure, MemoryKind, Part, Pressure, Reading, Source,
@@ -33,7 +33,8 @@ pub fn of_watch(watched: &Watched, recording: Option<&Recording>, app: &[String]
             Some(Sampling { source: Source::Watch, jvm_start_s: watched.jvm_start_s, count: Some(count), ..sampled });
     }
     let threads = |glance: &Glance| Reading { seconds: glance.time_s, bytes: glance.threads };
-    let threads = recorded::threads(&watched.glances.iter().map(threads).collect::<Vec<_>>(), Source::Watch);
+    let (threads, thread_course) =
+        recorded::threads(&watched.glances.iter().map(threads).collect::<Vec<_>>(), Source::Watch).unzip();
     let run = recording.and_then(|recording| recording.run.as_ref());
     let is_heap_judged = has_dump || run.is_some_and(|run| run.old_gen.verdict != Verdict::Inconclusive);
     let files = vec![format!("process {}", watched.account.pid)];
@@ -43,11 +44,13 @@ pub fn of_watch(watched: &Watched, recording: Option<&Recording>, app: &[String]
         footprint: Some(footprint),
         ..Observation::default()
     });
+    let (live, live_course) = live_data(watched).filter(|_| !is_heap_judged).unzip();
     let mut own = Observation {
         source: Source::Watch,
         files,
         pid: Some(watched.account.pid),
-        usage: Vec::from_iter(live_data(watched).filter(|_| !is_heap_judged)),
+        usage: Vec::from_iter(live),
+        courses: live_course.into_iter().chain(thread_course).collect(),
         footprint: Some(footprint(watched, recording)),
         sampling,
         watch: Some(watched.account.clone()),
@@ -88,7 +91,7 @@ fn count(printed: &Printed) -> Option<Count> {
 }
 
 /// From the counters, which are read after a collection and not at it.
-fn live_data(watched: &Watched) -> Option<Usage> {
+fn live_data(watched: &Watched) -> Option<(Usage, Course)> {
     let heaps: Vec<(f64, HeapGlance)> =
         watched.glances.iter().filter_map(|glance| Some((glance.time_s, glance.heap?))).collect();
     let left_by = |collections: fn(&HeapGlance) -> u64| -> Vec<Reading> {
@@ -103,13 +106,12 @@ fn live_data(watched: &Watched) -> Option<Usage> {
     // What young collections leave may be garbage.
     let at_most = judge(&ceilings).map(|change| change.growth().map_or(change, Change::Rose));
     let change = judge(&live).or(at_most);
-    Some(Usage {
-        source: Source::Watch,
-        bytes: Some(bytes),
-        limit_bytes: watched.max_heap_bytes,
-        change,
-        ..Usage::default()
-    })
+    let (source, limit_bytes) = (Source::Watch, watched.max_heap_bytes);
+    let judged = if judge(&live).is_some() { live } else { ceilings };
+    Some((
+        Usage { source, bytes: Some(bytes), limit_bytes, change, ..Usage::default() },
+        Course { limit_bytes, ..Course::new(source, Counted::Heap, judged, change) },
+    ))
 }
 
 fn empty_footprint(watched: &Watched, source: Source) -> Footprint {

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::document::Document;
 use super::gc::Run;
 use super::process::{cause_in_words, pressure_in_words};
 use super::suspect::{Judged, change_in_words, in_common, listed, source_in_words};
@@ -20,7 +21,7 @@ use crate::watch::{Account, Ending};
 #[derive(Serialize)]
 pub struct Verdict {
     pub kind: Outcome,
-    memory: Option<MemoryKind>,
+    pub memory: Option<MemoryKind>,
     holder: Option<String>,
     growth_bytes_per_s: Option<f64>,
     /// The number of the run that the dump was taken in.
@@ -42,6 +43,22 @@ struct Fact {
     file: String,
     holder: Option<String>,
     text: String,
+}
+
+impl Verdict {
+    /// The facts that decided it, each with its file.
+    pub fn show_evidence(&self, page: &mut Document) {
+        if self.evidence.is_empty() {
+            return;
+        }
+        page.heading("What the verdict rests on");
+        let line = |fact: &Fact| {
+            let about = fact.holder.as_ref().map_or(String::new(), |holder| format!("{holder}: "));
+            let file = if fact.file.is_empty() { source_in_words(fact.source) } else { &fact.file };
+            [format!("{about}{}", fact.text).into(), file.into()]
+        };
+        page.table(["Fact", "From"], self.evidence.iter().map(line));
+    }
 }
 
 pub struct Conclusion<'a> {
@@ -370,7 +387,7 @@ impl Conclusion<'_> {
         let which = if self.runs.len() == 1 || other.source != Source::Log {
             source_in_words(other.source).into()
         } else {
-            format!("run {} of the GC log", other.run)
+            format!("run {} of the GC log{}", other.run, other.told_from(self.runs))
         };
         Some(format!("Apart from this{}, {which} shows a leak.", if self.dump.is_some() { " dump" } else { "" }))
     }
@@ -485,7 +502,7 @@ impl Conclusion<'_> {
         };
         let subject = match self.runs.len() {
             1 => "The GC log".to_owned(),
-            runs => format!("Of {runs} JVM runs, run {}", run.run),
+            runs => format!("Of {runs} JVM runs, run {}{}", run.run, run.told_from(self.runs)),
         };
         let site = run.growing_sites.first().filter(|_| run.old_gen.verdict == gclog::Verdict::Leak);
         let site = site.map_or(String::new(), |site| format!(" What grows fastest is allocated at {}.", site.frame));

@@ -12,12 +12,14 @@ pub enum Link {
     Object(String),
     Class(String),
     Reachability(Reachability),
+    /// Of the same document, by its heading.
+    Section(String),
 }
 
 #[derive(Clone, Default)]
 pub struct Cell {
     pub text: String,
-    /// Followed only in the explorer, which also links the names in text that has none.
+    /// A saved report follows only those to its sections. The explorer also links the names in text that has none.
     pub link: Option<Link>,
 }
 
@@ -41,10 +43,22 @@ pub struct Hop {
     pub guilty: bool,
 }
 
+/// What a report opens with.
+pub struct Answer {
+    pub conclusion: String,
+    /// A label, and what to do. A page repeats that here, so that it is on the first screen.
+    pub advice: Option<(&'static str, String)>,
+    pub is_alarm: bool,
+    pub is_all_clear: bool,
+}
+
 pub enum Block {
     Heading(String),
+    /// On a page its section is closed at first, and is left out of the contents list.
+    FoldedHeading(String),
+    Answer(Answer),
     Paragraph(String),
-    /// The conclusion, or a warning.
+    /// A warning.
     Callout(String),
     Facts(Vec<(&'static str, Cell)>),
     /// A title that starts with `>` is that of a column of numbers.
@@ -61,6 +75,8 @@ pub enum Block {
 #[derive(Default)]
 pub struct Document {
     pub blocks: Vec<Block>,
+    /// It is to be HTML, which has room for more than a terminal has.
+    pub is_page: bool,
 }
 
 /// Control characters and those that reorder text are written as escapes, so a name can't act on a terminal.
@@ -79,6 +95,17 @@ pub fn visible(text: &str) -> String {
 }
 
 impl Document {
+    pub fn for_page() -> Self {
+        Self { is_page: true, ..Self::default() }
+    }
+
+    /// Draws a picture that only a page has.
+    pub fn figure(&mut self, draw: impl FnOnce() -> Markup) {
+        if self.is_page {
+            self.add(Block::Figure(draw(), Vec::new()));
+        }
+    }
+
     pub fn add(&mut self, block: Block) {
         self.blocks.push(block);
     }
@@ -113,8 +140,12 @@ impl Document {
             textwrap::fill(&visible(text), options) + "\n"
         };
         let render = |block: &Block| match block {
-            Block::Heading(title) => format!("{}\n{}\n", visible(title), "=".repeat(title.chars().count().min(100))),
-            Block::Paragraph(text) | Block::Callout(text) => wrap(text),
+            Block::Heading(title) | Block::FoldedHeading(title) => {
+                format!("{}\n{}\n", visible(title), "=".repeat(title.chars().count().min(100)))
+            }
+            Block::Paragraph(text) | Block::Callout(text) | Block::Answer(Answer { conclusion: text, .. }) => {
+                wrap(text)
+            }
             Block::Facts(facts) => aligned(
                 &[false; 2],
                 facts.iter().map(|(name, value)| vec![format!("{name}:"), visible(&value.text)]).collect(),
@@ -148,9 +179,9 @@ impl Document {
         };
         let row = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
         let render = |block: &Block| match block {
-            Block::Heading(title) => format!("## {}\n", escape(title)),
+            Block::Heading(title) | Block::FoldedHeading(title) => format!("## {}\n", escape(title)),
             Block::Paragraph(text) => escape(text) + "\n",
-            Block::Callout(text) => format!("> {}\n", escape(text)),
+            Block::Callout(text) | Block::Answer(Answer { conclusion: text, .. }) => format!("> {}\n", escape(text)),
             Block::Facts(facts) => {
                 facts.iter().map(|(name, value)| format!("- {name}: {}\n", escape(&value.text))).collect()
             }

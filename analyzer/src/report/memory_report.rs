@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
+use maud::Markup;
 use serde::Serialize;
 
 use super::charts;
 use super::conclusion::{Conclusion, Verdict};
-use super::document::{Block, Cell, Document, Link};
+use super::document::{Answer, Block, Cell, Document, Link};
 use super::files::Files;
 use super::gc::{self, Run};
 use super::process::{self, Row, Whole};
@@ -21,13 +22,16 @@ use crate::analysis::waste::Waste;
 use crate::diagnosis::case::Case;
 use crate::diagnosis::{Outcome, Standing};
 use crate::dump::classes::is_platform_name;
-use crate::evidence::{Exhaustion, MemoryKind};
+use crate::evidence::{Exhaustion, MemoryKind, Part};
 use crate::gclog::{self, RunReport};
 use crate::graph::model::{Frame, Reachability};
 use crate::heap::Heap;
 use crate::leaks::{self, Kind};
-use crate::observation::{self, Observation};
+use crate::observation::{self, Course, Observation};
 use crate::units::{bytes, count, number, seconds};
+
+/// A page has the stacks of this many threads, unless `--top 0` asks for all.
+const MOST_THREADS: usize = 5;
 
 #[derive(Serialize)]
 pub struct Report {
@@ -52,6 +56,14 @@ pub struct Report {
     appendix: Option<Appendix>,
     #[serde(skip)]
     found_leak: bool,
+    /// What the first paragraph leads to, with its label.
+    #[serde(skip)]
+    advice: Option<(&'static str, String)>,
+    /// The place in `gc` of the run that is evidence.
+    #[serde(skip)]
+    own_run: Option<usize>,
+    #[serde(skip)]
+    courses: Vec<Course>,
 }
 
 /// What a page has room for and a terminal has not.
@@ -128,9 +140,10 @@ impl Report {
             }
             error.kind_inferred &= case.run.is_none_or(|run| runs[run].out_of_memory != Some(memory));
         }
-        let mut gc: Vec<Run> = runs.into_iter().map(Run::new).collect();
+        let mut gc = Run::all(runs);
         if let Some(run) = case.run.filter(|_| heap.is_some()) {
             let explaining = diagnosis.explanation.and_then(|explanation| explanation.suspect).map(|at| &judged[at]);
+            gc[run].dumped_s = case.matched.and_then(|matched| matched.uptime_s);
             reword(&mut gc[run], ruling.run_verdict, explaining, diagnosis.subject.is_some());
         }
         let conclusion = Conclusion {
@@ -146,12 +159,22 @@ impl Report {
         let appendix = newest.filter(|_| appendix).map(|heap| Appendix {
             dominators: Dominators::of(heap, None, 30, 6),
             finalizers: Finalizers::of(heap, top),
-            threads: Threads::of(heap, top.min(5)),
+            threads: Threads::of(heap, if top == usize::MAX { top } else { top.min(MOST_THREADS) }),
             waste: Waste::of(heap, top, show_values),
         });
+        let in_words = conclusion.in_words();
+        let advice = match diagnosis.subject.map(|at| judged[at].worded()) {
+            _ if diagnosis.cause.is_some() => None,
+            Some(subject) => Some((subject.advice_label(), subject.advice)),
+            None if heap.is_none() && observations.is_empty() && diagnosis.outcome != Outcome::Undecided => {
+                conclusion.run.map(|run| ("Next", run.advice.clone()))
+            }
+            None => None,
+        };
         let mut report = Self {
             schema: 1,
-            conclusion: conclusion.in_words(),
+            advice: advice.filter(|(_, advice)| !in_words.contains(advice)),
+            conclusion: in_words,
             verdict: conclusion.verdict(),
             memory: process::rows(case.evidence.process.as_ref(), usage),
             process: case.evidence.process.as_ref().map(|process| Whole::of(process, usage)),
@@ -163,6 +186,8 @@ impl Report {
             next: Vec::new(),
             appendix,
             found_leak: ruling.found_leak,
+            own_run: case.run,
+            courses: observations.iter().flat_map(|observation| observation.courses.clone()).collect(),
         };
         if let Some(heap) = newest {
             report.next = report.commands(&heap.path, older.map(|older| &*older.path), work_dir);
@@ -270,18 +295,62 @@ fn overview(page: &mut Document, heap: &Overview) {
     heap.out_of_memory.iter().for_each(|error| stack(page, &error.stack));
 }
 
+fn suspect_heading(rank: usize, suspect: &Worded) -> String {
+    format!("Suspect {rank}: {}", suspect.title)
+}
+
+fn suspects_side_by_side(page: &mut Document, suspects: &[Worded]) {
+    let row = |(rank, suspect): (usize, &Worded)| {
+        let heading = suspect_heading(rank, suspect);
+        let holder = suspect.holder.clone().unwrap_or_default();
+        [Cell::linked(heading.clone(), Link::Section(heading)), holder.into(), suspect.size.as_str().into()]
+    };
+    page.table(["Suspect", "Holder", "Size"], (1..).zip(suspects).map(row));
+}
+
 fn suspect(page: &mut Document, rank: usize, suspect: &Worded, uptime_s: Option<f64>) {
-    page.heading(format!("Suspect {rank}: {}", suspect.title));
+    page.heading(suspect_heading(rank, suspect));
     page.paragraph(&suspect.summary);
     page.blocks.extend(suspect.paths.iter().map(|path| views::path(path, suspect.holder.as_deref())));
     stack(page, &suspect.stack);
     views::sites(page, "Allocated at", &suspect.allocated_at[..suspect.allocated_at.len().min(3)], 2);
     views::sites(page, "Added at", &suspect.added_at[..suspect.added_at.len().min(2)], 1);
     page.blocks.extend(uptime_s.and_then(|uptime| charts::births(&suspect.births, uptime)));
-    let is_open = matches!(suspect.standing, Standing::Rising | Standing::Unknown);
-    page.paragraph(format!("{}: {}", if is_open { "If it grows" } else { "Fix" }, suspect.advice));
+    page.paragraph(format!("{}: {}", suspect.advice_label(), suspect.advice));
     views::classes(page, [">Bytes", "Contents"], &suspect.contents[..suspect.contents.len().min(5)]);
     page.lines(&suspect.values);
+}
+
+impl Report {
+    /// The memory that the verdict is about, from the best source that followed it over time.
+    fn leading_chart(&self) -> Option<Markup> {
+        let memory = self.verdict.memory.or(self.suspects.first().map(|first| first.memory)).unwrap_or_default();
+        let logged = || charts::area(&self.gc[self.own_run?], &self.gc, memory);
+        let observed = || self.courses.iter().filter(|course| course.memory() == memory).find_map(charts::course);
+        let is_its = |row: &&Row| row.name != Part::Heap && row.name.memory() == Some(memory) && row.grows();
+        let part = || self.memory.iter().filter(is_its).find_map(charts::part);
+        let whole = || Some(charts::whole(&self.memory, self.process.as_ref()?));
+        match memory {
+            _ if self.verdict.cause.is_some() => Some(charts::parts(&self.memory, self.process.as_ref()?)),
+            MemoryKind::Heap => logged().or_else(observed),
+            MemoryKind::Native => part().or_else(whole),
+            _ => logged().or_else(observed).or_else(part),
+        }
+    }
+
+    /// The other sizes that were followed over time.
+    fn show_courses(&self, page: &mut Document) {
+        let growing = self.memory.iter().filter(|row| row.name != Part::Heap && row.grows());
+        let drawn = self.courses.iter().filter_map(charts::course).chain(growing.filter_map(charts::part));
+        let is_shown = |chart: &Markup| {
+            page.blocks.iter().any(|block| matches!(block, Block::Figure(shown, _) if shown.0 == chart.0))
+        };
+        let drawn: Vec<Markup> = drawn.filter(|chart| !is_shown(chart)).collect();
+        if !drawn.is_empty() {
+            page.heading("Over time");
+            page.blocks.extend(drawn.into_iter().map(|chart| Block::Figure(chart, Vec::new())));
+        }
+    }
 }
 
 impl View for Report {
@@ -295,12 +364,33 @@ impl View for Report {
                 if heap.roots_assumed { assumed } else { "" }
             )));
         }
-        page.add(Block::Callout(self.conclusion.clone()));
+        page.add(Block::Answer(Answer {
+            conclusion: self.conclusion.clone(),
+            advice: self.advice.clone(),
+            is_alarm: matches!(self.verdict.kind, Outcome::Leak | Outcome::HeapTooSmall | Outcome::Spike)
+                || self.found_leak
+                || self.verdict.cause.is_some(),
+            is_all_clear: self.verdict.kind == Outcome::NoLeak,
+        }));
+        // With one run alone, its own section follows at once.
+        let has_more_than_logs = self.heap.is_some() || self.process.is_some() || !self.suspects.is_empty();
+        if has_more_than_logs || self.gc.len() > 1 {
+            page.figure(|| self.leading_chart().unwrap_or_default());
+        }
         if let Some(heap) = &self.heap {
             overview(page, heap);
         }
+        if page.is_page && self.suspects.len() > 1 {
+            suspects_side_by_side(page, &self.suspects);
+        }
         for (rank, found) in (1..).zip(&self.suspects) {
             suspect(page, rank, found, self.heap.as_ref().and_then(|heap| heap.uptime_s));
+        }
+        if page.is_page {
+            if has_more_than_logs {
+                self.verdict.show_evidence(page);
+            }
+            self.show_courses(page);
         }
         if let Some(process) = &self.process {
             // What leaks would be counted as the room that the process needs.
@@ -310,9 +400,9 @@ impl View for Report {
         }
         if let Some(heap) = &self.heap {
             page.heading("The heap");
-            page.blocks.extend(
-                self.appendix.as_ref().map(|appendix| Block::Figure(charts::treemap(&appendix.dominators), Vec::new())),
-            );
+            if let Some(appendix) = &self.appendix {
+                page.figure(|| charts::treemap(&appendix.dominators));
+            }
             let scopes = heap.reachability.iter().map(|(level, amount)| {
                 [
                     number(amount.objects).into(),
@@ -330,7 +420,7 @@ impl View for Report {
                 ));
             }
         }
-        gc::show(&self.gc, page);
+        gc::show(&self.gc, self.own_run.map(|at| self.gc[at].run), page);
         if let Some(appendix) = &self.appendix {
             page.heading("Finalizers");
             appendix.finalizers.show(page);

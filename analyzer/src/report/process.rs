@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::charts;
-use super::document::{Block, Document};
+use super::document::Document;
 use crate::diagnosis::process::{Budget, Cause, Judged, Process};
 use crate::evidence::{Change, LimitKind, Measure, MemoryKind, Part, Pressure, Reading, Usage};
 use crate::units::{bytes, percent, rate};
@@ -18,7 +18,7 @@ pub struct Row {
     /// What `bytes` counts.
     measure: Measure,
     #[serde(skip)]
-    change: Option<Change>,
+    pub change: Option<Change>,
     #[serde(skip)]
     pub course: Vec<Reading>,
 }
@@ -27,7 +27,7 @@ pub struct Row {
 pub struct Whole {
     pub resident_bytes: Option<u64>,
     pub limit_bytes: Option<u64>,
-    limit_set_by: Option<LimitKind>,
+    pub limit_set_by: Option<LimitKind>,
     growth_bytes_per_s: Option<f64>,
     /// It was about to meet its limit, or died of it.
     at_limit: bool,
@@ -35,6 +35,8 @@ pub struct Whole {
     limits_sum_bytes: Option<u64>,
     #[serde(skip)]
     pub resident: Vec<Reading>,
+    #[serde(skip)]
+    pub change: Option<Change>,
     #[serde(skip)]
     advice: Option<String>,
 }
@@ -101,6 +103,12 @@ pub fn rows(process: Option<&Process>, usage: &[Usage]) -> Vec<Row> {
     Part::ALL.into_iter().filter_map(row).collect()
 }
 
+impl Row {
+    pub fn grows(&self) -> bool {
+        matches!(self.change, Some(Change::Grew(_)))
+    }
+}
+
 impl Whole {
     pub fn of(process: &Process, usage: &[Usage]) -> Self {
         let live = usage.iter().filter(|usage| usage.memory == MemoryKind::Heap).find_map(|usage| usage.bytes);
@@ -113,6 +121,7 @@ impl Whole {
             at_limit: process.pressure.is_some(),
             limits_sum_bytes: budget.map(|budget| budget.sum()),
             resident: process.resident.clone(),
+            change: process.resident_change,
             advice: budget.map(|budget| format!("Mind that {}. {}", overdraft(&budget), flags(&budget))),
         }
     }
@@ -123,7 +132,7 @@ impl Whole {
             return;
         }
         page.heading("The process's memory");
-        page.add(Block::Figure(charts::process(rows, self), Vec::new()));
+        page.figure(|| charts::parts(rows, self));
         let size = |size: Option<u64>| size.map_or(String::new(), bytes);
         let part = |row: &Row| {
             let course = match row.change {
@@ -160,10 +169,11 @@ impl Whole {
         if let Some(advice) = self.advice.as_ref().filter(|_| !is_concluded) {
             page.paragraph(advice);
         }
+        page.figure(|| charts::whole(rows, self));
     }
 }
 
-fn limit_name(set_by: LimitKind) -> &'static str {
+pub fn limit_name(set_by: LimitKind) -> &'static str {
     match set_by {
         LimitKind::Container => "the container's limit",
         LimitKind::MaxRam => "-XX:MaxRAM",

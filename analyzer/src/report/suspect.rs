@@ -43,6 +43,15 @@ pub struct Worded {
     pub values: Vec<String>,
     #[serde(skip)]
     pub title: &'static str,
+    #[serde(skip)]
+    pub size: String,
+}
+
+impl Worded {
+    /// What its advice is called.
+    pub fn advice_label(&self) -> &'static str {
+        if matches!(self.standing, Standing::Rising | Standing::Unknown) { "If it grows" } else { "Fix" }
+    }
 }
 
 /// A suspect with what the diagnosis made of it.
@@ -66,6 +75,7 @@ impl Judged<'_> {
             summary: self.summary(),
             advice: self.advice(),
             title: self.title(),
+            size: self.size(),
             holder: suspect.holder,
             held_in: suspect.held_in,
             also_held_by: [suspect.alike, suspect.also_held_by].concat(),

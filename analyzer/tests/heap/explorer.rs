@@ -113,12 +113,15 @@ fn in_browsers() {
     dump.pile(markup, markup, 100);
     let folder = saved(&dump);
     text(folder.path(), &["a.hprof", "-o", "report.html"]);
+    crate::saved_report::write_pods(folder.path(), 5);
+    text(folder.path(), &["pods", "-o", "pods.html"]);
     let (exhibits, planted) = (Explorer::of_exhibits(), Explorer::start(&folder.path().join("a.hprof")));
     let status = Command::new("node")
         .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/browser/explorer.test.js"))
         .env("EXHIBITS", exhibits.address())
         .env("PLANTED", planted.address())
         .env("SAVED", format!("file://{}/report.html", folder.path().display()))
+        .env("PODS", format!("file://{}/pods.html", folder.path().display()))
         .status();
     assert!(status.unwrap().success());
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::{json, list, run};
 
 /// A full collection of Parallel's in a heap of 1000 MB, after `garbage` megabytes were allocated.
-fn full(second: f64, live: f64, garbage: f64, pause_s: f64) -> String {
+pub fn full(second: f64, live: f64, garbage: f64, pause_s: f64) -> String {
     let (before, after) = (((live + garbage) * 1024.0) as u64, (live * 1024.0) as u64);
     format!(
         "{second:.3}: [Full GC (Ergonomics) [ParOldGen: {before}K->{after}K(990000K)] {before}K->{after}K(1024000K), {pause_s:.3} secs]\n"
@@ -15,7 +15,7 @@ fn full(second: f64, live: f64, garbage: f64, pause_s: f64) -> String {
 }
 
 /// `count` collections, `every` seconds apart, from `start` on.
-fn phase(start: f64, every: f64, count: u32, live: impl Fn(f64) -> f64, garbage: f64) -> String {
+pub fn phase(start: f64, every: f64, count: u32, live: impl Fn(f64) -> f64, garbage: f64) -> String {
     (1..=count).map(f64::from).map(|n| full(start + every * n, live(n), garbage, 0.2)).collect()
 }
 

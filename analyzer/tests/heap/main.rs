@@ -21,6 +21,7 @@ mod pages;
 mod recordings;
 mod resources;
 mod samples;
+mod saved_report;
 mod secrets;
 mod serving;
 mod shapes;

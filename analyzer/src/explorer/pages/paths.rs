@@ -3,7 +3,7 @@
 use anyhow::Result;
 use maud::{Markup, html};
 
-use super::{classes, object, report};
+use super::{classes, object};
 use crate::analysis::path_tree::{Node, PathTree};
 use crate::analysis::paths::Paths;
 use crate::analysis::threads::RootFacts;
@@ -43,7 +43,7 @@ fn of_object(visit: &Visit, heap: &Heap, object: ObjectId) -> Page {
             @if paths.is_empty() { "No GC root leads to it, so it is garbage that has not been collected yet." }
             @else { "These paths lead to it from GC roots, the strongest and shortest first." }
         }
-        @for path in &paths { (report::block(visit, &views::path(path, None))) }
+        @for path in &paths { (views::path(path, None).html(visit, 0)) }
     };
     layout::page(visit, &format!("Paths to {}", links::object_name(heap, object)), body)
 }

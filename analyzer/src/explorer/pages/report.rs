@@ -11,24 +11,27 @@ use crate::explorer::table::Table;
 use crate::explorer::{Visit, layout, links};
 use crate::heap::Heap;
 use crate::report::View;
-use crate::report::document::{Block, Cell, Document};
-use crate::report::html::is_continued;
+use crate::report::document::{Cell, Document};
+use crate::report::html::{Host, is_continued};
 
 pub fn report(visit: &Visit) -> Page {
-    layout::page(visit, "Memory report", html! { (document(visit, &visit.explorer.report)) (go_deeper(visit)) })
+    let mut document = document(&visit.explorer.report);
+    if let Some(heap) = &visit.explorer.heap {
+        document.heading("Go deeper");
+        document.figure(|| go_deeper(visit, heap));
+    }
+    layout::page(visit, "Memory report", document.html_in(visit))
 }
 
 pub fn finalizers(visit: &Visit, heap: &Heap) -> Result<Page> {
-    Ok(layout::page(visit, "Finalizers", document(visit, &Finalizers::of(heap, usize::MAX))))
+    Ok(layout::page(visit, "Finalizers", document(&Finalizers::of(heap, usize::MAX)).html_in(visit)))
 }
 
-fn go_deeper(visit: &Visit) -> Markup {
+fn go_deeper(visit: &Visit, heap: &Heap) -> Markup {
     let explorer = visit.explorer;
-    let Some(heap) = &explorer.heap else { return html! {} };
     let suspects = explorer.report.suspects().iter().zip(1..);
     let suspects = suspects.filter_map(|(suspect, rank)| Some((rank, heap.find(suspect.address.as_ref()?).ok()?)));
     html! {
-        h2 { "Go deeper" }
         ul {
             @for (rank, object) in suspects { li {
                 "Suspect " (rank) ": open " (links::object(heap, object)) ", or see "
@@ -42,17 +45,20 @@ fn go_deeper(visit: &Visit) -> Markup {
     }
 }
 
-fn document(visit: &Visit, view: &impl View) -> Markup {
-    let mut document = Document::default();
+fn document(view: &impl View) -> Document {
+    let mut document = Document::for_page();
     view.show(&mut document);
-    html! { @for (at, found) in document.blocks.iter().enumerate() { @match found {
-        Block::Table(titles, rows) => (table(visit, &format!("table{at}"), titles, rows)),
-        other => (block(visit, other)),
-    } } }
+    document
 }
 
-pub fn block(visit: &Visit, block: &Block) -> Markup {
-    block.html(Some(&|cell| links::cell(visit, cell).render()))
+impl Host for Visit<'_> {
+    fn cell(&self, cell: &Cell) -> Markup {
+        links::cell(self, cell).render()
+    }
+
+    fn table(&self, number: usize, titles: &[String], rows: &[Vec<Cell>]) -> Markup {
+        table(self, &format!("table{number}"), titles, rows)
+    }
 }
 
 fn table(visit: &Visit, name: &str, titles: &[String], rows: &[Vec<Cell>]) -> Markup {
@@ -76,7 +82,11 @@ fn table(visit: &Visit, name: &str, titles: &[String], rows: &[Vec<Cell>]) -> Ma
 
 /// The value of a number as [`crate::units`] writes it, such as `~1,024` or `+3.5 MB/min`.
 fn magnitude(text: &str) -> f64 {
-    let text = text.trim_start_matches('~').replace([',', '%'], "");
+    // A range counts by its start, and a time left that is "none" or "at most" something starts now.
+    if text == "none" || text.starts_with("at most ") {
+        return 0.0;
+    }
+    let text = text.split(" to ").next().unwrap_or_default().trim_start_matches('~').replace([',', '%'], "");
     let (number, units) = text.split_once(' ').unwrap_or((&text, ""));
     let (unit, period) = units.split_once('/').unwrap_or((units, ""));
     let factor = |unit: &str| match unit {

@@ -23,6 +23,7 @@ pub use thinned::{Merge, Thinned};
 pub struct Jvm {
     pub number: usize,
     pub files: Vec<String>,
+    pub container: Option<String>,
     /// When uptime was 0, or the first record's date where the log has no uptime.
     pub origin_date: Option<Date>,
     dates_only: bool,
@@ -227,6 +228,7 @@ impl Figures {
         RunReport {
             run: jvm.number,
             files: jvm.files.clone(),
+            container: jvm.container.clone(),
             source: Source::Log,
             collector,
             started: jvm.origin_date.and_then(Date::iso),
@@ -239,6 +241,7 @@ impl Figures {
             memory: judgement.memory,
             out_of_memory,
             thrashing: thrashing.map(|(_, share)| share),
+            thrashing_since_s: thrashing.map(|(began_s, _)| began_s),
             max_metaspace_bytes: max_metaspace,
             dumps: self.ending.dumps.clone(),
             max_heap_bytes: max_heap.map(|(bytes, _)| bytes),

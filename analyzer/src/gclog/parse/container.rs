@@ -11,6 +11,8 @@ use crate::gclog::event::{Date, Stamp};
 pub struct Line<'a> {
     pub text: &'a [u8],
     pub container: Writer,
+    /// The container's, where the line has one in front.
+    pub name: Option<&'a [u8]>,
     /// When the container runtime received the line.
     received: &'a [u8],
 }
@@ -38,15 +40,21 @@ pub fn unwrap<'a>(mut text: &'a [u8], unescaped: &'a mut String) -> Line<'a> {
         && let Ok(json) = serde_json::from_slice::<JsonLine>(text)
     {
         *unescaped = json.log;
-        return Line { text: unescaped.as_bytes().trim_ascii_end(), container: 0, received: json.time.as_bytes() };
+        return Line {
+            text: unescaped.as_bytes().trim_ascii_end(),
+            container: 0,
+            name: None,
+            received: json.time.as_bytes(),
+        };
     }
-    let container = name(&mut text).map_or(0, |name| {
+    let name = name(&mut text);
+    let container = name.map_or(0, |name| {
         let mut hasher = DefaultHasher::new();
         hasher.write(name);
         hasher.finish() as Writer
     });
     let received = timestamp(&mut text).unwrap_or_default();
-    Line { text: text.trim_ascii_end(), container, received }
+    Line { text: text.trim_ascii_end(), container, name, received }
 }
 
 /// `[pod/web-1/app] ` of `kubectl logs --prefix`, or `web-1  | ` of Compose.

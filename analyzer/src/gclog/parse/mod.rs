@@ -7,6 +7,8 @@ mod openj9;
 mod scan;
 mod unified;
 
+use rustc_hash::FxHashSet;
+
 use super::event::{Event, Signs, Stamp, Trouble, Usage};
 use super::report::GrowingSite;
 use super::words;
@@ -27,6 +29,8 @@ pub enum Item {
     Site(Stamp, u64, Box<GrowingSite>),
     /// The outline of a GC line that was not understood.
     Unread(String),
+    /// The name of the writer's container, once in each chunk.
+    Container(String),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -96,6 +100,7 @@ pub fn parse(text: &[u8], items: &mut Vec<(Writer, Item)>) {
     let mut legacy = legacy::Parser::default();
     let mut openj9 = openj9::Parser::default();
     let mut unwrapped = String::new();
+    let mut named = FxHashSet::default();
     let mut start = 0;
     for end in memchr::memchr2_iter(b'\n', b'\r', text).chain([text.len()]) {
         let line = container::unwrap(&text[start..end], &mut unwrapped);
@@ -108,6 +113,9 @@ pub fn parse(text: &[u8], items: &mut Vec<(Writer, Item)>) {
             || openj9.line(line.text, &mut out)
             || legacy.line(&line, &mut out)
             || unified::unnumbered(&line, &mut out);
+        if let Some(name) = line.name.filter(|_| understood && named.insert(out.writer)) {
+            out.push(Item::Container(String::from_utf8_lossy(name).trim_matches(['[', ']']).into()));
+        }
         if !understood && let Some(error) = OUT_OF_MEMORY.after(line.text).and_then(Exhaustion::from_message) {
             out.fact(Fact::OutOfMemory(error.memory));
         }

@@ -4,7 +4,7 @@ mod phases;
 
 use super::event::Collector;
 use super::figures::{Floor, Merge, Strain};
-use super::report::{Basis, FloorPoint, MaxHeapSource, Trend, Verdict};
+use super::report::{Basis, Fit, FloorPoint, MaxHeapSource, Trend, Verdict};
 use crate::evidence::{LONGEST_REQUEST_S, MemoryKind};
 use crate::trend::shape::{self, Estimate, Garbage, Shape, Step};
 use crate::trend::slope::{self, median};
@@ -332,6 +332,7 @@ impl Finding {
             (level, level, steps.iter().map(|step| step.live).fold(0.0, f64::max));
         self.trend.verdict = Verdict::Steady;
         self.trend.steady_bytes = Some(level as u64);
+        self.trend.level_since_s = steps.first().and_then(|step| step.uptime);
         (self.trend.exhaustion_s, self.trend.growth_began_s) = (None, None);
         self.trend.growth_bytes_per_s = over_time(steps).map(|line| line.slope);
     }
@@ -349,11 +350,17 @@ impl Finding {
         self.trend.steady_bytes = None;
         self.trend.growth_bytes_per_s = line.map(|line| line.slope);
         self.trend.growth_began_s = steps[0].uptime;
+        let ceiling =
+            seen.ceiling.points().last().filter(|_| limit == Some(seen.limit())).map(|point| point.live_bytes);
+        let at_most = ceiling.map_or(f64::INFINITY, |bytes| bytes as f64).max(self.trend.to_bytes);
+        let fit = line.zip(seen.end_s).map(|(line, end_s)| Fit {
+            line,
+            until_s: steps[steps.len() - 1].uptime.unwrap_or(end_s),
+            end_bytes: line.at(end_s).min(at_most),
+        });
+        self.trend.fit = fit;
         let time_left = || {
-            let (line, limit) = (line?, limit?);
-            let ceiling = seen.ceiling.points().last().map_or(f64::INFINITY, |point| point.live_bytes as f64);
-            let ceiling = if limit == seen.limit() { ceiling } else { f64::INFINITY };
-            let now = line.at(seen.end_s?).min(ceiling.max(self.trend.to_bytes));
+            let (Fit { line, end_bytes: now, .. }, limit) = (fit?, limit?);
             // Collectors give up before the heap is wholly full.
             Some(
                 [(0.9 * limit - now) / line.high, (limit - now) / line.low.max(line.slope / 4.0)]

@@ -126,6 +126,7 @@ fn passed_burst(finding: &mut Finding, seen: &Observations) -> Option<()> {
     }
     finding.flat(&[Step { position: 0.0, uptime: None, live: lowest(later) }]);
     finding.trend.basis = Basis::BurstPassed;
+    finding.trend.level_since_s = calm[0].uptime_s;
     (finding.trend.from_bytes, finding.peak) = (peak, peak);
     Some(())
 }

@@ -31,10 +31,8 @@ pub fn chart(run: &RunReport) -> Option<String> {
         return None;
     }
     // A maximum far above the data would squash it into one row.
-    let limit = run
-        .max_heap_bytes
-        .map(|bytes| bytes as f64)
-        .filter(|&bytes| metaspace.is_none() && (highest..3.0 * highest).contains(&bytes));
+    let limit = if metaspace.is_some() { run.max_metaspace_bytes } else { run.max_heap_bytes };
+    let limit = limit.map(|bytes| bytes as f64).filter(|&bytes| (highest..3.0 * highest).contains(&bytes));
     let top = limit.unwrap_or(highest);
     let mut grid = [[' '; WIDTH]; HEIGHT];
     if limit.is_some() {

@@ -1,6 +1,7 @@
 //! What the report says of GC logs.
 
 mod chart;
+mod names;
 mod units;
 mod wording;
 
@@ -10,10 +11,16 @@ use maud::Markup;
 use serde::Serialize;
 
 use super::charts;
-use super::document::{Block, Cell, Document};
-use crate::evidence::Source;
+use super::document::{Block, Cell, Document, Link};
+use crate::diagnosis::runs::by_urgency;
+use crate::evidence::{MemoryKind, Source};
 use crate::gclog::{Collector, MaxHeapSource, RunReport, Sample, Verdict};
 use crate::units::{bytes as size, count, number};
+pub use wording::time_left;
+
+/// Of several runs, the worst few are open on a page, and this many have charts, so that it stays small.
+const MOST_OPEN: usize = 3;
+const MOST_DRAWN: usize = 60;
 
 /// A run's figures, with its verdict in words.
 #[derive(Serialize)]
@@ -24,6 +31,12 @@ pub struct Run {
     pub evidence: String,
     /// What to do next.
     pub advice: String,
+    /// What tells its log from those of the other runs.
+    #[serde(skip)]
+    pub name: String,
+    /// The uptime at which the dump was taken, if that was in this run.
+    #[serde(skip)]
+    pub dumped_s: Option<f64>,
 }
 
 impl Deref for Run {
@@ -35,25 +48,47 @@ impl Deref for Run {
 }
 
 impl Run {
-    pub fn new(figures: RunReport) -> Self {
-        let (evidence, advice) = wording::of(&figures);
-        Self { figures, evidence, advice }
+    pub fn all(runs: Vec<RunReport>) -> Vec<Self> {
+        let run = |(name, figures)| {
+            let (evidence, advice) = wording::of(&figures);
+            Self { figures, evidence, advice, name, dumped_s: None }
+        };
+        names::of(&runs).into_iter().zip(runs).map(run).collect()
+    }
+
+    /// Its name in brackets, unless all runs are of one log.
+    pub fn told_from(&self, all: &[Self]) -> String {
+        let is_telling = all.iter().any(|other| other.files != self.files || other.container != self.container);
+        if is_telling { format!(" ({})", self.name) } else { String::new() }
+    }
+
+    fn heading(&self, is_alone: bool) -> String {
+        let number = if is_alone { String::new() } else { format!(", run {}", self.run) };
+        let what = if self.source == Source::Log { "GC log" } else { "Recorded collections" };
+        let container =
+            self.container.as_ref().filter(|_| !is_alone).map_or(String::new(), |name| format!("{name} in "));
+        format!("{what}{number}: {container}{}", files(self))
     }
 }
 
-pub fn show(runs: &[Run], page: &mut Document) {
+/// The worst comes first. `own` is the number of the run that the conclusion rests on.
+pub fn show(runs: &[Run], own: Option<usize>, page: &mut Document) {
+    let mut runs: Vec<&Run> = runs.iter().collect();
+    runs.sort_by_key(|run| Some(run.run) != own);
+    runs.sort_by(|a, b| by_urgency(a, b));
     if runs.len() > 1 {
         page.heading(format!("GC logs of {} JVM runs", runs.len()));
-        side_by_side(runs, page);
-        page.add(Block::Figure(charts::gc(runs), Vec::new()));
+        side_by_side(&runs, page);
+        page.figure(|| charts::outlines(&runs[..runs.len().min(MOST_DRAWN)]));
+        if page.is_page && runs.len() > MOST_DRAWN {
+            page.paragraph(format!("The worst {MOST_DRAWN} have charts. For those of another, analyze its log alone."));
+        }
     }
-    for (later, run) in (0..runs.len()).rev().zip(runs) {
-        let number = if runs.len() > 1 { format!(", run {}", run.run) } else { String::new() };
-        let what = if run.source == Source::Log { "GC log" } else { "Recorded collections" };
-        page.heading(format!("{what}{number}: {}", files(run)));
+    for (rank, &run) in runs.iter().enumerate() {
+        let (heading, is_own) = (run.heading(runs.len() == 1), Some(run.run) == own);
+        page.add(if rank < MOST_OPEN || is_own { Block::Heading(heading) } else { Block::FoldedHeading(heading) });
         page.paragraph(format!("Verdict: {}, because {}", run.verdict.title(), run.evidence));
-        // A page stays small however many runs there are.
-        let drawn = if later < 3 { charts::gc(std::slice::from_ref(run)) } else { Markup::default() };
+        let drawn = if page.is_page && (rank < MOST_DRAWN || is_own) { charts::run(run) } else { Markup::default() };
         page.add(Block::Figure(drawn, chart::chart(run).unwrap_or_default().lines().map(Cell::from).collect()));
         page.paragraph(&run.advice);
         growing_sites(run, page);
@@ -110,28 +145,31 @@ fn files(run: &RunReport) -> String {
     }
 }
 
-fn side_by_side(runs: &[Run], page: &mut Document) {
-    let row = |run: &Run| {
+fn side_by_side(runs: &[&Run], page: &mut Document) {
+    let row = |run: &&Run| {
+        let area = if run.memory == MemoryKind::Metaspace { " (Metaspace)" } else { "" };
+        let exhaustion = run.deciding_trend().exhaustion_s.filter(|_| run.verdict == Verdict::Leak);
         [
-            run.run.to_string(),
-            run.files.first().and_then(|file| file.rsplit('/').next()).unwrap_or_default().to_owned(),
-            or_dash(run.collector, |collector| collector.title().to_owned()),
-            run.verdict.title().to_owned(),
-            or_dash(run.from_s.zip(run.to_s), |(from, to)| units::seconds(to - from)),
-            or_dash(run.old_gen.steady_bytes.or(run.old_gen.floor.last().map(|point| point.live_bytes)), size),
-            or_dash(run.max_heap_bytes, size),
-            number(run.pauses),
-            number(run.full_gcs),
-            units::seconds(run.max_pause_s),
-            or_dash(run.throughput, percent),
+            run.run.to_string().into(),
+            Cell::linked(&run.name, Link::Section(run.heading(false))),
+            format!("{}{area}", run.verdict.title()).into(),
+            or_dash(exhaustion, time_left).into(),
+            or_dash(run.collector, |collector| collector.title().to_owned()).into(),
+            or_dash(run.from_s.zip(run.to_s), |(from, to)| units::seconds(to - from)).into(),
+            or_dash(run.old_gen.steady_bytes.or(run.old_gen.floor.last().map(|point| point.live_bytes)), size).into(),
+            or_dash(run.max_heap_bytes, size).into(),
+            number(run.pauses).into(),
+            number(run.full_gcs).into(),
+            units::seconds(run.max_pause_s).into(),
+            or_dash(run.throughput, percent).into(),
         ]
-        .map(Cell::from)
     };
     let titles = [
-        "Run",
+        ">Run",
         "Log",
-        "Collector",
         "Verdict",
+        ">Time left",
+        "Collector",
         ">Length",
         ">Live",
         ">Max heap",

@@ -148,6 +148,15 @@ fn growth(area: &str, trend: &Trend, limit: &str) -> String {
     )
 }
 
+/// The soonest and the latest that a leak reaches its limit.
+pub fn time_left(exhaustion_s: [f64; 2]) -> String {
+    match exhaustion_s {
+        [_, 0.0] => "none".into(),
+        [0.0, latest] => format!("at most {}", seconds(latest)),
+        [soonest, latest] => format!("{} to {}", seconds(soonest), seconds(latest)),
+    }
+}
+
 fn if_it_died(run: &RunReport) -> &'static str {
     if run.out_of_memory.is_some() {
         " The OutOfMemoryError came from something sudden, such as one huge request, or from outside the heap: \
