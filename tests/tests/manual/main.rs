@@ -30,6 +30,9 @@ const NOT_RUN: [&str; 10] = [
 /// Sentences name these, and they are not whole commands.
 const MENTIONS: [&str; 4] = ["kill -9", "kubectl logs", "jmap -histo", "rjvm-analyze sql --format json"];
 
+/// Links to sections that don't exist. Each goes when its section is written.
+const KNOWN_BROKEN_LINKS: [&str; 1] = ["performance.md#the-explorer"];
+
 /// Most of a page's time is spent waiting for a sample to leak.
 const PAGES_AT_ONCE: usize = 4;
 
@@ -89,6 +92,23 @@ fn every_command_runs_and_prints_what_is_shown() {
     let failures: Vec<String> =
         readers.install(|| pages.iter().par_bridge().filter_map(|page| follow(page).err()).collect());
     assert!(failures.is_empty(), "{}", failures.join("\n\n"));
+}
+
+#[test]
+fn every_link_leads_somewhere() {
+    let mut broken = Vec::new();
+    for page in pages().into_iter().chain([Page::read(&source("CHANGELOG.md"))]) {
+        for link in page.links.iter().filter(|link| !link.contains("://")) {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.path.clone() } else { page.path.parent().unwrap().join(file) };
+            let is_there =
+                target.exists() && (anchor.is_empty() || Page::read(&target).anchors.iter().any(|name| name == anchor));
+            if !is_there && !KNOWN_BROKEN_LINKS.contains(&link.as_str()) {
+                broken.push(format!("{}: {link}", page.name()));
+            }
+        }
+    }
+    assert!(broken.is_empty(), "{broken:#?}");
 }
 
 #[test]
