@@ -39,7 +39,8 @@ pub enum Step {
     Inline(String),
     /// A block marked `sql` or `sqlite`.
     Query(String),
-    /// A block marked `text`, which has excerpts of what the last `Block` printed.
+    /// A block marked `text`, which has excerpts of what the last `Block` printed. Of one marked `text varies`,
+    /// whose wording depends on the run's timing, this is only what comes before the first colon.
     Output(String),
     /// A block marked `diff`, which the reader applies to the Java file in their folder.
     Edit(String),
@@ -95,6 +96,7 @@ fn block(language: &str, text: String) -> Option<Step> {
         "sh" | "" => Some(Step::Block(text)),
         "sql" | "sqlite" => Some(Step::Query(text)),
         "text" => Some(Step::Output(text)),
+        "text varies" => Some(Step::Output(text.split(':').next().unwrap().to_owned())),
         "diff" => Some(Step::Edit(text)),
         "json" => None,
         _ => panic!("the test doesn't know what to do with a block of `{language}`:\n{text}"),
