@@ -143,6 +143,8 @@ pub struct Footprint {
     pub resident_bytes: Option<u64>,
     /// Oldest first.
     pub resident: Vec<Reading>,
+    /// The stacks that its threads reserve, by which they are counted. Only a dump states them here.
+    pub threads: Vec<Reading>,
     /// The readings' `seconds` give only their order.
     pub is_untimed: bool,
     /// At the last reading.

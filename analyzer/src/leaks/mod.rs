@@ -51,7 +51,7 @@ use survey::Survey;
 /// When memory ran out, this many of the largest holders are shown however small they are.
 const ALWAYS_SHOWN: usize = 3;
 /// Raise this when the search changes, so that what a database remembers of an earlier one is not used.
-const RULES: u32 = 6;
+const RULES: u32 = 7;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Suspects {

@@ -67,17 +67,23 @@ pub struct Course {
 pub enum Counted {
     Heap,
     RisingClasses,
+    /// What a suspect still has of this memory, from before each time.
+    Suspect(MemoryKind),
     /// Those whose names have this pattern, or all.
     Threads(Option<String>),
 }
 
 impl Course {
-    fn new(source: Source, counted: Counted, readings: Vec<Reading>, change: Option<Change>) -> Self {
+    pub fn new(source: Source, counted: Counted, readings: Vec<Reading>, change: Option<Change>) -> Self {
         Self { source, counted, readings, is_timed: true, limit_bytes: None, change }
     }
 
     pub fn memory(&self) -> MemoryKind {
-        if matches!(self.counted, Counted::Threads(_)) { MemoryKind::Threads } else { MemoryKind::Heap }
+        match self.counted {
+            Counted::Heap | Counted::RisingClasses => MemoryKind::Heap,
+            Counted::Suspect(memory) => memory,
+            Counted::Threads(_) => MemoryKind::Threads,
+        }
     }
 }
 

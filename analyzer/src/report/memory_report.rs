@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::charts;
 use super::conclusion::{Conclusion, Verdict};
+use super::courses::Courses;
 use super::document::{Answer, Block, Cell, Document, Link};
 use super::files::Files;
 use super::gc::{self, Run};
@@ -22,12 +23,12 @@ use crate::analysis::waste::Waste;
 use crate::diagnosis::case::Case;
 use crate::diagnosis::{Outcome, Standing};
 use crate::dump::classes::is_platform_name;
-use crate::evidence::{Exhaustion, MemoryKind, Part};
+use crate::evidence::{Exhaustion, MemoryKind};
 use crate::gclog::{self, RunReport};
 use crate::graph::model::{Frame, Reachability};
 use crate::heap::Heap;
 use crate::leaks::{self, Kind};
-use crate::observation::{self, Course, Observation};
+use crate::observation::{self, Observation};
 use crate::units::{bytes, count, number, seconds};
 
 /// A page has the stacks of this many threads, unless `--top 0` asks for all.
@@ -63,7 +64,7 @@ pub struct Report {
     #[serde(skip)]
     own_run: Option<usize>,
     #[serde(skip)]
-    courses: Vec<Course>,
+    courses: Courses,
 }
 
 /// What a page has room for and a terminal has not.
@@ -163,6 +164,7 @@ impl Report {
             waste: Waste::of(heap, top, show_values),
         });
         let in_words = conclusion.in_words();
+        let subject = diagnosis.subject.map(|at| &suspects.all[at]);
         let advice = match diagnosis.subject.map(|at| judged[at].worded()) {
             _ if diagnosis.cause.is_some() => None,
             Some(subject) => Some((subject.advice_label(), subject.advice)),
@@ -187,7 +189,7 @@ impl Report {
             appendix,
             found_leak: ruling.found_leak,
             own_run: case.run,
-            courses: observations.iter().flat_map(|observation| observation.courses.clone()).collect(),
+            courses: Courses::of(observations, subject, suspects.footprint.as_ref()),
         };
         if let Some(heap) = newest {
             report.next = report.commands(&heap.path, older.map(|older| &*older.path), work_dir);
@@ -324,32 +326,15 @@ fn suspect(page: &mut Document, rank: usize, suspect: &Worded, uptime_s: Option<
 impl Report {
     /// The memory that the verdict is about, from the best source that followed it over time.
     fn leading_chart(&self) -> Option<Markup> {
+        if self.verdict.cause.is_some() {
+            return Some(charts::parts(&self.memory, self.process.as_ref()?));
+        }
         let memory = self.verdict.memory.or(self.suspects.first().map(|first| first.memory)).unwrap_or_default();
-        let logged = || charts::area(&self.gc[self.own_run?], &self.gc, memory);
-        let observed = || self.courses.iter().filter(|course| course.memory() == memory).find_map(charts::course);
-        let is_its = |row: &&Row| row.name != Part::Heap && row.name.memory() == Some(memory) && row.grows();
-        let part = || self.memory.iter().filter(is_its).find_map(charts::part);
-        let whole = || Some(charts::whole(&self.memory, self.process.as_ref()?));
-        match memory {
-            _ if self.verdict.cause.is_some() => Some(charts::parts(&self.memory, self.process.as_ref()?)),
-            MemoryKind::Heap => logged().or_else(observed),
-            MemoryKind::Native => part().or_else(whole),
-            _ => logged().or_else(observed).or_else(part),
-        }
-    }
-
-    /// The other sizes that were followed over time.
-    fn show_courses(&self, page: &mut Document) {
-        let growing = self.memory.iter().filter(|row| row.name != Part::Heap && row.grows());
-        let drawn = self.courses.iter().filter_map(charts::course).chain(growing.filter_map(charts::part));
-        let is_shown = |chart: &Markup| {
-            page.blocks.iter().any(|block| matches!(block, Block::Figure(shown, _) if shown.0 == chart.0))
-        };
-        let drawn: Vec<Markup> = drawn.filter(|chart| !is_shown(chart)).collect();
-        if !drawn.is_empty() {
-            page.heading("Over time");
-            page.blocks.extend(drawn.into_iter().map(|chart| Block::Figure(chart, Vec::new())));
-        }
+        let logged = self.own_run.and_then(|at| charts::area(&self.gc[at], &self.gc, memory));
+        let whole = self.process.as_ref().filter(|_| memory == MemoryKind::Native);
+        logged
+            .or_else(|| self.courses.chart(memory, &self.memory))
+            .or_else(|| Some(charts::whole(&self.memory, whole?)))
     }
 }
 
@@ -390,13 +375,15 @@ impl View for Report {
             if has_more_than_logs {
                 self.verdict.show_evidence(page);
             }
-            self.show_courses(page);
+            self.courses.show(&self.memory, page);
         }
         if let Some(process) = &self.process {
             // What leaks would be counted as the room that the process needs.
             let leaks_outside = self.verdict.kind == Outcome::Leak
                 && self.suspects.first().is_some_and(|first| first.memory != MemoryKind::Heap);
             process.show(&self.memory, self.verdict.cause.is_some() || leaks_outside, page);
+        } else if page.is_page && has_more_than_logs {
+            process::show_parts_alone(&self.memory, page);
         }
         if let Some(heap) = &self.heap {
             page.heading("The heap");

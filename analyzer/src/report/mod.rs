@@ -2,6 +2,7 @@
 
 mod charts;
 mod conclusion;
+mod courses;
 pub mod document;
 pub mod dot;
 mod files;

@@ -16,7 +16,7 @@ pub struct Row {
     pub limit_bytes: Option<u64>,
     growth_bytes_per_s: Option<f64>,
     /// What `bytes` counts.
-    measure: Measure,
+    pub measure: Measure,
     #[serde(skip)]
     pub change: Option<Change>,
     #[serde(skip)]
@@ -103,9 +103,32 @@ pub fn rows(process: Option<&Process>, usage: &[Usage]) -> Vec<Row> {
     Part::ALL.into_iter().filter_map(row).collect()
 }
 
-impl Row {
-    pub fn grows(&self) -> bool {
-        matches!(self.change, Some(Change::Grew(_)))
+const TITLES: [&str; 4] = [">Bytes", ">Limit", ">Course", "Part"];
+
+fn size(size: Option<u64>) -> String {
+    size.map_or(String::new(), bytes)
+}
+
+fn cells(row: &Row) -> [String; 4] {
+    let course = match row.change {
+        Some(Change::Level) => "level".into(),
+        Some(Change::Grew(growth)) => growth.bytes_per_s.map_or("grows".into(), |pace| format!("+{}", rate(pace))),
+        Some(Change::Rose(_)) => "rose".into(),
+        None => String::new(),
+    };
+    let note = match row.measure {
+        Measure::Resident => "",
+        Measure::Committed => " (committed)",
+        Measure::Live => " (live)",
+    };
+    [bytes(row.bytes), size(row.limit_bytes), course, format!("{}{note}", title(row.name))]
+}
+
+/// Where nothing is known of the process as a whole. One part with no limit would only repeat the live heap.
+pub fn show_parts_alone(rows: &[Row], page: &mut Document) {
+    if rows.len() > 1 || rows.iter().any(|row| row.limit_bytes.is_some()) {
+        page.heading("Memory by part");
+        page.table(TITLES, rows.iter().map(|row| cells(row).map(Into::into)));
     }
 }
 
@@ -133,23 +156,6 @@ impl Whole {
         }
         page.heading("The process's memory");
         page.figure(|| charts::parts(rows, self));
-        let size = |size: Option<u64>| size.map_or(String::new(), bytes);
-        let part = |row: &Row| {
-            let course = match row.change {
-                Some(Change::Level) => "level".into(),
-                Some(Change::Grew(growth)) => {
-                    growth.bytes_per_s.map_or("grows".into(), |pace| format!("+{}", rate(pace)))
-                }
-                Some(Change::Rose(_)) => "rose".into(),
-                None => String::new(),
-            };
-            let note = match row.measure {
-                Measure::Resident => "",
-                Measure::Committed => " (committed)",
-                Measure::Live => " (live)",
-            };
-            [bytes(row.bytes), size(row.limit_bytes), course, format!("{}{note}", title(row.name))]
-        };
         let total = self.resident_bytes.unwrap_or_else(|| rows.iter().map(|row| row.bytes).sum());
         let name = if self.resident_bytes.is_some() { "resident in all" } else { "in all" };
         let name = match self.limit_bytes.zip(self.limit_set_by) {
@@ -157,8 +163,8 @@ impl Whole {
             None => name.into(),
         };
         let pace = self.growth_bytes_per_s.map_or(String::new(), |pace| format!("+{}", rate(pace)));
-        let all = rows.iter().map(part).chain([[bytes(total), size(self.limit_bytes), pace, name]]);
-        page.table([">Bytes", ">Limit", ">Course", "Part"], all.map(|cells| cells.map(Into::into)));
+        let all = rows.iter().map(cells).chain([[bytes(total), size(self.limit_bytes), pace, name]]);
+        page.table(TITLES, all.map(|cells| cells.map(Into::into)));
         if rows.iter().any(|row| row.measure == Measure::Committed)
             && rows.iter().map(|row| row.bytes).sum::<u64>() > total
         {

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::dumps::Dump;
 use crate::logs::{full, phase};
-use crate::origins::saved;
+use crate::origins::{held, saved};
 use crate::pages::{between, words};
 use crate::text;
 
@@ -146,9 +146,11 @@ pub fn write_pods(folder: &Path, count: u32) {
             4 => (1.0, 0.0),
             _ => (60.0, 0.0),
         };
+        // Equal logs would be taken for copies of one.
+        let garbage = 200.0 + f64::from(pod);
         let home = folder.join(format!("pods/pod-{pod}"));
         fs::create_dir_all(&home).unwrap();
-        fs::write(home.join("gc.log"), phase(0.0, every, 30, |n| 100.0 + pace * n, 200.0)).unwrap();
+        fs::write(home.join("gc.log"), phase(0.0, every, 30, |n| 100.0 + pace * n, garbage)).unwrap();
     }
 }
 
@@ -188,6 +190,17 @@ fn a_series_of_histograms_is_drawn() {
     let chart = &charts(&page)[0];
     assert!(chart.title().starts_with("The classes that grow") && chart.0.contains("by their order"));
     assert_near(chart.line("bold")[2], [3.0, 60.0]);
+}
+
+#[test]
+fn a_dump_with_a_history_draws_its_suspect() {
+    let mut dump = Dump::new();
+    held(&mut dump, "Shop", 12_288, 0..64);
+    let folder = saved(&dump);
+    let page = text(folder.path(), &["a.hprof", "--format", "html"]);
+    let chart = &charts(&page)[0];
+    assert!(chart.title().starts_with("What the suspect holds"), "{}", words(between(&page, "</h1>", "<nav")));
+    assert_near(*chart.line("bold").last().unwrap(), [64.0, 12.0]);
 }
 
 #[test]

@@ -143,6 +143,8 @@ fn texts(visit: &Visit, heap: &Heap, wanted: &str) -> Markup {
 /// The first match, with the text around it.
 fn excerpt(text: &str, wanted: &str) -> Phrase {
     let (before, after) = text.split_once(wanted).unwrap_or((text, ""));
+    // The unused end of a buffer is no text.
+    let after = after.trim_end_matches('\0');
     let start = before.char_indices().nth_back(CONTEXT).map_or(0, |(at, _)| at);
     let end = after.char_indices().nth(CONTEXT).map_or(after.len(), |(at, _)| at);
     let dots = |is_cut: bool| Phrase::note(if is_cut { "…" } else { "" });

@@ -107,7 +107,8 @@ fn reference(schema: &[(&str, Vec<String>)]) -> Markup {
     let run = |query: &str| Address::to("sql").with("q", query);
     html! { aside {
         h2 { "Examples" }
-        @for (title, query) in EXAMPLES { p { a href=(run(query)) { (title) } } }
+        // They all end, but on a large dump not within the time limit.
+        @for (title, query) in EXAMPLES { p { a href=(run(query).with("limit", "none")) { (title) } } }
         h2 { "Tables" }
         @for (table, columns) in schema {
             p { a href=(run(&format!("SELECT * FROM {table} LIMIT 100"))) { b { (table) } } " " code { (columns.join(", ")) } }

@@ -185,7 +185,11 @@ impl Plot {
     fn frame(&self) -> Frame {
         let points = self.series.iter().flat_map(|series| series.points.iter().copied());
         let ends = self.phases.iter().map(|phase| (phase.to, 0.0));
-        let frame = Frame::around(points.chain(ends));
+        let mut frame = Frame::around(points.chain(ends));
+        // A dump at an error comes just after the last collection.
+        if let Some(moment) = self.moment.as_ref().filter(|moment| moment.at < frame.right + LEGIBLE * frame.width()) {
+            frame.right = frame.right.max(moment.at);
+        }
         let highest = frame.top.max(self.limit.as_ref().map_or(0.0, |limit| limit.at));
         Frame { top: 1.04 * highest, ..frame }
     }

@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 use super::plot::{Mark, Mood, Phase, Plot, Series, Stroke, Unit, key};
 use super::{BLUE, COLOURS, GREY, ORANGE, percent};
-use crate::evidence::{Change, Reading, THREAD_BYTES};
+use crate::evidence::{Change, Measure, Reading, THREAD_BYTES};
 use crate::observation::{Counted, Course};
 use crate::report::process::{Row, Whole, limit_name, title};
 use crate::report::suspect::source_in_words;
@@ -67,7 +67,12 @@ pub fn whole(rows: &[Row], whole: &Whole) -> Markup {
 /// One part, against its own limit.
 pub fn part(row: &Row) -> Option<Markup> {
     let series = Series::new(title(row.name), BLUE, Stroke::Bold, points(&row.course));
-    let mut plot = Plot::new(format!("Memory in {}", title(row.name)), Unit::Bytes, vec![series]);
+    let measure = match row.measure {
+        Measure::Resident => "Resident memory",
+        Measure::Committed => "Committed memory",
+        Measure::Live => "Live data",
+    };
+    let mut plot = Plot::new(format!("{measure}: {}", title(row.name)), Unit::Bytes, vec![series]);
     plot.limit = row.limit_bytes.map(|limit| Mark { name: "its limit".into(), at: limit as f64 });
     add_growth(&mut plot, row.change);
     (!plot.is_empty()).then(|| plot.draw_with_close_up())
@@ -77,19 +82,20 @@ pub fn course(course: &Course) -> Option<Markup> {
     let (name, up) = match &course.counted {
         Counted::Heap => ("The heap".to_owned(), Unit::Bytes),
         Counted::RisingClasses => ("The classes that grow".to_owned(), Unit::Bytes),
+        Counted::Suspect(_) => ("What the suspect holds, by when it was made".to_owned(), Unit::Bytes),
         Counted::Threads(None) => ("Threads".to_owned(), Unit::Count),
         Counted::Threads(Some(pattern)) => (format!("Threads named like \"{pattern}\""), Unit::Count),
     };
     let scale = if up == Unit::Count { THREAD_BYTES as f64 } else { 1.0 };
     let first = if course.is_timed { 0.0 } else { 1.0 };
     let readings = points(&course.readings).into_iter().map(|(x, y)| (first + x, y / scale)).collect();
-    let series = Series::new("as read", BLUE, Stroke::Bold, readings);
-    let mut plot = Plot::new(format!("{name}, in {}", source_in_words(course.source)), up, vec![series]);
+    let series = Series::new(if up == Unit::Count { "threads" } else { "bytes" }, BLUE, Stroke::Bold, readings);
+    let mut plot = Plot::new(format!("{name}, from {}", source_in_words(course.source)), up, vec![series]);
     plot.limit = course.limit_bytes.map(|limit| Mark { name: "its limit".into(), at: limit as f64 });
     if !course.is_timed {
         plot.across = Unit::Count;
         plot.note = Some("The files don't say when they were written, so they are drawn by their order.".into());
-    } else if up == Unit::Bytes {
+    } else {
         add_growth(&mut plot, course.change);
     }
     (!plot.is_empty()).then(|| plot.draw_with_close_up())
@@ -103,6 +109,11 @@ fn add_growth(plot: &mut Plot, change: Option<Change>) {
         return;
     };
     let began = growth.seconds.map_or(0.0, |length| (end - length).max(0.0));
+    plot.phases.push(Phase { name: "growth".into(), mood: Mood::Rising, from: began, to: end });
+    // The text states no rate for threads.
+    if plot.up == Unit::Count {
+        return;
+    }
     let base = median(readings.iter().filter(|&&(x, _)| x >= began).map(|&(x, y)| y - pace * x));
     let at_limit = plot.limit.as_ref().map(|limit| (limit.at - base) / pace).filter(|&time| time > end);
     let name = match at_limit {
@@ -111,5 +122,4 @@ fn add_growth(plot: &mut Plot, change: Option<Change>) {
     };
     let line = [began, at_limit.unwrap_or(end)].map(|x| (x, base + pace * x));
     plot.series.push(Series::new(name, ORANGE, Stroke::Trend, line.into()));
-    plot.phases.push(Phase { name: "growth".into(), mood: Mood::Rising, from: began, to: end });
 }

@@ -112,7 +112,8 @@ fn phases(run: &RunReport, trend: &Trend, is_heap: bool) -> Vec<Phase> {
         }
         _ => Vec::new(),
     };
-    phases.extend(thrashing.map(|since| phase("thrashing", Mood::Full, since, end)));
+    let name = if trend.verdict == Verdict::Leak { "growth and thrashing" } else { "thrashing" };
+    phases.extend(thrashing.map(|since| phase(name, Mood::Full, since, end)));
     if let Some([soonest, latest]) = trend.exhaustion_s.filter(|&[_, latest]| latest > 0.0) {
         phases.push(phase(
             &format!("full in {}", time_left([soonest, latest])),

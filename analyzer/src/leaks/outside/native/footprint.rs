@@ -2,7 +2,7 @@
 
 use rjvm_hprof::native::{self, Process};
 
-use crate::evidence::{Footprint, Limit, LimitKind, Part, Pressure, Reading};
+use crate::evidence::{Footprint, Limit, LimitKind, Part, Pressure, Reading, THREAD_BYTES};
 
 fn part(recorded: native::Part) -> Option<Part> {
     Some(match recorded {
@@ -33,6 +33,7 @@ pub fn of(process: &Process) -> Footprint {
         let seconds = reading.uptime_ms as f64 / 1e3;
         footprint.uptime_s = Some(seconds);
         footprint.record_resident(Reading { seconds, bytes: reading.resident_bytes });
+        footprint.threads.push(Reading { seconds, bytes: reading.threads.saturating_mul(THREAD_BYTES) });
         for recorded in native::Part::ALL {
             if let Some(part) = part(recorded) {
                 let portion = footprint.record(part, Reading { seconds, bytes: reading.parts[recorded] });

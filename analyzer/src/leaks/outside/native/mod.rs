@@ -119,21 +119,16 @@ pub fn complete(survey: &Survey, suspects: &mut Vec<Suspect>) -> Option<Footprin
         Some(Sign::StillOpen { class, .. }) => !is_compressor(class) || suspect.holding.memory == MemoryKind::Heap,
         _ => true,
     });
-    count_threads(&process, suspects);
 
     let mut footprint = footprint::of(&process);
+    count_threads(&footprint.threads, suspects);
     search.mark_explained(&mut footprint, &lines::gather(sites.iter(), |_| ()));
     Some(footprint)
 }
 
 /// Where the process's count of threads grew by about as many as a suspect has, those are the ones.
-fn count_threads(process: &Process, suspects: &mut [Suspect]) {
-    let reading = |reading: &native::Reading| Reading {
-        seconds: reading.uptime_ms as f64 / 1e3,
-        bytes: reading.threads.saturating_mul(THREAD_BYTES),
-    };
-    let course: Vec<Reading> = process.readings.iter().map(reading).collect();
-    let Some(Change::Grew(growth)) = trend::judge(&course, LEAST_THREADS * THREAD_BYTES) else { return };
+fn count_threads(course: &[Reading], suspects: &mut [Suspect]) {
+    let Some(Change::Grew(growth)) = trend::judge(course, LEAST_THREADS * THREAD_BYTES) else { return };
     for Suspect { holding, .. } in suspects {
         if holding.memory == MemoryKind::Threads && holding.native_bytes >= growth.bytes / 3 * 2 {
             holding.changes.retain(|(source, _)| *source != Source::History);
