@@ -118,6 +118,21 @@ impl Edges {
     }
 }
 
+#[cfg(test)]
+impl Edges {
+    /// `lists` has each object's targets, for at most a chunk of objects. All references are strong.
+    pub fn from_lists(lists: &[Vec<u32>]) -> Self {
+        let (memory, all) = (Memory::default(), lists.concat());
+        let (mut ends, mut targets, mut end) = (memory.zeroed(lists.len()), memory.zeroed(all.len()), 0);
+        for (object, list) in lists.iter().enumerate() {
+            end += list.len() as u32;
+            ends[object] = end;
+        }
+        targets.copy_from_slice(&all);
+        Self { starts: vec![0], ends, targets, slots: memory.zeroed(all.len()) }
+    }
+}
+
 /// A column that later phases read again, left packed.
 pub struct Kept {
     chunks: Vec<Box<[u8]>>,

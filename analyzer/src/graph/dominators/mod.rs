@@ -14,6 +14,8 @@ mod hub;
 mod pieces;
 mod semi_nca;
 mod territories;
+#[cfg(test)]
+mod tests;
 
 use rayon::prelude::*;
 
