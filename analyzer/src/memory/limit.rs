@@ -30,7 +30,7 @@ pub(super) struct Limit {
 
 pub(super) static LIMIT: OnceLock<Limit> = OnceLock::new();
 
-/// The start and length of each mapping that the watcher may evict, besides the allocator's.
+/// The start and length of each mapping that the watcher may evict, besides the allocator's. The oldest is first.
 pub(super) static MAPPINGS: Mutex<Vec<(usize, usize)>> = Mutex::new(Vec::new());
 
 /// How many builds have all their arrays on disk just now.
@@ -112,22 +112,35 @@ impl Limit {
 fn watch() {
     /// After this many looks with no change, the process is taken to wait for its user.
     const IDLE_LOOKS: u32 = 1000;
+    /// One eviction in this many takes everything, or pages that are no longer used could stay for good.
+    const WHOLE_EVERY: u32 = 32;
     std::thread::park();
     let limit = LIMIT.wait();
     platform::prefer_prompt_wakeups();
     let pause = Duration::from_micros(if limit.bytes < 512 << 20 { 100 } else { 1000 });
-    let (mut before, mut quiet_looks) = (0, 0_u32);
+    let (mut before, mut quiet_looks, mut evictions) = (0, 0_u32, 0_u32);
     loop {
         let resident = limit.gauge.read().resident;
         quiet_looks = if resident == before { quiet_looks.saturating_add(1) } else { 0 };
         before = resident;
         if resident > limit.mark() {
-            super::allocator::evict();
-            for &(start, length) in MAPPINGS.lock().unwrap_or_else(PoisonError::into_inner).iter() {
-                // SAFETY: an array leaves the list, under this lock, before it is unmapped.
-                unsafe { platform::evict(start, length) };
-            }
+            evictions = evictions.wrapping_add(1);
+            let is_whole = evictions.is_multiple_of(WHOLE_EVERY);
+            evict_down_to(limit, if is_whole { 0 } else { limit.mark() - (limit.mark() - PROGRAM) / 4 });
         }
         std::thread::sleep(if quiet_looks > IDLE_LOOKS { Duration::from_millis(1) } else { pause });
     }
+}
+
+/// The oldest arrays go first. A phase reads those and writes the newest, and a page that is read comes back with its
+/// neighbours, while one that is written comes back alone and at several times the cost.
+fn evict_down_to(limit: &Limit, enough: u64) {
+    for &(start, length) in MAPPINGS.lock().unwrap_or_else(PoisonError::into_inner).iter() {
+        // SAFETY: an array leaves the list, under this lock, before it is unmapped.
+        unsafe { platform::evict(start, length) };
+        if limit.gauge.read().resident <= enough {
+            return;
+        }
+    }
+    super::allocator::evict();
 }
