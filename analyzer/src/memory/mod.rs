@@ -15,7 +15,8 @@
 mod allocator;
 mod limit;
 
-use std::io;
+use std::fs::File;
+use std::io::{self, Write};
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::path::{Path, PathBuf};
@@ -32,6 +33,8 @@ use limit::{LIMIT, MAPPINGS, SPILLING_BUILDS};
 
 /// Smaller arrays are worth neither a file nor huge pages.
 const LARGE: usize = 1 << 20;
+/// Where the machine has room for this many arrays of one size, those of a whole build stay in the file cache.
+const CACHED_ARRAYS: usize = 32;
 
 /// Where the arrays of one build go. By default each is in memory if the budget has room for it.
 #[derive(Default)]
@@ -93,12 +96,26 @@ fn spilled(folder: &Path, bytes: usize) -> io::Result<MmapRaw> {
     let file = tempfile::tempfile_in(folder)?;
     // With a sparse file, a full disk would be a signal instead of an error.
     fs4::FileExt::allocate(&file, bytes as u64)?;
+    if bytes <= rjvm_limits::spare_memory() / CACHED_ARRAYS {
+        bring_into_cache(&file, bytes)?;
+    }
     let map = platform::map_file(&file, bytes)?;
     MAPPINGS.lock().unwrap().push((map.as_ptr().addr(), map.len()));
     if let Some(limit) = LIMIT.get() {
         limit.start_watching();
     }
     Ok(map)
+}
+
+/// Writes zeros over a new file. The file cache then holds it in blocks of several pages, and a block costs one fault where
+/// each page would. That is a loss if the cache can't keep them, since the zeros would be read back from the disk.
+fn bring_into_cache(mut file: &File, bytes: usize) -> io::Result<()> {
+    /// Larger blocks become resident faster than the watcher can evict others.
+    static BLOCK: [u8; 16 << 10] = [0; 16 << 10];
+    for _ in 0..bytes / BLOCK.len() {
+        file.write_all(&BLOCK)?;
+    }
+    Ok(())
 }
 
 /// The mapping is anonymous or of a nameless file, so nothing else can change it.
