@@ -77,6 +77,23 @@ fn a_write_that_fails_leaves_no_database() {
 }
 
 #[test]
+fn an_export_that_fails_leaves_the_older_one() {
+    let folder = saved(&web(50_000));
+    text(folder.path(), &["export", "a.hprof", "-o", "a.sqlite"]);
+    let export = folder.path().join("a.sqlite");
+    let kib = export.metadata().unwrap().len() >> 10;
+    fs::write(&export, "older").unwrap();
+    for limit in [0, 16, kib / 2, kib - 1] {
+        let script = format!("trap '' XFSZ; ulimit -f {limit}; exec \"$0\" export a.hprof -o a.sqlite");
+        let output = Command::new("bash").args(["-c", &script, ANALYZER]).current_dir(&folder).output().unwrap();
+        assert_eq!(output.status.code(), Some(2), "{output:?}");
+        assert!(String::from_utf8_lossy(&output.stderr).contains("cannot write a.sqlite"), "{output:?}");
+        assert_eq!(fs::read_to_string(&export).unwrap(), "older");
+        assert_eq!(fs::read_dir(&folder).unwrap().count(), 3);
+    }
+}
+
+#[test]
 fn a_small_disk_is_refused_and_one_in_memory_is_not_spilled_to() {
     let Some(shell) = in_namespace() else { return };
     let (folder, another_shell) = (saved(&web(1_200_000)), || in_namespace().unwrap());

@@ -88,3 +88,33 @@ fn a_hub_stays_if_only_a_part_is_bypassed() {
     assert_eq!(hub_of(&compiler(COMPILER, 100)), TABLE);
     assert_eq!(hub_of(&compiler(ROOTS[1], 1000)), TABLE);
 }
+
+/// Trees under a trunk, with further references that are mostly near, and a few that lead anywhere.
+#[test]
+fn random_tangles_have_the_right_dominators_whatever_the_hub() {
+    let mut with_a_hub = 0;
+    for seed in 0..200 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let (count, trunk, reach) = (random.u32(200..1500), random.u32(3..12), random.u32(2..100));
+        let mut lists = vec![Vec::new(); count as usize];
+        lists[ROOTS[0] as usize].push(3);
+        for object in 4..count {
+            let parent = match random.u32(..8) {
+                _ if object <= trunk => object - 1,
+                0 => trunk,
+                _ => random.u32(object.saturating_sub(reach).max(trunk)..object),
+            };
+            lists[parent as usize].push(object);
+        }
+        for _ in 0..random.u32(..count) {
+            let source = random.u32(trunk..count);
+            let near = source.saturating_sub(reach).max(3)..count.min(source + reach);
+            lists[source as usize].push(random.u32(near));
+        }
+        for _ in 0..random.u32(..4) {
+            lists[random.usize(1..=trunk as usize)].push(random.u32(3..count));
+        }
+        with_a_hub += u32::from(hub_of(&lists) != 0);
+    }
+    assert!(with_a_hub > 100, "only {with_a_hub} had a hub");
+}
