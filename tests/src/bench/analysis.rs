@@ -2,14 +2,16 @@
 //!
 //! The peers are looked for on `PATH`. `RJVM_BENCH_SHAPES` narrows the heaps, as in `maps,javac`, and may name
 //! `huge`: 200 million objects, which take 14 GB of memory to make and as much disk, and are timed with no peer.
+//! `RJVM_BENCH_DUMPS` names a folder that keeps the dumps from one run to the next, as `NAME.hprof`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::{heading, median, timed};
+use tempfile::TempDir;
+
+use super::{heading, median, runs, timed};
 use crate::{compile, hotspot, libraries, program, source};
 
-const RUNS: usize = 3;
 /// The name, the shape that `HeapShapes` knows it by, and the objects.
 const SHAPES: [(&str, &str, u64); 6] = [
     ("maps", "maps", 20_000_000),
@@ -41,6 +43,24 @@ fn write_dump(name: &str, folder: &Path) {
     timed(java.arg("a.hprof").current_dir(folder), 0);
 }
 
+/// A new folder that has the dump as `a.hprof`.
+fn folder_with_dump(name: &str) -> TempDir {
+    let Some(store) = std::env::var_os("RJVM_BENCH_DUMPS").map(PathBuf::from) else {
+        let folder = tempfile::tempdir().expect("a temporary folder");
+        write_dump(name, folder.path());
+        return folder;
+    };
+    let folder = tempfile::tempdir_in(&store).expect("RJVM_BENCH_DUMPS names a folder");
+    let (kept, dump) = (store.join(format!("{name}.hprof")), folder.path().join("a.hprof"));
+    if kept.exists() {
+        std::fs::hard_link(kept, dump).expect("a link to the dump");
+    } else {
+        write_dump(name, folder.path());
+        std::fs::hard_link(dump, kept).expect("a link to the dump");
+    }
+    folder
+}
+
 pub fn heap_dumps() {
     let chosen = std::env::var("RJVM_BENCH_SHAPES").ok();
     let is_chosen = |name: &&str| match &chosen {
@@ -50,8 +70,7 @@ pub fn heap_dumps() {
     let mut phases = Vec::new();
     heading("Heap analysis", &["Dump", "Work", "Seconds", "Peak MiB", "Peer", "Its seconds", "Its peak MiB", "Speed"]);
     for name in SHAPES.map(|shape| shape.0).into_iter().chain(PROGRAMS).filter(is_chosen) {
-        let folder = tempfile::tempdir().expect("a temporary folder");
-        write_dump(name, folder.path());
+        let folder = folder_with_dump(name);
         let dump_mib = folder.path().join("a.hprof").metadata().expect("the dump").len() as usize >> 20;
         let dump = Dump {
             folder: folder.path(),
@@ -76,10 +95,7 @@ pub fn heap_dumps() {
         if !["small", "huge"].contains(&name) {
             phases.push(dump.serial_share());
             let limit = format!("{}m", ((TIGHT_BYTES * objects) >> 20).max(LEAST_LIMIT_MIB));
-            dump.once(
-                &format!("report, --max-memory {limit}"),
-                &["a.hprof", "--max-memory", &limit, "--work-dir", "spilled"],
-            );
+            dump.row(&format!("report, --max-memory {limit}"), true, &["a.hprof", "--max-memory", &limit], None);
         }
         if ["maps", "small"].contains(&name) {
             dump.other_commands();
@@ -163,13 +179,13 @@ impl Dump<'_> {
             [usage.time.as_secs_f64(), (usage.peak_bytes >> 20) as f64]
         };
         let (mut ours, mut its) = (Vec::new(), Vec::new());
-        for _ in 0..RUNS {
+        for _ in 0..runs() {
             if from_nothing {
                 let _ = std::fs::remove_file(self.folder.join("a.hprof.db"));
             }
             ours.push(cost(self.analyzer().args(arguments)));
             // A long run varies little, and is not repeated.
-            let is_quick = its.iter().all(|cost: &[f64; 2]| cost[0] < 10.0);
+            let is_quick = its.iter().all(|cost: &[f64; 2]| cost[0] < 3.0);
             its.extend(peer.filter(|_| is_quick).map(|peer| cost(Command::new(peer).arg("a.hprof"))));
         }
         let medians = |costs: &[[f64; 2]]| [0, 1].map(|part| median(costs.iter().map(|cost| cost[part]).collect()));
