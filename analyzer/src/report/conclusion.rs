@@ -324,9 +324,11 @@ impl Conclusion<'_> {
                 format!("Undecided: more and more is held{place} ({size}), but that may yet end.")
             }
             Outcome::Undecided => {
-                format!("Undecided: much is held{place} ({size}), and nothing shows whether it keeps growing.")
+                format!(
+                    "Undecided: a lot of memory is held{place} ({size}), and nothing shows whether it keeps growing."
+                )
             }
-            Outcome::NoLeak => format!("No leak: most is held{place} ({size})."),
+            Outcome::NoLeak => format!("No leak: the most memory is held{place} ({size})."),
         }
     }
 
@@ -356,7 +358,7 @@ impl Conclusion<'_> {
             return self.runs.iter().any(|run| run.source == Source::Log).then_some(apart);
         };
         // A short recording seldom has collections that tell anything, and has been read for its samples.
-        let is_overruled = run.verdict == gclog::Verdict::Steady
+        let is_overruled = matches!(run.verdict, gclog::Verdict::Steady | gclog::Verdict::WarmingUp)
             && self
                 .subject()
                 .is_some_and(|it| it.standing <= Standing::Rising && it.suspect.holding.memory == MemoryKind::Heap);
@@ -479,7 +481,7 @@ impl Conclusion<'_> {
         let others = if others.is_empty() {
             String::new()
         } else {
-            format!("Much is {}held in {}. ", if self.subject().is_some() { "also " } else { "" }, listed(&others))
+            format!("A lot is {}held in {}. ", if self.subject().is_some() { "also " } else { "" }, listed(&others))
         };
         Some(others + &self.closing())
     }

@@ -228,7 +228,11 @@ pub fn cause_in_words(cause: Cause, process: &Process) -> String {
 
 pub fn pressure_in_words(process: &Process) -> Option<String> {
     let limit = process.limit.map(|limit| format!("{} of {}", limit_name(limit.set_by), bytes(limit.bytes)));
-    let held = process.resident_bytes.map_or(String::new(), |resident| format!(", with {} resident", bytes(resident)));
+    let held = process.resident_bytes.map_or(String::new(), |resident| {
+        let is_over = process.limit.is_some_and(|limit| resident > limit.bytes);
+        let files = if is_over { ", counting mapped files that the kernel can drop" } else { "" };
+        format!(", with {} resident{files}", bytes(resident))
+    });
     Some(match (process.pressure?.1, limit) {
         (Pressure::Crowded, Some(limit)) => format!("The process was about to reach {limit}{held}."),
         (Pressure::Crowded, None) => format!("The process was about to run out of memory{held}."),

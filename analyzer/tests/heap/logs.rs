@@ -97,6 +97,20 @@ fn thrashing_is_never_steady() {
 }
 
 #[test]
+fn garbage_in_the_first_estimates_does_not_make_a_steady_leak_a_jump() {
+    // Live data gains 20 MB a collection. Marking leaves garbage in the first ones, and the later ones thrash.
+    let collection = |n: u32| {
+        let (live, start) = (150 + 20 * n, 10 * n.min(12) + n.saturating_sub(12));
+        let pause = match n {
+            ..8 => format!("Pause Remark 600M->{}M(1000M) 5.0ms", live.max(340)),
+            _ => format!("Pause Full (G1 Compaction Pause) {}M->{live}M(1000M) 900.0ms", (live * 5 / 4).min(1000)),
+        };
+        format!("[{start}.000s] GC({n}) {pause}\n")
+    };
+    check(&(1..=41).map(collection).collect::<String>(), "leak", "leak", "grew from");
+}
+
+#[test]
 fn a_steep_end_has_its_own_rate() {
     let log = phase(0.0, 60.0, 30, |n| 60.0 + n, 300.0) + &phase(1800.0, 2.0, 4, |n| 90.0 + 150.0 * n, 200.0);
     assert!((70.0..80.0).contains(&rate_mb(&check(&log, "leak", "leak", "will fill"))));

@@ -93,6 +93,13 @@ pub(super) fn review(finding: &mut Finding, seen: &Observations, ran_out: bool) 
     tests.into_iter().find_map(|test| test(finding, seen));
 }
 
+/// The garbage in the other estimates can hide a rise that the exact ones show, one after the other.
+fn exact_ones_rise(points: &[FloorPoint]) -> bool {
+    let exact: Vec<f64> = points.iter().filter(|point| point.exact).map(live).collect();
+    // The first may be from the start-up.
+    matches!(exact[..], [_, second, .., last] if last > 1.05 * second) && exact.is_sorted_by(|a, b| a < b)
+}
+
 /// Thrashing is never steady.
 fn collapse(finding: &mut Finding, began_s: f64) {
     let trend = &mut finding.trend;
@@ -101,7 +108,9 @@ fn collapse(finding: &mut Finding, began_s: f64) {
         [&calm[..calm.len() / 3], &calm[calm.len() * 2 / 3..]].map(|third| median(third.iter().map(live)));
     let at_end = thrashing.last().or(calm.last()).map_or(trend.to_bytes, live);
     let is_sudden = calm.len() >= 2 * SHORTEST && late < 1.1 * early && at_end > 1.25 * late;
-    if trend.verdict == Verdict::Leak && !is_sudden {
+    let left_level = trend.floor.iter().rposition(|point| live(point) <= late).unwrap_or(0);
+    let rose_long = allocated(&trend.floor[left_level..]) > allocated(&trend.floor) / 2.0;
+    if trend.verdict == Verdict::Leak && (!is_sudden || rose_long || exact_ones_rise(calm)) {
         trend.basis = Basis::RanOut;
         trend.exhaustion_s = Some([0.0; 2]);
         return;
