@@ -248,6 +248,8 @@ public final class Intrinsics {
         wide.getChars(wide.length() / 3, wide.length(), chars, 2);
         mix(narrow.hashCode() + 3L * wide.hashCode() + 5L * Arrays.hashCode(chars) + 7L * new String(chars, 1, wide.length()).hashCode());
         mix(StandardCharsets.ISO_8859_1.encode(CharBuffer.wrap((narrow + wide).toCharArray())).hashCode());
+        byte[] encoded = narrow.getBytes(StandardCharsets.ISO_8859_1);
+        mix(new String(encoded, encoded.length / 4, encoded.length / 2, StandardCharsets.ISO_8859_1).hashCode());
         mix(Arrays.hashCode(new short[] {-1, (short) random.nextInt(), 3}));
     }
 

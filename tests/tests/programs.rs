@@ -54,6 +54,13 @@ programs! {
 }
 
 #[test]
+fn library_routines_work_without_compact_strings() {
+    let classes = compile("programs", &files(&source("tests/programs"), "java"), &[]);
+    let arguments = ["-XX:-CompactStrings".as_ref(), "-cp".as_ref(), classes.as_os_str(), "Intrinsics".as_ref()];
+    same_as_hotspot(&arguments, &[&[], &["-Xcomp"]]).expect_success();
+}
+
+#[test]
 fn hot_code_is_not_slow_in_an_initializer_and_lets_a_collection_in() {
     let classes = compile("cliffs", &[source("tests/fixtures/cliffs/Cliffs.java")], &[]);
     let output = run(rjava().args(VERIFYING).arg("-cp").arg(classes).arg("Cliffs")).expect_success();

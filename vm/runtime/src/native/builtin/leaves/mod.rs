@@ -211,7 +211,7 @@ pub fn find(class: &str, name: &str, descriptor: &str) -> Option<Leaf> {
             },
             "compareToUTF16" if "([B[B)I" => |a| text::compare_widths(a.bytes(0)?, a.elements(1)?),
             "hashCode" => |a| arrays::hash(0, a.bytes(0)?),
-            "inflate" => |a| recode::<u8, u16>(a, u16::MAX, |unit| unit)?,
+            "inflate" if "([BI[CII)V" | "([BI[BII)V" => |a| recode::<u8, u16>(a, u16::MAX, |unit| unit)?,
         }
         "java/lang/StringUTF16" => {
             "compareTo" if "([B[B)I" => |a| text::compare::<u16>(a.elements(0)?, a.elements(1)?),
