@@ -73,6 +73,7 @@ for (const [name, scheme, width] of WINDOWS) {
 
     it("zooms a flame graph, and Back undoes that", async () => {
       await open(`${EXHIBITS}owners`);
+      assert.equal(await page.$eval(".flame", (box) => box.scrollHeight - box.clientHeight), 0);
       const label = await until(() => [...document.querySelectorAll("#frames text")].find((text) => /^.CACHE HashMap[^#]*$/.test(text.textContent)));
       await label.click();
       await shows("1,000 × byte[]");

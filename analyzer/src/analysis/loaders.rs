@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use super::Brief;
 use crate::graph::model::{Amount, ObjectId, Reachability};
-use crate::heap::Heap;
 use crate::heap::paths::Path;
+use crate::heap::{Heap, task};
 
 #[derive(Serialize)]
 pub struct Loaders {
@@ -87,7 +87,8 @@ impl Loaders {
         let retained = |loader: ObjectId| retained.get(&loader).copied().unwrap_or(0);
         let mut all: Vec<_> = all.into_iter().collect();
         all.sort_by_cached_key(|&(loader, (classes, ..))| Reverse((retained(loader), classes)));
-        let loaders = all.iter().take(top).map(|&(loader, (classes, instances, permanent))| Loader {
+        let shown = all.iter().take(top).inspect(|_| task::advance("Following root paths", 0, 0));
+        let loaders = shown.map(|&(loader, (classes, instances, permanent))| Loader {
             object: loader.some().map(|loader| Brief::of(heap, loader)),
             reachability: heap.reachability(loader),
             classes,

@@ -18,6 +18,8 @@ const MOST_FRAMES: usize = 2000;
 const DEEPEST: usize = 96;
 /// So many of the frames above the one zoomed to are drawn, besides the top.
 const ANCESTORS: usize = 4;
+/// The pixels that inferno leaves empty under the frames.
+const FOOT: usize = 18;
 
 pub struct Frame {
     pub label: String,
@@ -130,6 +132,7 @@ pub fn graph(tree: &impl Tree, node: usize, page: &Address) -> Result<Markup> {
     let height = svg.split_once(" height=\"").and_then(|(_, rest)| rest.split_once('"'));
     let ((height, _), (_, drawing)) =
         height.zip(svg.split_once("</script>")).context("the flame graph has no drawing")?;
+    let height = height.parse::<usize>()? - FOOT;
     let drawing = drawing.strip_suffix("</svg>").unwrap_or(drawing);
     Ok(html! {
         a.skip href="#below" { "Skip the graph" }

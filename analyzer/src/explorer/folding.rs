@@ -57,13 +57,19 @@ impl<'a> Folded<'a> {
         let is_filtered = visit.address.get(&format!("{table}.filter")).is_some_and(|text| !text.trim().is_empty());
         let key = format!("folded {} {table} {only:?} {is_filtered}", visit.address.without_tables());
         let rows = visit.explorer.lists.get(&key, || {
-            let mut objects = objects();
-            objects.retain(|&(_, likeness)| only.is_none_or(|only| only == likeness));
+            let objects = objects();
             let rows = objects.iter().enumerate().map(|(at, &(object, likeness))| {
                 task::step("Reading the objects", at, objects.len());
                 Row { object, count: 1, likeness, shallow: heap.shallow(object), retained: heap.retained(object) }
             });
-            if only.is_some() || is_filtered { rows.collect() } else { fold(rows) }
+            match only {
+                Some(only) => {
+                    let is_folded = folding_rule(rows.clone());
+                    rows.filter(|row| row.likeness == only && is_folded(row)).collect()
+                }
+                None if is_filtered => rows.collect(),
+                None => fold(heap, rows),
+            }
         });
         Self { visit, heap, table, rows }
     }
@@ -95,35 +101,47 @@ impl<'a> Folded<'a> {
     }
 }
 
-fn fold(rows: impl Iterator<Item = Row> + Clone) -> Vec<Row> {
+/// The test of whether an object of this list goes into the row of its like, and has none of its own.
+fn folding_rule(rows: impl Iterator<Item = Row>) -> impl Fn(&Row) -> bool {
     let (mut groups, mut whole) = (FxHashMap::<u64, (u32, u64)>::default(), 0);
-    for row in rows.clone() {
+    for row in rows {
         let (count, retained) = groups.entry(row.likeness).or_default();
         *count += 1;
         *retained += row.retained;
         whole += row.retained;
     }
-    // For each likeness: its row, and what that row's object retains.
-    let (mut folded, mut places) = (Vec::<Row>::new(), FxHashMap::<u64, (usize, u64)>::default());
-    for row in rows {
+    move |row| {
         let (count, retained) = groups[&row.likeness];
         let stands_out =
-            row.retained > whole / STANDS_OUT && row.retained > TIMES_THE_MEAN * retained / u64::from(count);
-        if count < LEAST_FOLDED || stands_out {
+            row.retained > whole / STANDS_OUT && row.retained > TIMES_THE_MEAN * (retained / u64::from(count));
+        count >= LEAST_FOLDED && !stands_out
+    }
+}
+
+fn fold(heap: &Heap, rows: impl Iterator<Item = Row> + Clone) -> Vec<Row> {
+    let is_folded = folding_rule(rows.clone());
+    // For each likeness: the place of its row, and its members.
+    let (mut folded, mut groups) = (Vec::<Row>::new(), FxHashMap::<u64, (usize, Vec<ObjectId>)>::default());
+    for row in rows {
+        if !is_folded(&row) {
             folded.push(row);
             continue;
         }
-        let (place, largest) = places.entry(row.likeness).or_insert((folded.len(), row.retained));
+        let (place, members) = groups.entry(row.likeness).or_insert((folded.len(), Vec::new()));
+        members.push(row.object);
         let Some(sum) = folded.get_mut(*place) else {
             folded.push(row);
             continue;
         };
         sum.count += 1;
         sum.shallow += row.shallow;
-        sum.retained += row.retained;
-        if row.retained > *largest {
-            (sum.object, *largest) = (row.object, row.retained);
+        if row.retained > sum.retained {
+            (sum.object, sum.retained) = (row.object, row.retained);
         }
+    }
+    // One member may retain another, as the nodes of a linked list do.
+    for (place, members) in groups.into_values() {
+        folded[place].retained = heap.dominated_bytes(members);
     }
     folded
 }

@@ -4,7 +4,7 @@ use std::collections::hash_map::Entry;
 
 use maud::{Markup, html};
 use rjvm_hprof::BasicType;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Visit;
 use super::address::Address;
@@ -84,7 +84,7 @@ fn summary(heap: &Heap, object: ObjectId) -> Option<String> {
         return Some(format!("size {}", number(size)));
     }
     if heap.is_a(object, "java.lang.Thread") {
-        return Some(format!("\"{}\"", heap.thread_name(object)));
+        return Some(format!("\"{}\"", heap.whole_thread_name(object)));
     }
     if heap.is_redacted() || (class.platform && heap.role(heap.class_id(object)) != Role::Node) {
         return None;
@@ -161,11 +161,13 @@ pub fn holder(heap: &Heap, object: ObjectId) -> Phrase {
 
 /// It leads to what the line allocated, if the dump says so, and otherwise to its class.
 pub fn frame(heap: &Heap, frame: &Frame) -> Phrase {
-    Phrase::link(frame.to_string(), line_page(heap, &frame.to_string(), &frame.class))
+    let line = frame.to_string();
+    let page = if heap.facts.has_allocation_traces { line_page(&line) } else { class_page(&frame.class) };
+    Phrase::link(line, page)
 }
 
-fn line_page(heap: &Heap, line: &str, class: &str) -> Address {
-    if heap.facts.has_allocation_traces { Address::to("site").with("at", line) } else { class_page(class) }
+fn line_page(line: &str) -> Address {
+    Address::to("site").with("at", line)
 }
 
 pub fn root(visit: &Visit, root: &RootFacts) -> Phrase {
@@ -179,6 +181,8 @@ struct Names {
     simple: FxHashMap<String, Option<ClassId>>,
     /// None where several threads have the name.
     threads: FxHashMap<String, Option<ObjectId>>,
+    /// Those that have a page.
+    lines: FxHashSet<String>,
 }
 
 impl Names {
@@ -195,7 +199,8 @@ impl Names {
             let known = threads.entry(heap.thread_name(thread.object));
             known.and_modify(|known| *known = None).or_insert(Some(thread.object));
         }
-        Self { classes, simple, threads }
+        let frames = heap.stacks().frames.iter().filter(|_| heap.facts.has_allocation_traces);
+        Self { classes, simple, threads, lines: frames.map(Frame::to_string).collect() }
     }
 
     fn class<'a>(&self, heap: &'a Heap, name: &str) -> Option<&'a Class> {
@@ -211,7 +216,7 @@ impl Names {
         if let Some((name, _)) = text.strip_prefix('"').and_then(|rest| rest.split_once('"'))
             && let Some(thread) = self.threads.get(name)
         {
-            let alike = || Address::to("threads").with("threads.filter", name);
+            let alike = || Address::to("threads").with("named", name);
             return (Some(thread.map_or_else(alike, |thread| at("object", heap, thread))), name.len() + 2);
         }
         let is_in_name = |c: char| c.is_alphanumeric() || "_$.+[]<>".contains(c);
@@ -229,7 +234,9 @@ impl Names {
         let place = text[word.len()..].strip_prefix('(').and_then(|rest| rest.split_once(')'));
         if let Some((place, _)) = place.filter(|(place, _)| !place.is_empty()) {
             let length = word.len() + place.len() + 2;
-            return (Some(line_page(heap, &text[..length], &class.name)), length);
+            // A log or a recording may name a line that no stack of the dump has.
+            let line = &text[..length];
+            return (Some(if self.lines.contains(line) { line_page(line) } else { class_page(&class.name) }), length);
         }
         let is_field = class.fields.iter().chain(&class.statics).any(|field| field.name == member);
         (Some(if is_field { field_page(&class.name, member) } else { class_page(&class.name) }), word.len())

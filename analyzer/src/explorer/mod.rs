@@ -31,7 +31,7 @@ use jobs::{Answer, Jobs};
 use memo::Memo;
 
 /// So many long lists and orders of rows are kept, for their next pages.
-const RECENT_LISTS: usize = 12;
+const RECENT_LISTS: usize = 16;
 
 struct Explorer {
     /// The newest dump.

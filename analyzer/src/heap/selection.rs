@@ -7,6 +7,8 @@
 
 use std::collections::VecDeque;
 
+use rustc_hash::FxHashMap;
+
 use super::group_sets::{EMPTY, Sets};
 use super::{Heap, task};
 use crate::graph::bits::Bits;
@@ -77,6 +79,35 @@ impl Heap {
             by_group[group as usize] += amount;
         }
         by_group
+    }
+
+    /// What the objects retain one by one, with no byte counted twice. Unlike [`Self::retained_by_all`], it takes no
+    /// pass over the heap, and leaves out what only several of them keep alive together.
+    pub fn dominated_bytes(&self, mut objects: Vec<ObjectId>) -> u64 {
+        objects.sort_unstable();
+        objects.dedup();
+        let most = objects.iter().map(|&object| self.retained(object)).max().unwrap_or(0);
+        // For each other dominator that was passed: whether one of the objects is above it.
+        let (mut known, mut passed, mut sum) = (FxHashMap::<ObjectId, bool>::default(), Vec::new(), 0);
+        for (done, &object) in objects.iter().enumerate() {
+            task::step("Adding up retained sizes", done, objects.len());
+            let dominators = std::iter::successors(self.dominator(object), |&below| self.dominator(below));
+            let mut is_nested = false;
+            for above in dominators.take_while(|&above| self.retained(above) <= most) {
+                let answer =
+                    if objects.binary_search(&above).is_ok() { Some(true) } else { known.get(&above).copied() };
+                if let Some(answer) = answer {
+                    is_nested = answer;
+                    break;
+                }
+                passed.push(above);
+            }
+            known.extend(passed.drain(..).map(|above| (above, is_nested)));
+            if !is_nested {
+                sum += self.retained(object);
+            }
+        }
+        sum
     }
 
     pub fn retained_by_all(&self, objects: impl IntoIterator<Item = ObjectId>) -> Amount {

@@ -34,10 +34,16 @@ impl Heap {
         self.get(thread, "java.lang.Thread.name")
     }
 
-    pub fn thread_name(&self, thread: ObjectId) -> String {
+    /// With any request in it, so only for where the heap's values are shown.
+    pub fn whole_thread_name(&self, thread: ObjectId) -> String {
         let name = self.thread_name_object(thread).and_then(|name| self.string(name, LONGEST)).unwrap_or_default();
+        if self.is_redacted() { name.trim_end_matches('\0').into() } else { name }
+    }
+
+    pub fn thread_name(&self, thread: ObjectId) -> String {
+        let name = self.whole_thread_name(thread);
         if self.is_redacted() {
-            return name.trim_end_matches('\0').into();
+            return name;
         }
         let id = self.integer(thread, "java.lang.Thread.tid").and_then(|id| u64::try_from(id).ok());
         let is_known = |word: &str| {

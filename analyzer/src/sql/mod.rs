@@ -81,7 +81,7 @@ impl Mistake {
         // SQLite gives no offset for an unknown table, or for a query that ends too soon.
         let last_word = || query.trim_end().rfind(char::is_whitespace).map_or(0, |space| space + 1);
         let start = match message.strip_prefix("no such table: ") {
-            Some(name) => offset.or_else(|| query.rfind(name)),
+            Some(name) => offset.or_else(|| place_of_table(query, name)),
             None => offset.or_else(|| (message == "incomplete input").then(last_word)),
         };
         let place = start.and_then(|start| {
@@ -91,6 +91,19 @@ impl Mistake {
         });
         Self { message, place }
     }
+}
+
+/// Where the query has this name as a whole word: after `FROM` or `JOIN`, or failing that for the last time.
+fn place_of_table(query: &str, name: &str) -> Option<usize> {
+    let is_in_word = |c: char| c.is_alphanumeric() || c == '_';
+    let is_whole =
+        |&start: &usize| !query[..start].ends_with(is_in_word) && !query[start + name.len()..].starts_with(is_in_word);
+    let places: Vec<usize> = query.match_indices(name).map(|(start, _)| start).filter(is_whole).collect();
+    let follows_keyword = |&&start: &&usize| {
+        let word = query[..start].split_whitespace().next_back().unwrap_or_default();
+        word.eq_ignore_ascii_case("from") || word.eq_ignore_ascii_case("join")
+    };
+    places.iter().find(follows_keyword).or(places.last()).copied()
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use rjvm_hprof::RootKind;
+
 use crate::dumps::{Body, Dump};
 use crate::explorer::Explorer;
 use crate::origins::{failing, held, saved};
@@ -148,6 +150,93 @@ fn a_map_shows_its_entries_and_like_rows_fold() {
 }
 
 #[test]
+fn a_folded_row_counts_each_byte_once_and_opens_to_its_own_members() {
+    let mut dump = Dump::new();
+    let (tag, node) = (dump.add(Body::Bytes(vec![1])), dump.class("Node", dump.object, &["next", "tag", "data"]));
+    let mut head = 0;
+    for _ in 0..64 {
+        // With its node of 24 bytes, that is 1 KB.
+        let data = dump.add(Body::Bytes(vec![0; 984]));
+        head = dump.add(Body::Instance(node, vec![head, tag, data]));
+    }
+    let sizes = [1 << 20].into_iter().chain([100; 20]);
+    let arrays = sizes.map(|size| dump.add(Body::Bytes(vec![0; size]))).collect();
+    let mixed = dump.add(Body::Array(arrays));
+    dump.class("Main", dump.object, &[]);
+    for (field, value) in [("head", head), ("tag", tag), ("mixed", mixed)] {
+        dump.hold(field, value);
+    }
+    let folder = saved(&dump);
+    let explorer = Explorer::start(&folder.path().join("a.hprof"));
+    let referrers = rows(&explorer.get(&format!("object?id=0x{tag:x}")), "referrers");
+    assert!(referrers.iter().any(|row| row[0] == "64.0 KB" && row[3] == "64 × Node"), "{referrers:?}");
+    let level = explorer.get(&format!("dominators?id=0x{mixed:x}"));
+    assert_eq!(rows(&explorer.get(&link(&level, "20 × byte[]")), "children").len(), 20);
+}
+
+/// Six threads with names that a report cuts short. All have one array of a megabyte in a local.
+fn tenants() -> Dump {
+    let mut dump = Dump::new();
+    let (class, shared) =
+        (dump.class("java/lang/Thread", dump.object, &["name"]), dump.add(Body::Bytes(vec![0; 1 << 20])));
+    let trace = dump.stack(&["java/lang/Thread::run:7"]);
+    for thread in 1..=6 {
+        let name = dump.add(Body::Bytes(format!("worker tenant{thread}@example.com").into()));
+        let object = dump.add(Body::Instance(class, vec![name]));
+        dump.roots.push((object, RootKind::Thread { thread, trace }));
+        dump.roots.push((shared, RootKind::JavaFrame { thread, frame: 0 }));
+    }
+    dump
+}
+
+#[test]
+fn an_object_in_the_locals_of_many_threads_is_one_root() {
+    let folder = saved(&tenants());
+    let roots = rows(&Explorer::start(&folder.path().join("a.hprof")).get("reachability"), "roots");
+    assert!(roots[0][0] == "1.0 MB" && roots[0][2].ends_with("in 6 threads"), "{roots:?}");
+}
+
+#[test]
+fn threads_are_shown_and_found_by_their_whole_names() {
+    let folder = saved(&tenants());
+    let explorer = Explorer::start(&folder.path().join("a.hprof"));
+    let found = explorer.get("search?q=tenant4");
+    let thread = explorer.get(&link(table(&found, "threads"), "java.lang.Thread"));
+    assert!(words(between(&thread, "<h1>", "</h1>")).contains("\"worker tenant4@example.com\""));
+    assert_eq!(rows(&explorer.get("threads?threads.filter=tenant4"), "threads").len(), 1);
+    // A root is named as in the report, and leads to all threads that it may be.
+    assert!(explorer.get(&link(&thread, "\"worker *\"")).contains("6 threads."));
+    assert_eq!(column(&explorer.get("paths?id=java.lang.Thread"), "roots", 0), ["6"]);
+}
+
+#[test]
+fn the_lambdas_of_a_class_have_their_paths_and_fields_together() {
+    let mut dump = Dump::new();
+    let data = dump.add(Body::Bytes(vec![1]));
+    for (name, fields) in [("Shop$$Lambda$1+0x0800", &[][..]), ("Shop$$Lambda$2+0x0900", &["arg$1"])] {
+        let class = dump.class(name, dump.object, fields);
+        let lambda = dump.add(Body::Instance(class, vec![data; fields.len()]));
+        dump.hold("only", lambda);
+    }
+    let folder = saved(&dump);
+    let explorer = Explorer::start(&folder.path().join("a.hprof"));
+    assert!(explorer.get("paths?id=Shop$$Lambda").contains("The dump has 2 instances"));
+    assert_eq!(rows(&explorer.get("field?class=Shop$$Lambda&name=arg$1"), "values").len(), 1);
+}
+
+#[test]
+fn a_line_or_a_class_that_the_dump_lacks_is_no_dead_link() {
+    let mut dump = Dump::new();
+    held(&mut dump, "Shop", 64, 0..8);
+    let folder = saved(&dump);
+    let explorer = Explorer::start(&folder.path().join("a.hprof"));
+    let result = explorer.get(&format!("sql?q={}", encoded("SELECT 'Shop.gone(Shop.java:1)'")));
+    assert_eq!(links(between(&result, "<tbody>", "</tbody>")), ["class?name=Shop"]);
+    let caller = explorer.get(&link(&explorer.get(&link(&explorer.get("sites"), "Shop.add")), "Main.main"));
+    assert!(caller.contains("A line of Main, which is no longer loaded."));
+}
+
+#[test]
 fn two_dumps_are_side_by_side_and_paths_form_a_tree() {
     let explorer = Explorer::of_exhibits();
     let growth = explorer.get("growth");
@@ -214,6 +303,35 @@ fn an_object_says_who_else_holds_it_and_through_which_fields() {
 }
 
 #[test]
+fn a_large_table_names_the_other_holder_of_its_values() {
+    for is_linked in [false, true] {
+        let mut dump = Dump::new();
+        let [node, item, cursor] = [("Node", &["value"][..]), ("Item", &["next", "data"]), ("Cursor", &["last"])]
+            .map(|(name, fields)| dump.class(name, dump.object, fields));
+        let mut items = vec![0];
+        for _ in 0..3000 {
+            let (data, next) =
+                (dump.add(Body::Bytes(vec![0; 1000])), if is_linked { items[items.len() - 1] } else { 0 });
+            items.push(dump.add(Body::Instance(item, vec![next, data])));
+        }
+        let nodes = items[1..].iter().map(|&item| dump.add(Body::Instance(node, vec![item]))).collect();
+        let nodes = dump.add(Body::Array(nodes));
+        // The other holder has the list's head, or all items. It is further from the root than the table is.
+        let mut other = if is_linked { items[3000] } else { dump.add(Body::Array(items)) };
+        for _ in 0..4 {
+            other = dump.add(Body::Instance(cursor, vec![other]));
+        }
+        dump.hold("table", nodes);
+        dump.hold("other", other);
+        let folder = saved(&dump);
+        let page = Explorer::start(&folder.path().join("a.hprof")).get(&format!("object?id=0x{nodes:x}"));
+        let notice = words(between(&page, "<div class=\"notice\">", "</div>"));
+        let holder = if is_linked { "Cursor" } else { "java.lang.Object[]" };
+        assert!(notice.contains("It holds 3.0 MB") && notice.contains(&format!("also held by {holder}")), "{notice}");
+    }
+}
+
+#[test]
 fn a_query_links_by_type_and_points_at_its_mistake() {
     let explorer = Explorer::of_exhibits();
     let run = |query: &str| explorer.get(&format!("sql?q={}", encoded(query)));
@@ -228,6 +346,7 @@ fn a_query_links_by_type_and_points_at_its_mistake() {
         let page = run(query);
         assert!(between(&page, "<mark>", "</mark>") == word && !page.contains("Error code"), "{page}");
     }
+    assert!(run("SELECT * FROM class WHERE class_id = 3").contains("FROM <mark>class</mark> WHERE"));
     let aside = between(&page, "<aside>", "</aside>");
     assert!(aside.contains("retained_bytes, dominator_id") && aside.contains("retained_set(id)"));
     for example in links(aside) {

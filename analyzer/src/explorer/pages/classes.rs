@@ -94,11 +94,16 @@ pub fn objects<'a>(heap: &'a Heap, objects: &'a [ObjectId]) -> Table<'a, &'a Obj
         .text("Held by", |&&object| links::holder(heap, object))
 }
 
+/// The name of all that [`Heap::find_classes`] found. The lambdas of one class share only their stable name.
+pub fn common_name<'a>(heap: &'a Heap, ids: &[ClassId]) -> &'a str {
+    let (classes, first) = (heap.classes(), &heap.classes()[ids[0]]);
+    if ids.iter().all(|&id| classes[id].name == first.name) { &first.name } else { first.stable_name() }
+}
+
 pub fn class(visit: &Visit, heap: &Heap) -> Result<Page> {
     let (classes, asked) = (heap.classes(), visit.address.require("name")?);
     let ids = heap.find_classes(asked.trim())?;
-    let class = &classes[ids[0]];
-    let name = if ids.iter().all(|&id| classes[id].name == class.name) { &class.name } else { class.stable_name() };
+    let (class, name) = (&classes[ids[0]], common_name(heap, &ids));
     let mut wanted = vec![false; classes.count()];
     for id in &ids {
         wanted[id.0 as usize] = true;
@@ -158,16 +163,18 @@ pub fn list<'a>(visit: &Visit, heap: &'a Heap, table: &str, classes: &'a [ClassI
 
 pub fn field(visit: &Visit, heap: &Heap) -> Result<Page> {
     let (classes, name) = (heap.classes(), visit.address.require("name")?);
-    let ids = heap.find_classes(visit.address.require("class")?)?;
-    let class = &classes[ids[0]];
-    let qualified = format!("{}.{name}", class.stable_name());
+    let mut ids = heap.find_classes(visit.address.require("class")?)?;
+    let class_name = common_name(heap, &ids);
+    let qualified = format!("{class_name}.{name}");
+    // Classes of one name may have different fields: two lambdas do, or two releases of a library.
+    ids.retain(|&id| classes[id].static_field(name).is_some() || classes.field(id, name).is_some());
+    let class = &classes[*ids.first().with_context(|| format!("the dump has no field {qualified}"))?];
     let is_static = class.static_field(name).is_some();
     let owners = if is_static {
         Arc::new(ids.iter().filter_map(|&id| heap.class_object(id)).collect())
     } else {
-        classes.field(ids[0], name).with_context(|| format!("the dump has no field {qualified}"))?;
         let names: Vec<&str> = ids.iter().map(|&id| classes[id].name.as_str()).collect();
-        instances(visit, heap, &format!("under {}", class.name), &classes.extending(&names))
+        instances(visit, heap, &format!("with {qualified}"), &classes.extending(&names))
     };
     // A subclass may have another field of this name.
     let shadowed = format!("{}.{name}", class.name);
@@ -182,7 +189,7 @@ pub fn field(visit: &Visit, heap: &Heap) -> Result<Page> {
         .text("Value", |&&owner| links::value(heap, value(owner)))
         .text("In", |&&owner| links::object(heap, owner));
     let body = html! {
-        p.hint { @if is_static { "A static field of " } @else { "Its value in each instance of " } (links::class(class.stable_name())) "." }
+        p.hint { @if is_static { "A static field of " } @else { "Its value in each instance of " } (links::class(class_name)) "." }
         (table.show(visit))
     };
     Ok(layout::page(visit, &format!("Field {qualified}"), body))

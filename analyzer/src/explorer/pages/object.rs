@@ -28,7 +28,7 @@ pub fn object(visit: &Visit, heap: &Heap) -> Result<Page> {
     let object = heap.find(visit.address.require("id")?)?;
     let thread = heap.facts.threads.iter().position(|thread| thread.object == object);
     let title = match thread {
-        Some(_) => format!("Thread \"{}\" {}", heap.thread_name(object), links::hex(heap, object)),
+        Some(_) => format!("Thread \"{}\" {}", heap.whole_thread_name(object), links::hex(heap, object)),
         None => links::object_name(heap, object),
     };
     let body = html! {
@@ -93,7 +93,8 @@ fn facts(visit: &Visit, heap: &Heap, object: ObjectId) -> Markup {
 
 /// Says why the report may give the object far more bytes than it retains.
 pub fn sharing(visit: &Visit, heap: &Heap, object: ObjectId) -> Markup {
-    let Some(Sharing { owned_bytes, parts }) = Sharing::of(heap, object) else { return html! {} };
+    let sharing = visit.explorer.lists.get(&format!("sharing {}", object.0), || Sharing::of(heap, object));
+    let Some(Sharing { owned_bytes, is_exact, parts }) = &*sharing else { return html! {} };
     let other_holder = |shared: &SharedPart| match shared.other_holder {
         Some((holder, slot)) if slot != Slot::LOCAL => {
             links::object(heap, holder) + ", in " + links::label(heap.label(holder, shared.part, slot))
@@ -104,7 +105,7 @@ pub fn sharing(visit: &Visit, heap: &Heap, object: ObjectId) -> Markup {
         }
     };
     html! { .notice {
-        "It holds " b { (bytes(owned_bytes)) } ", but retains only " (bytes(heap.retained(object)))
+        "It holds " @if !is_exact { "at least " } b { (bytes(*owned_bytes)) } ", but retains only " (bytes(heap.retained(object)))
         ", because something else holds the rest too. The report and " a href=(owners::page_of(visit, heap, object)) { "Owners" }
         " count shared objects under their most lasting holder."
         @for shared in parts.iter().take(MOST_PARTS) {

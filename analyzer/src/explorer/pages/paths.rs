@@ -1,5 +1,7 @@
 //! Root paths: those of one object, or those of a class's instances as a tree.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use maud::{Markup, html};
 
@@ -49,16 +51,22 @@ fn of_object(visit: &Visit, heap: &Heap, object: ObjectId) -> Page {
 }
 
 fn of_class(visit: &Visit, heap: &Heap, name: &str) -> Result<Page> {
-    let name = heap.classes()[heap.find_classes(name)?[0]].name.as_str();
+    let name = classes::common_name(heap, &heap.find_classes(name)?);
     let paths = visit.explorer.lists.get(&format!("paths {name}"), || Paths::to(heap, name, PATHS_OF_A_CLASS));
     let paths = paths.as_ref().as_ref().map_err(|error| anyhow::anyhow!("{error:#}"))?;
     let (tree, others) = (PathTree::of(paths), paths.on_other_paths);
-    let roots = Table::of("roots", &paths.roots)
-        .count("Instances", |root| root.objects)
-        .bytes("Shallow", |root| root.bytes)
+    // Roots that read alike, as those of unnamed threads do, share a row.
+    let mut roots = BTreeMap::<String, Amount>::new();
+    for root in &paths.roots {
+        *roots.entry(views::root_facts(&root.root)).or_default() += Amount { objects: root.objects, bytes: root.bytes };
+    }
+    let (roots, under_others) = (Vec::from_iter(roots), paths.under_other_roots);
+    let roots = Table::of("roots", &roots)
+        .count("Instances", |(_, amount)| amount.objects)
+        .bytes("Shallow", |(_, amount)| amount.bytes)
         .sorted()
         .with_bars(paths.total.bytes)
-        .text("GC root", |root| links::root(visit, &root.root));
+        .text("GC root", |(root, _)| links::prose(visit, root));
     let body = html! {
         (classes::tabs(visit, name))
         p {
@@ -69,6 +77,9 @@ fn of_class(visit: &Visit, heap: &Heap, name: &str) -> Result<Page> {
         (branches(visit, &tree, 0))
         @if others.objects > 0 { p.hint { "Rarer paths hold " (count(others.objects, "more instance")) ", of " (bytes(others.bytes)) "." } }
         (roots.section(visit, "By GC root"))
+        @if under_others.objects > 0 {
+            p.hint { "Other roots hold " (count(under_others.objects, "more instance")) ", of " (bytes(under_others.bytes)) "." }
+        }
     };
     Ok(layout::page(visit, &format!("Paths to instances of {name}"), body))
 }

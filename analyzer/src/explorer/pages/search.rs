@@ -95,7 +95,8 @@ fn names(visit: &Visit, heap: &Heap, wanted: &str) -> Markup {
         .text("Field", |&&(_, class, name, _)| Phrase::link(format!("{class}.{name}"), links::field_page(class, name)));
 
     let threads = heap.facts.threads.iter().map(|thread| thread.object);
-    let threads: Vec<_> = threads.filter(|&thread| matches(&heap.thread_name(thread).replace('/', "."))).collect();
+    let threads: Vec<_> =
+        threads.filter(|&thread| matches(&heap.whole_thread_name(thread).replace('/', "."))).collect();
     let threads = Table::of("threads", &threads)
         .bytes("Retained", |&&thread| heap.retained(thread))
         .sorted()

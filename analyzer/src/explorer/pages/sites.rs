@@ -159,7 +159,9 @@ pub fn site(visit: &Visit, heap: &Heap) -> Result<Page> {
         figures("classes", &made).text("Class", |sum| links::class(&heap.classes()[ClassId(sum.key)].name));
     let body = html! {
         p.hint {
-            "A line of " (links::class(&stacks.frames[frame as usize].class)) ". "
+            @let class = &stacks.frames[frame as usize].class;
+            @if heap.find_classes(class).is_ok() { "A line of " (links::class(class)) ". " }
+            @else { "A line of " (Phrase::from(class.as_str())) ", which is no longer loaded. " }
             @if passing().next().is_none() { "No live object is known to come from it." }
             @if passing().any(|share| share.estimated) { (ESTIMATES) " Only the sampled objects of an estimate can be listed." }
         }

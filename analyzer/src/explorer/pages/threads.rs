@@ -19,12 +19,15 @@ use crate::units::{count, number};
 pub fn threads(visit: &Visit, heap: &Heap) -> Result<Page> {
     let all = &heap.facts.threads;
     let by_object: FxHashMap<ObjectId, &Thread> = all.iter().map(|thread| (thread.object, thread)).collect();
+    // A report cuts names short, so that several threads may have the one that it gives.
+    let named = visit.address.get("named");
+    let listed = || (0..all.len()).filter(|&at| named.is_none_or(|name| heap.thread_name(all[at].object) == name));
     let folded = Folded::new(visit, heap, "threads", || {
         let likeness = |thread: &Thread| {
             let name = name_pattern(&heap.thread_name(thread.object));
             folding::likeness((name, threads::state(heap, thread.object), heap.stacks().get(thread.trace).stack))
         };
-        all.iter().map(|thread| (thread.object, likeness(thread))).collect()
+        listed().map(|at| (all[at].object, likeness(&all[at]))).collect()
     });
     let state = |object: ObjectId| match threads::state(heap, object) {
         _ if is_failing(heap, by_object[&object]) => "out of memory",
@@ -40,22 +43,22 @@ pub fn threads(visit: &Visit, heap: &Heap) -> Result<Page> {
         .bytes("Retained", |row| row.retained)
         .sorted()
         .text("State", |row| state(row.object).into())
-        .text("Thread", |row| match (row.count, heap.thread_name(row.object)) {
+        .text("Thread", |row| match (row.count, heap.whole_thread_name(row.object)) {
             (1, name) => Phrase::link(format!("\"{name}\""), links::at("object", heap, row.object)),
             (alike, name) => Phrase::link(format!("{} like \"{name}\"", number(alike.into())), folded.members(row)),
         })
         .text("In", |row| place(row.object));
-    let foremost = (0..all.len()).max_by_key(|&at| (is_failing(heap, &all[at]), heap.retained(all[at].object)));
+    let foremost = listed().max_by_key(|&at| (is_failing(heap, &all[at]), heap.retained(all[at].object)));
     let body = html! {
-        p.hint { (count(all.len() as u64, "thread")) ". Each leads to its stack, with the values of its locals." }
+        p.hint { (count(listed().count() as u64, "thread")) ". Each leads to its stack, with the values of its locals." }
         (folded.notice())
         (table.show(visit))
         @if let Some(at) = foremost {
             @let why = if is_failing(heap, &all[at]) { "ran out of memory" } else { "retains most" };
-            (stack(visit, heap, at, &format!("The stack of \"{}\", which {why}", heap.thread_name(all[at].object))))
+            (stack(visit, heap, at, &format!("The stack of \"{}\", which {why}", heap.whole_thread_name(all[at].object))))
         }
     };
-    Ok(layout::page(visit, "Threads", body))
+    Ok(layout::page(visit, &named.map_or("Threads".into(), |name| format!("Threads named \"{name}\"")), body))
 }
 
 /// `thread` indexes the dump's threads.
