@@ -100,11 +100,10 @@ fn live_data(watched: &Watched) -> Option<(Usage, Course)> {
     };
     let (live, ceilings) = (left_by(|heap| heap.full_collections), left_by(|heap| heap.collections));
     let bytes = live.last().or(ceilings.last())?.bytes;
-    let judge = |course: &[Reading]| {
-        trend::judge(course, LEAST_GROWTH.max(bytes / 50)).filter(|_| course.len() >= LEAST_COLLECTIONS)
-    };
+    let least = LEAST_GROWTH.max(bytes / 50);
+    let judge = |course: &[Reading]| trend::judge(course, least).filter(|_| course.len() >= LEAST_COLLECTIONS);
     // What young collections leave may be garbage.
-    let at_most = judge(&ceilings).map(|change| change.growth().map_or(change, Change::Rose));
+    let at_most = judge(from_the_trough(&ceilings, least)).map(|change| change.growth().map_or(change, Change::Rose));
     let change = judge(&live).or(at_most);
     let (source, limit_bytes) = (Source::Watch, watched.max_heap_bytes);
     let judged = if judge(&live).is_some() { live } else { ceilings };
@@ -112,6 +111,13 @@ fn live_data(watched: &Watched) -> Option<(Usage, Course)> {
         Usage { source, bytes: Some(bytes), limit_bytes, change, ..Usage::default() },
         Course { limit_bytes, ..Course::new(source, Counted::Heap, judged, change) },
     ))
+}
+
+/// The readings from the first that is within `least` of the lowest. The fall before it is old garbage being collected,
+/// which would hide growth.
+fn from_the_trough(ceilings: &[Reading], least: u64) -> &[Reading] {
+    let lowest = ceilings.iter().map(|left| left.bytes).min().unwrap_or(0);
+    &ceilings[ceilings.iter().position(|left| left.bytes <= lowest + least).unwrap_or(0)..]
 }
 
 fn empty_footprint(watched: &Watched, source: Source) -> Footprint {
@@ -172,4 +178,34 @@ fn tracked(watched: &Watched) -> Option<Footprint> {
         }
     }
     Some(footprint).filter(|footprint| !footprint.parts.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The change of a heap in which young collections, one a second, leave so many megabytes.
+    fn change(left: impl IntoIterator<Item = u64>) -> Option<Change> {
+        let glance = |(collections, megabytes): (u64, u64)| {
+            let bytes = megabytes << 20;
+            let heap = HeapGlance {
+                used_bytes: bytes,
+                survived_bytes: bytes,
+                metaspace_bytes: 0,
+                classes: 0,
+                collections,
+                full_collections: 0,
+            };
+            Glance { time_s: collections as f64, cpu_s: 0.0, private_bytes: 0, threads: 1, heap: Some(heap) }
+        };
+        live_data(&Watched { glances: (0..).zip(left).map(glance).collect(), ..Watched::default() })?.0.change
+    }
+
+    #[test]
+    fn old_garbage_that_is_being_collected_does_not_pass_for_a_level_heap() {
+        assert_eq!(change([96, 96, 99, 100, 99, 97, 95, 93]), None);
+        assert!(matches!(change([150; 10].into_iter().chain(60..90)), Some(Change::Rose(_))));
+        assert_eq!(change([150; 10].into_iter().chain([60; 30])), Some(Change::Level));
+        assert_eq!(change((0..60).map(|second| 60 + second * 7 % 5)), Some(Change::Level));
+    }
 }

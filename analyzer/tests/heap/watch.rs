@@ -14,6 +14,8 @@ use crate::serving::{SECRET, Serving, first_line, leaking_line};
 use crate::{ANALYZER, json, list, refusal, run};
 
 const NOBODY: u32 = 65534;
+/// On a busy machine a watch starts late. Collections of the old generation would then hide the rise from a short one.
+const LATE_MARKING: &str = "-XX:InitiatingHeapOccupancyPercent=90";
 
 fn hotspot(folder: &Path, options: &[&str], leak: &str) -> Serving {
     Serving::start(Path::new("java"), folder, options, leak)
@@ -159,7 +161,7 @@ fn without_a_dump_it_forces_no_collection_and_tells_which_memory_grows() {
 fn however_it_ends_nothing_stays() {
     together(&[
         &|folder| {
-            let jvm = hotspot(folder, &[], "heap");
+            let jvm = hotspot(folder, &[LATE_MARKING], "heap");
             let watch = watching(&jvm);
             signal(&watch, "-INT");
             let report = report_of(watch);
@@ -180,7 +182,7 @@ fn however_it_ends_nothing_stays() {
             assert_eq!(names(folder), ["Serving.class"]);
         },
         &|folder| {
-            let mut jvm = hotspot(folder, &[], "heap");
+            let mut jvm = hotspot(folder, &[LATE_MARKING], "heap");
             let watch = watching(&jvm);
             assert_eq!(jvm.finish(), "");
             let report = report_of(watch);
