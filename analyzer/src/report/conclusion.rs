@@ -511,7 +511,13 @@ impl Conclusion<'_> {
         let is_undecided = self.diagnosis.outcome == Outcome::Undecided;
         let advice = if run.old_gen.basis == Basis::Collapse { format!(" {}", run.advice) } else { String::new() };
         let closing = if is_undecided { format!(" {}", self.closing()) } else { String::new() };
-        format!("{subject} shows {lead}: {}{site}{advice}{closing}", run.evidence)
+        let leaking = self.runs.iter().filter(|other| other.run != run.run && other.verdict == gclog::Verdict::Leak);
+        let others = match leaking.count() {
+            0 => String::new(),
+            1 => " One other run shows a leak.".into(),
+            others => format!(" {others} other runs show a leak."),
+        };
+        format!("{subject} shows {lead}: {}{site}{advice}{others}{closing}", run.evidence)
     }
 }
 

@@ -160,6 +160,7 @@ fn of_many_jvms_the_worst_is_first_and_each_has_a_name_and_a_chart() {
     write_pods(folder.path(), 30);
     let page = text(folder.path(), &["pods", "--format", "html"]);
     assert!(between(&page, "class=\"headline\"", "</b>").contains("(pod-3/gc.log) shows a leak"));
+    assert!(between(&page, "class=\"headline\"", "</p>").ends_with("One other run shows a leak."));
     let rows: Vec<String> = between(&page, "<tbody>", "</tbody>").split("<tr").skip(1).map(words).collect();
     assert!(rows[0].contains("pod-3/gc.logleak10") && rows[0].contains(" min to 15"), "{}", rows[0]);
     assert!(rows[1].contains("pod-2/gc.logleak") && rows.len() == 30);
