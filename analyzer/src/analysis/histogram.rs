@@ -109,8 +109,11 @@ impl Histogram {
                     (options.reachability.is_none() || wanted(heap.reachability(object)))
                         .then(|| row_of[heap.class_id(object).0 as usize])
                 };
-                let mut retained = heap
-                    .retained_by(names.len(), |object| row(object).filter(|&row| amounts[row as usize].objects > 1));
+                let mut retained = if amounts.iter().any(|amount| amount.objects > 1) {
+                    heap.retained_by(names.len(), |object| row(object).filter(|&row| amounts[row as usize].objects > 1))
+                } else {
+                    vec![Amount::default(); names.len()]
+                };
                 let alone: Vec<bool> = row_of.iter().map(|&row| amounts[row as usize].objects == 1).collect();
                 for object in heap.instances(&alone) {
                     row(object).into_iter().for_each(|row| retained[row as usize].bytes = heap.retained(object));

@@ -80,7 +80,7 @@ fn summary(heap: &Heap, object: ObjectId) -> Option<String> {
         let more = if text.is_some() && length as usize > PREVIEW / 2 { "..." } else { "" };
         return Some(format!("length {}{}{more}", number(length.into()), text.unwrap_or_default()));
     }
-    if let Some(size) = heap.quick_size(object) {
+    if let Some(size) = heap.shown_size(object) {
         return Some(format!("size {}", number(size)));
     }
     if heap.is_a(object, "java.lang.Thread") {

@@ -340,7 +340,7 @@ impl<Row> Column<'_, Row> {
     }
 }
 
-/// Text that starts with a number sorts by that, and before other text.
+/// Text that starts with a number sorts by that. Other text, such as `NULL`, counts as less than any number.
 struct TextKey {
     number: f64,
     text: String,
@@ -349,8 +349,8 @@ struct TextKey {
 impl TextKey {
     fn of(phrase: &Phrase) -> Self {
         let text: String = phrase.text().chars().take(KEY_LENGTH).flat_map(char::to_lowercase).collect();
-        let number = text.split(' ').next().and_then(|word| word.parse().ok());
-        Self { number: number.unwrap_or(f64::INFINITY), text }
+        let number = text.split(' ').next().and_then(|word| word.parse::<f64>().ok());
+        Self { number: number.filter(|number| !number.is_nan()).unwrap_or(f64::NEG_INFINITY), text }
     }
 
     fn compare(&self, other: &Self) -> Ordering {

@@ -14,6 +14,7 @@ pub mod rows;
 pub mod selection;
 pub mod task;
 pub mod thread_names;
+mod value_classes;
 pub mod values;
 
 use std::path::{Path, PathBuf};

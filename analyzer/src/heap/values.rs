@@ -47,6 +47,16 @@ pub struct Label<'a> {
     pub declared_in: Option<&'a Class>,
 }
 
+/// Where a text is in its array.
+struct Characters {
+    record: Record,
+    kind: BasicType,
+    /// The bytes of one UTF-16 unit. `offset` and `count` are in such units.
+    width: u64,
+    offset: u64,
+    count: u64,
+}
+
 pub const BOXES: [&str; 8] = [
     "java.lang.Boolean",
     "java.lang.Character",
@@ -215,21 +225,33 @@ impl Heap {
             && ["java.lang.String", "java.lang.StringBuilder", "java.lang.StringBuffer"].contains(&&*class.name)
     }
 
-    /// A part of [`Self::string`], as Java has it.
-    pub(super) fn code_units(&self, object: ObjectId, range: Range<usize>) -> Option<Vec<u16>> {
+    fn characters(&self, object: ObjectId) -> Option<Characters> {
         let is_text = self.is_text(object);
         let (kind, length, record) = self.array(if is_text { self.get(object, "value")? } else { object })?;
         let number =
             |name| if is_text { self.integer(object, name).and_then(|value| u64::try_from(value).ok()) } else { None };
-        let wide = match kind {
-            BasicType::Char => true,
-            BasicType::Byte => number("coder") == Some(1),
+        let (width, room) = match kind {
+            BasicType::Char => (2, u64::from(length)),
+            BasicType::Byte if number("coder") == Some(1) => (2, u64::from(length) / 2),
+            BasicType::Byte => (1, u64::from(length)),
             _ => return None,
         };
-        let (offset, count) = (number("offset").unwrap_or(0), number("count").unwrap_or(length.into()));
-        let place = |at: usize| offset.saturating_add(count.min(at as u64)).saturating_mul(1 + u64::from(wide));
+        let offset = number("offset").unwrap_or(0).min(room);
+        let count = number("count").unwrap_or(room).min(room - offset);
+        Some(Characters { record, kind, width, offset, count })
+    }
+
+    /// The length of [`Self::string`] as Java counts it. The text is not read, since it may take gigabytes.
+    pub(super) fn text_length(&self, object: ObjectId) -> Option<u64> {
+        self.characters(object).map(|characters| characters.count)
+    }
+
+    /// A part of [`Self::string`], as Java has it.
+    pub(super) fn code_units(&self, object: ObjectId, range: Range<usize>) -> Option<Vec<u16>> {
+        let Characters { record, kind, width, offset, count } = self.characters(object)?;
+        let place = |at: usize| (offset + count.min(at as u64)) * width;
         let bytes = self.body(&record, place(range.start)..place(range.end));
-        if !wide {
+        if width == 1 {
             return Some(bytes.into_iter().map(u16::from).collect());
         }
         let decode =
@@ -243,7 +265,7 @@ impl Heap {
         })
     }
 
-    /// What a string, a box or an enum constant is in source code.
+    /// What a string, a box or an enum constant is in source code, or what a value such as a `UUID` prints.
     pub fn literal(&self, object: ObjectId, limit: usize) -> Option<String> {
         let class = Some(self.class(object)).filter(|_| !self.is_redacted())?;
         if class.name == "java.util.concurrent.atomic.AtomicBoolean" {
@@ -257,6 +279,9 @@ impl Heap {
         }
         if self.is_a(object, "java.lang.Enum") {
             return self.string(self.get(object, "Enum.name")?, limit);
+        }
+        if let Some(printed) = self.printed(object, limit) {
+            return Some(printed);
         }
         let text = self.string(object, limit.saturating_add(1)).filter(|_| class.name != "byte[]")?;
         let shown: String = text.chars().take(limit).collect();

@@ -31,7 +31,7 @@ const ACCESSORS: [(&str, &str, Accessor); 2] = [
     }),
 ];
 const FUNCTIONS: [(&str, &str, Function); 7] = [
-    ("string(id)", "The text of a string or an array, or a box's value", |heap, object, _| {
+    ("string(id)", "The text of a string or an array, or the value of a box, a UUID or the like", |heap, object, _| {
         heap.string(object, LONGEST_STRING).or_else(|| heap.literal(object, LONGEST_STRING)).map(Sql::Text)
     }),
     ("size(id)", "The length of a collection, an array or a string", |heap, object, _| {

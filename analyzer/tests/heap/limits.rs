@@ -141,6 +141,21 @@ fn an_array_that_many_lists_share_takes_linear_time() {
 }
 
 #[test]
+fn a_huge_text_is_not_read_for_its_length() {
+    const LENGTH: usize = 40 << 20;
+    let mut dump = Dump::new();
+    let class = dump.class("java/lang/String", dump.object, &["value"]);
+    let characters = dump.add(Body::Bytes(vec![b'x'; LENGTH]));
+    let text = dump.add(Body::Instance(class, vec![characters]));
+    dump.hold("log", text);
+    let folder = saved(&dump);
+    let (printed, megabytes) =
+        watched(folder.path(), &["object", "a.hprof", &format!("{text:#x}"), "--format", "json"]);
+    assert_eq!(serde_json::from_slice::<serde_json::Value>(&printed).unwrap()["size"], LENGTH);
+    assert!(megabytes < LEAST_MB, "it took {megabytes} MB");
+}
+
+#[test]
 fn the_sizes_of_many_views_take_linear_time() {
     const VIEWS: u64 = 60_000;
     let folder = tempfile::tempdir().unwrap();

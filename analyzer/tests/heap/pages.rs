@@ -1,11 +1,13 @@
 //! What the explorer's pages say, on dumps whose contents are known.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use rjvm_hprof::RootKind;
 
 use crate::dumps::{Body, Dump};
 use crate::explorer::Explorer;
+use crate::jvms;
 use crate::origins::{failing, held, saved};
 
 pub fn between<'a>(text: &'a str, start: &str, end: &str) -> &'a str {
@@ -278,6 +280,43 @@ fn values_read_as_they_do_in_source_code() {
     let threads = explorer.get("threads?threads.filter=Exhibits.main");
     let main = explorer.get(&link(table(&threads, "threads"), "\""));
     assert!(words(table(&main, "stack")).contains("\"new.hprof\""), "{main}");
+}
+
+#[test]
+fn ids_amounts_times_and_sizes_read_as_java_prints_them() {
+    let folder = tempfile::tempdir().unwrap();
+    jvms::output(Path::new("java"), folder.path(), &["Printed", "a.hprof"]);
+    let explorer = Explorer::start(&folder.path().join("a.hprof"));
+    for (class, found, expected, count) in [
+        ("Known", "string(field(id, 'value'))", "string(field(id, 'text'))", 26),
+        ("Sized", "size(field(id, 'value')) + 0", "field(id, 'size')", 5),
+    ] {
+        let query = format!("SELECT {found}, {expected} FROM objects WHERE class_name(id) = 'Printed${class}'");
+        let pairs = rows(&explorer.get(&format!("sql?q={}", encoded(&query))), "result");
+        assert!(pairs.len() == count && pairs.iter().all(|pair| pair[0] == pair[1]), "{pairs:?}");
+    }
+    let ids = column(&explorer.get("class?name=java.util.UUID&instances.filter=ffff-0000"), "instances", 2);
+    assert!(ids[0].starts_with("ffffffff-ffff-ffff-0000-000000000001 java.util.UUID"), "{ids:?}");
+    let weak = column(&explorer.get("field?class=Printed&name=WEAK"), "values", 1);
+    assert!(weak[0].ends_with("size 1"), "{weak:?}");
+}
+
+#[test]
+fn the_largest_number_sorts_ahead_of_nulls() {
+    let folder = saved(&Dump::new());
+    let query = encoded("SELECT column1 AS n FROM (VALUES (9), (NULL), (-1), (10))");
+    let page = Explorer::start(&folder.path().join("a.hprof")).get(&format!("sql?q={query}&result.sort=n"));
+    assert_eq!(column(&page, "result", 0), ["10", "9", "-1", "NULL"]);
+}
+
+#[test]
+fn the_top_of_the_dominator_tree_names_the_holder_of_what_is_shared() {
+    let mut dump = tenants();
+    let (shared, _) = dump.roots[1];
+    dump.hold("buffer", shared);
+    let folder = saved(&dump);
+    let top = rows(&Explorer::start(&folder.path().join("a.hprof")).get("dominators"), "children");
+    assert!(top[0][0] == "1.0 MB" && top[0][4].ends_with(".buffer"), "{top:?}");
 }
 
 #[test]

@@ -103,5 +103,13 @@ fn level(visit: &Visit, heap: &Heap, parent: ObjectId, whole: u64) -> Markup {
             None => Phrase::note("(indirect)"),
         });
     }
-    html! { (folded.notice()) (table.text("Object", |row| folded.name(row)).show(visit)) }
+    table = table.text("Object", |row| folded.name(row));
+    // What several roots share is at the top, where only its holder tells one map from another.
+    if parent == ObjectId::NONE {
+        table = table.text("Held by", |row| match row.count {
+            1 if heap.parent(row.object).is_some() => links::holder(heap, row.object),
+            _ => Phrase::default(),
+        });
+    }
+    html! { (folded.notice()) (table.show(visit)) }
 }

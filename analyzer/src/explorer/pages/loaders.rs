@@ -60,7 +60,7 @@ pub fn loaders(visit: &Visit, heap: &Heap) -> Result<Page> {
         .sorted()
         .text("Class", |duplicate| links::class(&duplicate.class));
     let body = html! {
-        p.hint { (count(all.count as u64, "loader")) ". Each leads to the classes that it defined." }
+        p.hint { (count(all.count as u64, "loader")) ". Each leads to the classes that it defined, and retains here what those do too." }
         (folded.notice())
         (table.show(visit))
         (duplicates.section(visit, "Classes that several loaders define"))

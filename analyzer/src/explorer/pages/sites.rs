@@ -157,10 +157,12 @@ pub fn site(visit: &Visit, heap: &Heap) -> Result<Page> {
     let objects = allocated(visit, heap, |stack| place(stack).is_some());
     let made_table =
         figures("classes", &made).text("Class", |sum| links::class(&heap.classes()[ClassId(sum.key)].name));
+    let class = &stacks.frames[frame as usize].class;
+    // A dump keeps the name of an unloaded class for its frames, but has no class object for it.
+    let is_loaded = heap.classes().dumped().any(|(_, dumped)| dumped.name == *class);
     let body = html! {
         p.hint {
-            @let class = &stacks.frames[frame as usize].class;
-            @if heap.find_classes(class).is_ok() { "A line of " (links::class(class)) ". " }
+            @if is_loaded { "A line of " (links::class(class)) ". " }
             @else { "A line of " (Phrase::from(class.as_str())) ", which is no longer loaded. " }
             @if passing().next().is_none() { "No live object is known to come from it." }
             @if passing().any(|share| share.estimated) { (ESTIMATES) " Only the sampled objects of an estimate can be listed." }

@@ -90,14 +90,23 @@ impl Heap {
         }
         match self.collection(object) {
             Some(collection) => collection.innermost().count(),
-            None => self.string(object, usize::MAX).map(|text| text.encode_utf16().count() as u64),
+            None => self.text_length(object),
         }
     }
 
-    /// A collection's [`Self::size`], if a field says that or it is empty. It takes no longer for a large collection.
+    /// A collection's [`Self::stored_size`], if a field says that or it is empty.
+    /// It takes no longer for a large collection.
     pub fn quick_size(&self, collection: ObjectId) -> Option<u64> {
         let store = self.collection(collection).filter(|outer| !outer.has_other_storage())?.innermost();
         store.count().or_else(|| store.stored(1)?.entries.is_empty().then_some(0))
+    }
+
+    /// [`Self::quick_size`], but a weak map is walked, since its field also counts the entries whose keys are gone.
+    pub fn shown_size(&self, collection: ObjectId) -> Option<u64> {
+        match self.collection(collection)?.innermost().inherited.form {
+            Form::WeakHash => self.size(collection),
+            _ => self.quick_size(collection),
+        }
     }
 
     /// The collection that a wrapper, a view or a set keeps all its contents in.
