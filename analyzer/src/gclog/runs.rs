@@ -221,7 +221,12 @@ impl<'a> Runs<'a> {
                 let index = self.start_run(&stamp)?;
                 self.runs[index].describe(header);
             }
-            (None, Some(index)) => self.runs[index].jvm.unread.append(header.unread),
+            (None, Some(index)) => {
+                let jvm = &mut self.runs[index].jvm;
+                // A unified log gives this limit only when it is reached, after the last collection.
+                jvm.max_metaspace = jvm.max_metaspace.or(header.max_metaspace);
+                jvm.unread.append(header.unread);
+            }
             (None, None) => self.stray.append(header.unread),
         }
         Ok(())

@@ -145,7 +145,10 @@ fn the_memory_that_ran_out_is_the_one_that_is_judged() {
     };
     let log = (1..=30).map(|n| record(n, "Metadata GC Threshold")).collect::<String>()
         + &record(31, "Metadata GC Clear Soft References");
-    assert_eq!(check(&log, "leak", "leak", "exhausted its limit of 58.6 MB")["verdict"]["memory"], "metaspace");
+    assert_eq!(check(&log, "leak", "leak", "exhausted its limit.")["verdict"]["memory"], "metaspace");
+    let stated = log + "[31.100s][info][gc,metaspace,freelist,oom] MaxMetaspaceSize: 100.00 MB\n";
+    let report = check(&stated, "leak", "leak", "exhausted its limit of 100 MB, which also counts");
+    assert_eq!(report["gc"][0]["max_metaspace_bytes"], 100 << 20);
     let direct = phase(0.0, 60.0, 30, |_| 100.0, 300.0)
         + "java.lang.OutOfMemoryError: Cannot reserve 16 bytes of direct buffer memory\n";
     assert_eq!(check(&direct, "undecided", "steady", "ran out of direct memory")["verdict"]["memory"], "direct");

@@ -108,6 +108,7 @@ impl Ending {
         self.last_resort.is_some_and(|(size, since)| size.is_some() || since <= LAST_WORDS)
     }
 
+    /// What was in use when it ran out. The limit also counts the unused ends of each loader's chunks, so it may be far more.
     pub fn full_metaspace(&self) -> Option<u64> {
         self.last_resort?.0
     }

@@ -199,7 +199,7 @@ impl Figures {
         let out_of_memory_errors = if jvm.cut_short { 0 } else { jvm.out_of_memory_errors };
         let out_of_memory = jvm.out_of_memory.filter(|_| !jvm.cut_short);
         let out_of_memory = out_of_memory.or(self.ending.has_exhausted_metaspace().then_some(MemoryKind::Metaspace));
-        let (max_metaspace, thrashing) = (jvm.max_metaspace.or(self.ending.full_metaspace()), self.ending.thrashing());
+        let thrashing = self.ending.thrashing();
         let collector = jvm.signs.collector();
         let judgement = verdict::judge(&Observations {
             heap: &self.floors.heap,
@@ -211,7 +211,7 @@ impl Figures {
             end_s: span.map(|(_, last)| last),
             collector,
             max_heap,
-            max_metaspace,
+            max_metaspace: self.ending.full_metaspace().or(jvm.max_metaspace),
             out_of_memory: out_of_memory == Some(MemoryKind::Heap),
             out_of_metaspace: out_of_memory == Some(MemoryKind::Metaspace),
             thrashing,
@@ -242,7 +242,7 @@ impl Figures {
             out_of_memory,
             thrashing: thrashing.map(|(_, share)| share),
             thrashing_since_s: thrashing.map(|(began_s, _)| began_s),
-            max_metaspace_bytes: max_metaspace,
+            max_metaspace_bytes: jvm.max_metaspace,
             dumps: self.ending.dumps.clone(),
             max_heap_bytes: max_heap.map(|(bytes, _)| bytes),
             max_heap_source: max_heap.map(|(_, source)| source),

@@ -349,6 +349,9 @@ fn notice(mut message: &[u8]) -> Option<Item> {
         Fact::MaxHeap(scan::integer(&mut scan::after(text, "size: ")?)?.checked_mul(1 << 20)?)
     } else if eat(text, "Heap Region Size: ") || eat(text, "Heap region size: ") {
         Fact::RegionSize(scan::size(text)?)
+    } else if eat(text, "MaxMetaspaceSize: ") {
+        // `20.00 MB`, where all other sizes have no space.
+        Fact::MaxMetaspace(scan::size(&mut &Vec::from_iter(text.iter().copied().filter(|&byte| byte != b' '))[..])?)
     } else if eat(text, "Metaspace: ") {
         Fact::Metaspace(scan::usage(text)?)
     } else if eat(text, "Trigger") && text.ends_with(b"GC request (System.gc())") {

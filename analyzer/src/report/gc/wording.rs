@@ -119,8 +119,13 @@ fn heap(run: &RunReport) -> (String, String) {
 
 fn metaspace(run: &RunReport) -> (String, String) {
     let trend = run.deciding_trend();
-    let limit =
-        run.max_metaspace_bytes.map_or("its limit".to_owned(), |size| format!("its limit of {}", bytes(size as f64)));
+    let limit = match run.max_metaspace_bytes.map(|size| size as f64) {
+        Some(size) if run.out_of_memory == Some(MemoryKind::Metaspace) && trend.to_bytes < 0.9 * size => {
+            format!("its limit of {}, which also counts each class loader's spare room", bytes(size))
+        }
+        Some(size) => format!("its limit of {}", bytes(size)),
+        None => "its limit".to_owned(),
+    };
     if trend.verdict != Verdict::Leak {
         let evidence = format!("Metaspace has exhausted {limit}, with no steady rise before that.");
         return (evidence, "Raise -XX:MaxMetaspaceSize, and check that Metaspace then stays level.".into());
