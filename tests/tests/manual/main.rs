@@ -30,9 +30,6 @@ const NOT_RUN: [&str; 10] = [
 /// Sentences name these, and they are not whole commands.
 const MENTIONS: [&str; 4] = ["kill -9", "kubectl logs", "jmap -histo", "rjvm-analyze sql --format json"];
 
-/// Links to sections that don't exist. Each goes when its section is written.
-const KNOWN_BROKEN_LINKS: [&str; 1] = ["performance.md#the-explorer"];
-
 /// Most of a page's time is spent waiting for a sample to leak.
 const PAGES_AT_ONCE: usize = 4;
 
@@ -103,7 +100,7 @@ fn every_link_leads_somewhere() {
             let target = if file.is_empty() { page.path.clone() } else { page.path.parent().unwrap().join(file) };
             let is_there =
                 target.exists() && (anchor.is_empty() || Page::read(&target).anchors.iter().any(|name| name == anchor));
-            if !is_there && !KNOWN_BROKEN_LINKS.contains(&link.as_str()) {
+            if !is_there {
                 broken.push(format!("{}: {link}", page.name()));
             }
         }
