@@ -120,7 +120,8 @@ fn metaspace_is_drawn_where_it_is_the_leak() {
         )
     };
     let log: String = (1..=30).map(|n| record(n, "Metadata GC Threshold")).collect();
-    let page = page_of(&[("gc.log", &(log + &record(31, "Metadata GC Clear Soft References")))]);
+    let limit = "[31.100s][info][gc,metaspace,freelist,oom] MaxMetaspaceSize: 60.00 MB\n";
+    let page = page_of(&[("gc.log", &(log + &record(31, "Metadata GC Clear Soft References") + limit))]);
     let charts = charts(&page);
     assert_eq!([charts[0].title(), charts[1].title()], ["Metaspace", "The heap"]);
     assert_near([charts[0].limit(), charts[1].limit()], [60.0, 128.0]);
